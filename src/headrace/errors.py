@@ -1,0 +1,62 @@
+"""Errors that point at the user's line or file, however late the fault is found."""
+
+import linecache
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from types import FrameType
+
+_PACKAGE = os.path.dirname(__file__) + os.sep
+
+
+class ProgramError(ValueError):
+    """A program, or the data or files given to it, cannot be used."""
+
+
+class OperandError(Exception):
+    """An operator cannot use its operands. It knows no names: `blame` adds them."""
+
+    def __init__(self, message: str, hint: str = "") -> None:
+        super().__init__(message)
+        self.hint = hint
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where something was made: a line of the user's code, or (with no line) a place in a model file."""
+
+    file: str
+    line: int | None = None
+
+    def __str__(self) -> str:
+        return self.file if self.line is None else f"{self.file}:{self.line}"
+
+    def error(self, message: str, hint: str = "") -> ProgramError:
+        lines = [f"{self}: {message}"]
+        if self.line is not None and (source := linecache.getline(self.file, self.line).strip()):
+            lines.append(f"    {source}")
+        if hint:
+            lines.append(f"hint: {hint}")
+        return ProgramError("\n".join(lines))
+
+
+def user_line() -> Origin:
+    """The innermost caller outside headrace."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        file = frame.f_code.co_filename
+        if not file.startswith(_PACKAGE) and frame.f_globals.get("__name__") != "contextlib":
+            return Origin(file, frame.f_lineno)
+        frame = frame.f_back
+    return Origin("<unknown>")
+
+
+@contextmanager
+def blame(origin: Origin, subject: str) -> Iterator[None]:
+    """Report an OperandError as the fault of `subject`, which was made at `origin`."""
+    try:
+        yield
+    except OperandError as error:
+        raise origin.error(f"{subject}: {error}", error.hint) from None

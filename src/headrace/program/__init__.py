@@ -1,0 +1,1 @@
+"""Programs as data, and the file formats that hold them and their parameters."""

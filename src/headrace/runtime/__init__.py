@@ -1,0 +1,1 @@
+"""What a compiled step needs while it runs: scopes, plans, devices and the code cache."""

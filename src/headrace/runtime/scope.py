@@ -1,0 +1,72 @@
+"""Where variables keep their values between steps."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+ALIGNMENT = 64
+"""Bytes in a cache line, and in the widest vector."""
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    count = int(np.prod(shape, dtype=object)) * dtype.itemsize
+    raw = np.empty(count + ALIGNMENT, np.uint8)
+    start = -raw.ctypes.data % ALIGNMENT
+    return raw[start : start + count].view(dtype).reshape(shape)
+
+
+class Storage:
+    """A row-major array that never moves, with what a step needs to know of it worked out once."""
+
+    __slots__ = ("address", "array", "signature")
+
+    def __init__(self, array: Array) -> None:
+        self.array = array
+        self.address: int = array.ctypes.data
+        self.signature = (array.dtype, array.shape)
+
+    @classmethod
+    def copy_of(cls, values: Array) -> Storage:
+        array = aligned_empty(values.shape, values.dtype.newbyteorder("="))
+        array[...] = values
+        return cls(array)
+
+
+class Tensor:
+    """A variable's value: storage, once it has any, and the offsets of its sequences at each level."""
+
+    def __init__(self, storage: Storage | None = None) -> None:
+        self.storage = storage
+        self.offsets: list[list[int]] = []
+
+    def assign(self, values: Array) -> None:
+        """Hold a copy of `values`, in the present storage if it fits."""
+        if self.storage is not None and self.storage.signature == (values.dtype, values.shape):
+            self.storage.array[...] = values
+        else:
+            self.storage = Storage.copy_of(values)
+
+
+class Scope:
+    """Tensors by name. A name that a scope lacks is looked up in its parent."""
+
+    tensor_type = Tensor
+    """A front end's subclass names its own kind of tensor here."""
+
+    def __init__(self, parent: Scope | None = None) -> None:
+        self.parent = parent
+        self.tensors: dict[str, Tensor] = {}
+
+    def find(self, name: str) -> Tensor | None:
+        tensor = self.tensors.get(name)
+        return self.parent.find(name) if tensor is None and self.parent is not None else tensor
+
+    def declare(self, name: str) -> Tensor:
+        """The tensor of that name, made in this scope if neither it nor a parent has one."""
+        tensor = self.find(name)
+        return self.tensors.setdefault(name, self.tensor_type()) if tensor is None else tensor
