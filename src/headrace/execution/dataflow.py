@@ -1,0 +1,79 @@
+"""What a step takes from its caller and from the scope, and what it gives back."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from headrace.errors import user_line
+from headrace.ops import OPERATORS
+from headrace.program.desc import BlockDesc, OpDesc, VarDesc
+
+RANDOM_STATE = "@RANDOM_STATE@"
+"""Two int64 in the scope: entropy for operators that have no seed, and the number of random steps taken."""
+
+
+@dataclass(frozen=True)
+class Dataflow:
+    ops: tuple[OpDesc, ...]
+    vars: dict[str, VarDesc]
+    feeds: tuple[str, ...]
+    reads: tuple[str, ...]
+    """Variables whose first value comes from the scope."""
+    fetches: tuple[str, ...]
+    writes: tuple[str, ...]
+    """Variables whose last value goes to the scope."""
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return self.feeds + self.reads
+
+    @property
+    def only_initialises(self) -> bool:
+        return not self.fetches and set(self.inputs) <= {RANDOM_STATE}
+
+    @cached_property
+    def digest(self) -> str:
+        """Covers everything that a trace depends on, except the types of the inputs."""
+        content = repr((self.ops, self.feeds, self.reads, self.fetches, self.writes))
+        return hashlib.sha256(content.encode(errors="backslashreplace")).hexdigest()
+
+    def first_reader(self, name: str) -> OpDesc | None:
+        return next((op for op in self.ops if name in op.input_names()), None)
+
+
+def analyse(block: BlockDesc, feeds: Sequence[str], fetches: Sequence[str]) -> Dataflow:
+    """Raises ProgramError if the block needs a variable that is neither fed, computed nor persistable."""
+    ops = tuple(op for op in block.ops if op.type not in ("feed", "fetch"))
+    persistable = {name for name, var in block.vars.items() if var.persistable}
+    known = dict.fromkeys(feeds)
+    reads = []
+
+    def need(name: str, reader: OpDesc | None) -> None:
+        if name in known:
+            return
+        if name in persistable:
+            reads.append(name)
+            known[name] = None
+        elif reader is not None:
+            hint = f"add {name!r} to the feed; it has {list(feeds)}"
+            raise user_line().error(f"{name} was not fed, and {reader.type} (made at {reader.origin}) needs it", hint)
+        elif name in block.vars:
+            raise user_line().error(f"cannot fetch {name}: it was not fed, and no operator computes it")
+        else:
+            raise user_line().error(f"cannot fetch {name}: the program has no such variable")
+
+    written = dict.fromkeys(feeds)
+    for op in ops:
+        for name in op.input_names():
+            need(name, op)
+        known |= dict.fromkeys(op.output_names())
+        written |= dict.fromkeys(op.output_names())
+    for name in fetches:
+        need(name, None)
+
+    writes = [name for name in written if name in persistable]
+    if any(op.type in OPERATORS and "random" in OPERATORS[op.type].parameters for op in ops):
+        reads.append(RANDOM_STATE)
+        writes.append(RANDOM_STATE)
+    return Dataflow(ops, block.vars, tuple(feeds), tuple(reads), tuple(fetches), tuple(writes))

@@ -1,0 +1,59 @@
+"""Tensor computations in single-assignment form, over a few primitives. This is what operators are written in."""
+
+from headrace.graph import random
+from headrace.graph.autodiff import vjp
+from headrace.graph.core import BOOL, FLOAT32, FLOAT64, INT32, INT64, Value, describe
+from headrace.graph.elementwise import (
+    absolute,
+    as_value,
+    broadcast_shape,
+    cast,
+    cos,
+    equal,
+    erf,
+    exp,
+    floor,
+    floor_divide,
+    fmod,
+    full,
+    iota,
+    log,
+    maximum,
+    minimum,
+    power,
+    sign,
+    sin,
+    sqrt,
+    stop_gradient,
+    tanh,
+    where,
+    zeros_like,
+)
+from headrace.graph.facts import fixed, require, shapes_equal, size_at_least, sizes_equal
+from headrace.graph.indexing import arg_top, check, checked_index, gather
+from headrace.graph.reductions import (
+    contract,
+    first_true,
+    matmul,
+    reduce,
+    reduce_max,
+    reduce_mean,
+    reduce_min,
+    reduce_sum,
+)
+from headrace.graph.sources import constant
+from headrace.graph.views import (
+    along_axis,
+    axis_of,
+    broadcast,
+    concat,
+    flip,
+    move_axis,
+    pad,
+    reshape,
+    resized,
+    slice_axis,
+    split,
+    transpose,
+)
+from headrace.graph.windows import Window, convolve, convolve_transposed, unfold

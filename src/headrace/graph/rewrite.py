@@ -1,0 +1,60 @@
+"""Rewriting graphs by rules, merging common subexpressions on the way."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from headrace.graph.core import Primitive, Value, building, topological
+
+
+@dataclass(frozen=True)
+class Rule:
+    primitives: tuple[type[Primitive], ...]
+    rewrite: Callable[..., Value | None]
+
+
+def rule(*primitives: type[Primitive]) -> Callable[[Callable[..., Value | None]], Rule]:
+    """Mark a function of a primitive and its inputs, which returns an equal value or declines with None."""
+    return lambda rewrite: Rule(primitives, rewrite)
+
+
+class Pass:
+    """Applies its rules, inputs first, until none applies."""
+
+    def __init__(self, *rules: Rule) -> None:
+        self.rules: dict[type[Primitive], list[Rule]] = defaultdict(list)
+        for each in rules:
+            for primitive in each.primitives:
+                self.rules[primitive].append(each)
+
+    def __call__(self, outputs: Sequence[Value], replacements: Mapping[Value, Value] | None = None) -> list[Value]:
+        """New outputs. Nothing behind a value in `replacements` is visited."""
+        done = dict(replacements or {})
+        merged: dict[tuple[Primitive, tuple[Value, ...]], Value] = {}
+
+        def settle(roots: Sequence[Value]) -> list[Value]:
+            for old in topological(roots, known=done):
+                inputs = tuple(done[source] for source in old.inputs)
+                new = merged.get((old.op, inputs))
+                if new is None:
+                    new = old if inputs == old.inputs else replace(old, inputs=inputs)
+                    if (better := self._first_rewrite(new)) is not None:
+                        [new] = settle([better])
+                    merged[old.op, inputs] = done[new] = new
+                done[old] = new
+            return [done[root] for root in roots]
+
+        return settle(outputs)
+
+    def _first_rewrite(self, value: Value) -> Value | None:
+        for each in self.rules.get(type(value.op), ()):
+            with building(value.site):
+                better = each.rewrite(value.op, *value.inputs)
+            if better is not None:
+                return better
+        return None
+
+
+def replace_values(outputs: Sequence[Value], replacements: Mapping[Value, Value]) -> list[Value]:
+    """`outputs` computed from other values, of the same types."""
+    return Pass()(outputs, replacements)

@@ -1,0 +1,159 @@
+"""Sliding windows. Convolution is a contraction of windows, and pooling a reduction over them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from headrace.graph.core import Array, Axes, DType, Primitive, Value
+from headrace.graph.facts import fixed, require, size_at_least, sizes_equal
+from headrace.graph.reductions import contract
+from headrace.graph.views import Slice, concrete, pad, reshape
+from headrace.sizes import Shape, Size
+
+Padding = Sequence[tuple[Size, Size]]
+
+
+@dataclass(frozen=True)
+class Window:
+    """How a window moves over the last `rank` axes of a tensor."""
+
+    sizes: Axes
+    strides: Axes
+    dilations: Axes
+
+    def __post_init__(self) -> None:
+        numbers = self.sizes, self.strides, self.dilations
+        valid = all(len(each) == self.rank and min(each) > 0 for each in numbers)
+        require(
+            valid,
+            "a window's sizes, strides and dilations must be positive, one for each axis; got {}, {} and {}".format(
+                *map(list, numbers)
+            ),
+        )
+
+    @property
+    def rank(self) -> int:
+        return len(self.sizes)
+
+    @property
+    def spans(self) -> Axes:
+        return tuple((size - 1) * dilation + 1 for size, dilation in zip(self.sizes, self.dilations))
+
+    def places(self, extents: Shape) -> Shape:
+        """In how many places it fits, along each axis."""
+        return tuple((extent - span) // stride + 1 for extent, span, stride in zip(extents, self.spans, self.strides))
+
+    def taps(self, places: Sequence[int]) -> list[tuple[Any, Any]]:
+        """NumPy indices of each element of the window, and of the part of the tensor that it visits."""
+
+        def visited(tap: Axes) -> Iterator[slice]:
+            for k, dilation, stride, count in zip(tap, self.dilations, self.strides, places):
+                yield slice(k * dilation, k * dilation + count * stride, stride)
+
+        return [((..., *tap), (..., *visited(tap))) for tap in np.ndindex(self.sizes)]
+
+
+@dataclass(frozen=True)
+class Unfold(Primitive):
+    """`out[..., place, tap] = x[..., place * stride + tap * dilation]`: all places, then all taps."""
+
+    window: Window
+
+    def infer(self, x: Value) -> tuple[Shape, DType]:
+        window = self.window
+        fits = x.rank >= window.rank and all(map(size_at_least, x.shape[-window.rank :], window.spans))
+        require(fits, f"a window that spans {list(window.spans)} does not fit in {x}")
+        return x.shape[: -window.rank] + window.places(x.shape[-window.rank :]) + window.sizes, x.dtype
+
+    def evaluate(self, x: Array) -> Array:
+        window = self.window
+        places = concrete(window.places(x.shape[-window.rank :]))
+        out = np.empty(x.shape[: -window.rank] + places + window.sizes, x.dtype)
+        for tap, visited in window.taps(places):
+            out[tap] = x[visited]
+        return out
+
+    def gradient(self, cotangent: Value, out: Value, x: Value) -> Sequence[Value]:
+        return [Fold(self.window, x.shape[-self.window.rank :])(cotangent)]
+
+
+@dataclass(frozen=True)
+class Fold(Primitive):
+    """Adds windows into the places where Unfold would read them, in a tensor whose last axes are `extents`."""
+
+    window: Window
+    extents: Shape
+
+    def infer(self, x: Value) -> tuple[Shape, DType]:
+        rank = self.window.rank
+        fits = all(map(sizes_equal, x.shape[-2 * rank :], self.window.places(self.extents) + self.window.sizes))
+        require(fits, f"the windows {x} do not tile {list(self.extents)}")
+        return x.shape[: -2 * rank] + self.extents, x.dtype
+
+    def evaluate(self, x: Array) -> Array:
+        rank = self.window.rank
+        out = np.zeros(x.shape[: -2 * rank] + concrete(self.extents), x.dtype)
+        for tap, visited in self.window.taps(x.shape[-2 * rank : -rank]):
+            out[visited] += x[tap]
+        return out
+
+    def gradient(self, cotangent: Value, out: Value, x: Value) -> Sequence[Value]:
+        return [reshape(Unfold(self.window)(cotangent), x.shape)]
+
+
+def unfold(x: Value, window: Window, padding: Padding = (), fill: float = 0) -> Value:
+    return Unfold(window)(pad(x, padding, fill))
+
+
+def _filter_window(x: Value, filters: Value, strides: Sequence[int], dilations: Sequence[int]) -> Window:
+    require(x.rank == filters.rank == len(strides) + 2, f"cannot convolve {x} with filters {filters}")
+    return Window(tuple(map(fixed, filters.shape[2:])), tuple(strides), tuple(dilations))
+
+
+def _split_groups(x: Value, axis: int, groups: int) -> Value:
+    even = groups > 0 and sizes_equal(x.shape[axis] % groups, 0)
+    require(even, f"axis {axis} of {x} does not divide into {groups} groups")
+    return x if groups == 1 else reshape(x, (*x.shape[:axis], groups, x.shape[axis] // groups, *x.shape[axis + 1 :]))
+
+
+def _terms(window: Window, groups: int) -> tuple[str, str, str]:
+    """Einsum terms for the windows of a convolution's input, its filters and its output."""
+    places, taps, group = "xyz"[: window.rank], "uvw"[: window.rank], "g" * (groups > 1)
+    return f"n{group}i{places}{taps}", f"{group}oi{taps}", f"n{group}o{places}"
+
+
+def convolve(
+    x: Value, filters: Value, strides: Sequence[int], padding: Padding, dilations: Sequence[int], groups: int = 1
+) -> Value:
+    """Correlate `x[batch, channel, ...]` with `filters[out, channel / groups, ...]`, on up to three axes."""
+    window = _filter_window(x, filters, strides, dilations)
+    channels = filters.shape[1] * groups
+    require(sizes_equal(x.shape[1], channels), f"the filters {filters} expect {channels} channels, got {x}")
+    windows = unfold(_split_groups(x, 1, groups), window, padding)
+    out = contract("{},{}->{}".format(*_terms(window, groups)), windows, _split_groups(filters, 0, groups))
+    return reshape(out, (x.shape[0], filters.shape[0], *out.shape[-window.rank :]))
+
+
+def convolve_transposed(
+    x: Value,
+    filters: Value,
+    strides: Sequence[int],
+    padding: Padding,
+    dilations: Sequence[int],
+    groups: int,
+    extents: Shape,
+) -> Value:
+    """The adjoint of `convolve`, for an input whose last axes are `extents`."""
+    window = _filter_window(x, filters, strides, dilations)
+    require(
+        sizes_equal(x.shape[1], filters.shape[0]), f"the filters {filters} expect {filters.shape[0]} channels, got {x}"
+    )
+    spec = "{2},{1}->{0}".format(*_terms(window, groups))
+    windows = contract(spec, _split_groups(x, 1, groups), _split_groups(filters, 0, groups))
+    out = Fold(window, tuple(before + size + after for size, (before, after) in zip(extents, padding)))(windows)
+    leading = out.shape[: -window.rank]
+    starts = (0,) * len(leading) + tuple(before for before, _ in padding)
+    out = Slice(starts, (1,) * out.rank, leading + extents)(out)
+    return reshape(out, (x.shape[0], filters.shape[1] * groups, *extents))

@@ -1,0 +1,5 @@
+"""One definition for each operator. Importing a family's module registers its operators."""
+
+from headrace.ops import linear
+from headrace.ops.lowering import gradient_ops, infer_outputs, lower
+from headrace.ops.registry import OPERATORS, make_attribute

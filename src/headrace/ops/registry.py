@@ -1,0 +1,136 @@
+"""Operators: each is one function from graph values to graph values, with Fluid's names for its slots."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Protocol, TypeVar
+
+from headrace.errors import OperandError
+from headrace.graph import Value, require
+from headrace.graph.random import Key
+from headrace.ops.attributes import HINTS, declared_types, keyword_parameters, typed_attribute
+from headrace.ops.samples import Sample
+from headrace.program.desc import Attribute, AttrType, OpDesc
+
+Slots = dict[str, list[Value | None]]
+"""The values in each slot. None stands for a variable that is left out."""
+
+GradientMaker = Callable[[OpDesc, Callable[[str], str]], list[OpDesc]]
+"""From an operator, and the name of each variable's gradient, to the operators that compute its gradients."""
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class Randomness(Protocol):
+    """What a definition gets if it has a keyword parameter called `random`."""
+
+    def fresh(self, seed: int) -> Key:
+        """A key that differs for each operator and each step. With a seed of 0 it differs for each scope too."""
+
+
+@dataclass(frozen=True)
+class Slot:
+    name: str
+    is_list: bool
+    optional: bool
+
+
+def parse_slots(text: str) -> tuple[tuple[Slot, ...], tuple[Slot, ...]]:
+    """Inputs and outputs from, say, `X[] Bias? -> Out`."""
+    inputs, outputs = (
+        tuple(Slot(word.rstrip("[]?"), "[]" in word, "?" in word) for word in side.split()) for side in text.split("->")
+    )
+    return inputs, outputs
+
+
+@dataclass
+class Operator:
+    """A definition. Its positional parameters are the input slots and its keyword parameters the attributes.
+
+    It returns a value for each output slot (a list for a list slot, None for one it leaves unset).
+    """
+
+    type: str
+    inputs: tuple[Slot, ...]
+    outputs: tuple[Slot, ...]
+    function: Callable[..., Any]
+    ignores: frozenset[str] = frozenset()
+    samples: Sequence[Sample] = ()
+    rejects: Sequence[tuple[Sample, str]] = ()
+    gradient_type: str | None = None
+    gradient_maker: GradientMaker | None = field(default=None, repr=False)
+
+    def __call__(self, *inputs: Any, **attrs: Any) -> Any:
+        return self.function(*inputs, **attrs)
+
+    @cached_property
+    def parameters(self) -> dict[str, Any]:
+        return keyword_parameters(self.function)
+
+    @cached_property
+    def attribute_types(self) -> dict[str, AttrType]:
+        return declared_types(self.parameters)
+
+    def default_attributes(self) -> dict[str, Attribute]:
+        defaults = {name: each.default for name, each in self.parameters.items() if each.default is not each.empty}
+        return {name: typed_attribute(name, value, self.attribute_types[name]) for name, value in defaults.items()}
+
+    def gradient(self, function: Function) -> Function:
+        """Write the gradient by hand, as a function of the gradient operator's slots and the attributes it needs."""
+        assert self.gradient_type is not None, f"{self.type} lists no gradient slots"
+        backward = OPERATORS[self.gradient_type]
+        ignores = self.ignores.union(self.parameters)
+        OPERATORS[backward.type] = Operator(backward.type, backward.inputs, backward.outputs, function, ignores)
+        return function
+
+    def gradient_ops(self, maker: GradientMaker) -> GradientMaker:
+        """Give the gradient as other operators."""
+        self.gradient_maker = maker
+        return maker
+
+    def lower(self, inputs: Slots, attrs: Mapping[str, Attribute], random: Randomness) -> Slots:
+        known = {slot.name for slot in self.inputs}
+        for name, values in inputs.items():
+            require(name in known or not values, f"the input {name} is not supported")
+        arguments = [_argument(slot, inputs.get(slot.name, [])) for slot in self.inputs]
+        keywords = self._keywords(attrs) | ({"random": random} if "random" in self.parameters else {})
+        results = self.function(*arguments, **keywords)
+        results = results if len(self.outputs) > 1 else [results]
+        return {
+            slot.name: list(each) if slot.is_list else [each] for slot, each in zip(self.outputs, results, strict=True)
+        }
+
+    def _keywords(self, attrs: Mapping[str, Attribute]) -> dict[str, Any]:
+        keywords = {name: default.value for name, default in self.default_attributes().items()}
+        for name, attribute in attrs.items():
+            if name in self.attribute_types:
+                keywords[name] = typed_attribute(name, attribute.value, self.attribute_types[name]).value
+            else:
+                harmless = not attribute.value or name in HINTS or name in self.ignores
+                require(harmless, f"the attribute {name}={attribute.value!r} is not supported")
+        for name in self.attribute_types:
+            require(name in keywords, f"the attribute {name} is missing")
+        return keywords
+
+
+def _argument(slot: Slot, values: list[Value | None]) -> list[Value | None] | Value | None:
+    require(slot.optional or any(value is not None for value in values), f"the input {slot.name} is missing")
+    if slot.is_list:
+        return values
+    require(len(values) <= 1, f"the input {slot.name} takes one variable, got {len(values)}")
+    return values[0] if values else None
+
+
+OPERATORS: dict[str, Operator] = {}
+
+
+def find_operator(op_type: str) -> Operator:
+    if op_type not in OPERATORS:
+        raise OperandError("headrace does not have this operator")
+    return OPERATORS[op_type]
+
+
+def make_attribute(op_type: str, name: str, value: Any) -> Attribute:
+    """A Python value as an attribute, of the type that the operator declares if it declares one."""
+    declared = OPERATORS[op_type].attribute_types if op_type in OPERATORS else {}
+    return typed_attribute(name, value, AttrType.STRINGS if name == "op_role_var" else declared.get(name))

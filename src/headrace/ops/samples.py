@@ -1,0 +1,33 @@
+"""Sample inputs, written beside each operator and run by the generic tests."""
+
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Draw:
+    """An array for the tests to draw, uniformly from [low, high)."""
+
+    shape: tuple[int, ...]
+    dtype: str
+    low: float
+    high: float
+
+
+def floats(*shape: int, low: float = -1, high: float = 1, dtype: str = "float32") -> Draw:
+    return Draw(shape, dtype, low, high)
+
+
+def ints(*shape: int, low: int = 0, high: int = 10, dtype: str = "int64") -> Draw:
+    return Draw(shape, dtype, low, high)
+
+
+def bools(*shape: int) -> Draw:
+    return Draw(shape, "bool", 0, 2)
+
+
+class Sample:
+    """The arguments of one call. An input is a Draw, an array, None, or a list for a slot that takes one."""
+
+    def __init__(self, *inputs: Any, **attrs: Any) -> None:
+        self.inputs, self.attrs = inputs, attrs
