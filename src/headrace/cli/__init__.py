@@ -1,0 +1,23 @@
+"""The `headrace` command."""
+
+import argparse
+import sys
+
+from headrace import __version__
+from headrace.cli import run
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        prog="headrace",
+        description="A compiled deep-learning framework that runs PaddlePaddle Fluid programs unchanged.",
+        epilog="example:\n  headrace run train.py --epochs 5",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"headrace {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", prog="headrace", required=True)
+    run.add_command(commands.add_parser)
+
+    ours, scripts_own = run.split_arguments(sys.argv[1:])
+    options = parser.parse_args(ours, argparse.Namespace(arguments=scripts_own))
+    options.command(options)

@@ -1,0 +1,46 @@
+"""`headrace run`: what `python` does with a script or a module, with the aids that old scripts need."""
+
+import argparse
+from collections.abc import Callable
+
+from headrace.legacy import activation, children, scripts
+
+_EXAMPLES = """\
+Everything after SCRIPT or MODULE goes to the program.
+
+examples:
+  headrace run train.py --epochs 5
+  headrace run -m tools.evaluate --model output/best"""
+
+
+def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
+    parser = add_parser(
+        "run",
+        help="run an old script, unchanged",
+        usage="%(prog)s [-h] (SCRIPT | -m MODULE) [ARGS ...]",
+        description="Run a Python program in which `import paddle` gives headrace and old NumPy habits work.",
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    program = parser.add_mutually_exclusive_group(required=True)
+    program.add_argument("script", nargs="?", metavar="SCRIPT", help="the file to run")
+    program.add_argument("-m", dest="module", metavar="MODULE", help="run a module, as `python -m` does")
+    parser.set_defaults(command=_run)
+
+
+def split_arguments(words: list[str]) -> tuple[list[str], list[str]]:
+    """Cut a command line after the script or module. argparse would take `--` out of what follows."""
+    if words[:1] == ["run"]:
+        for end, word in enumerate(words[1:], start=2):
+            if not word.startswith("-") or (word.startswith("-m") and word != "-m"):
+                return words[:end], words[end:]
+    return words, []
+
+
+def _run(options: argparse.Namespace) -> None:
+    activation.activate(old_habits=True)
+    children.put_this_python_on_path()
+    if options.module is not None:
+        scripts.run_module(options.module, options.arguments)
+    else:
+        scripts.run_path(options.script, options.arguments)

@@ -1,0 +1,42 @@
+"""Switching the aids on, once for each process."""
+
+import os
+from functools import cache, partial
+
+from headrace.legacy import aliases, children, importing, removed_names, scalars
+
+# Tells a child process which aids its parent had.
+_VARIABLE = "HEADRACE_LEGACY"
+_ALIASES_ONLY, _EVERYTHING = "aliases", "all"
+
+
+def activate(*, old_habits: bool) -> None:
+    """Switch on the aliases, and the old habits if asked, here and in child processes. Nothing is switched off."""
+    _install_aliases()
+    if old_habits:
+        _install_old_habits()
+        os.environ[_VARIABLE] = _EVERYTHING
+    else:
+        os.environ.setdefault(_VARIABLE, _ALIASES_ONLY)
+    children.export_startup_folder()
+
+
+def activate_in_child() -> None:
+    """Take up the parent's aids while the interpreter is starting."""
+    _install_aliases()
+    if os.environ.get(_VARIABLE) == _EVERYTHING:
+        _install_old_habits()
+        children.intercept_main_script()
+
+
+@cache
+def _install_aliases() -> None:
+    aliases.install()
+
+
+@cache
+def _install_old_habits() -> None:
+    importing.rewrite_user_modules()
+    importing.after_import("logging", scalars.extend_to_logging)
+    for library, names in removed_names.REMOVED_NAMES.items():
+        importing.after_import(library, partial(removed_names.restore, names))

@@ -1,0 +1,67 @@
+"""The original frameworks' import names, as second names for our own modules."""
+
+import importlib.util
+import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec
+from types import CodeType, ModuleType
+
+# Each row covers the submodules too. The longest name that matches wins.
+ALIASES = {
+    "paddle": "headrace.fluid.paddle",
+    "paddle.fluid": "headrace.fluid",
+}
+
+
+def install() -> None:
+    # An original that is loaded already would be found before any finder is asked.
+    for name in list(sys.modules):
+        if _real_name(name) is not None:
+            del sys.modules[name]
+    sys.meta_path.insert(0, _AliasFinder())
+
+
+def _real_name(alias: str) -> str | None:
+    prefix = alias
+    while prefix and prefix not in ALIASES:
+        prefix = prefix.rpartition(".")[0]
+    return ALIASES[prefix] + alias.removeprefix(prefix) if prefix else None
+
+
+class _AliasFinder:
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        real_name = _real_name(name)
+        if real_name is None:
+            return None
+        real = importlib.util.find_spec(real_name)
+        if real is None:
+            # `importlib.util.find_spec` is a question, and its answer for a missing module is None.
+            if sys._getframe(2).f_globals is vars(importlib.util):
+                return None
+            raise ModuleNotFoundError(f"No module named {name!r}: headrace does not provide it", name=name)
+        spec = ModuleSpec(name, _AliasLoader(real), origin=real.origin)  # type: ignore[arg-type]
+        spec.submodule_search_locations = real.submodule_search_locations
+        return spec
+
+
+class _AliasLoader:
+    """Loads a blank module and swaps the real one in, since Python overwrites the `__spec__` of what it loads."""
+
+    def __init__(self, real: ModuleSpec) -> None:
+        self._real = real
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        # Done before the blank is in sys.modules, where another thread could pick it up.
+        importlib.import_module(self._real.name)
+
+    def exec_module(self, blank: ModuleType) -> None:
+        # Loaded submodules are entered too. Importing one later would set it on its package again, in place
+        # of a function of the same name such as `paddle.batch`.
+        for name, module in list(sys.modules.items()):
+            alias = blank.__name__ + name.removeprefix(self._real.name)
+            if _real_name(alias) == name:
+                sys.modules[alias] = module
+
+    def get_code(self, name: str) -> CodeType | None:
+        """What `python -m` runs."""
+        return self._real.loader.get_code(self._real.name)  # type: ignore[union-attr, no-any-return]

@@ -1,0 +1,105 @@
+"""Running a script or a module as `__main__`, so that it cannot tell that `python` did not start it."""
+
+import builtins
+import os
+import pkgutil
+import runpy
+import sys
+from collections.abc import Callable, Sequence
+from types import ModuleType, TracebackType
+
+from headrace.legacy.importing import RewritingLoader
+from headrace.legacy.rewrite import compile_script
+
+_HIDDEN_MODULES = ("headrace.legacy.", "importlib._bootstrap", "runpy")
+
+
+def run_path(path: str, arguments: Sequence[str]) -> None:
+    """Act as `python PATH ARGUMENTS`: run a file, or the `__main__.py` in a folder or a zip archive."""
+    sys.argv[:] = [path, *arguments]
+    _drop_launchers_folder()
+    absolute_path = os.path.join(os.getcwd(), path) if not os.path.isabs(path) else path
+    if pkgutil.get_importer(absolute_path) is None:
+        run_file(absolute_path)
+    else:
+        sys.path.insert(0, absolute_path)
+        _run_as_main(lambda main: _run_module("__main__", alter_argv=False))
+
+
+def run_module(name: str, arguments: Sequence[str]) -> None:
+    """Act as `python -m NAME ARGUMENTS`."""
+    sys.argv[:] = ["-m", *arguments]
+    _drop_launchers_folder()
+    _add_programs_folder(os.getcwd())
+    _run_as_main(lambda main: _run_module(name, alter_argv=True))
+
+
+def run_file(path: str) -> None:
+    """Run the source file at an absolute path. The caller has set `sys.argv`."""
+    loader = RewritingLoader("__main__", path)
+    try:
+        source = loader.get_data(path)
+    except OSError as error:
+        print(f"headrace: cannot open {sys.argv[0]!r}: {error.strerror}", file=sys.stderr)
+        raise SystemExit(2) from None
+
+    def execute(main: ModuleType) -> None:
+        vars(main).update(__loader__=loader, __file__=path, __cached__=None)
+        exec(compile_script(source, path), vars(main))
+
+    _add_programs_folder(os.path.dirname(os.path.realpath(path)))
+    _run_as_main(execute)
+
+
+def _run_module(name: str, *, alter_argv: bool) -> None:
+    # This is what `python -m` calls. The public `run_module` takes `__main__` away again before exit handlers run.
+    runpy._run_module_as_main(name, alter_argv)  # type: ignore[attr-defined]
+
+
+def _python_adds_a_folder() -> bool:
+    return not (sys.flags.isolated or getattr(sys.flags, "safe_path", False))
+
+
+def _drop_launchers_folder() -> None:
+    if _python_adds_a_folder():
+        del sys.path[0]
+
+
+def _add_programs_folder(folder: str) -> None:
+    if _python_adds_a_folder():
+        sys.path.insert(0, folder)
+
+
+def _run_as_main(execute: Callable[[ModuleType], None]) -> None:
+    main = sys.modules["__main__"] = ModuleType("__main__")
+    vars(main).update(__annotations__={}, __builtins__=builtins)
+    try:
+        execute(main)
+    except SystemExit:
+        raise
+    except BaseException as error:
+        # The interpreter still gets the error, so that it chooses the exit status, or dies of SIGINT, as ever.
+        _report_next_error_with(_without_our_frames(error.__traceback__))
+        raise
+
+
+def _report_next_error_with(traceback: TracebackType | None) -> None:
+    scripts_hook = sys.excepthook
+
+    def report(kind: type[BaseException], error: BaseException, full_traceback: TracebackType | None) -> None:
+        sys.excepthook = scripts_hook
+        sys.last_traceback = traceback
+        scripts_hook(kind, error.with_traceback(traceback), traceback)
+
+    sys.excepthook = report
+
+
+def _without_our_frames(traceback: TracebackType | None) -> TracebackType | None:
+    kept = []
+    while traceback is not None:
+        if not str(traceback.tb_frame.f_globals.get("__name__")).startswith(_HIDDEN_MODULES):
+            kept.append(traceback)
+        traceback = traceback.tb_next
+    for entry in reversed(kept):
+        traceback = TracebackType(traceback, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
+    return traceback
