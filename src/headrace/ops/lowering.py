@@ -27,7 +27,7 @@ def lower(op: OpDesc, values: Mapping[str, Value], random: Randomness, show: Sho
             slot: [None if name == EMPTY else values[name] for name in names] for slot, names in op.inputs.items()
         }
         results = find_operator(op.type).lower(inputs, op.attrs, random)
-        outputs = {}
+        outputs: dict[str, Value] = {}
         for slot, names in op.outputs.items():
             if names and slot in results:
                 require(
