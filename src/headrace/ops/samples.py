@@ -1,5 +1,6 @@
 """Sample inputs, written beside each operator and run by the generic tests."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,7 +28,23 @@ def bools(*shape: int) -> Draw:
 
 
 class Sample:
-    """The arguments of one call. An input is a Draw, an array, None, or a list for a slot that takes one."""
+    """The arguments of one call. An input is a Draw, an array, None, or a list for a slot that takes one.
+
+    Results are compared with those recorded from Fluid. Gradients are also checked numerically, but only for
+    inputs that are drawn, so an array may sit on a kink or hold NaN.
+    """
 
     def __init__(self, *inputs: Any, **attrs: Any) -> None:
         self.inputs, self.attrs = inputs, attrs
+        self.reference: Callable[..., Any] | None = None
+        self.is_random = False
+
+    def against(self, reference: Callable[..., Any]) -> "Sample":
+        """Where Fluid is wrong or lacks the case: compare with a NumPy function of the inputs instead."""
+        self.reference = reference
+        return self
+
+    def random(self) -> "Sample":
+        """Compare only shapes and dtypes with Fluid, whose random numbers are not ours."""
+        self.is_random = True
+        return self
