@@ -1,6 +1,6 @@
 """A Program as plain data: blocks of variables and operators, as in Fluid's ProgramDesc."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import Any
 
@@ -107,6 +107,10 @@ class OpDesc:
     def output_names(self) -> list[str]:
         return [name for names in self.outputs.values() for name in names if name != EMPTY]
 
+    def copy(self) -> "OpDesc":
+        inputs, outputs = ({slot: list(names) for slot, names in side.items()} for side in (self.inputs, self.outputs))
+        return OpDesc(self.type, inputs, outputs, dict(self.attrs), self.origin)
+
 
 @dataclass
 class BlockDesc:
@@ -116,9 +120,16 @@ class BlockDesc:
     vars: dict[str, VarDesc] = field(default_factory=dict)
     ops: list[OpDesc] = field(default_factory=list)
 
+    def copy(self) -> "BlockDesc":
+        variables = {name: replace(var) for name, var in self.vars.items()}
+        return replace(self, vars=variables, ops=[op.copy() for op in self.ops])
+
 
 @dataclass(eq=False)
 class ProgramDesc:
     blocks: list[BlockDesc] = field(default_factory=lambda: [BlockDesc()])
     edits: int = field(default=0, repr=False)
     """Whoever changes anything in the program adds one. A running step checks nothing else."""
+
+    def copy(self) -> "ProgramDesc":
+        return ProgramDesc([block.copy() for block in self.blocks])

@@ -1,0 +1,32 @@
+"""The API of PaddlePaddle Fluid 1.8. Under `headrace run`, this is also `paddle.fluid`."""
+
+from headrace.fluid import core, executor, framework, initializer, layer_helper, layers, regularizer, unique_name
+from headrace.fluid.data import data
+from headrace.fluid.executor import Executor
+from headrace.fluid.framework import (
+    Program,
+    Variable,
+    default_main_program,
+    default_startup_program,
+    in_dygraph_mode,
+    name_scope,
+    program_guard,
+    require_version,
+)
+from headrace.fluid.lod_tensor import LoDTensor, create_lod_tensor
+from headrace.fluid.missing import missing_names
+from headrace.fluid.param_attr import ParamAttr
+from headrace.fluid.places import (
+    CPUPlace,
+    CUDAPinnedPlace,
+    CUDAPlace,
+    cpu_places,
+    cuda_pinned_places,
+    cuda_places,
+    is_compiled_with_cuda,
+)
+from headrace.fluid.scope import Scope, global_scope, scope_guard
+
+Tensor = LoDTensor
+
+__getattr__ = missing_names("paddle.fluid")

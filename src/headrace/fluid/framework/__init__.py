@@ -1,0 +1,20 @@
+"""Programs as scripts build them. Each class wraps its plain counterpart in `headrace.program.desc`."""
+
+from headrace.fluid.framework.block import Block
+from headrace.fluid.framework.defaults import (
+    default_main_program,
+    default_startup_program,
+    program_guard,
+    switch_main_program,
+    switch_startup_program,
+)
+from headrace.fluid.framework.dtypes import DTypeSpec, convert_dtype, convert_np_dtype_to_dtype_, dtype_is_floating
+from headrace.fluid.framework.operator import Operator, name_scope
+from headrace.fluid.framework.program import Program
+from headrace.fluid.framework.roles import OpRole
+from headrace.fluid.framework.variable import Parameter, Variable, grad_var_name
+from headrace.fluid.framework.version import in_dygraph_mode, require_version
+from headrace.fluid.missing import missing_names
+from headrace.fluid.places import cpu_places, cuda_pinned_places, cuda_places, is_compiled_with_cuda
+
+__getattr__ = missing_names("paddle.fluid.framework")

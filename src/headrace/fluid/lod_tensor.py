@@ -1,0 +1,122 @@
+"""The tensors that scripts read from a scope, set, feed and fetch."""
+
+from collections.abc import Sequence
+from itertools import accumulate, chain, pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from headrace.errors import user_line
+from headrace.fluid.places import CPUPlace, Place
+from headrace.program.desc import ELEMENT_TYPES, VarType
+from headrace.runtime.scope import Array, Storage, Tensor
+
+Levels = Sequence[Sequence[int]]
+
+
+def native_array(values: ArrayLike, subject: str, dtype: DTypeLike | None = None) -> Array:
+    """`values` as a row-major, aligned array of rank 1 or more, in this machine's byte order."""
+    try:
+        array = np.asarray(values, dtype)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise user_line().error(f"{subject} is not an array of numbers: {error}") from None
+    native = array.dtype.newbyteorder("=") if array.dtype.kind in "biuf" else array.dtype
+    if native not in ELEMENT_TYPES:
+        known = ", ".join(map(str, ELEMENT_TYPES))
+        raise user_line().error(f"{subject} has the dtype {array.dtype}", f"a tensor holds one of {known}")
+    return np.require(np.atleast_1d(array), native, ["C_CONTIGUOUS", "ALIGNED"])
+
+
+class LoDTensor(Tensor):
+    """An array, and where its sequences start. `np.array(tensor)` gives a copy of the array."""
+
+    def __init__(self, recursive_sequence_lengths: Levels = ()) -> None:
+        super().__init__()
+        self.set_recursive_sequence_lengths(recursive_sequence_lengths)
+
+    @classmethod
+    def _holding(cls, array: Array) -> "LoDTensor":
+        tensor = cls()
+        tensor.storage = Storage(array)
+        return tensor
+
+    def _values(self) -> Array:
+        if self.storage is None:
+            raise user_line().error("the tensor has no value", "run the startup program, or call its set(), first")
+        return self.storage.array
+
+    def set(self, array: ArrayLike, place: Place, zero_copy: bool = False) -> None:
+        """Hold a copy of `array`."""
+        if zero_copy:
+            raise user_line().error("zero_copy=True is not supported: a tensor owns its memory")
+        self.assign(native_array(array, "the value given to set()"))
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            raise ValueError("a LoDTensor cannot be read without a copy")
+        return np.array(self._values(), dtype)
+
+    def __getitem__(self, index: Any) -> "LoDTensor":
+        return self._holding(np.array(self._values()[index], order="C", ndmin=1))
+
+    def shape(self) -> list[int]:
+        return [] if self.storage is None else list(self.storage.array.shape)
+
+    _get_dims = shape
+
+    def _dtype(self) -> VarType:
+        return ELEMENT_TYPES[self._values().dtype]
+
+    def _place(self) -> Place:
+        return CPUPlace()
+
+    def _is_initialized(self) -> bool:
+        return self.storage is not None
+
+    def _clear(self) -> None:
+        self.storage = None
+
+    def lod(self) -> list[list[int]]:
+        """The offsets of the sequences at each level."""
+        return [list(level) for level in self.offsets]
+
+    def set_lod(self, lod: Levels) -> None:
+        offsets = [[int(offset) for offset in level] for level in lod]
+        if not _are_nested_offsets(offsets):
+            hint = "each level starts at 0, never falls, and ends at the number of sequences in the next"
+            raise user_line().error(f"{offsets} are not the offsets of sequences", hint)
+        self.offsets = offsets
+
+    def recursive_sequence_lengths(self) -> list[list[int]]:
+        return [[end - start for start, end in pairwise(level)] for level in self.offsets]
+
+    def set_recursive_sequence_lengths(self, recursive_sequence_lengths: Levels) -> None:
+        self.set_lod([[0, *accumulate(level)] for level in recursive_sequence_lengths])
+
+    def has_valid_recursive_sequence_lengths(self) -> bool:
+        """Whether the sequences cover the rows exactly."""
+        return not self.offsets or self.offsets[-1][-1:] == self.shape()[:1]
+
+    def __str__(self) -> str:
+        values = "no value" if self.storage is None else f"{self._values().dtype}{self.shape()}\n{self._values()}"
+        return f"LoDTensor with lod {self.offsets}: {values}"
+
+
+def _are_nested_offsets(offsets: list[list[int]]) -> bool:
+    rising = all(level[:1] == [0] and level == sorted(level) for level in offsets)
+    return rising and all(outer[-1] == len(inner) - 1 for outer, inner in pairwise(offsets))
+
+
+def create_lod_tensor(data: ArrayLike, recursive_seq_lens: Levels, place: Place) -> LoDTensor:
+    """A tensor of the rows in `data`, cut into sequences of those lengths. A list holds one list per sequence."""
+    if isinstance(data, list):
+        lengths = [len(sequence) for sequence in data]
+        if [lengths] != [list(level) for level in recursive_seq_lens]:
+            raise user_line().error(f"the sequences have the lengths {[lengths]}, not {recursive_seq_lens}")
+        data = native_array(list(chain.from_iterable(data)), "data")[..., np.newaxis]
+    tensor = LoDTensor(recursive_seq_lens)
+    tensor.set(data, place)
+    if not tensor.has_valid_recursive_sequence_lengths():
+        raise user_line().error(f"the lengths {recursive_seq_lens} do not add up to the {tensor.shape()[0]} rows")
+    return tensor

@@ -1,0 +1,67 @@
+"""How a layer's parameter is named, started and trained."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from headrace.errors import user_line
+from headrace.fluid.initializer import Initializer
+from headrace.fluid.missing import missing_names
+from headrace.fluid.regularizer import WeightDecayRegularizer
+
+__all__ = ["ParamAttr"]
+
+
+@dataclass(eq=False)
+class ParamAttr:
+    """Layers that are given the same `name` share the parameter. `learning_rate` multiplies the optimizer's."""
+
+    name: str | None = None
+    initializer: Initializer | None = None
+    learning_rate: float = 1.0
+    regularizer: WeightDecayRegularizer | None = None
+    trainable: bool = True
+    do_model_average: bool = True
+
+    def __post_init__(self) -> None:
+        if self.name == "":
+            raise user_line().error("a parameter's name cannot be empty")
+        for field, kind in (("name", str), ("initializer", Initializer), ("regularizer", WeightDecayRegularizer)):
+            if not isinstance(value := getattr(self, field), kind | None):
+                raise TypeError(f"ParamAttr takes a {kind.__name__} as its {field}, got {value!r}")
+
+    @staticmethod
+    def _to_attr(arg: ParamSpec) -> Any:
+        """A ParamAttr from any of its short forms. A list gives a list, and False (no parameter) stays False."""
+        match arg:
+            case ParamAttr() | False:
+                return arg
+            case None | True:
+                return ParamAttr()
+            case str():
+                return ParamAttr(name=arg)
+            case Initializer():
+                return ParamAttr(initializer=arg)
+            case WeightDecayRegularizer():
+                return ParamAttr(regularizer=arg)
+            case list() | tuple():
+                return [ParamAttr._to_attr(each) for each in arg]
+        raise TypeError(f"expected a ParamAttr, a name, an initializer, a regularizer or a bool, got {arg!r}")
+
+    def _to_kwargs(self, with_initializer: bool = False) -> dict[str, Any]:
+        """The arguments for `Block.create_parameter`."""
+        return {
+            "name": self.name,
+            "optimize_attr": {"learning_rate": self.learning_rate},
+            "regularizer": self.regularizer,
+            "trainable": self.trainable,
+            "do_model_average": self.do_model_average,
+        } | ({"initializer": self.initializer} if with_initializer else {})
+
+
+ParamSpec: TypeAlias = ParamAttr | str | Initializer | WeightDecayRegularizer | bool | Sequence["ParamSpec"] | None
+"""What a layer takes as `param_attr` or `bias_attr`."""
+
+__getattr__ = missing_names("paddle.fluid.param_attr")

@@ -1,0 +1,63 @@
+"""Scopes as scripts see them, and the one that programs run in by default."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import cast
+
+from headrace.fluid.lod_tensor import LoDTensor
+from headrace.runtime import scope as runtime
+
+
+@dataclass(frozen=True)
+class ScopeVariable:
+    """A name's entry in a scope."""
+
+    _tensor: runtime.Tensor
+
+    def get_tensor(self) -> LoDTensor:
+        return cast(LoDTensor, self._tensor)
+
+
+class Scope(runtime.Scope):
+    """The values of persistable variables, by name."""
+
+    tensor_type = LoDTensor
+
+    def var(self, name: str) -> ScopeVariable:
+        """The variable of that name in this very scope, made if need be."""
+        return ScopeVariable(self.tensors.setdefault(name, LoDTensor()))
+
+    def find_var(self, name: str) -> ScopeVariable | None:
+        """The variable of that name in this scope or the nearest parent that has one."""
+        tensor = self.find(name)
+        return None if tensor is None else ScopeVariable(tensor)
+
+    def new_scope(self) -> Scope:
+        return Scope(self)
+
+    def drop_kids(self) -> None:
+        """Does nothing: a scope does not keep its children alive."""
+
+
+_current = Scope()
+
+
+def global_scope() -> Scope:
+    """The scope that is used where none is given."""
+    return _current
+
+
+@contextmanager
+def scope_guard(scope: Scope) -> Iterator[None]:
+    """Make `scope` the global scope in this block."""
+    global _current
+    if not isinstance(scope, Scope):
+        raise TypeError(f"scope_guard takes a Scope, got {type(scope).__name__}")
+    previous, _current = _current, scope
+    try:
+        yield
+    finally:
+        _current = previous
