@@ -24,7 +24,7 @@ _MESSAGES = {
 }
 
 
-def new_message(name: str, **fields: Any) -> Any:
+def new_message(name: str, /, **fields: Any) -> Any:
     """A message of one of the types above. The first call imports protobuf."""
     return _message_classes()[f"headrace.{name}"](**fields)
 
