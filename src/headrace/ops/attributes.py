@@ -48,8 +48,9 @@ HINTS = frozenset(
 
 
 def keyword_parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+    """By the attribute's name. The parameter has an underscore after it where Python reserves it, as in `lambda_`."""
     parameters = inspect.signature(function, eval_str=True).parameters
-    return {name: parameter for name, parameter in parameters.items() if parameter.kind is parameter.KEYWORD_ONLY}
+    return {name.removesuffix("_"): each for name, each in parameters.items() if each.kind is each.KEYWORD_ONLY}
 
 
 def declared_types(parameters: Mapping[str, inspect.Parameter]) -> dict[str, AttrType]:

@@ -110,7 +110,7 @@ class Operator:
                 require(harmless, f"the attribute {name}={attribute.value!r} is not supported")
         for name in self.attribute_types:
             require(name in keywords, f"the attribute {name} is missing")
-        return keywords
+        return {self.parameters[name].name: value for name, value in keywords.items()}
 
 
 def _argument(slot: Slot, values: list[Value | None]) -> list[Value | None] | Value | None:

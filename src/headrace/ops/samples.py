@@ -4,6 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
 
 @dataclass(frozen=True)
 class Draw:
@@ -25,6 +28,10 @@ def ints(*shape: int, low: int = 0, high: int = 10, dtype: str = "int64") -> Dra
 
 def bools(*shape: int) -> Draw:
     return Draw(shape, "bool", 0, 2)
+
+
+def exactly(values: ArrayLike, dtype: str = "float32") -> NDArray[Any]:
+    return np.array(values, dtype)
 
 
 class Sample:
