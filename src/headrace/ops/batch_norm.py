@@ -135,6 +135,8 @@ _with_every_slot = batch_norm.gradient_maker
 def _batch_norm_grad_ops(op: OpDesc, gradient_of: Callable[[str], str]) -> list[OpDesc]:
     """Fluid lists the running statistics only where they are the ones in use."""
     assert _with_every_slot is not None
+    if op.inputs["X"] == op.outputs["Y"]:
+        raise op.origin.error("batch_norm has no gradient with in_place=True, which overwrites the input that it needs")
     [backward] = _with_every_slot(op, gradient_of)
     if "use_global_stats" not in op.attrs or not op.attrs["use_global_stats"].value:
         del backward.inputs["Mean"], backward.inputs["Variance"]

@@ -180,7 +180,10 @@ def _cross_entropy_grad(
 @operator(
     "Out Indices Label -> Accuracy Correct Total",
     samples=[Sample(floats(7, 2), np.array([[0, 1], [1, 2], [2, 0]] * 2 + [[1, 0]], "int64"), ints(7, 1, high=3))],
-    rejects=[(Sample(floats(7, 2), ints(7, 2), ints(6, 1)), "one label for each row")],
+    rejects=[
+        (Sample(floats(7, 2), ints(7, 2), ints(6, 1)), "one label for each row"),
+        (Sample(floats(7, 2), ints(7, 2), ints(7, 1, low=-2, high=-1)), "the label -2 at [0, 0] is negative"),
+    ],
 )
 def accuracy(top_scores: Value, top_classes: Value, label: Value) -> tuple[Value, Value, Value]:
     """The share of rows whose label is among their top classes, the number of those, and the number of rows."""
@@ -188,6 +191,7 @@ def accuracy(top_scores: Value, top_classes: Value, label: Value) -> tuple[Value
     rows = top_classes.shape[0]
     g.require(g.shapes_equal(label.shape, (rows, 1)), f"needs one label for each row of {top_classes}, got {label}")
     g.require(label.dtype.kind in "iu", f"each label must be an integer, got {label}")
+    label = g.check(label, label >= 0, "the label {value} at {position} is negative")
     is_correct = g.reduce_max(g.equal(top_classes, g.cast(label, top_classes.dtype)), [1])
     correct = g.reduce_sum(g.cast(is_correct, g.INT32), keep=True)
     return g.cast(correct, g.FLOAT32) / largest(rows, 1), correct, g.full([1], rows, g.INT32)
