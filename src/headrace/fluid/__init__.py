@@ -1,6 +1,6 @@
 """The API of PaddlePaddle Fluid 1.8. Under `headrace run`, this is also `paddle.fluid`."""
 
-from headrace.fluid import core, executor, framework, initializer, layer_helper, layers, regularizer, unique_name
+from headrace.fluid import core, executor, framework, initializer, layer_helper, layers, nets, regularizer, unique_name
 from headrace.fluid.data import data
 from headrace.fluid.executor import Executor
 from headrace.fluid.framework import (
@@ -13,6 +13,7 @@ from headrace.fluid.framework import (
     program_guard,
     require_version,
 )
+from headrace.fluid.input import embedding
 from headrace.fluid.lod_tensor import LoDTensor, create_lod_tensor
 from headrace.fluid.missing import missing_names
 from headrace.fluid.param_attr import ParamAttr

@@ -1,0 +1,91 @@
+"""Small groups of layers that are often used together."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from headrace.errors import user_line
+from headrace.fluid import layers
+from headrace.fluid.framework import Variable
+from headrace.fluid.layers.windows import PaddingSpec, Pair
+from headrace.fluid.missing import missing_names
+from headrace.fluid.param_attr import ParamSpec
+
+__all__ = ["glu", "img_conv_group", "simple_img_conv_pool"]
+
+
+def simple_img_conv_pool(
+    input: Variable,
+    num_filters: int,
+    filter_size: Pair,
+    pool_size: Pair,
+    pool_stride: Pair,
+    pool_padding: PaddingSpec = 0,
+    pool_type: str = "max",
+    global_pooling: bool = False,
+    conv_stride: Pair = 1,
+    conv_padding: PaddingSpec = 0,
+    conv_dilation: Pair = 1,
+    conv_groups: int = 1,
+    param_attr: ParamSpec = None,
+    bias_attr: ParamSpec = None,
+    act: str | None = None,
+    use_cudnn: bool = True,
+) -> Variable:
+    """conv2d, then pool2d."""
+    geometry = conv_stride, conv_padding, conv_dilation, conv_groups
+    x = layers.conv2d(input, num_filters, filter_size, *geometry, param_attr, bias_attr, use_cudnn, act)
+    return layers.pool2d(x, pool_size, pool_type, pool_stride, pool_padding, global_pooling, use_cudnn)
+
+
+def _for_each_convolution(count: int, argument: str, given: Any) -> list[Any]:
+    values = list(given) if isinstance(given, list | tuple) else [given] * count
+    if len(values) != count:
+        raise user_line().error(f"img_conv_group has {count} convolutions, but {len(values)} values in {argument}")
+    return values
+
+
+def img_conv_group(
+    input: Variable,
+    conv_num_filter: Sequence[int],
+    pool_size: Pair,
+    conv_padding: int | Sequence[PaddingSpec] = 1,
+    conv_filter_size: int | Sequence[Pair] = 3,
+    conv_act: str | None = None,
+    param_attr: ParamSpec = None,
+    conv_with_batchnorm: bool | Sequence[bool] = False,
+    conv_batchnorm_drop_rate: float | Sequence[float] = 0.0,
+    pool_stride: Pair = 1,
+    pool_type: str = "max",
+    use_cudnn: bool = True,
+) -> Variable:
+    """A block of VGG: convolutions, each perhaps with batch norm and dropout, then pooling.
+
+    A setting of the convolutions is either one value for all of them or a list with one for each.
+    """
+    if not isinstance(conv_num_filter, list | tuple):
+        raise TypeError(f"img_conv_group takes a list as conv_num_filter, got {type(conv_num_filter).__name__}")
+    settings = {
+        "conv_filter_size": conv_filter_size,
+        "conv_padding": conv_padding,
+        "param_attr": param_attr,
+        "conv_with_batchnorm": conv_with_batchnorm,
+        "conv_batchnorm_drop_rate": conv_batchnorm_drop_rate,
+    }
+    columns = [_for_each_convolution(len(conv_num_filter), *setting) for setting in settings.items()]
+    x = input
+    for filters, size, padding, attr, normalised, drop_rate in zip(conv_num_filter, *columns):
+        act = None if normalised else conv_act
+        x = layers.conv2d(x, filters, size, padding=padding, param_attr=attr, use_cudnn=use_cudnn, act=act)
+        if normalised:
+            x = layers.batch_norm(x, act=conv_act)
+            x = layers.dropout(x, drop_rate) if abs(drop_rate) > 1e-5 else x
+    return layers.pool2d(x, pool_size, pool_type, pool_stride, use_cudnn=use_cudnn)
+
+
+def glu(input: Variable, dim: int = -1) -> Variable:
+    """A gated linear unit: the first half along `dim`, times the sigmoid of the second."""
+    values, gates = layers.split(input, 2, dim)
+    return layers.elementwise_mul(values, layers.sigmoid(gates))
+
+
+__getattr__ = missing_names("paddle.fluid.nets")
