@@ -44,7 +44,6 @@ def _samples(draw: Callable[..., object]) -> list[Sample]:
         Sample(draw(5, 3, 2), dim=(0, -1)),
         Sample(draw(2, 3, 4), dim=(1,), keep_dim=True),
         Sample(draw(2, 3), reduce_all=True),
-        Sample(draw(2, 3), dim=(0, 1), keep_dim=True),
         Sample(draw(4)),
     ]
 

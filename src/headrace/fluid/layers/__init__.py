@@ -1,5 +1,8 @@
 """Functions that append operators to the default program and return their outputs."""
 
+from headrace.fluid.layers import control_flow, nn, ops
+from headrace.fluid.layers.activations import *  # noqa: F403
+from headrace.fluid.layers.arithmetic import *  # noqa: F403
 from headrace.fluid.layers.classification import (
     accuracy,
     cross_entropy,
@@ -12,6 +15,7 @@ from headrace.fluid.layers.classification import (
 from headrace.fluid.layers.convolution import conv2d, conv2d_transpose, pad2d
 from headrace.fluid.layers.dense import embedding, fc
 from headrace.fluid.layers.io import data
+from headrace.fluid.layers.logic import *  # noqa: F403
 from headrace.fluid.layers.losses import (
     cos_sim,
     huber_loss,
@@ -23,6 +27,7 @@ from headrace.fluid.layers.losses import (
 )
 from headrace.fluid.layers.normalization import batch_norm, l2_normalize, layer_norm, lrn
 from headrace.fluid.layers.pooling import adaptive_pool2d, pool2d
+from headrace.fluid.layers.reductions import *  # noqa: F403
 from headrace.fluid.layers.sampling import (
     dropout,
     gaussian_random,
@@ -30,6 +35,8 @@ from headrace.fluid.layers.sampling import (
     uniform_random,
     uniform_random_batch_size_like,
 )
+from headrace.fluid.layers.shapes import *  # noqa: F403
+from headrace.fluid.layers.tensor import *  # noqa: F403
 from headrace.fluid.missing import missing_names
 
 __getattr__ = missing_names("paddle.fluid.layers")

@@ -1,0 +1,97 @@
+"""Sums, products and scaling."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from headrace.fluid.framework import Variable
+from headrace.fluid.layer_helper import LayerHelper
+
+__all__ = [
+    *("clip", "elementwise_add", "elementwise_div", "elementwise_floordiv", "elementwise_max", "elementwise_min"),
+    *("elementwise_mod", "elementwise_mul", "elementwise_pow", "elementwise_sub", "increment", "matmul", "mul"),
+    *("scale", "sum", "sums"),
+]
+
+
+class _Elementwise(Protocol):
+    def __call__(
+        self, x: Variable, y: Variable, axis: int = -1, act: str | None = None, name: str | None = None
+    ) -> Variable: ...
+
+
+def _elementwise(op_type: str, result: str) -> _Elementwise:
+    def layer(x: Variable, y: Variable, axis: int = -1, act: str | None = None, name: str | None = None) -> Variable:
+        helper = LayerHelper(op_type, name=name, act=act)
+        return helper.append_activation(helper.emit(op_type, {"X": x, "Y": y}, axis=axis))
+
+    layer.__name__ = layer.__qualname__ = op_type
+    layer.__doc__ = f"{result}. The one with fewer axes is placed at `axis` of the other, by default at the end."
+    return layer
+
+
+elementwise_add = _elementwise("elementwise_add", "`x + y`")
+elementwise_sub = _elementwise("elementwise_sub", "`x - y`")
+elementwise_mul = _elementwise("elementwise_mul", "`x * y`")
+elementwise_div = _elementwise("elementwise_div", "`x / y`, for integers rounded towards 0")
+elementwise_floordiv = _elementwise("elementwise_floordiv", "`x / y` for integers, rounded towards 0")
+elementwise_mod = _elementwise("elementwise_mod", "The remainder of `x / y`")
+elementwise_pow = _elementwise("elementwise_pow", "`x ** y`")
+elementwise_max = _elementwise("elementwise_max", "The larger of `x` and `y`")
+elementwise_min = _elementwise("elementwise_min", "The smaller of `x` and `y`")
+
+
+def sums(input: Variable | Sequence[Variable], out: Variable | None = None) -> Variable:
+    """The sum of variables of one shape, written to `out` if that is given."""
+    return LayerHelper("sum").emit("sum", {"X": input}, into={"Out": out})
+
+
+def sum(x: Variable | Sequence[Variable]) -> Variable:
+    """The sum of variables of one shape. To add up the elements of one, use `reduce_sum`."""
+    return sums(x)
+
+
+def scale(
+    x: Variable,
+    scale: float = 1.0,
+    bias: float = 0.0,
+    bias_after_scale: bool = True,
+    act: str | None = None,
+    name: str | None = None,
+) -> Variable:
+    """`x * scale + bias`, or without `bias_after_scale`, `(x + bias) * scale`."""
+    helper = LayerHelper("scale", name=name, act=act)
+    out = helper.emit("scale", {"X": x}, scale=scale, bias=bias, bias_after_scale=bias_after_scale)
+    return helper.append_activation(out)
+
+
+def increment(x: Variable, value: float = 1.0, in_place: bool = True) -> Variable:
+    """Add `value` to a variable of one element."""
+    return LayerHelper("increment").emit("increment", {"X": x}, into={"Out": x if in_place else None}, step=value)
+
+
+def clip(x: Variable, min: float, max: float, name: str | None = None) -> Variable:
+    """`x` within the limits. `name` is the very name of the result."""
+    helper = LayerHelper("clip", name=name)
+    out = None if name is None else helper.create_variable(name=name)
+    return helper.emit("clip", {"X": x}, into={"Out": out}, min=min, max=max)
+
+
+def mul(
+    x: Variable, y: Variable, x_num_col_dims: int = 1, y_num_col_dims: int = 1, name: str | None = None
+) -> Variable:
+    """The product of `x` and `y`, each flattened to a matrix after that many leading axes."""
+    helper = LayerHelper("mul", name=name)
+    return helper.emit("mul", {"X": x, "Y": y}, x_num_col_dims=x_num_col_dims, y_num_col_dims=y_num_col_dims)
+
+
+def matmul(
+    x: Variable,
+    y: Variable,
+    transpose_x: bool = False,
+    transpose_y: bool = False,
+    alpha: float = 1.0,
+    name: str | None = None,
+) -> Variable:
+    """`alpha` times the matrix product over the last two axes. Leading axes broadcast."""
+    helper = LayerHelper("matmul", name=name)
+    return helper.emit("matmul", {"X": x, "Y": y}, transpose_X=transpose_x, transpose_Y=transpose_y, alpha=alpha)

@@ -1,0 +1,69 @@
+"""Comparisons, and operations on their results."""
+
+from headrace.fluid.framework import Variable
+from headrace.fluid.layer_helper import LayerHelper
+
+__all__ = [
+    *("equal", "greater_equal", "greater_than", "less_equal", "less_than", "logical_and", "logical_not"),
+    *("logical_or", "logical_xor", "not_equal"),
+]
+
+
+def _compare(op_type: str, x: Variable, y: Variable, cond: Variable | None) -> Variable:
+    out = LayerHelper(op_type).emit(op_type, {"X": x, "Y": y}, into={"Out": cond})
+    out.stop_gradient |= cond is None
+    return out
+
+
+def less_than(x: Variable, y: Variable, force_cpu: bool | None = None, cond: Variable | None = None) -> Variable:
+    """`x < y`, written to `cond` if that is given. `force_cpu` has no effect."""
+    return _compare("less_than", x, y, cond)
+
+
+def less_equal(x: Variable, y: Variable, cond: Variable | None = None) -> Variable:
+    """`x <= y`, written to `cond` if that is given."""
+    return _compare("less_equal", x, y, cond)
+
+
+def greater_than(x: Variable, y: Variable, cond: Variable | None = None) -> Variable:
+    """`x > y`, written to `cond` if that is given."""
+    return _compare("greater_than", x, y, cond)
+
+
+def greater_equal(x: Variable, y: Variable, cond: Variable | None = None) -> Variable:
+    """`x >= y`, written to `cond` if that is given."""
+    return _compare("greater_equal", x, y, cond)
+
+
+def equal(x: Variable, y: Variable, cond: Variable | None = None) -> Variable:
+    """`x == y`, for floats within 1e-8, written to `cond` if that is given."""
+    return _compare("equal", x, y, cond)
+
+
+def not_equal(x: Variable, y: Variable, cond: Variable | None = None) -> Variable:
+    """The opposite of `equal`, written to `cond` if that is given."""
+    return _compare("not_equal", x, y, cond)
+
+
+def _logical(op_type: str, inputs: dict[str, Variable], out: Variable | None, name: str | None) -> Variable:
+    return LayerHelper(op_type, name=name).emit(op_type, inputs, into={"Out": out})
+
+
+def logical_and(x: Variable, y: Variable, out: Variable | None = None, name: str | None = None) -> Variable:
+    """True where both are."""
+    return _logical("logical_and", {"X": x, "Y": y}, out, name)
+
+
+def logical_or(x: Variable, y: Variable, out: Variable | None = None, name: str | None = None) -> Variable:
+    """True where either is."""
+    return _logical("logical_or", {"X": x, "Y": y}, out, name)
+
+
+def logical_xor(x: Variable, y: Variable, out: Variable | None = None, name: str | None = None) -> Variable:
+    """True where exactly one is."""
+    return _logical("logical_xor", {"X": x, "Y": y}, out, name)
+
+
+def logical_not(x: Variable, out: Variable | None = None, name: str | None = None) -> Variable:
+    """True where `x` is false."""
+    return _logical("logical_not", {"X": x}, out, name)

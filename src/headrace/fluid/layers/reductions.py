@@ -1,0 +1,63 @@
+"""Sums and extremes over axes, and the positions of extremes."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from headrace.fluid.framework import Variable
+from headrace.fluid.layer_helper import LayerHelper
+from headrace.fluid.layers.arguments import listed, without_gradient
+
+__all__ = [
+    *("argmax", "argmin", "mean", "reduce_all", "reduce_any", "reduce_max", "reduce_mean", "reduce_min"),
+    *("reduce_prod", "reduce_sum", "topk"),
+]
+
+
+Dims = int | Sequence[int] | None
+
+
+class _Reduction(Protocol):
+    def __call__(
+        self, input: Variable, dim: Dims = None, keep_dim: bool = False, name: str | None = None
+    ) -> Variable: ...
+
+
+def _reduction(op_type: str, result: str) -> _Reduction:
+    def layer(input: Variable, dim: Dims = None, keep_dim: bool = False, name: str | None = None) -> Variable:
+        axes = [] if dim is None else listed(dim)
+        helper = LayerHelper(op_type, name=name)
+        return helper.emit(op_type, {"X": input}, dim=axes or [0], keep_dim=keep_dim, reduce_all=not axes)
+
+    layer.__name__ = layer.__qualname__ = op_type
+    layer.__doc__ = f"{result} over the axes `dim`, by default all of them. With none left, the shape is [1]."
+    return layer
+
+
+reduce_sum = _reduction("reduce_sum", "The sum")
+reduce_mean = _reduction("reduce_mean", "The mean")
+reduce_max = _reduction("reduce_max", "The maximum")
+reduce_min = _reduction("reduce_min", "The minimum")
+reduce_prod = _reduction("reduce_prod", "The product")
+reduce_all = _reduction("reduce_all", "Whether every element is true")
+reduce_any = _reduction("reduce_any", "Whether any element is true")
+
+
+def mean(x: Variable, name: str | None = None) -> Variable:
+    """The mean of all elements, with the shape [1]."""
+    return LayerHelper("mean", name=name).emit("mean", {"X": x})
+
+
+def topk(input: Variable, k: int, name: str | None = None) -> tuple[Variable, Variable]:
+    """The `k` largest on the last axis, largest first, and their positions. Both have `stop_gradient` set."""
+    values, indices = LayerHelper("top_k", name=name).emit("top_k", {"X": input}, ["Out", "Indices"], k=k)
+    return without_gradient(values), without_gradient(indices)
+
+
+def argmax(x: Variable, axis: int = 0) -> Variable:
+    """The first position of the maximum on `axis`."""
+    return without_gradient(LayerHelper("arg_max").emit("arg_max", {"X": x}, axis=axis))
+
+
+def argmin(x: Variable, axis: int = 0) -> Variable:
+    """The first position of the minimum on `axis`."""
+    return without_gradient(LayerHelper("arg_min").emit("arg_min", {"X": x}, axis=axis))

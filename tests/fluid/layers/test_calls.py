@@ -1,0 +1,41 @@
+"""Each call in calls/ builds the operators and variables that it builds in the original."""
+
+import json
+from functools import cache
+
+import pytest
+from fluid.layers.describe import CALLS, calls_in, describe
+
+from headrace import fluid
+from headrace.ops import OPERATORS
+from headrace.ops.attributes import HINTS
+
+
+@cache
+def recorded(family):
+    path = CALLS / f"{family}.jsonl"
+    descriptions = map(json.loads, path.read_text().splitlines() if path.exists() else [])
+    return {description["call"]: description for description in descriptions}
+
+
+def drop_idle_attributes(description):
+    """Those that the operator accepts without reading."""
+    for op_type, _, _, attrs in description["ops"] + description["startup"]:
+        operator = OPERATORS[op_type]
+        for name in set(attrs) - set(operator.attribute_types):
+            if name in HINTS or not attrs[name]:
+                del attrs[name]
+
+
+@pytest.mark.parametrize(
+    ("family", "call"), [(path.stem, call) for path in sorted(CALLS.glob("*.txt")) for call in calls_in(path.stem)]
+)
+def test_builds_what_the_original_builds(family, call):
+    assert call in recorded(family), "record it: see describe.py"
+    actual, expected = describe(fluid, call), recorded(family)[call]
+    for description in (actual, expected):
+        drop_idle_attributes(description)
+    for ours, theirs in zip(actual["ops"] + actual["startup"], expected["ops"] + expected["startup"]):
+        for name in OPERATORS[ours[0]].ignores - ours[3].keys():
+            theirs[3].pop(name, None)  # Fluid fills these in when it loads a program
+    assert actual == expected
