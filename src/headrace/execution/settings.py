@@ -1,9 +1,21 @@
-"""Choices about how programs run."""
+"""Choices about how programs run, which come from the environment."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import platformdirs
+
+from headrace.errors import ProgramError
+from headrace.kernels.target import TARGETS, Target
+from headrace.runtime.cache import Cache
+from headrace.runtime.cores import usable_cores
+
+_MOST_THREADS = 1024
 
 interpret_everything = ContextVar(
     "interpret_everything", default=os.environ.get("HEADRACE_INTERPRET", "0") not in ("", "0")
@@ -18,3 +30,23 @@ def interpreting() -> Iterator[None]:
         yield
     finally:
         interpret_everything.reset(token)
+
+
+def _positive(name: str, default: int) -> int:
+    text = os.environ.get(name, "").strip()
+    if text and not (text.isdecimal() and int(text) > 0):
+        raise ProgramError(f"{name} must be a positive whole number, not {text!r}")
+    return int(text) if text else default
+
+
+@cache
+def code_cache() -> Cache:
+    folder = os.environ.get("HEADRACE_CACHE_DIR") or platformdirs.user_cache_dir("headrace")
+    return Cache(Path(folder).absolute(), _positive("HEADRACE_CACHE_MB", 1024) << 20)
+
+
+def host_target(available: Sequence[str]) -> Target:
+    name = os.environ.get("HEADRACE_TARGET") or available[0]
+    if name not in available:
+        raise ProgramError(f"HEADRACE_TARGET is {name!r}, but this processor runs only {', '.join(available)}")
+    return replace(TARGETS[name], threads=min(_positive("HEADRACE_THREADS", usable_cores()), _MOST_THREADS))

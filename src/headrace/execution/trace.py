@@ -24,6 +24,10 @@ class Trace:
     writes: dict[str, Value]
     guards: list[Size]
 
+    @property
+    def outputs(self) -> list[Value]:
+        return [*self.fetches, *self.writes.values()]
+
 
 @dataclass(frozen=True)
 class _StepRandomness:

@@ -1,0 +1,87 @@
+"""Compiles kernels for a CPU, through the code cache, and runs plans on the thread pool."""
+
+import ctypes
+import os
+import threading
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from headrace.backends.llvm import machine, runner
+from headrace.backends.llvm.printer import ENTRY, print_kernel
+from headrace.kernels.statements import Kernel
+from headrace.kernels.target import Target
+from headrace.runtime.cache import Cache, digest
+from headrace.runtime.plan import SCRATCH_BYTES
+from headrace.runtime.scope import ALIGNMENT, aligned_empty
+
+_POOL_BYTES = 1024
+_ADDRESS = ctypes.c_void_p
+
+
+def _keep_forever(thing: Any) -> None:
+    """Workers outlive the interpreter, so their code and memory must too."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(thing))
+
+
+def _memory_for_workers(size: int) -> int:
+    block = aligned_empty((size,), np.dtype("uint8"))
+    _keep_forever(block)
+    return int(block.ctypes.data)
+
+
+class LlvmBackend:
+    """A `runtime.device.Device`, and the compiler of its kernels."""
+
+    def __init__(self, target: Target, cache: Cache) -> None:
+        self.target = target
+        self.machine = machine.machine_for(target.name)
+        self.identity = repr((target, self.machine, machine.VERSION))
+        self._cache = cache
+        self._runner: dict[str, int] = {}
+        self._forget_pool()
+        os.register_at_fork(after_in_child=self._forget_pool)
+
+    def compile(self, kernel: Kernel) -> tuple[str, bytes]:
+        """A symbol, which equal kernels share, and the object that defines it."""
+        text = print_kernel(kernel)
+        symbol = f"kernel_{digest(text)[:24]}"
+        return symbol, self._object(text.replace(ENTRY, symbol))
+
+    def runner_object(self) -> bytes:
+        return self._object(runner.runner_text(self.machine))
+
+    def _object(self, text: str) -> bytes:
+        key = digest(text, repr(self.machine), machine.VERSION)
+        if (code := self._cache.get(key)) is None:
+            code = machine.compile_object(text, self.machine)
+            self._cache.put(key, code)
+        return code
+
+    def load(self, objects: Mapping[str, bytes]) -> machine.Library:
+        return machine.Library(objects.values(), list(objects))
+
+    def _forget_pool(self) -> None:
+        """A forked child has none of the threads, and perhaps a lock that one of them held."""
+        self._lock = threading.Lock()
+        self._open: tuple[Callable[[int], int], int] | None = None
+
+    def runner(self) -> tuple[Callable[[int], int], int]:
+        if self._open is None:
+            with self._lock:
+                self._open = self._open or self._open_pool()
+        return self._open
+
+    def _open_pool(self) -> tuple[Callable[[int], int], int]:
+        if not self._runner:
+            library = machine.Library([self.runner_object()], runner.SYMBOLS)
+            _keep_forever(library)
+            self._runner = library.addresses
+        pool = _memory_for_workers(_POOL_BYTES)
+        ctypes.memset(pool, 0, _POOL_BYTES)
+        ctypes.CFUNCTYPE(None, _ADDRESS)(self._runner["headrace_open_pool"])(pool)
+        add_worker = ctypes.CFUNCTYPE(None, _ADDRESS, _ADDRESS)(self._runner["headrace_add_worker"])
+        for _ in range(self.target.threads - 1):
+            add_worker(pool, _memory_for_workers(ALIGNMENT + SCRATCH_BYTES))
+        return ctypes.CFUNCTYPE(ctypes.c_int, _ADDRESS)(self._runner["headrace_run"]), pool

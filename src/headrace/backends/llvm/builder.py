@@ -1,0 +1,139 @@
+"""Writes the text of one LLVM function."""
+
+import struct
+from dataclasses import dataclass
+from itertools import count
+
+import numpy as np
+
+from headrace.kernels.expressions import BOOL, INT64, DType
+
+_FLOAT_TYPES = {4: "float", 8: "double"}
+
+
+def type_name(dtype: DType, lanes: int = 1) -> str:
+    scalar = _FLOAT_TYPES[dtype.itemsize] if dtype.kind == "f" else "i1" if dtype == BOOL else f"i{8 * dtype.itemsize}"
+    return scalar if lanes == 1 else f"<{lanes} x {scalar}>"
+
+
+def type_suffix(dtype: DType, lanes: int = 1) -> str:
+    """How a type is spelled in the name of an intrinsic."""
+    scalar = f"f{8 * dtype.itemsize}" if dtype.kind == "f" else type_name(dtype)
+    return scalar if lanes == 1 else f"v{lanes}{scalar}"
+
+
+@dataclass(frozen=True)
+class Operand:
+    text: str
+    dtype: DType
+    lanes: int = 1
+
+    @property
+    def type(self) -> str:
+        return type_name(self.dtype, self.lanes)
+
+    @property
+    def is_constant(self) -> bool:
+        return not self.text.startswith("%")
+
+    def __str__(self) -> str:
+        return f"{self.type} {self.text}"
+
+
+def constant(value: float, dtype: DType = INT64) -> Operand:
+    if dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            return Operand("0x" + struct.pack(">d", dtype.type(value)).hex(), dtype)
+    return Operand(str(int(value)), dtype)
+
+
+def vector(elements: list[Operand]) -> Operand:
+    return Operand(f"<{', '.join(map(str, elements))}>", elements[0].dtype, len(elements))
+
+
+class Builder:
+    def __init__(self) -> None:
+        self.prologue: list[str] = []
+        self.lines: list[str] = []
+        self.declarations: dict[str, None] = {}
+        self.block = "body"
+        self._numbers = count()
+
+    def fresh(self, stem: str = "%v") -> str:
+        return f"{stem}{next(self._numbers)}"
+
+    def emit(self, instruction: str) -> None:
+        self.lines.append(f"  {instruction}")
+
+    def named(self, instruction: str) -> str:
+        name = self.fresh()
+        self.emit(f"{name} = {instruction}")
+        return name
+
+    def value(self, instruction: str, dtype: DType, lanes: int = 1) -> Operand:
+        return Operand(self.named(instruction), dtype, lanes)
+
+    def start_block(self, label: str) -> None:
+        self.lines.append(f"{label}:")
+        self.block = label
+
+    def stack_slot(self, kind: str) -> str:
+        name = self.fresh()
+        self.prologue.append(f"  {name} = alloca {kind}")
+        return name
+
+    def binary(self, opcode: str, a: Operand, b: Operand) -> Operand:
+        a, b = self.together(a, b)
+        return self.value(f"{opcode} {a}, {b.text}", BOOL if "cmp" in opcode else a.dtype, a.lanes)
+
+    def select(self, test: Operand, a: Operand, b: Operand) -> Operand:
+        lanes = max(test.lanes, a.lanes, b.lanes)
+        test, a, b = (self.splat(each, lanes) for each in (test, a, b))
+        return self.value(f"select {test}, {a}, {b}", a.dtype, lanes)
+
+    def convert(self, opcode: str, x: Operand, dtype: DType) -> Operand:
+        return self.value(f"{opcode} {x} to {type_name(dtype, x.lanes)}", dtype, x.lanes)
+
+    def call(self, result: str, function: str, *arguments: tuple[str, str]) -> str:
+        """The instruction that calls `function`. Each argument is a type and a value."""
+        self.declarations[f"declare {result} @{function}({', '.join(kind for kind, _ in arguments)})"] = None
+        return f"call {result} @{function}({', '.join(map(' '.join, arguments))})"
+
+    def intrinsic(self, name: str, *operands: Operand) -> Operand:
+        first, *_ = operands = self.together(*operands)
+        function = f"llvm.{name}.{type_suffix(first.dtype, first.lanes)}"
+        return self.value(
+            self.call(first.type, function, *((each.type, each.text) for each in operands)), first.dtype, first.lanes
+        )
+
+    def splat(self, x: Operand, lanes: int) -> Operand:
+        if x.lanes == lanes:
+            return x
+        assert x.lanes == 1, f"{x} cannot fill {lanes} lanes"
+        if x.is_constant:
+            return vector([x] * lanes)
+        kind = type_name(x.dtype, lanes)
+        first = self.named(f"insertelement {kind} poison, {x}, i32 0")
+        return self.value(
+            f"shufflevector {kind} {first}, {kind} poison, <{lanes} x i32> zeroinitializer", x.dtype, lanes
+        )
+
+    def together(self, *operands: Operand) -> tuple[Operand, ...]:
+        lanes = max(operand.lanes for operand in operands)
+        return tuple(self.splat(operand, lanes) for operand in operands)
+
+    def some_lanes(self, x: Operand, start: int, lanes: int) -> Operand:
+        if lanes == x.lanes:
+            return x
+        if lanes == 1:
+            return self.value(f"extractelement {x}, i32 {start}", x.dtype)
+        picks = vector([constant(lane, np.dtype("int32")) for lane in range(start, start + lanes)])
+        return self.value(f"shufflevector {x}, {x.type} poison, {picks}", x.dtype, lanes)
+
+    def from_lanes(self, lanes: list[Operand]) -> Operand:
+        if len(lanes) == 1:
+            return lanes[0]
+        result = Operand("poison", lanes[0].dtype, len(lanes))
+        for number, lane in enumerate(lanes):
+            result = self.value(f"insertelement {result}, {lane}, i32 {number}", result.dtype, result.lanes)
+        return result

@@ -1,0 +1,110 @@
+"""From LLVM text to objects, and from objects to callable code."""
+
+import itertools
+import platform
+import threading
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import llvmlite
+import llvmlite.binding as llvm
+
+VERSION = llvmlite.__version__
+
+_X86_FEATURES = {
+    "avx512": ("avx512f", "avx512vl", "avx512dq", "avx512bw", "avx2", "fma"),
+    "avx2": ("avx2", "fma", "bmi2"),
+    "sse2": (),
+}
+
+_lock = threading.RLock()
+"""A target machine compiles one module at a time."""
+
+
+@dataclass(frozen=True)
+class Machine:
+    triple: str
+    cpu: str
+    features: str
+
+    @property
+    def is_x86(self) -> bool:
+        return self.triple.startswith("x86_64")
+
+
+@cache
+def host_targets() -> tuple[str, ...]:
+    """The targets that this processor can run, best first."""
+    if platform.machine().lower() in ("aarch64", "arm64"):
+        return ("neon",)
+    present = llvm.get_host_cpu_features()
+    return tuple(name for name, needed in _X86_FEATURES.items() if all(present.get(each) for each in needed))
+
+
+def machine_for(target: str) -> Machine:
+    """This very processor for the best target that it has, and otherwise any that has the target."""
+    triple = llvm.get_process_triple()
+    if target == host_targets()[0]:
+        return Machine(triple, llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())
+    if target == "neon":
+        return Machine("aarch64-unknown-linux-gnu", "generic", "+neon")
+    triple = triple if triple.startswith("x86_64") else "x86_64-unknown-linux-gnu"
+    return Machine(triple, "x86-64", ",".join(f"+{feature}" for feature in _X86_FEATURES[target]))
+
+
+@cache
+def _target_machine(machine: Machine) -> Any:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    target = llvm.Target.from_triple(machine.triple)
+    return target.create_target_machine(machine.cpu, machine.features, opt=2, reloc="pic", codemodel="small")
+
+
+def _prepared(text: str, machine: Machine) -> Any:
+    """The code is already scheduled, so it only needs its variables in registers and its invariants hoisted."""
+    target_machine = _target_machine(machine)
+    module = llvm.parse_assembly(text)
+    module.triple, module.data_layout = machine.triple, str(target_machine.target_data)
+    module.verify()  # the code generator would abort the process instead
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.add_instruction_combine_pass()
+    passes.add_simplify_cfg_pass()
+    passes.run(module, llvm.create_pass_builder(target_machine, llvm.create_pipeline_tuning_options()))
+    return module
+
+
+def compile_object(text: str, machine: Machine) -> bytes:
+    with _lock:
+        return bytes(_target_machine(machine).emit_object(_prepared(text, machine)))
+
+
+def assembly(text: str, machine: Machine) -> str:
+    with _lock:
+        return str(_target_machine(machine).emit_assembly(_prepared(text, machine)))
+
+
+@cache
+def _engine() -> Any:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return llvm.create_lljit_compiler()
+
+
+_library_numbers = itertools.count()
+
+
+class Library:
+    """Loaded objects. Their code stays mapped for as long as this lives."""
+
+    def __init__(self, objects: Iterable[bytes], symbols: Sequence[str]) -> None:
+        builder = llvm.JITLibraryBuilder().add_current_process()
+        for code in objects:
+            builder.add_object_img(code)
+        for symbol in symbols:
+            builder.export_symbol(symbol)
+        with _lock:
+            self._linked = builder.link(_engine(), f"headrace{next(_library_numbers)}")
+        self.addresses: dict[str, int] = {symbol: self._linked[symbol] for symbol in symbols}

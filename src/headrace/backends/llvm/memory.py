@@ -1,0 +1,83 @@
+"""Loads and stores, for each way in which the lanes of a vector can lie in memory."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from headrace.backends.llvm.builder import Builder, Operand, constant, type_name, type_suffix
+from headrace.kernels.expressions import BOOL, DType
+
+ZEROS = "@zeros = private constant [512 x i8] zeroinitializer, align 64"
+"""Read in place of memory that a condition rules out, so that no branch is needed."""
+
+_BYTE = np.dtype("uint8")
+
+
+@dataclass(frozen=True)
+class Address:
+    pointer: str
+    dtype: DType
+    lanes: int = 1
+    stride: int | Operand = 1
+    """Elements from one lane to the next, or else a vector of each lane's distance from `pointer`."""
+
+    @property
+    def stored(self) -> DType:
+        return _BYTE if self.dtype == BOOL else self.dtype
+
+    @property
+    def is_contiguous(self) -> bool:
+        return self.lanes == 1 or self.stride == 1
+
+
+def advance(builder: Builder, pointer: str, dtype: DType, elements: Operand) -> str:
+    kind = type_name(_BYTE if dtype == BOOL else dtype)
+    return pointer if elements.text == "0" else builder.named(f"getelementptr {kind}, ptr {pointer}, {elements}")
+
+
+def _lanes_apart(builder: Builder, address: Address) -> list[Address]:
+    stride = address.stride
+    distances = [
+        constant(lane * stride) if isinstance(stride, int) else builder.some_lanes(stride, lane, 1)
+        for lane in range(address.lanes)
+    ]
+    return [Address(advance(builder, address.pointer, address.dtype, each), address.dtype) for each in distances]
+
+
+def load(builder: Builder, address: Address, when: Operand | None) -> Operand:
+    stored, lanes = address.stored, address.lanes
+    kind = type_name(stored, lanes)
+    if when is not None and when.lanes > 1 and lanes == 1:
+        address = Address(address.pointer, address.dtype, when.lanes, 0)
+    if not address.is_contiguous:
+        conditions = [
+            when if when is None or when.lanes == 1 else builder.some_lanes(when, lane, 1)
+            for lane in range(address.lanes)
+        ]
+        return builder.from_lanes([load(builder, *lane) for lane in zip(_lanes_apart(builder, address), conditions)])
+    if when is not None and when.lanes > 1:
+        arguments = (
+            ("ptr", address.pointer),
+            ("i32", str(stored.itemsize)),
+            (when.type, when.text),
+            (kind, "zeroinitializer"),
+        )
+        instruction = builder.call(kind, f"llvm.masked.load.{type_suffix(stored, lanes)}.p0", *arguments)
+    else:
+        pointer = (
+            address.pointer if when is None else builder.named(f"select {when}, ptr {address.pointer}, ptr @zeros")
+        )
+        instruction = f"load {kind}, ptr {pointer}, align {stored.itemsize}"
+    loaded = builder.value(instruction, stored, lanes)
+    return builder.binary("icmp ne", loaded, constant(0, stored)) if address.dtype == BOOL else loaded
+
+
+def store(builder: Builder, address: Address, value: Operand) -> None:
+    value = builder.splat(value, address.lanes)
+    if not address.is_contiguous:
+        for lane, each in enumerate(_lanes_apart(builder, address)):
+            store(builder, each, builder.some_lanes(value, lane, 1))
+        return
+    if address.dtype == BOOL:
+        value = builder.convert("zext", value, _BYTE)
+    builder.emit(f"store {value}, ptr {address.pointer}, align {address.stored.itemsize}")

@@ -1,0 +1,328 @@
+; The runner, which walks a plan, and the thread pool behind it. It needs only pthreads, sched_yield and
+; clock_gettime. `runner.py` adds @relax, @flush_denormals and @restore_float_mode for the processor.
+;
+; `code` is a list of waves, ended by a zero. `frame` holds the call's addresses and sizes, by slot.
+;   wave:   length in words, slot of "worth sharing", then launches up to that length
+;   launch: kernel's address, slot of its task count, number of arguments, slot of each argument
+;
+; Threads claim tasks from a counter and wait for tasks, never for each other. A caller that finds the pool taken
+; runs its wave alone, with the same tasks and so the same results.
+
+%Line = type { i64, [15 x i64] }  ; a word with two cache lines to itself
+%Pool = type {
+  %Line,       ; 0 ticket: the wave's task count in the high half, and the next unclaimed task in the low
+  %Line,       ; 1 finished tasks
+  %Line,       ; 2 taken by a caller
+  %Line,       ; 3 sleeping workers
+  ptr, ptr,    ; 4 wave, 5 frame: stable while any task is unfinished
+  i64,         ; 6 failed
+  [16 x i64],  ; 7 mutex
+  [16 x i64]   ; 8 condition
+}
+
+declare i32 @pthread_mutex_init(ptr, ptr)
+declare i32 @pthread_mutex_lock(ptr)
+declare i32 @pthread_mutex_unlock(ptr)
+declare i32 @pthread_cond_init(ptr, ptr)
+declare i32 @pthread_cond_wait(ptr, ptr)
+declare i32 @pthread_cond_broadcast(ptr)
+declare i32 @pthread_create(ptr, ptr, ptr, ptr)
+declare i32 @sched_yield()
+declare i32 @clock_gettime(i32, ptr)
+
+define private i64 @word(ptr %words, i64 %index) nounwind alwaysinline {
+  %place = getelementptr i64, ptr %words, i64 %index
+  %value = load i64, ptr %place
+  ret i64 %value
+}
+
+; The value in the frame whose slot stands at `words[index]`.
+define private i64 @slot(ptr %words, i64 %index, ptr %frame) nounwind alwaysinline {
+  %slot = call i64 @word(ptr %words, i64 %index)
+  %value = call i64 @word(ptr %frame, i64 %slot)
+  ret i64 %value
+}
+
+define private ptr @next_launch(ptr %launch) nounwind alwaysinline {
+  %arguments = call i64 @word(ptr %launch, i64 2)
+  %length = add i64 %arguments, 3
+  %next = getelementptr i64, ptr %launch, i64 %length
+  ret ptr %next
+}
+
+define private i64 @count_tasks(ptr %wave, ptr %frame) nounwind {
+entry:
+  %length = load i64, ptr %wave
+  %end = getelementptr i64, ptr %wave, i64 %length
+  %first = getelementptr i64, ptr %wave, i64 2
+  br label %add
+add:
+  %launch = phi ptr [%first, %entry], [%next, %add]
+  %before = phi i64 [0, %entry], [%total, %add]
+  %tasks = call i64 @slot(ptr %launch, i64 1, ptr %frame)
+  %total = add i64 %before, %tasks
+  %next = call ptr @next_launch(ptr %launch)
+  %more = icmp ult ptr %next, %end
+  br i1 %more, label %add, label %done
+done:
+  ret i64 %total
+}
+
+; Tasks are numbered through the whole wave.
+define private i32 @run_task(ptr %wave, ptr %frame, i64 %number, ptr %scratch) nounwind noinline {
+entry:
+  %first = getelementptr i64, ptr %wave, i64 2
+  br label %find
+find:
+  %launch = phi ptr [%first, %entry], [%next, %find]
+  %task = phi i64 [%number, %entry], [%beyond, %find]
+  %tasks = call i64 @slot(ptr %launch, i64 1, ptr %frame)
+  %beyond = sub i64 %task, %tasks
+  %next = call ptr @next_launch(ptr %launch)
+  %later = icmp sge i64 %beyond, 0
+  br i1 %later, label %find, label %found
+found:
+  %count = call i64 @word(ptr %launch, i64 2)
+  %slots = getelementptr i64, ptr %launch, i64 3
+  %arguments = alloca i64, i64 %count
+  br label %gather
+gather:  ; every kernel has an argument
+  %index = phi i64 [0, %found], [%following, %gather]
+  %value = call i64 @slot(ptr %slots, i64 %index, ptr %frame)
+  %place = getelementptr i64, ptr %arguments, i64 %index
+  store i64 %value, ptr %place
+  %following = add i64 %index, 1
+  %more = icmp ult i64 %following, %count
+  br i1 %more, label %gather, label %call
+call:
+  %kernel = load ptr, ptr %launch
+  %status = call i32 %kernel(ptr %arguments, i64 %task, ptr %scratch)
+  ret i32 %status
+}
+
+define private i1 @has_unclaimed(i64 %ticket) nounwind alwaysinline {
+  %tasks = lshr i64 %ticket, 32
+  %next = and i64 %ticket, 4294967295
+  %has = icmp ult i64 %next, %tasks
+  ret i1 %has
+}
+
+; Run tasks until none is left to claim. Says whether it saw any.
+define private i1 @help(ptr %pool, ptr %scratch) nounwind {
+entry:
+  br label %look
+look:
+  %helped = phi i1 [false, %entry], [true, %claim], [true, %finish]
+  %seen = load atomic i64, ptr %pool monotonic, align 8
+  %open = call i1 @has_unclaimed(i64 %seen)
+  br i1 %open, label %claim, label %done
+claim:
+  %ticket = atomicrmw add ptr %pool, i64 1 acquire
+  %won = call i1 @has_unclaimed(i64 %ticket)
+  br i1 %won, label %run, label %look
+run:
+  %wave_place = getelementptr %Pool, ptr %pool, i64 0, i32 4
+  %frame_place = getelementptr %Pool, ptr %pool, i64 0, i32 5
+  %wave = load ptr, ptr %wave_place
+  %frame = load ptr, ptr %frame_place
+  %number = and i64 %ticket, 4294967295
+  %status = call i32 @run_task(ptr %wave, ptr %frame, i64 %number, ptr %scratch)
+  %failed = icmp ne i32 %status, 0
+  br i1 %failed, label %report, label %finish
+report:
+  %failed_place = getelementptr %Pool, ptr %pool, i64 0, i32 6
+  store atomic i64 1, ptr %failed_place monotonic, align 8
+  br label %finish
+finish:
+  %finished = getelementptr %Pool, ptr %pool, i64 0, i32 1
+  atomicrmw add ptr %finished, i64 1 release
+  br label %look
+done:
+  ret i1 %helped
+}
+
+; Yielding now and then lets another job on the same cores get on.
+define private void @spin(i64 %round) nounwind {
+entry:
+  call void @relax()
+  %phase = and i64 %round, 63
+  %due = icmp eq i64 %phase, 63
+  br i1 %due, label %yield, label %done
+yield:
+  call i32 @sched_yield()
+  br label %done
+done:
+  ret void
+}
+
+; `start` holds the pool's address, and this worker's scratch memory follows on the next cache line.
+define private ptr @worker(ptr %start) nounwind {
+entry:
+  %pool = load ptr, ptr %start
+  %scratch = getelementptr i8, ptr %start, i64 64
+  %sleepers = getelementptr %Pool, ptr %pool, i64 0, i32 3
+  %mutex = getelementptr %Pool, ptr %pool, i64 0, i32 7
+  %condition = getelementptr %Pool, ptr %pool, i64 0, i32 8
+  call i64 @flush_denormals()
+  br label %work
+work:
+  %round = phi i64 [0, %entry], [0, %work], [%next_round, %idle], [0, %wake]
+  %helped = call i1 @help(ptr %pool, ptr %scratch)
+  br i1 %helped, label %work, label %idle
+idle:  ; for a few hundred microseconds, which bridges the gap between two steps
+  call void @spin(i64 %round)
+  %next_round = add i64 %round, 1
+  %patient = icmp ult i64 %next_round, 8192
+  br i1 %patient, label %work, label %retire
+retire:
+  call i32 @pthread_mutex_lock(ptr %mutex)
+  atomicrmw add ptr %sleepers, i64 1 seq_cst
+  %ticket = load atomic i64, ptr %pool seq_cst, align 8
+  %open = call i1 @has_unclaimed(i64 %ticket)
+  br i1 %open, label %wake, label %sleep
+sleep:
+  call i32 @pthread_cond_wait(ptr %condition, ptr %mutex)
+  br label %wake
+wake:
+  atomicrmw sub ptr %sleepers, i64 1 seq_cst
+  call i32 @pthread_mutex_unlock(ptr %mutex)
+  br label %work
+}
+
+; The caller has taken the pool, and gives it back here. Says whether a task failed.
+define private i1 @run_shared(ptr %pool, ptr %wave, ptr %frame, i64 %tasks, ptr %scratch) nounwind {
+entry:
+  %finished = getelementptr %Pool, ptr %pool, i64 0, i32 1
+  %taken = getelementptr %Pool, ptr %pool, i64 0, i32 2
+  %sleepers = getelementptr %Pool, ptr %pool, i64 0, i32 3
+  %wave_place = getelementptr %Pool, ptr %pool, i64 0, i32 4
+  %frame_place = getelementptr %Pool, ptr %pool, i64 0, i32 5
+  %failed_place = getelementptr %Pool, ptr %pool, i64 0, i32 6
+  store ptr %wave, ptr %wave_place
+  store ptr %frame, ptr %frame_place
+  store atomic i64 0, ptr %failed_place monotonic, align 8
+  store atomic i64 0, ptr %finished monotonic, align 8
+  %ticket = shl i64 %tasks, 32
+  store atomic i64 %ticket, ptr %pool seq_cst, align 8
+  %asleep = load atomic i64, ptr %sleepers seq_cst, align 8
+  %all_awake = icmp eq i64 %asleep, 0
+  br i1 %all_awake, label %work, label %rouse
+rouse:
+  %mutex = getelementptr %Pool, ptr %pool, i64 0, i32 7
+  %condition = getelementptr %Pool, ptr %pool, i64 0, i32 8
+  call i32 @pthread_mutex_lock(ptr %mutex)
+  call i32 @pthread_mutex_unlock(ptr %mutex)
+  call i32 @pthread_cond_broadcast(ptr %condition)
+  br label %work
+work:
+  call i1 @help(ptr %pool, ptr %scratch)
+  br label %look
+look:
+  %round = phi i64 [0, %work], [%next_round, %wait]
+  %count = load atomic i64, ptr %finished acquire, align 8
+  %complete = icmp eq i64 %count, %tasks
+  br i1 %complete, label %done, label %wait
+wait:
+  call void @spin(i64 %round)
+  %next_round = add i64 %round, 1
+  br label %look
+done:
+  %status = load atomic i64, ptr %failed_place monotonic, align 8
+  store atomic i64 0, ptr %taken release, align 8
+  %failed = icmp ne i64 %status, 0
+  ret i1 %failed
+}
+
+; Says whether a task failed.
+define private i1 @run_wave(ptr %pool, ptr %wave, ptr %frame, i1 %worth_sharing, ptr %scratch) nounwind {
+entry:
+  %tasks = call i64 @count_tasks(ptr %wave, ptr %frame)
+  %several = icmp ugt i64 %tasks, 1
+  %share = and i1 %several, %worth_sharing
+  br i1 %share, label %take, label %alone
+take:
+  %taken = getelementptr %Pool, ptr %pool, i64 0, i32 2
+  %was_taken = atomicrmw xchg ptr %taken, i64 1 acquire
+  %free = icmp eq i64 %was_taken, 0
+  br i1 %free, label %shared, label %alone
+shared:
+  %failed = call i1 @run_shared(ptr %pool, ptr %wave, ptr %frame, i64 %tasks, ptr %scratch)
+  ret i1 %failed
+alone:
+  %number = phi i64 [0, %entry], [0, %take], [%next, %run]
+  %more = icmp ult i64 %number, %tasks
+  br i1 %more, label %run, label %done
+run:
+  %status = call i32 @run_task(ptr %wave, ptr %frame, i64 %number, ptr %scratch)
+  %next = add i64 %number, 1
+  %passed = icmp eq i32 %status, 0
+  br i1 %passed, label %alone, label %done
+done:
+  ret i1 %more
+}
+
+define private i64 @nanoseconds() nounwind {
+  %time = alloca [2 x i64]
+  call i32 @clock_gettime(i32 0, ptr %time)
+  %seconds = call i64 @word(ptr %time, i64 0)
+  %fraction = call i64 @word(ptr %time, i64 1)
+  %whole = mul i64 %seconds, 1000000000
+  %total = add i64 %whole, %fraction
+  ret i64 %total
+}
+
+; The frame begins with the position in the code, then the addresses of the code, the scratch memory and the pool.
+; Returns 0 at the end, 1 if a task failed, or 2 after 100 ms, to be called again.
+define i32 @headrace_run(ptr %frame) nounwind {
+entry:
+  %code_place = getelementptr i64, ptr %frame, i64 1
+  %scratch_place = getelementptr i64, ptr %frame, i64 2
+  %pool_place = getelementptr i64, ptr %frame, i64 3
+  %code = load ptr, ptr %code_place
+  %scratch = load ptr, ptr %scratch_place
+  %pool = load ptr, ptr %pool_place
+  %mode = call i64 @flush_denormals()
+  %began = call i64 @nanoseconds()
+  br label %next
+next:
+  %position = load i64, ptr %frame
+  %wave = getelementptr i64, ptr %code, i64 %position
+  %length = load i64, ptr %wave
+  %ended = icmp eq i64 %length, 0
+  br i1 %ended, label %leave, label %run
+run:
+  %worth = call i64 @slot(ptr %wave, i64 1, ptr %frame)
+  %large = icmp ne i64 %worth, 0
+  %failed = call i1 @run_wave(ptr %pool, ptr %wave, ptr %frame, i1 %large, ptr %scratch)
+  br i1 %failed, label %leave, label %advance
+advance:
+  %after = add i64 %position, %length
+  store i64 %after, ptr %frame
+  br i1 %large, label %check_time, label %next
+check_time:
+  %now = call i64 @nanoseconds()
+  %elapsed = sub i64 %now, %began
+  %due = icmp ugt i64 %elapsed, 100000000
+  br i1 %due, label %leave, label %next
+leave:
+  %status = phi i32 [0, %next], [1, %run], [2, %check_time]
+  call void @restore_float_mode(i64 %mode)
+  ret i32 %status
+}
+
+; `pool` is zeroed memory.
+define void @headrace_open_pool(ptr %pool) nounwind {
+  %mutex = getelementptr %Pool, ptr %pool, i64 0, i32 7
+  %condition = getelementptr %Pool, ptr %pool, i64 0, i32 8
+  call i32 @pthread_mutex_init(ptr %mutex, ptr null)
+  call i32 @pthread_cond_init(ptr %condition, ptr null)
+  ret void
+}
+
+; `memory` is a cache line and then the worker's scratch. If no thread can be made, the others take its share.
+define void @headrace_add_worker(ptr %pool, ptr %memory) nounwind {
+  %thread = alloca i64
+  store ptr %pool, ptr %memory
+  call i32 @pthread_create(ptr %thread, ptr null, ptr @worker, ptr %memory)
+  ret void
+}

@@ -1,0 +1,172 @@
+"""Rules that make a graph smaller, or put it in the form that kernels do best with."""
+
+import numpy as np
+
+from headrace import graph as g
+from headrace.graph import Value
+from headrace.graph.core import Primitive
+from headrace.graph.elementwise import Cast, Elementwise, StopGradient
+from headrace.graph.reductions import Contract, Reduce
+from headrace.graph.rewrite import Pass, rule
+from headrace.graph.sources import Constant, Extent
+from headrace.graph.views import Broadcast, Pad, Reshape, Slice, Transpose
+from headrace.graph.windows import Fold, Unfold
+from headrace.sizes import surely_at_least
+
+
+def _uniform(x: Value) -> Value | None:
+    """The single element that `x` repeats."""
+    source = x.inputs[0] if isinstance(x.op, Broadcast) else x
+    return source if source.size == 1 else None
+
+
+def _number(x: Value) -> float | None:
+    source = _uniform(x)
+    return source.op.evaluate().item() if source is not None and isinstance(source.op, Constant) else None
+
+
+@rule(StopGradient)
+def drop_stop_gradient(op: StopGradient, x: Value) -> Value:
+    return x
+
+
+@rule(Extent)
+def spell_out_constant_extent(op: Extent) -> Value | None:
+    return g.constant(op.size, g.INT64) if isinstance(op.size, int) else None
+
+
+@rule(Reshape, Broadcast, Cast, Elementwise)
+def fold_constants(op: Primitive, *inputs: Value) -> Value | None:
+    if not all(isinstance(x.op, Constant) and x.size == 1 for x in inputs) or op(*inputs).size != 1:
+        return None
+    with np.errstate(all="ignore"):
+        return g.constant(op.evaluate(*(x.op.evaluate() for x in inputs)), op(*inputs).dtype)
+
+
+@rule(Reshape)
+def merge_reshapes(op: Reshape, x: Value) -> Value | None:
+    return g.reshape(x.inputs[0], op.shape) if isinstance(x.op, Reshape) else None
+
+
+@rule(Transpose)
+def merge_transposes(op: Transpose, x: Value) -> Value | None:
+    return g.transpose(x.inputs[0], [x.op.perm[axis] for axis in op.perm]) if isinstance(x.op, Transpose) else None
+
+
+@rule(Broadcast)
+def merge_broadcasts(op: Broadcast, x: Value) -> Value | None:
+    return op(x.inputs[0]) if isinstance(x.op, Broadcast) else None
+
+
+@rule(Slice, Pad)
+def drop_whole_slice(op: Slice | Pad, x: Value) -> Value | None:
+    return x if op.shape == x.shape and all(step == 1 or size == 1 for step, size in zip(op.steps, x.shape)) else None
+
+
+@rule(Reshape, Transpose, Slice, Unfold)
+def drop_view_of_uniform(op: Primitive, x: Value) -> Value | None:
+    source = _uniform(x)
+    if source is None or source is x:
+        return None
+    return g.broadcast(g.reshape(source, ()), op(x).shape)
+
+
+@rule(Elementwise, Cast)
+def compute_before_broadcasting(op: Primitive, *inputs: Value) -> Value | None:
+    if not all(isinstance(x.op, Broadcast) for x in inputs):
+        return None
+    sources, shape = [x.inputs[0] for x in inputs], inputs[0].shape
+    needed = tuple(1 if all(x.shape[axis] == 1 for x in sources) else size for axis, size in enumerate(shape))
+    if needed == shape:
+        return None
+    return Broadcast(shape)(op(*(x if x.shape == needed else Broadcast(needed)(x) for x in sources)))
+
+
+@rule(Elementwise)
+def drop_neutral_operand(op: Elementwise, *inputs: Value) -> Value | None:
+    neutral = {"add": 0, "subtract": 0, "multiply": 1, "divide": 1, "power": 1}.get(op.name)
+    if neutral is not None and _number(inputs[1]) == neutral:
+        return inputs[0]
+    return inputs[1] if op.name in ("add", "multiply") and _number(inputs[0]) == neutral else None
+
+
+@rule(Elementwise)
+def spell_out_simple_power(op: Elementwise, *inputs: Value) -> Value | None:
+    x = inputs[0]
+    match _number(inputs[1]) if op.name == "power" else None:
+        case 2:
+            return x * x
+        case 3:
+            return x * x * x
+        case 0.5:
+            return g.sqrt(x)
+        case -1:
+            return 1 / x
+    return None
+
+
+@rule(Reduce)
+def drop_reduction_of_one(op: Reduce, x: Value) -> Value | None:
+    return g.reshape(x, op(x).shape) if all(x.shape[axis] == 1 for axis in op.axes) else None
+
+
+@rule(Contract)
+def put_last_axis_in_second_operand(op: Contract, a: Value, b: Value) -> Value | None:
+    """Kernels vectorise along the second operand, and a result is best vectorised along its own last axis."""
+    if isinstance(a.op, Unfold) or not op.result or op.result[-1] in op.right:
+        return None
+    return Contract(op.right, op.left, op.result)(b, a)
+
+
+@rule(Slice, Fold)
+def convolve_instead_of_folding(op: Slice | Fold, x: Value) -> Value | None:
+    """Folding a contraction's windows, with stride 1, equals convolving with the flipped filters.
+
+    That writes each result once, and others can fuse with it. But it multiplies the padding too, so it is used only
+    if the result is no larger than the tensor that is convolved.
+    """
+    out = op(x)
+    folded = x if isinstance(op, Slice) else out
+    if not isinstance(folded.op, Fold) or not isinstance(contraction := folded.inputs[0].op, Contract):
+        return None
+    window, (source, filters) = folded.op.window, folded.inputs[0].inputs
+    rank, left, right, result = window.rank, contraction.left, contraction.right, contraction.result
+    places, taps = result[-2 * rank : -rank], result[-rank:]
+    starts, steps = (op.starts, op.steps) if isinstance(op, Slice) else ((0,) * out.rank, (1,))
+    before = [span - 1 - start for span, start in zip(window.spans, starts[-rank:])]
+    sizes = list(zip(source.shape[-rank:], out.shape[-rank:]))
+    after = [span - 1 - low + new - old for span, low, (old, new) in zip(window.spans, before, sizes)]
+    if not (
+        set(window.strides + steps) == {1}
+        and out.shape[:-rank] == folded.shape[:-rank]
+        and (
+            left.endswith(places)
+            and right.endswith(taps)
+            and not set(places) & set(right)
+            and not set(taps) & set(left)
+        )
+        and all(surely_at_least(old, new) for old, new in sizes)
+        and all(surely_at_least(width, 0) for width in before + after)
+    ):
+        return None
+    windows = g.unfold(source, window, list(zip(before, after)))
+    flipped = g.flip(filters, range(filters.rank - rank, filters.rank))
+    return Contract(left + taps, right, result[:-rank])(windows, flipped)
+
+
+simplify = Pass(
+    drop_stop_gradient,
+    spell_out_constant_extent,
+    fold_constants,
+    merge_reshapes,
+    merge_transposes,
+    merge_broadcasts,
+    drop_whole_slice,
+    drop_view_of_uniform,
+    compute_before_broadcasting,
+    drop_neutral_operand,
+    spell_out_simple_power,
+    drop_reduction_of_one,
+    put_last_axis_in_second_operand,
+    convolve_instead_of_folding,
+)

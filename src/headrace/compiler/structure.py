@@ -1,0 +1,48 @@
+"""Facts about graph values that several passes ask for."""
+
+from itertools import accumulate
+from operator import mul
+
+from headrace.graph import Value
+from headrace.graph.core import Axes
+from headrace.graph.reductions import Contract
+from headrace.graph.windows import Fold, Window
+from headrace.sizes import Shape, product
+
+
+def real_axes(shape: Shape) -> Axes:
+    """The axes whose size is not a constant 1. No pass has to think about the others."""
+    return tuple(axis for axis, size in enumerate(shape) if size != 1)
+
+
+def reshape_groups(old: Shape, new: Shape) -> list[tuple[Axes, Axes]]:
+    """The smallest runs of real axes in each shape that hold the same elements."""
+    olds, news = real_axes(old), real_axes(new)
+    new_ends = {size: end for end, size in enumerate(accumulate((new[axis] for axis in news), mul), 1)}
+    cuts = [(0, 0)]
+    for old_end, size in enumerate(accumulate((old[axis] for axis in olds[:-1]), mul), 1):
+        if size != 0 and cuts[-1][1] < new_ends.get(size, 0) < len(news):
+            cuts.append((old_end, new_ends[size]))
+    cuts.append((len(olds), len(news)))
+    return [(olds[a:b], news[c:d]) for (a, c), (b, d) in zip(cuts, cuts[1:])]
+
+
+def is_matmul(value: Value) -> bool:
+    """Whether it is a contraction that a register tile suits: one with rows, columns and a sum."""
+    op = value.op
+    if not isinstance(op, Contract) or value.dtype.kind != "f":
+        return False
+    sizes = op.sizes(*value.inputs)
+    rows, columns = set(op.result) - set(op.right), set(op.result) - set(op.left)
+    return all(product(sizes[letter] for letter in letters) != 1 for letters in (rows, columns, op.summed))
+
+
+def overlaps(window: Window) -> Axes:
+    """At most how many windows must be looked at to find all that cover an element, along each axis."""
+    numbers = zip(window.sizes, window.strides, window.dilations)
+    return tuple(-(-size // stride) if dilation == 1 else size for size, stride, dilation in numbers)
+
+
+def is_folded_matmul(value: Value) -> bool:
+    """Whether it is best computed by adding each tile of a matmul straight into overlapping windows."""
+    return isinstance(value.op, Fold) and max(overlaps(value.op.window)) > 1 and is_matmul(value.inputs[0])

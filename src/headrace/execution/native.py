@@ -1,0 +1,143 @@
+"""Finds native code for a step: among what is loaded, then in the code cache, and last by compiling."""
+
+import hashlib
+import os
+import sys
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import count
+from pathlib import Path
+
+from headrace.backends.llvm import LlvmBackend
+from headrace.backends.llvm.machine import host_targets
+from headrace.compiler import Computation, make_plan
+from headrace.execution.dataflow import Dataflow
+from headrace.execution.settings import code_cache, host_target
+from headrace.execution.trace import trace
+from headrace.graph.core import DType
+from headrace.runtime.cache import digest
+from headrace.runtime.executable import Executable
+from headrace.runtime.plan import Plan, flatten, restore
+from headrace.sizes import Symbol
+
+Signature = Sequence[tuple[DType, tuple[int, ...]]]
+"""The dtype and shape of each input."""
+
+Pattern = tuple[tuple[DType, tuple[int | None, ...]], ...]
+"""A signature with None for each size that is an argument at run time."""
+
+_MOST_VARIANTS = 64
+"""Loaded code takes memory mappings, of which a process has few."""
+
+_compiling = threading.RLock()
+# A child must not inherit the compiler halfway through its work.
+os.register_at_fork(before=_compiling.acquire, after_in_parent=_compiling.release, after_in_child=_compiling.release)
+
+
+@cache
+def backend() -> LlvmBackend:
+    return LlvmBackend(host_target(host_targets()), code_cache())
+
+
+@cache
+def _source_digest() -> str:
+    """Any change to headrace may change a plan, whatever its version number says."""
+    sources = hashlib.sha256(sys.version.encode())
+    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
+        sources.update(path.read_bytes())
+    return sources.hexdigest()
+
+
+@dataclass(frozen=True)
+class Variant:
+    pattern: Pattern
+    number: int
+    """Plans for one pattern differ in their guards, and are numbered as they are made."""
+    executable: Executable
+
+
+class NativeStep:
+    def __init__(self, flow: Dataflow) -> None:
+        self._flow = flow
+        self._variants: tuple[Variant, ...] = ()
+
+    def find(self, signature: Signature) -> tuple[Executable, list[int]]:
+        """An executable that serves `signature`, and the sizes to call it with."""
+        if found := self._loaded(signature):
+            return found
+        with _compiling:
+            pattern = self._pattern(signature)
+            known = {variant.number for variant in self._variants if variant.pattern == pattern}
+            numbers = (number for number in count() if number not in known)
+            while not (found := self._loaded(signature)):
+                number = next(numbers)
+                variant = Variant(pattern, number, Executable(self._plan(pattern, number, signature), backend()))
+                self._variants = (variant, *self._variants[: _MOST_VARIANTS - 1])
+            return found
+
+    def _loaded(self, signature: Signature) -> tuple[Executable, list[int]] | None:
+        for variant in self._variants:
+            sizes = _run_time_sizes(variant.pattern, signature)
+            if sizes is not None and variant.executable.serves(sizes):
+                return variant.executable, sizes
+        return None
+
+    def _pattern(self, signature: Signature) -> Pattern:
+        """A size varies if it is declared -1, or is fed and has been seen with another value."""
+        pattern = []
+        for position, (name, (dtype, shape)) in enumerate(zip(self._flow.inputs, signature)):
+            declared = self._flow.vars[name].shape if name in self._flow.vars else ()
+            is_fed = position < len(self._flow.feeds)
+            seen = [variant.pattern[position][1] for variant in self._variants] if is_fed else []
+            varying = {
+                axis
+                for axis, size in enumerate(declared[: len(shape) if len(declared) == len(shape) else 1])
+                if size < 0
+            }
+            varying |= {
+                axis for old in seen if len(old) == len(shape) for axis, size in enumerate(shape) if old[axis] != size
+            }
+            pattern.append((dtype, tuple(None if axis in varying else size for axis, size in enumerate(shape))))
+        return tuple(pattern)
+
+    def _plan(self, pattern: Pattern, number: int, signature: Signature) -> Plan:
+        key = digest(self._flow.digest, repr((pattern, number)), backend().identity, _source_digest())
+        if (cached := code_cache().get(key)) is not None:
+            return restore(cached)
+        plan = make_plan(self._computation(pattern, signature), backend().target, backend().compile)
+        code_cache().put(key, flatten(plan))
+        return plan
+
+    def _computation(self, pattern: Pattern, signature: Signature) -> Computation:
+        example = {Symbol(f"n{number}"): size for number, size in enumerate(_run_time_sizes(pattern, signature) or ())}
+        symbols = iter(example)
+        types = [(dtype, tuple(next(symbols) if size is None else size for size in shape)) for dtype, shape in pattern]
+        traced = trace(self._flow, types, example)
+
+        state = dict(zip(self._flow.reads, traced.inputs[len(self._flow.feeds) :]))
+        results, updates = [("", value) for value in traced.fetches], []
+        for name, new in traced.writes.items():
+            old = state.get(name)
+            if old is None or (old.shape, old.dtype) != (new.shape, new.dtype):
+                results.append((name, new))
+            elif new is not old:
+                updates.append((old, new))
+        return Computation(list(example), traced.inputs, results, updates, traced.guards)
+
+
+def _run_time_sizes(pattern: Pattern, signature: Signature) -> list[int] | None:
+    """None if `signature` does not match."""
+    sizes = []
+    for expected, actual in zip(pattern, signature):
+        if expected == actual:
+            continue
+        if expected[0] != actual[0] or len(expected[1]) != len(actual[1]):
+            return None
+        for constant, size in zip(expected[1], actual[1]):
+            if constant is None:
+                sizes.append(size)
+            elif constant != size:
+                return None
+    return sizes

@@ -1,0 +1,79 @@
+"""Pieces that the CPU schedules share: dividing work into tasks, and loops over lanes."""
+
+from collections.abc import Callable, Sequence
+
+from headrace.kernels.expressions import is_less, walk
+from headrace.kernels.group import Group, Range, coordinates, points, share
+from headrace.kernels.statements import TASK, Block, If, Lanes, Loop, let
+from headrace.kernels.target import Target
+from headrace.sizes import Size, Symbol, ceil_div, clamp, smallest
+
+
+def grain(target: Target) -> int:
+    """The least work that is worth handing to another thread: a few microseconds."""
+    return 2000 * target.vector_bytes
+
+
+def task_count(work: Size, target: Target) -> Size:
+    """A task for each thread, and up to four if they stay long, so that a delayed thread holds up little."""
+    per_thread = clamp(work // (grain(target) * 32 * target.threads), 1, 4 if target.threads > 1 else 1)
+    return clamp(work // grain(target), 1, target.threads) * per_thread
+
+
+def lanes_for(group: Group, target: Target) -> int:
+    """As many as fit a vector of the widest floats in the group. Integers are mostly indices."""
+    floats = [target.lanes(expr.dtype) for expr in walk(group.expressions) if expr.dtype.kind == "f"]
+    return min(floats, default=target.vector_bytes // 4)
+
+
+def decode(position: Size, ranges: Sequence[Range]) -> Block:
+    return [let(symbol, coordinate) for symbol, coordinate in coordinates(position, ranges).items()]
+
+
+def nest(ranges: Sequence[Range], body: Block) -> Block:
+    for each in reversed(ranges):
+        body = [Loop(each.symbol, 0, each.extent, body)]
+    return body
+
+
+def spread(ranges: Sequence[Range], tasks: Size, body: Block) -> tuple[Block, Size]:
+    """Run `body` at each point of `ranges`, a run of them in each task. Also gives how many tasks that takes."""
+    if not ranges:
+        return body, 1
+    tasks, point = clamp(tasks, 1, points(ranges)), Symbol("point", points(ranges))
+    return [Loop(point, *share(points(ranges), TASK, tasks), [*decode(point, ranges), *body])], tasks
+
+
+def in_lanes(
+    symbol: Symbol, start: Size, stop: Size, width: int, leftover: Size, body: Callable[[int], Block]
+) -> Block:
+    """Cover `range(start, stop)` with `body(lanes)`, `width` lanes at a time.
+
+    What remains is nothing or `leftover`. If that is a constant, one narrower vector takes it; so no lane is masked.
+    """
+    first = Symbol(f"{symbol}_first")
+    whole = stop if leftover == 0 else stop - (stop - start) % width
+    block: Block = (
+        [] if whole == start else [Loop(first, start, whole, [Lanes(symbol, first, width, body(width))], width)]
+    )
+    if not isinstance(leftover, int):
+        return [*block, Loop(first, whole, stop, [Lanes(symbol, first, 1, body(1))])]
+    if leftover == 0 or whole == stop:
+        return block
+    rest: Block = [Lanes(symbol, whole, leftover, body(leftover))]
+    return [*block, *(rest if stop - whole == leftover else [If(is_less(whole, stop), rest)])]
+
+
+def over_range(lane: Range, width: int, body: Callable[[int], Block]) -> Block:
+    return in_lanes(lane.symbol, 0, lane.extent, width, lane.extent % width, body)
+
+
+def in_pieces(lane: Range, length: int, width: int, body: Callable[[int], Block]) -> tuple[list[Range], Block]:
+    """Cut a range into pieces for tasks to share. Gives the range of pieces, if there are several, and one piece's code."""
+    if isinstance(lane.extent, int) and lane.extent <= length:
+        return [], over_range(lane, width, body)
+    piece = Range.named("piece", ceil_div(lane.extent, length))
+    start = piece.symbol * length
+    return [piece], in_lanes(
+        lane.symbol, start, smallest(start + length, lane.extent), width, lane.extent % width, body
+    )

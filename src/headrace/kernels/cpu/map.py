@@ -1,0 +1,29 @@
+"""The schedule for groups with no reduction, scatters among them."""
+
+from headrace.kernels.cpu.loops import in_pieces, lanes_for, nest, spread, task_count
+from headrace.kernels.group import Group, Range, points
+from headrace.kernels.statements import Kernel
+from headrace.kernels.target import Target
+from headrace.sizes import Size
+
+_RUN = 2048
+"""About how many elements are done in plain nested loops, between two decodings of a position."""
+
+
+def schedule_map(group: Group, target: Target, work: Size) -> Kernel:
+    outer = [each for each in group.ranges if not each.collides]
+    inner = [each for each in group.ranges if each.collides]
+    body = group.body()
+    if group.ranges and not group.ranges[-1].collides:
+        lane = outer.pop()
+        pieces, body = in_pieces(lane, _RUN, lanes_for(group, target), lambda _: group.body())
+        outer += pieces
+        while not pieces and len(outer) > 1 and _is_short([outer[-1], *inner, lane]):
+            inner.insert(0, outer.pop())
+    block, tasks = spread(outer, task_count(work, target), nest(inner, body))
+    return Kernel(group.name, block, tasks, work)
+
+
+def _is_short(ranges: list[Range]) -> bool:
+    count = points(ranges)
+    return len(ranges) == 2 or (isinstance(count, int) and count <= _RUN)

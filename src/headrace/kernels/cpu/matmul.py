@@ -1,0 +1,225 @@
+"""The schedule for sums of products. It carries matmul and every direction of convolution.
+
+The first factor is read where it lies, a scalar at a time, so it may be any view: the windows of an image, or a
+transpose. The second is packed into panels. A register tile multiplies some rows by a panel, and the rest of the
+group runs on each finished strip of rows while that is in cache.
+"""
+
+from collections.abc import Sequence
+
+from headrace.kernels.cpu.loops import decode, in_lanes, nest, task_count
+from headrace.kernels.cpu.tiling import choose_tiling
+from headrace.kernels.expressions import (
+    Buffer,
+    Const,
+    Element,
+    Expr,
+    Variable,
+    apply,
+    indices_in,
+    is_less,
+    substitute,
+    symbols_in,
+)
+from headrace.kernels.group import Group, Range, coordinates, extents, points, share
+from headrace.kernels.statements import TASK, Assign, Block, If, Kernel, Lanes, Loop, assign, let
+from headrace.kernels.target import Target
+from headrace.sizes import Size, Symbol, ceil_div, clamp, largest, smallest, stride_along, symbols_of
+
+_ROWS_WORTH_A_PACKING = 256
+_UNROLLED_TERMS = 8
+
+# The bounds of the piece of work in hand, from the outermost loop to the innermost.
+_ROW_PARTS, _COLUMN_PARTS, _ROW_PART, _COLUMN_PART = map(
+    Symbol, ["row_parts", "column_parts", "row_part", "column_part"]
+)
+_TASK_ROW_STOP, _TASK_PANEL_STOP = Symbol("task_row_stop"), Symbol("task_panel_stop")
+_FIRST_PANEL, _PANEL_STOP = Symbol("first_panel"), Symbol("panel_stop")
+_FIRST_ROW, _ROW_STOP = Symbol("first_row"), Symbol("row_stop")
+_CHUNK, _TILE_ROW, _PANEL, _RUN, _LANE = map(Symbol, ["chunk", "tile_row", "panel", "run", "lane"])
+
+
+def schedule_matmul(group: Group, target: Target, work: Size) -> Kernel:
+    return _Matmul(group, target).kernel(task_count(work, target), work)
+
+
+def _is_contiguous(factor: Expr, along: Range) -> bool:
+    return all(stride_along(index, along.symbol) in (0, 1) for index in indices_in([factor]))
+
+
+class _Chunks:
+    """Cuts a reduction into chunks of at most `depth` terms: several runs of its last range, or part of one."""
+
+    def __init__(self, reduced: Sequence[Range], depth: int) -> None:
+        *self.outer, self.last = reduced
+        pieces = largest(ceil_div(self.last.extent, depth), 1)
+        self.length = ceil_div(self.last.extent, pieces)
+        runs = depth // largest(self.length, 1)
+        self.count = pieces * largest(ceil_div(points(self.outer), runs), 1)
+
+        chunk = 0 if self.count == 1 else _CHUNK
+        self.bounds: list[tuple[Symbol, Size]] = []
+        self.first_run = self._named("first_run", chunk // pieces * runs if self.outer else 0)
+        self.run_stop = self._named("run_stop", smallest(self.first_run + runs, points(self.outer)))
+        self.start = self._named("first_term", chunk % pieces * self.length)
+        self.stop = self._named("term_stop", smallest(self.start + self.length, self.last.extent))
+
+    def _named(self, name: str, size: Size) -> Size:
+        if isinstance(size, int):
+            return size
+        self.bounds.append((Symbol(name), size))
+        return Symbol(name)
+
+    @property
+    def position(self) -> Size:
+        """Where the term in hand lies in its chunk."""
+        run = _RUN - self.first_run if self.outer else 0
+        return run * self.length + self.last.symbol - self.start
+
+    def each_chunk(self, body: Block) -> Block:
+        body = [*(let(*bound) for bound in self.bounds), *body]
+        return body if self.count == 1 else [Loop(_CHUNK, 0, self.count, body)]
+
+    def each_term(self, body: Block, unroll: bool = False) -> Block:
+        symbol, start, stop = self.last.symbol, self.start, self.stop
+        if unroll and isinstance(start, int) and isinstance(stop, int) and stop - start <= _UNROLLED_TERMS:
+            body = [statement for term in range(start, stop) for statement in (let(symbol, term), *body)]
+        else:
+            body = [Loop(symbol, start, stop, body)]
+        return [Loop(_RUN, self.first_run, self.run_stop, [*decode(_RUN, self.outer), *body])] if self.outer else body
+
+
+class _Matmul:
+    def __init__(self, group: Group, target: Target) -> None:
+        [reduction] = group.reductions
+        self.group, self.dtype = group, reduction.dtype
+        self.a, self.b = reduction.term.operands
+
+        *others, self.column = group.ranges
+        not_rows = symbols_in(self.b) | symbols_of(*extents(group.reduced))
+        self.batch = [each for each in others if each.symbol in not_rows]
+        self.rows = sorted((each for each in others if each not in self.batch), key=lambda each: each.collides)
+
+        strided = not _is_contiguous(self.a, group.reduced[-1])
+        self.tiling = tiling = choose_tiling(
+            points(self.rows), self.column.extent, points(group.reduced), strided, self.dtype, target
+        )
+        self.chunks = _Chunks(group.reduced, tiling.depth)
+        self.panels = ceil_div(self.column.extent, tiling.columns)
+        block_panels = min(tiling.panels, self.panels) if isinstance(self.panels, int) else tiling.panels
+        self.packed = Buffer("packed", self.dtype, block_panels * tiling.depth * tiling.columns)
+        self.sums_stride = block_panels * tiling.columns
+        self.sums = Buffer(
+            "sums", self.dtype, self.sums_stride * (tiling.rows if self.chunks.count == 1 else tiling.block_rows)
+        )
+
+    def kernel(self, tasks: Size, work: Size) -> Kernel:
+        # A task's rows are whole tiles, or whole images where rows of one image add to the same elements.
+        colliding = [each for each in self.rows if each.collides]
+        unit = points(colliding) if colliding else self.tiling.rows
+        rows = points(self.rows)
+        units = ceil_div(rows, unit)
+
+        spread_batch = [each for each in self.batch if not each.collides]
+        wanted = largest(ceil_div(tasks, points(spread_batch)), 1)
+        column_parts = clamp(
+            wanted // clamp(rows // _ROWS_WORTH_A_PACKING, 1, wanted), 1, 1 if self.column.collides else self.panels
+        )
+        row_parts = clamp(wanted // column_parts, 1, units)
+
+        first_unit, unit_stop = share(units, _ROW_PART, _ROW_PARTS)
+        first_panel, panel_stop = share(self.panels, _COLUMN_PART, _COLUMN_PARTS)
+        body = [
+            let(_ROW_PARTS, row_parts),
+            let(_COLUMN_PARTS, column_parts),
+            *decode(TASK, [*spread_batch, Range(_ROW_PART, _ROW_PARTS), Range(_COLUMN_PART, _COLUMN_PARTS)]),
+            let(_TASK_ROW_STOP, smallest(unit_stop * unit, rows)),
+            let(_TASK_PANEL_STOP, panel_stop),
+            *nest([each for each in self.batch if each.collides], self._blocks(first_unit * unit, first_panel)),
+        ]
+        return Kernel(
+            self.group.name, body, points(spread_batch) * row_parts * column_parts, work, [self.packed, self.sums]
+        )
+
+    def _blocks(self, first_row: Size, first_panel: Size) -> Block:
+        tiling = self.tiling
+        finish = self._finish_strip()
+        if self.chunks.count != 1:
+            finish = [If(is_less(self.chunks.count - 2, _CHUNK), finish)]
+        strips = Loop(_TILE_ROW, _FIRST_ROW, _ROW_STOP, [*self._multiply_strip(), *finish], tiling.rows)
+        block = self.chunks.each_chunk([*self._pack(), strips])
+        if self.chunks.count == 1:
+            block = [let(_FIRST_ROW, first_row), let(_ROW_STOP, _TASK_ROW_STOP), *block]
+        else:
+            row_stop = let(_ROW_STOP, smallest(_FIRST_ROW + tiling.block_rows, _TASK_ROW_STOP))
+            block = [Loop(_FIRST_ROW, first_row, _TASK_ROW_STOP, [row_stop, *block], tiling.block_rows)]
+        panel_stop = let(_PANEL_STOP, smallest(_FIRST_PANEL + tiling.panels, _TASK_PANEL_STOP))
+        return [Loop(_FIRST_PANEL, first_panel, _TASK_PANEL_STOP, [panel_stop, *block], tiling.panels)]
+
+    def _each_panel(self, whole: Block, last: Block) -> Block:
+        """`last` is for a panel that the columns end in the middle of."""
+        count = self.column.extent // self.tiling.columns
+        if count != self.panels and last is not whole:
+            whole = last if count == 0 else [If(is_less(_PANEL, count), whole, last)]
+        return [Loop(_PANEL, _FIRST_PANEL, _PANEL_STOP, whole)]
+
+    def _packed_at(self, column: Size) -> Element:
+        term = (_PANEL - _FIRST_PANEL) * self.tiling.depth + self.chunks.position
+        return Element(self.packed, term * self.tiling.columns + column)
+
+    def _sum_at(self, row: Size, column: Size) -> Element:
+        """With a single chunk, every strip reuses the same few cache lines."""
+        earlier_rows = (_TILE_ROW - _FIRST_ROW) * smallest(self.chunks.count - 1, 1)
+        return Element(self.sums, (earlier_rows + row) * self.sums_stride + column - _FIRST_PANEL * self.tiling.columns)
+
+    def _pack(self) -> Block:
+        """Columns past the end keep whatever was there: their sums are never used."""
+        symbol, width = self.column.symbol, self.tiling.columns
+        start, leftover = _PANEL * width, self.column.extent % width
+        copy = [assign(self._packed_at(symbol - start), self.b)]
+        whole = [Lanes(symbol, start, width, copy)]
+        last = [
+            Lanes(symbol, start, leftover, copy)
+            if isinstance(leftover, int)
+            else Loop(symbol, start, self.column.extent, copy)
+        ]
+        if _is_contiguous(self.b, self.column):
+            return self.chunks.each_term(self._each_panel(whole, last))
+        return self._each_panel(self.chunks.each_term(whole), self.chunks.each_term(last))
+
+    def _multiply_strip(self) -> Block:
+        """Rows past the end repeat the last one."""
+        setup, factors = [], []
+        for row in range(self.tiling.rows):
+            at = coordinates(smallest(_TILE_ROW + row, _ROW_STOP - 1), self.rows)
+            own = {symbol: Symbol(f"{symbol}_of_row{row}") for symbol in at}
+            setup += [let(own[symbol], at[symbol]) for symbol in at]
+            factors += substitute([self.a], own)
+        whole = last = self._tile(factors, self.tiling.vectors)
+        vectors = ceil_div(self.column.extent % self.tiling.columns, self.tiling.lanes)
+        if isinstance(vectors, int) and 0 < vectors < self.tiling.vectors:
+            last = self._tile(factors, vectors)
+        return [*setup, *self._each_panel(whole, last)]
+
+    def _tile(self, factors: Sequence[Expr], vectors: int) -> Block:
+        lanes = self.tiling.lanes
+        cells = [(row, vector) for row in range(len(factors)) for vector in range(vectors)]
+        totals = [Variable(f"total{row}_{vector}", self.dtype, lanes) for row, vector in cells]
+        sums = [self._sum_at(row, _PANEL * self.tiling.columns + vector * lanes + _LANE) for row, vector in cells]
+        weights = [self._packed_at(vector * lanes + _LANE) for vector in range(vectors)]
+        products = [
+            apply("multiply_add", factors[row], weights[vector], total) for (row, vector), total in zip(cells, totals)
+        ]
+
+        begin: Block = [Assign(totals, [Const(0, self.dtype)] * len(cells))]
+        if self.chunks.count != 1:
+            begin = [If(is_less(0, _CHUNK), [Assign(totals, sums)], begin)]
+        multiply = self.chunks.each_term([Assign(totals, products)], unroll=True)
+        return [Lanes(_LANE, 0, lanes, [*begin, *multiply, Assign(sums, totals)])]
+
+    def _finish_strip(self) -> Block:
+        row, column, tiling = Symbol("row"), self.column, self.tiling
+        body = self.group.with_results([self._sum_at(row - _TILE_ROW, column.symbol)]).body()
+        start, stop = _FIRST_PANEL * tiling.columns, smallest(_PANEL_STOP * tiling.columns, column.extent)
+        columns = in_lanes(column.symbol, start, stop, tiling.lanes, column.extent % tiling.lanes, lambda _: body)
+        return [Loop(row, _TILE_ROW, smallest(_TILE_ROW + tiling.rows, _ROW_STOP), [*decode(row, self.rows), *columns])]

@@ -1,0 +1,74 @@
+"""The schedule for reductions. Lanes go along whichever range the terms are contiguous in."""
+
+from collections.abc import Sequence
+
+from headrace.kernels.cpu.loops import in_pieces, lanes_for, nest, over_range, spread, task_count
+from headrace.kernels.expressions import AcrossLanes, Const, Expr, Reduction, Variable, apply, elements_in, walk
+from headrace.kernels.group import Group, Range
+from headrace.kernels.statements import Assign, Block, Kernel
+from headrace.kernels.target import Target
+from headrace.sizes import Size, stride_along, typical
+
+
+def schedule_reduce(group: Group, target: Target, work: Size) -> Kernel:
+    lane = _lane_range(group)
+    outer = [each for each in group.ranges if each != lane]
+    width = _width(group, lane, target)
+    if lane in group.reduced:
+        body = _along_reduced(group, lane, width)
+    else:
+        pieces, body = in_pieces(lane, width, width, lambda lanes: _along_kept(group, lanes))
+        outer += pieces
+    block, tasks = spread(outer, task_count(work, target), body)
+    return Kernel(group.name, block, tasks, work)
+
+
+def _lane_range(group: Group) -> Range:
+    loads = elements_in(group.reductions)
+
+    def contiguous_data(each: Range) -> int:
+        return sum(typical(load.buffer.size) for load in loads if stride_along(load.index, each.symbol) == 1)
+
+    return max([*group.ranges[-1:], *reversed(group.reduced), *group.ranges], key=contiguous_data)
+
+
+def _width(group: Group, lane: Range, target: Target) -> int:
+    """Several vectors at once hide the latency of each addition, if the terms are too light to."""
+    lanes = lanes_for(group, target)
+    light = len(walk(group.reductions)) <= 16
+    if not isinstance(lane.extent, int) or not light:
+        return lanes
+    return lanes * max(4 // len(group.reductions), 1)
+
+
+def _accumulators(reductions: Sequence[Reduction], lanes: int) -> tuple[list[Variable], Assign, Assign]:
+    """Variables for the reductions, the statement that clears them and the one that takes in a term."""
+    totals = [Variable(f"total{number}x{lanes}", each.dtype, lanes) for number, each in enumerate(reductions)]
+    clear = Assign(totals, [Const(each.identity, each.dtype) for each in reductions])
+    return (
+        totals,
+        clear,
+        Assign(totals, [apply(each.combiner, total, each.term) for total, each in zip(totals, reductions)]),
+    )
+
+
+def _along_kept(group: Group, lanes: int) -> Block:
+    totals, clear, add_term = _accumulators(group.reductions, lanes)
+    return [clear, *nest(group.reduced, [add_term]), *group.with_results(totals).body()]
+
+
+def _along_reduced(group: Group, lane: Range, width: int) -> Block:
+    reductions = group.reductions
+    clears: list[Assign] = []
+    results: list[Expr] = []
+
+    def add_terms(lanes: int) -> Block:
+        totals, clear, add_term = _accumulators(reductions, lanes)
+        combined: list[Expr] = [AcrossLanes(each.combiner, total) for each, total in zip(reductions, totals)]
+        results[:] = [apply(each.combiner, *pair) for each, *pair in zip(reductions, results, combined)] or combined
+        clears.append(clear)
+        return [add_term]
+
+    loops = nest([each for each in group.reduced if each != lane], over_range(lane, width, add_terms))
+    results = results or [Const(each.identity, each.dtype) for each in reductions]
+    return [*clears, *loops, *group.with_results(results).body()]

@@ -1,0 +1,207 @@
+"""Scalar expressions: what a kernel computes at one point of its loops."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from headrace import sizes
+from headrace.sizes import Bindings, Size, Symbol
+
+DType: TypeAlias = np.dtype[Any]
+BOOL = np.dtype("bool")
+INT64 = np.dtype("int64")
+
+_PREDICATES = ("less", "less_equal", "equal")
+
+
+@dataclass(frozen=True, eq=False)
+class Buffer:
+    """`size` elements in a row. Kernels get its address as an argument."""
+
+    name: str
+    dtype: DType
+    size: Size
+
+    @property
+    def bytes(self) -> Size:
+        return self.size * self.dtype.itemsize
+
+
+class Expr:
+    """A node that several others share is computed once in a statement."""
+
+    dtype: DType
+
+    @property
+    def operands(self) -> tuple[Expr, ...]:
+        return ()
+
+    def with_operands(self, *operands: Expr) -> Expr:
+        return self
+
+
+@dataclass(frozen=True, eq=False)
+class Const(Expr):
+    value: float
+    dtype: DType
+
+
+@dataclass(frozen=True, eq=False)
+class Index(Expr):
+    """An integer expression over loop variables and run-time sizes."""
+
+    size: Size
+    dtype: DType = INT64
+
+
+@dataclass(frozen=True, eq=False)
+class Variable(Expr):
+    """A register, with a value for each of `lanes` lanes."""
+
+    name: str
+    dtype: DType
+    lanes: int = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Element(Expr):
+    """`buffer[index + offset]`, where `offset` comes from data. Where `when` is false it is zero, and is not read."""
+
+    buffer: Buffer
+    index: Size
+    offset: Expr | None = None
+    when: Expr | None = None
+
+    @property
+    def dtype(self) -> DType:  # type: ignore[override]
+        return self.buffer.dtype
+
+    @property
+    def operands(self) -> tuple[Expr, ...]:
+        return tuple(operand for operand in (self.offset, self.when) if operand is not None)
+
+    def with_operands(self, *operands: Expr) -> Expr:
+        return replace(self, offset=self.offset and operands[0], when=self.when and operands[-1])
+
+
+@dataclass(frozen=True, eq=False)
+class Apply(Expr):
+    """A function named as in NumPy, or one of `where`, `multiply_add`, `cast` and `bitcast`."""
+
+    name: str
+    arguments: tuple[Expr, ...]
+    dtype: DType
+
+    @property
+    def operands(self) -> tuple[Expr, ...]:
+        return self.arguments
+
+    def with_operands(self, *operands: Expr) -> Expr:
+        return replace(self, arguments=operands)
+
+
+@dataclass(frozen=True, eq=False)
+class _Combined(Expr):
+    combiner: str
+    term: Expr
+
+    @property
+    def dtype(self) -> DType:  # type: ignore[override]
+        return self.term.dtype
+
+    @property
+    def operands(self) -> tuple[Expr, ...]:
+        return (self.term,)
+
+    def with_operands(self, *operands: Expr) -> Expr:
+        return replace(self, term=operands[0])
+
+
+@dataclass(frozen=True, eq=False)
+class AcrossLanes(_Combined):
+    """The lanes of a variable, combined into one value."""
+
+
+@dataclass(frozen=True, eq=False)
+class Reduction(_Combined):
+    """`term`, combined over a group's reduced ranges. A schedule replaces it with loops."""
+
+    identity: float
+
+
+def apply(name: str, *arguments: Expr | float) -> Expr:
+    """Numbers take the dtype of the last expression among the arguments."""
+    dtype = [argument for argument in arguments if isinstance(argument, Expr)][-1].dtype
+    operands = tuple(argument if isinstance(argument, Expr) else Const(argument, dtype) for argument in arguments)
+    return Apply(name, operands, BOOL if name in _PREDICATES else dtype)
+
+
+def is_less(a: Size, b: Size) -> Expr:
+    return apply("less", Index(a), Index(b))
+
+
+def all_of(conditions: Iterable[Expr | None]) -> Expr | None:
+    """None stands for true."""
+    result = None
+    for condition in filter(None, conditions):
+        result = condition if result is None else apply("bitwise_and", result, condition)
+    return result
+
+
+def walk(roots: Iterable[Expr], stop_at: type[Expr] | tuple[()] = ()) -> list[Expr]:
+    """Each node once, after its operands. Nothing inside a node of the type `stop_at` is listed."""
+    found: dict[Expr, None] = {}
+
+    def visit(expr: Expr) -> None:
+        if expr not in found:
+            for operand in () if isinstance(expr, stop_at) else expr.operands:
+                visit(operand)
+            found[expr] = None
+
+    for root in roots:
+        visit(root)
+    return list(found)
+
+
+def transform(
+    roots: Iterable[Expr], change: Callable[[Expr], Expr], given: dict[Expr, Expr] | None = None
+) -> tuple[Expr, ...]:
+    """Apply `change` to each node, operands first. A node in `given` is replaced whole."""
+    done = dict(given or {})
+
+    def visit(expr: Expr) -> Expr:
+        if expr not in done:
+            operands = tuple(map(visit, expr.operands))
+            done[expr] = change(expr if operands == expr.operands else expr.with_operands(*operands))
+        return done[expr]
+
+    return tuple(map(visit, roots))
+
+
+def substitute(roots: Iterable[Expr], bindings: Bindings) -> tuple[Expr, ...]:
+    def change(expr: Expr) -> Expr:
+        if isinstance(expr, Element):
+            return replace(expr, index=sizes.substitute(expr.index, bindings))
+        return Index(sizes.substitute(expr.size, bindings)) if isinstance(expr, Index) else expr
+
+    return transform(roots, change)
+
+
+def elements_in(roots: Iterable[Expr]) -> list[Element]:
+    return [expr for expr in walk(roots) if isinstance(expr, Element)]
+
+
+def indices_in(roots: Iterable[Expr]) -> list[Size]:
+    return [
+        expr.index if isinstance(expr, Element) else expr.size
+        for expr in walk(roots)
+        if isinstance(expr, Element | Index)
+    ]
+
+
+def symbols_in(*roots: Expr) -> frozenset[Symbol]:
+    return sizes.symbols_of(*indices_in(roots))

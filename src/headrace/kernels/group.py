@@ -1,0 +1,124 @@
+"""A fused group: index ranges, a scalar body and its reductions. It says nothing of vectors or threads."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import cast
+
+from headrace.kernels.expressions import Buffer, Element, Expr, Reduction, indices_in, substitute, transform, walk
+from headrace.kernels.statements import Assign, Block, Fail
+from headrace.sizes import Shape, Size, Symbol, flatten_index, product, stride_along, unflatten_index
+
+
+@dataclass(frozen=True)
+class Range:
+    symbol: Symbol
+    extent: Size
+    collides: bool = False
+    """Different steps may add to the same element, so one task must take them all."""
+
+    @classmethod
+    def named(cls, name: str, extent: Size, collides: bool = False) -> Range:
+        return cls(Symbol(name, extent), extent, collides)
+
+
+def extents(ranges: Sequence[Range]) -> Shape:
+    return tuple(each.extent for each in ranges)
+
+
+def points(ranges: Sequence[Range]) -> Size:
+    return product(extents(ranges))
+
+
+def coordinates(position: Size, ranges: Sequence[Range]) -> dict[Symbol, Size]:
+    """The value of each range's symbol at a row-major position."""
+    return dict(zip((each.symbol for each in ranges), unflatten_index(position, extents(ranges))))
+
+
+@dataclass(frozen=True)
+class Group:
+    """At each point of `ranges`, sets `targets` to `values`. Ranges are listed outermost first."""
+
+    name: str
+    ranges: tuple[Range, ...]
+    targets: tuple[Element, ...]
+    values: tuple[Expr, ...]
+    reduced: tuple[Range, ...] = ()
+    """What each Reduction among the values runs over."""
+    failures: tuple[Expr, ...] = ()
+    """Conditions that fail the step."""
+    is_matmul: bool = False
+    """Its one reduction is a sum of products, whose first factor does not vary along the last range."""
+
+    @property
+    def expressions(self) -> tuple[Expr, ...]:
+        return self.targets + self.values + self.failures
+
+    @property
+    def reductions(self) -> list[Reduction]:
+        return [expr for expr in walk(self.values, stop_at=Reduction) if isinstance(expr, Reduction)]
+
+    def changed(self, change: Callable[[Sequence[Expr]], tuple[Expr, ...]]) -> Group:
+        new, count = change(self.expressions), len(self.targets)
+        targets = cast(tuple[Element, ...], new[:count])
+        return replace(self, targets=targets, values=new[count : 2 * count], failures=new[2 * count :])
+
+    def bound(self, bindings: dict[Symbol, Size]) -> Group:
+        return self.changed(lambda expressions: substitute(expressions, bindings))
+
+    def with_results(self, results: Sequence[Expr]) -> Group:
+        """What is left to do once the reductions have given `results`."""
+        given: dict[Expr, Expr] = dict(zip(self.reductions, results))
+        return self.changed(lambda expressions: transform(expressions, lambda expr: expr, given))
+
+    def body(self) -> Block:
+        return [*map(Fail, self.failures), Assign(self.targets, self.values)]
+
+    def work(self) -> Size:
+        """Roughly how many scalar operations it comes to."""
+        terms = points(self.ranges) * points(self.reduced)
+        # A register tile retires two multiply-adds in the time of one ordinary operation.
+        inner = terms // 2 if self.is_matmul else terms * len(walk(each.term for each in self.reductions))
+        return inner + points(self.ranges) * len(walk(self.expressions, stop_at=Reduction))
+
+
+def merge_ranges(group: Group) -> Group:
+    """Join each pair of neighbouring ranges that every index walks through as one."""
+    for field in ("ranges", "reduced"):
+        ranges: list[Range] = list(getattr(group, field))
+        for position in reversed(range(len(ranges) - 1)):
+            outer, inner = ranges[position : position + 2]
+            if all(_contiguous(index, outer, inner) for index in indices_in(group.expressions)):
+                joined = Range.named(inner.symbol.text, outer.extent * inner.extent, outer.collides or inner.collides)
+                group = group.bound({outer.symbol: 0, inner.symbol: joined.symbol})
+                ranges[position : position + 2] = [joined]
+        group = replace(group, ranges=tuple(ranges)) if field == "ranges" else replace(group, reduced=tuple(ranges))
+    return group
+
+
+def _contiguous(index: Size, outer: Range, inner: Range) -> bool:
+    stride = stride_along(index, inner.symbol)
+    return stride is not None and stride_along(index, outer.symbol) == stride * inner.extent
+
+
+def share(count: Size, part: Size, parts: Size) -> tuple[Size, Size]:
+    """The start and stop of one of `parts` nearly equal parts of `range(count)`."""
+    return part * count // parts, (part + 1) * count // parts
+
+
+def split_reduction(group: Group, parts: Size) -> tuple[Group, Group]:
+    """A group for the partial results of `parts` parts, and one that combines them in order and does the rest."""
+    *leading, last = group.reduced
+    divided, kept = (leading, [last]) if leading else ([last], [])
+    part, step = Range.named("part", parts), Symbol("step")
+    start, stop = share(points(divided), part.symbol, parts)
+
+    ranges = (part, *group.ranges)
+    position = flatten_index((each.symbol for each in ranges), extents(ranges))
+    partials = tuple(Element(Buffer("partial", each.dtype, points(ranges)), position) for each in group.reductions)
+    terms = substitute(group.reductions, coordinates(start + step, divided))
+    first = Group(group.name, ranges, partials, terms, (Range(step, stop - start), *kept), is_matmul=group.is_matmul)
+
+    totals = [replace(reduction, term=partial) for reduction, partial in zip(group.reductions, partials)]
+    return first, replace(group.with_results(totals), name=f"{group.name}_total", reduced=(part,), is_matmul=False)

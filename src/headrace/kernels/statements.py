@@ -1,0 +1,117 @@
+"""Kernels as data: trees of loops around assignments. A back end only prints them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeAlias
+
+from headrace.kernels.expressions import Buffer, Element, Expr, Index, Variable, elements_in, symbols_in
+from headrace.sizes import Size, Symbol
+
+Statement: TypeAlias = "Let | Assign | Fail | Loop | Lanes | If"
+Block: TypeAlias = Sequence[Statement]
+
+TASK = Symbol("task")
+"""Which of a launch's tasks this call is."""
+
+
+@dataclass(frozen=True)
+class Let:
+    """Names a natural number, the same in every lane, until the end of the block."""
+
+    symbol: Symbol
+    value: Expr
+
+
+@dataclass(frozen=True)
+class Assign:
+    """Computes all the values before it sets any target."""
+
+    targets: Sequence[Element | Variable]
+    values: Sequence[Expr]
+
+
+@dataclass(frozen=True)
+class Fail:
+    """Ends the task with a failure if `condition` holds in any lane."""
+
+    condition: Expr
+
+
+@dataclass(frozen=True)
+class Loop:
+    symbol: Symbol
+    start: Size
+    stop: Size
+    body: Block
+    step: int = 1
+
+
+@dataclass(frozen=True)
+class Lanes:
+    """Runs `body` for `count` consecutive values of `symbol` at once. Loops and branches in it may not vary by lane."""
+
+    symbol: Symbol
+    start: Size
+    count: int
+    body: Block
+
+
+@dataclass(frozen=True)
+class If:
+    condition: Expr
+    body: Block
+    otherwise: Block = ()
+
+
+def let(symbol: Symbol, size: Size) -> Let:
+    return Let(symbol, Index(size))
+
+
+def assign(target: Element | Variable, value: Expr) -> Assign:
+    return Assign([target], [value])
+
+
+def each_statement(block: Block) -> Iterator[Statement]:
+    for statement in block:
+        yield statement
+        if isinstance(statement, Loop | Lanes | If):
+            yield from each_statement(statement.body)
+        if isinstance(statement, If):
+            yield from each_statement(statement.otherwise)
+
+
+def _expressions(statement: Statement) -> Sequence[Expr]:
+    match statement:
+        case Let(_, value) | Fail(value) | If(value):
+            return [value]
+        case Assign(targets, values):
+            return [*values, *targets]
+        case Loop(_, start, stop):
+            return [Index(start), Index(stop)]
+        case Lanes(_, start):
+            return [Index(start)]
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    """Called once for each value of TASK below `tasks`, in any order and on any threads."""
+
+    name: str
+    body: Block
+    tasks: Size = 1
+    work: Size = 0
+    """Roughly how many scalar operations all its tasks come to."""
+    scratch: Sequence[Buffer] = ()
+    """Buffers of constant size that each task has to itself."""
+
+    @cached_property
+    def arguments(self) -> tuple[Buffer | Symbol, ...]:
+        """The buffers, then the run-time sizes, that the body uses."""
+        statements = list(each_statement(self.body))
+        expressions = [expr for statement in statements for expr in _expressions(statement)]
+        buffers = dict.fromkeys(each.buffer for each in elements_in(expressions) if each.buffer not in self.scratch)
+        bound = {statement.symbol for statement in statements if isinstance(statement, Let | Loop | Lanes)}
+        return (*buffers, *sorted(symbols_in(*expressions) - bound - {TASK}, key=repr))

@@ -1,0 +1,144 @@
+"""A plan that has been loaded and can be called, from any number of threads."""
+
+import ctypes
+from collections.abc import Callable
+
+import numpy as np
+
+from headrace.runtime.device import Device
+from headrace.runtime.plan import SCRATCH_BYTES, Header, Plan, Status
+from headrace.runtime.scope import Array, Storage, aligned_empty
+
+_KERNEL = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p)
+_BYTE = np.dtype("uint8")
+_WORD_BYTES = 8
+
+# Plain integers, since looking up an enumeration's member takes a visible share of a small step.
+_POSITION, _POOL, _SIZES = int(Header.POSITION), int(Header.POOL), len(Header)
+_DONE, _PAUSED = int(Status.DONE), int(Status.PAUSED)
+
+
+class CheckFailed(Exception):
+    """A kernel found bad data. No input has been changed."""
+
+
+class _Workspace:
+    """Scratch memory and then an arena, which one call at a time uses, whatever its plan."""
+
+    def __init__(self) -> None:
+        self.arena_bytes = -1
+        self.reserve(0)
+
+    def reserve(self, arena_bytes: int) -> None:
+        if arena_bytes > self.arena_bytes:
+            self.memory = Storage(aligned_empty((SCRATCH_BYTES + arena_bytes,), _BYTE))
+            self.arena_bytes = arena_bytes
+            self.identity = object()
+
+
+_idle_workspaces: list[_Workspace] = []
+
+
+def address_of(array: Array) -> int:
+    try:
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))  # type: ignore[arg-type]
+    except (TypeError, ValueError):  # read-only or empty, which takes the slower way
+        assert array.flags.c_contiguous
+        return array.ctypes.data
+
+
+class _Frame:
+    def __init__(self, length: int) -> None:
+        self.words = (ctypes.c_int64 * length)()
+        self.address = self.words[Header.FRAME] = ctypes.addressof(self.words)
+        self.prepared_for: tuple[list[int], object] | None = None
+        self.results: list[tuple[tuple[int, ...], np.dtype[np.generic]]] = []
+
+
+class Executable:
+    def __init__(self, plan: Plan, device: Device) -> None:
+        self._plan, self._device = plan._replace(objects={}), device
+        self._library = device.load(plan.objects)
+        self._setup = _KERNEL(self._library.addresses[plan.setup])
+        self._constants = [Storage.copy_of(np.frombuffer(data, _BYTE)) for data in plan.constants]
+        self._constant_addresses = [constant.address for constant in self._constants]
+        self._idle_frames: list[_Frame] = []
+        self.labels = [result.label for result in plan.results]
+
+        code: list[int] = []
+        self._first_change = None
+        for wave in plan.waves:
+            if wave.changes_inputs and self._first_change is None:
+                self._first_change = len(code)
+            words = [wave.worth_sharing]
+            for kernel, tasks, arguments in wave.launches:
+                words += [self._library.addresses[kernel], tasks, len(arguments), *arguments]
+            code += [1 + len(words), *words]
+        self._code = Storage(np.array([*code, 0], np.int64))
+
+    def serves(self, sizes: list[int]) -> bool:
+        frame = self._take_frame()
+        try:
+            return self._set_up(frame, sizes, 0)
+        finally:
+            self._idle_frames.append(frame)
+
+    def __call__(self, sizes: list[int], inputs: list[int]) -> list[Array]:
+        """`sizes` are ones that it serves, and `inputs` are addresses."""
+        frame = self._take_frame()
+        try:
+            workspace = _idle_workspaces.pop()
+        except IndexError:
+            workspace = _Workspace()
+        try:
+            if frame.prepared_for != (sizes, workspace.identity):
+                self._prepare(frame, sizes, workspace)
+            results = [np.empty(shape, dtype) for shape, dtype in frame.results]
+            addresses = [*inputs, *map(address_of, results), *self._constant_addresses]
+            first, words = _SIZES + len(sizes), frame.words
+            words[first : first + len(addresses)] = addresses
+            run, words[_POOL] = self._device.runner()
+            words[_POSITION] = 0
+            self._run_to_end(run, frame)
+            return results
+        finally:
+            self._idle_frames.append(frame)
+            _idle_workspaces.append(workspace)
+
+    def _take_frame(self) -> _Frame:
+        try:
+            return self._idle_frames.pop()
+        except IndexError:
+            return _Frame(self._plan.frame_length)
+
+    def _set_up(self, frame: _Frame, sizes: list[int], arena: int) -> bool:
+        frame.prepared_for = None
+        frame.words[_SIZES : _SIZES + len(sizes)] = sizes
+        frame.words[Header.ARENA] = arena
+        return not self._setup(frame.address + Header.FRAME * _WORD_BYTES, 0, None)
+
+    def _prepare(self, frame: _Frame, sizes: list[int], workspace: _Workspace) -> None:
+        words = frame.words
+        if not self._set_up(frame, sizes, 0):
+            raise ValueError(f"the plan does not serve the sizes {sizes}")
+        workspace.reserve(words[Header.ARENA_BYTES])
+        self._set_up(frame, sizes, workspace.memory.address + SCRATCH_BYTES)
+        words[Header.CODE], words[Header.SCRATCH] = self._code.address, workspace.memory.address
+        frame.results = [
+            (tuple(words[slot] for slot in shape), np.dtype(dtype)) for _, dtype, shape in self._plan.results
+        ]
+        frame.prepared_for = sizes, workspace.identity
+
+    def _run_to_end(self, run: Callable[[int], int], frame: _Frame) -> None:
+        """The runner pauses now and then, so that Python can handle signals."""
+        try:
+            while (status := run(frame.address)) == _PAUSED:
+                pass
+        except BaseException:
+            # Interrupted with some parameters updated: finish, so that a handler saves a whole step.
+            if self._first_change is not None and frame.words[_POSITION] > self._first_change:
+                while run(frame.address) == _PAUSED:
+                    pass
+            raise
+        if status != _DONE:
+            raise CheckFailed
