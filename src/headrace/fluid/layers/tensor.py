@@ -81,12 +81,13 @@ def assign(input: Variable | Array, output: Variable | None = None) -> Variable:
 
 def _filling(dtype: DTypeSpec, value: float) -> dict[str, Any]:
     """The attributes for a constant. Its text keeps the digits that a float32 attribute loses."""
-    attrs = {"dtype": convert_np_dtype_to_dtype_(dtype), "value": value}
-    if isinstance(value, Variable):
-        return attrs  # which the operator refuses by name
-    number = np.asarray(value).item()
+    number = value.item() if isinstance(value, np.ndarray | np.generic) and value.size == 1 else value
+    if not isinstance(number, int | float):
+        found = "a Variable, which is not supported yet" if isinstance(value, Variable) else repr(value)
+        raise user_line().error(f"the value to fill with must be a number, got {found}")
     is_whole = "int" in convert_dtype(dtype) and math.isfinite(number)
-    return attrs | {"value": number, "str_value": str(int(number) if is_whole else float(number))}
+    text = str(int(number) if is_whole else float(number))
+    return {"dtype": convert_np_dtype_to_dtype_(dtype), "value": number, "str_value": text}
 
 
 def fill_constant(
