@@ -3,6 +3,7 @@
 from headrace.errors import user_line
 from headrace.fluid.framework import DTypeSpec, Variable, convert_np_dtype_to_dtype_
 from headrace.fluid.layer_helper import LayerHelper
+from headrace.fluid.layers.reductions import topk
 
 __all__ = [
     "accuracy",
@@ -78,7 +79,7 @@ def label_smooth(
     dtype: DTypeSpec = "float32",
     name: str | None = None,
 ) -> Variable:
-    """Mix `epsilon` of a prior, by default uniform, into `label`. That stops its gradient, and gives the dtype."""
+    """Mix `epsilon` of a prior, by default uniform, into `label`, whose gradient it stops. `dtype` has no effect."""
     if not 0 <= epsilon <= 1:
         raise user_line().error(f"label_smooth: epsilon must be from 0 to 1, got {epsilon}")
     inputs = {"X": label, "PriorDist": prior_dist}
@@ -92,8 +93,7 @@ def accuracy(
 ) -> Variable:
     """The share of rows whose label is among their `k` highest scores. `correct` and `total` receive the counts."""
     helper = LayerHelper("accuracy")
-    scores, classes = LayerHelper("top_k").emit("top_k", {"X": input}, ["Out", "Indices"], k=k)
-    scores.stop_gradient = classes.stop_gradient = True
+    scores, classes = topk(input, k)
     inputs = {"Out": scores, "Indices": classes, "Label": label}
     counts = {"Correct": correct, "Total": total}
     return helper.emit("accuracy", inputs, ["Accuracy", "Correct", "Total"], into=counts)[0]

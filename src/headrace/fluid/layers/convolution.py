@@ -82,6 +82,8 @@ def _filter_size_for(output_size: list[int], x: Variable, attrs: dict[str, Any])
     extents, paddings = x.shape[image_axes(attrs["data_format"])], attrs["paddings"]
     if not output_size or min(extents) < 0:
         raise user_line().error("conv2d_transpose needs filter_size, or output_size and an input of known size")
+    if min(attrs["dilations"]) <= 0:
+        raise user_line().error(f"conv2d_transpose: dilation must be positive, got {attrs['dilations']}")
     totals = [2 * each for each in paddings] if len(paddings) == 2 else [sum(paddings[:2]), sum(paddings[2:])]
     return [
         (wanted - (extent - 1) * stride + total - 1) // dilation + 1

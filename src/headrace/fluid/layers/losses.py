@@ -2,6 +2,7 @@
 
 from headrace.fluid.framework import Variable
 from headrace.fluid.layer_helper import LayerHelper
+from headrace.fluid.layers.reductions import reduce_mean
 
 __all__ = ["cos_sim", "huber_loss", "kldiv_loss", "log_loss", "mse_loss", "smooth_l1", "square_error_cost"]
 
@@ -14,7 +15,7 @@ def square_error_cost(input: Variable, label: Variable) -> Variable:
 
 def mse_loss(input: Variable, label: Variable) -> Variable:
     """The mean of the squared differences."""
-    return LayerHelper("reduce_mean").emit("reduce_mean", {"X": square_error_cost(input, label)}, reduce_all=True)
+    return reduce_mean(square_error_cost(input, label))
 
 
 def smooth_l1(

@@ -23,8 +23,9 @@ def dropout(
     name: str | None = None,
     dropout_implementation: str = "downgrade_in_infer",
 ) -> Variable:
-    """Zero elements at random while training. To make up for it, "downgrade_in_infer" scales all of them
-    down in a test, and "upscale_in_train" scales the survivors up.
+    """Zero elements at random while training. With no `seed`, or 0, it uses the program's if that is set.
+
+    To make up for the loss, "downgrade_in_infer" scales down in a test, and "upscale_in_train" scales up in training.
     """
     helper = LayerHelper("dropout", name=name)
     seed = seed or helper.main_program.random_seed or seed
