@@ -1,7 +1,21 @@
 """The API of PaddlePaddle Fluid 1.8. Under `headrace run`, this is also `paddle.fluid`."""
 
-from headrace.fluid import core, executor, framework, initializer, layer_helper, layers, nets, regularizer, unique_name
+from headrace.fluid import (
+    backward,
+    core,
+    executor,
+    framework,
+    initializer,
+    io,
+    layer_helper,
+    layers,
+    nets,
+    optimizer,
+    regularizer,
+    unique_name,
+)
 from headrace.fluid.data import data
+from headrace.fluid.data_feeder import DataFeeder
 from headrace.fluid.executor import Executor
 from headrace.fluid.framework import (
     Program,

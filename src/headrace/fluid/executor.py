@@ -1,7 +1,6 @@
 """Running programs."""
 
 import threading
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +13,7 @@ from headrace.fluid.framework import Operator, Program, Variable
 from headrace.fluid.framework.defaults import program_or_default
 from headrace.fluid.lod_tensor import LoDTensor, native_array
 from headrace.fluid.missing import missing_names
+from headrace.fluid.notices import warn
 from headrace.fluid.places import CPUPlace, Place
 from headrace.fluid.scope import Scope, global_scope, scope_guard
 from headrace.program import pruning
@@ -63,7 +63,7 @@ class Executor:
     ) -> list[Any]:
         """Run every operator of `program` once, and return the values in `fetch_list`, as arrays or LoDTensors.
 
-        With `use_prune`, only what the fetches need runs, and the updates only if `fetch_list` holds their operators.
+        With `use_prune`, only the fetches and updates run; what a `minimize` returned, in `fetch_list`, picks its own.
         `feed_var_name`, `fetch_var_name`, `use_program_cache` and `return_merged` have no effect.
         """
         if self._closed:
@@ -113,19 +113,14 @@ def _prepare(program: Program, fed: Sequence[str], targets: Sequence[str | Opera
         if not isinstance(name, str):
             raise TypeError(f"the keys of feed must be the names of variables, got {type(name).__name__}")
         if name not in declared:
-            caller = user_line()
-            message = f"{name} is fed, but the program has no such variable: it is ignored"
-            warnings.warn_explicit(message, UserWarning, caller.file, caller.line or 0)
+            warn(f"{name} is fed, but the program has no such variable: it is ignored")
     feeds = [name for name in fed if name in declared]
     fetches = [target for target in targets if isinstance(target, str)]
-    if use_prune:
-        updates = [target.idx for target in targets if isinstance(target, Operator)]
-        desc = pruning.prune(desc, feeds, fetches, updates or _updates_if_nothing_fetched(program, fetches))
+    if use_prune and targets:
+        ops = program.global_block().ops
+        updates = {op for op in targets if isinstance(op, Operator)} or set(filter(Operator._is_optimize_op, ops))
+        desc = pruning.prune(desc, feeds, fetches, {position for position, op in enumerate(ops) if op in updates})
     return _Prepared(edits, Step(desc, feeds, fetches), tuple(declared[name] for name in feeds))
-
-
-def _updates_if_nothing_fetched(program: Program, fetches: Sequence[str]) -> Sequence[int]:
-    return () if fetches else range(len(program.global_block().ops))
 
 
 def _remember(program: Program, key: Any, prepared: _Prepared) -> _Prepared:

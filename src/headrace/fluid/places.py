@@ -1,12 +1,12 @@
 """Devices, as scripts name them. Every program runs on the CPU."""
 
 import os
-import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 
 from headrace.errors import user_line
+from headrace.fluid.notices import warn
 
 
 class Place:
@@ -41,9 +41,7 @@ class CUDAPlace(Place):
 
 @cache
 def _warn_once_of_no_gpu() -> None:
-    caller = user_line()
-    message = "headrace has no GPU to use: CUDAPlace runs on the CPU"
-    warnings.warn_explicit(message, RuntimeWarning, caller.file, caller.line or 0)
+    warn("headrace has no GPU to use: CUDAPlace runs on the CPU", RuntimeWarning)
 
 
 def is_compiled_with_cuda() -> bool:

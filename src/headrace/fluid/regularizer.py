@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from headrace.fluid.framework import Block, Parameter, Variable, name_scope
+from headrace.fluid.framework import Block, Variable, name_scope
 from headrace.fluid.missing import missing_names
 
 __all__ = ["L1Decay", "L1DecayRegularizer", "L2Decay", "L2DecayRegularizer"]
@@ -14,15 +14,13 @@ class WeightDecayRegularizer:
         raise NotImplementedError(f"{type(self).__name__} must define __call__(param, grad, block)")
 
 
-def _apply(op_type: str, x: Variable, block: Block, **attrs: float) -> Variable:
-    out = block.create_var(dtype=x.dtype, shape=x.shape)
-    block.append_op(op_type, {"X": x}, {"Out": out}, attrs)
-    return out
-
-
 class _ScaledDecay(WeightDecayRegularizer):
     def __init__(self, regularization_coeff: float = 0.0) -> None:
         self._regularization_coeff = regularization_coeff
+
+    def _scale(self, x: Variable, into: Variable) -> Variable:
+        into.block.append_op("scale", {"X": x}, {"Out": into}, {"scale": self._regularization_coeff})
+        return into
 
     def __str__(self) -> str:
         return f"{type(self).__name__}({self._regularization_coeff})"
@@ -32,20 +30,22 @@ class L2DecayRegularizer(_ScaledDecay):
     """Adds the coefficient times the parameter."""
 
     def __call__(self, param: Variable, grad: Variable, block: Block) -> Variable:
-        return _apply("scale", param, block, scale=self._regularization_coeff)
+        return self._scale(param, into=block.create_var())
 
 
 class L1DecayRegularizer(_ScaledDecay):
     """Adds the coefficient times the parameter's sign."""
 
     def __call__(self, param: Variable, grad: Variable, block: Block) -> Variable:
-        return _apply("scale", _apply("sign", param, block), block, scale=self._regularization_coeff)
+        sign = block.create_var()
+        block.append_op("sign", {"X": param}, {"Out": sign})
+        return self._scale(sign, into=sign)
 
 
 def append_regularization_ops(
-    parameters_and_grads: Iterable[tuple[Parameter, Variable | None]],
+    parameters_and_grads: Iterable[tuple[Variable, Variable | None]],
     regularization: WeightDecayRegularizer | None = None,
-) -> list[tuple[Parameter, Variable | None]]:
+) -> list[tuple[Variable, Variable | None]]:
     """Add each parameter's own decay, or else `regularization`, to its gradient in place."""
     pairs = list(parameters_and_grads)
     with name_scope("regularization"):

@@ -19,13 +19,15 @@ from headrace.program.desc import ProgramDesc
 
 Target = Variable | Operator | str
 
+_TRAINING_ONLY = OpRole.Backward | OpRole.Optimize | OpRole.LRSched
+
 
 class Program:
     """Blocks of variables and operators. The first block is the one that runs."""
 
     def __init__(self) -> None:
         self._seed = 0
-        self._op_role = OpRole.Forward
+        self._op_role: int = OpRole.Forward
         self._op_role_var: list[str] = []
         self._wrap(ProgramDesc())
 
@@ -95,7 +97,7 @@ class Program:
         desc = self._desc.copy()
         if for_test:
             for block in desc.blocks:
-                block.ops = [op for op in block.ops if not role_of(op) & (OpRole.Backward | OpRole.Optimize)]
+                block.ops = [op for op in block.ops if not role_of(op) & _TRAINING_ONLY]
             pruning.drop_unused_vars(desc)
             pruning.set_test_mode(desc)
         return self._derived(desc)
@@ -131,7 +133,7 @@ class Program:
         return program
 
     @contextmanager
-    def _role_guard(self, role: OpRole, variables: Iterable[Variable | str] = ()) -> Iterator[None]:
+    def _role_guard(self, role: int, variables: Iterable[Variable | str] = ()) -> Iterator[None]:
         previous = self._op_role, self._op_role_var
         self._op_role, self._op_role_var = role, [name_of(var) for var in variables]
         try:

@@ -37,7 +37,8 @@ def _one_per_axis(var: Variable, item: Any) -> list[Any]:
 def index(var: Variable, item: Any) -> Variable:
     """`var[item]`, for constant indices and slices."""
     ranges: list[tuple[int, int, int]] = []
-    dropped, reversed_axes = [], []
+    dropped: list[int] = []
+    reversed_axes = []
     for axis, entry in enumerate(_one_per_axis(var, item)):
         size = var.shape[axis]
         if isinstance(entry, slice):

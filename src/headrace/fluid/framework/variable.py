@@ -187,7 +187,8 @@ class Parameter(Variable):
         if not sizes or min(sizes) < 0:
             hint = "declare every size of the layer's input, except that of the batch"
             raise user_line().error(f"{name} needs a fixed shape, got {list(sizes)}", hint)
-        super().__init__(block, type, shape=sizes, dtype=dtype, **kwargs | {"persistable": True})
+        kwargs["persistable"] = True
+        super().__init__(block, type, shape=sizes, dtype=dtype, **kwargs)
         self.trainable: bool = kwargs.get("trainable", True)
         self.optimize_attr: dict[str, Any] = kwargs.get("optimize_attr", {"learning_rate": 1.0})
         self.regularizer: WeightDecayRegularizer | None = kwargs.get("regularizer")

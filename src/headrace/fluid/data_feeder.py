@@ -1,0 +1,61 @@
+"""From a batch of samples to a feed."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from headrace.errors import user_line
+from headrace.fluid.framework import Program, Variable, convert_dtype
+from headrace.fluid.framework.defaults import program_or_default
+from headrace.fluid.framework.variable import name_of
+from headrace.fluid.lod_tensor import LoDTensor, native_array
+from headrace.fluid.missing import missing_names
+from headrace.fluid.places import Place
+
+__all__ = ["DataFeeder"]
+
+Batch = Iterable[Sequence[Any]]
+
+
+class DataFeeder:
+    """Each sample holds one value for each variable in `feed_list`. Names are looked up in `program`."""
+
+    def __init__(self, feed_list: Iterable[Variable | str], place: Place, program: Program | None = None) -> None:
+        block = program_or_default(program).global_block()
+        self._vars = [each if isinstance(each, Variable) else block.var(name_of(each)) for each in feed_list]
+        self.feed_names, self.place = [var.name for var in self._vars], place
+        for var in self._vars:
+            if var.lod_level:
+                raise user_line().error(f"{var.name} has lod_level={var.lod_level}: sequences are not supported yet")
+
+    def feed(self, iterable: Batch) -> dict[str, LoDTensor]:
+        """The samples stacked into one tensor for each variable, in its dtype and with its number of axes."""
+        samples = list(iterable)
+        for number, sample in enumerate(samples):
+            count = len(sample) if hasattr(sample, "__len__") else None
+            if count != len(self._vars):
+                found = f"is a bare {type(sample).__name__}" if count is None else f"has {count} fields"
+                raise user_line().error(f"sample {number} {found}, but needs one field for each of {self.feed_names}")
+        return {var.name: _stacked(var, [sample[field] for sample in samples]) for field, var in enumerate(self._vars)}
+
+    def feed_parallel(self, iterable: Sequence[Batch], num_places: int | None = None) -> Iterator[dict[str, LoDTensor]]:
+        """A feed for each device's batch."""
+        if num_places not in (None, len(iterable)):
+            raise user_line().error(f"got {len(iterable)} batches for {num_places} places")
+        return map(self.feed, iterable)
+
+
+def _stacked(var: Variable, values: list[Any]) -> LoDTensor:
+    subject = f"the batch for {var.name}"
+    array = native_array(values, subject, convert_dtype(var.dtype))
+    if array.ndim != len(var.shape) and var.shape.count(-1) <= 1:
+        try:
+            array = np.reshape(array, var.shape)
+        except ValueError:
+            shapes = f"{list(array.shape)}, which does not fit the declared {list(var.shape)}"
+            raise user_line().error(f"{subject} has the shape {shapes}") from None
+    return LoDTensor._holding(array)
+
+
+__getattr__ = missing_names("paddle.fluid.data_feeder")

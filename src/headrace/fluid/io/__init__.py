@@ -1,0 +1,32 @@
+"""Saving and loading, and the reader decorators under their second names."""
+
+from headrace.fluid.io.inference import load_inference_model, save_inference_model
+from headrace.fluid.io.variables import (
+    get_program_parameter,
+    get_program_persistable_vars,
+    is_belong_to_optimizer,
+    is_parameter,
+    is_persistable,
+    load_params,
+    load_persistables,
+    load_vars,
+    save_params,
+    save_persistables,
+    save_vars,
+)
+from headrace.fluid.missing import missing_names
+from headrace.fluid.paddle.reader import (
+    ComposeNotAligned,
+    buffered,
+    cache,
+    chain,
+    compose,
+    firstn,
+    map_readers,
+    multiprocess_reader,
+    shuffle,
+    xmap_readers,
+)
+from headrace.fluid.paddle.reader.decorator import batch
+
+__getattr__ = missing_names("paddle.fluid.io")

@@ -1,0 +1,115 @@
+"""Inference models: a pruned program whose feed and fetch operators list its inputs and outputs, and its variables."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from headrace.errors import Origin, user_line
+from headrace.fluid.backward import variable_names
+from headrace.fluid.executor import Executor
+from headrace.fluid.framework import Program, Variable, program_guard
+from headrace.fluid.framework.defaults import program_or_default
+from headrace.fluid.io.variables import (
+    PathName,
+    as_path,
+    file_contents,
+    get_program_persistable_vars,
+    load_persistables,
+)
+from headrace.fluid.layer_helper import LayerHelper
+from headrace.fluid.notices import warn
+from headrace.program import folders, pruning, wire
+from headrace.program.desc import VarType
+
+_MODEL_FILE = "__model__"
+
+
+def _in_folder(filename: PathName | None) -> str | None:
+    """As in Fluid, only the last part of a file name counts."""
+    return None if filename is None else as_path(filename).name
+
+
+def _model_path(dirname: PathName, model_filename: PathName | None) -> Path:
+    return as_path(dirname) / (_in_folder(model_filename) or _MODEL_FILE)
+
+
+def save_inference_model(
+    dirname: PathName,
+    feeded_var_names: str | Sequence[str],
+    target_vars: Variable | Sequence[Variable],
+    executor: Executor,
+    main_program: Program | None = None,
+    model_filename: PathName | None = None,
+    params_filename: PathName | None = None,
+    export_for_deployment: bool = True,
+    program_only: bool = False,
+) -> list[str]:
+    """Save the part of the program that computes `target_vars` from those inputs. Returns its outputs' names."""
+    if not export_for_deployment:
+        raise user_line().error("export_for_deployment=False is not supported")
+    given = [feeded_var_names] if isinstance(feeded_var_names, str) else feeded_var_names
+    targets = [target_vars] if isinstance(target_vars, Variable) else list(target_vars)
+    if not targets or not all(isinstance(target, Variable) for target in targets):
+        raise user_line().error(f"target_vars must be one or more Variables, got {target_vars!r}")
+    program = _inference_program(program_or_default(main_program), variable_names(given, "feeded_var_names"), targets)
+
+    contents: dict[Path, folders.Content] = {_model_path(dirname, model_filename): program._desc}
+    names = [var.name for var in get_program_persistable_vars(program)]
+    if names and not program_only:
+        variables = file_contents(as_path(dirname), names, _in_folder(params_filename))
+        for path in contents.keys() & variables.keys():
+            raise user_line().error(f"the program and the parameters cannot both be saved as {path}")
+        contents |= variables
+    folders.write_files(contents)
+    return program.desc.get_fetch_target_names()
+
+
+def _inference_program(main: Program, feeds: list[str], targets: list[Variable]) -> Program:
+    program = main._prune_with_input(feeds, targets)._inference_optimize()
+    block = program.global_block()
+    feed = block.create_var(name="feed", type=VarType.FEED_MINIBATCH, persistable=True)
+    fetch = block.create_var(name="fetch", type=VarType.FETCH_LIST, persistable=True)
+    for column, name in enumerate(feeds):
+        block._insert_op(column, "feed", {"X": feed}, {"Out": name}, {"col": column})
+    with program_guard(program):
+        # Scripts and servers know the outputs by the names of these copies.
+        helpers = (LayerHelper("scale", name=f"save_infer_model/scale_{column}") for column in range(len(targets)))
+        outputs = [helper.emit("scale", {"X": target}) for helper, target in zip(helpers, targets)]
+    for column, output in enumerate(outputs):
+        block.append_op("fetch", {"X": output}, {"Out": fetch}, {"col": column})
+
+    written = {name for op in block.ops for name in op.output_arg_names}
+    if unfed := [name for name, var in block.vars.items() if name not in written and not var.persistable]:
+        warn(f"the saved model also needs {unfed}, which feeded_var_names does not list")
+    return program
+
+
+def load_inference_model(
+    dirname: PathName | None,
+    executor: Executor,
+    model_filename: PathName | None = None,
+    params_filename: PathName | None = None,
+    pserver_endpoints: None = None,
+) -> list[Any]:
+    """Load a model into the global scope. Returns its program, its inputs' names and its output variables.
+
+    With no folder, the two file names are the files' contents.
+    """
+    if pserver_endpoints:
+        raise user_line().error("pserver_endpoints is not supported yet")
+    if dirname is not None:
+        source = str(path := _model_path(dirname, model_filename))
+        desc, params_filename = folders.read_program(path), _in_folder(params_filename)
+    elif isinstance(model_filename, bytes):
+        source = f"the model given at {user_line()}"
+        desc = wire.parse_program(model_filename, source)
+    else:
+        raise user_line().error("with no dirname, model_filename must be the bytes of the model")
+
+    feeds, fetches = pruning.feed_names(desc.blocks[0]), pruning.fetch_names(desc.blocks[0])
+    for name in feeds + fetches:
+        if name not in desc.blocks[0].vars:
+            raise Origin(source).error(f"the program is damaged: it feeds or fetches {name}, but does not declare it")
+    program = Program._construct_from_desc(desc)
+    load_persistables(executor, dirname, program, params_filename)
+    return [program, feeds, [program.global_block().var(name) for name in fetches]]

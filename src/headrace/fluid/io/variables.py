@@ -1,0 +1,154 @@
+"""Saving variables from the global scope, and loading them into it. No function here uses its `executor`."""
+
+import os
+from collections.abc import Callable, Iterable
+from io import BytesIO
+from pathlib import Path
+from typing import TypeAlias
+
+from headrace.errors import user_line
+from headrace.fluid.executor import Executor
+from headrace.fluid.framework import Parameter, Program, Variable
+from headrace.fluid.framework.defaults import program_or_default
+from headrace.fluid.notices import warn
+from headrace.fluid.scope import global_scope
+from headrace.program import folders
+from headrace.program.desc import VarDesc, VarType
+from headrace.program.tensors import TensorRecord, read_tensors
+
+PathName: TypeAlias = str | bytes | os.PathLike[str]
+Predicate = Callable[[Variable], bool]
+
+_NOT_DATA = (VarType.FEED_MINIBATCH, VarType.FETCH_LIST, VarType.READER, VarType.RAW)
+
+
+def is_parameter(var: Variable) -> bool:
+    return isinstance(var, Parameter)
+
+
+def is_persistable(var: Variable) -> bool:
+    """Whether `var` holds data that lasts from one run to the next."""
+    return var.persistable and var.type not in _NOT_DATA
+
+
+def is_belong_to_optimizer(var: Variable) -> bool:
+    return is_persistable(var) and var.belong_to_optimizer
+
+
+def get_program_parameter(program: Program) -> list[Variable]:
+    return list(filter(is_parameter, program.list_vars()))
+
+
+def get_program_persistable_vars(program: Program) -> list[Variable]:
+    return list(filter(is_persistable, program.list_vars()))
+
+
+def as_path(name: PathName) -> Path:
+    return Path(os.fsdecode(name))
+
+
+def _chosen(
+    program: Program | None, given: Iterable[Variable] | None, predicate: Predicate | None
+) -> dict[str, VarDesc]:
+    chosen = {}
+    for var in filter(predicate, program_or_default(program).list_vars()) if given is None else given:
+        if not isinstance(var, Variable):
+            raise TypeError(f"vars takes Variables, got {type(var).__name__}")
+        if var.type == VarType.LOD_TENSOR:
+            chosen[var.name] = var._desc
+        elif var.type not in _NOT_DATA:
+            raise user_line().error(f"{var.name} is a {var.type.name}, which cannot be saved or loaded yet")
+    return chosen
+
+
+def _record(name: str) -> TensorRecord:
+    tensor = global_scope().find(name)
+    if tensor is None or tensor.storage is None:
+        hint = "run the startup program or load the parameters first, in the same scope"
+        raise user_line().error(f"cannot save {name}: it has no value in the scope", hint)
+    return TensorRecord(tensor.storage.array, tensor.offsets)
+
+
+def file_contents(folder: Path, names: Iterable[str], filename: PathName | None) -> dict[Path, folders.Content]:
+    """The files that hold the present values of those variables."""
+    files = folders.variable_files(folder, list(names), None if filename is None else as_path(filename))
+    return {path: [_record(name) for name in held] for path, held in files.items()}
+
+
+def save_vars(
+    executor: Executor,
+    dirname: PathName | None,
+    main_program: Program | None = None,
+    vars: Iterable[Variable] | None = None,
+    predicate: Predicate | None = None,
+    filename: PathName | None = None,
+) -> bytes | None:
+    """Save `vars`, or the program's variables that meet `predicate`: in a file each, or all in `filename`.
+
+    With neither a folder nor a file name, return what the combined file would hold.
+    """
+    names = list(_chosen(main_program, vars, predicate))
+    if not names:
+        warn("there are no variables to save")
+    elif dirname is None and filename is None:
+        memory = BytesIO()
+        folders.write_content(memory, [_record(name) for name in sorted(names)])
+        return memory.getvalue()
+    else:
+        folders.write_files(file_contents(as_path(dirname or ""), names, filename))
+    return None
+
+
+def load_vars(
+    executor: Executor,
+    dirname: PathName | None,
+    main_program: Program | None = None,
+    vars: Iterable[Variable] | None = None,
+    predicate: Predicate | None = None,
+    filename: PathName | None = None,
+) -> None:
+    """Load what `save_vars` saved: all of it, or nothing. With no folder, `filename` may be the content itself."""
+    chosen = _chosen(main_program, vars, predicate)
+    if not chosen:
+        return
+    if dirname is None and isinstance(filename, bytes):
+        names = sorted(chosen)
+        source = f"the parameters given at {user_line()}"
+        records = dict(zip(names, read_tensors(BytesIO(filename), source, [chosen[name] for name in names])))
+    elif dirname is None and filename is None:
+        raise user_line().error("there is nothing to load from: dirname and filename are both None")
+    else:
+        combined = None if filename is None else as_path(filename)
+        records = folders.read_variables(as_path(dirname or ""), chosen, combined)
+    for name, record in records.items():
+        tensor = global_scope().declare(name)
+        tensor.assign(record.array)
+        tensor.offsets = record.offsets
+
+
+def save_params(
+    executor: Executor, dirname: PathName | None, main_program: Program | None = None, filename: PathName | None = None
+) -> bytes | None:
+    """Save the parameters, without the optimizer's state."""
+    return save_vars(executor, dirname, main_program, predicate=is_parameter, filename=filename)
+
+
+def save_persistables(
+    executor: Executor, dirname: PathName | None, main_program: Program | None = None, filename: PathName | None = None
+) -> bytes | None:
+    """Save all that training needs to resume."""
+    return save_vars(executor, dirname, main_program, predicate=is_persistable, filename=filename)
+
+
+def load_params(
+    executor: Executor, dirname: PathName | None, main_program: Program | None = None, filename: PathName | None = None
+) -> None:
+    """Load what `save_params` saved."""
+    load_vars(executor, dirname, main_program, predicate=is_parameter, filename=filename)
+
+
+def load_persistables(
+    executor: Executor, dirname: PathName | None, main_program: Program | None = None, filename: PathName | None = None
+) -> None:
+    """Load what `save_persistables` saved."""
+    load_vars(executor, dirname, main_program, predicate=is_persistable, filename=filename)

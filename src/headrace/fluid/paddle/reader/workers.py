@@ -1,0 +1,143 @@
+"""Readers that work ahead in threads or processes. A worker's error is raised in the consumer."""
+
+import multiprocessing
+import pickle
+import queue
+import threading
+import traceback
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from multiprocessing.connection import Connection, wait
+from typing import Any
+
+from headrace.fluid.paddle.reader.decorator import Reader, check_readers
+
+
+@dataclass(frozen=True)
+class _End:
+    """A worker's last message."""
+
+    error: BaseException | None = None
+
+
+def _read_ahead(reader: Reader, size: int) -> Generator[Any, None, None]:
+    ready: queue.Queue[Any] = queue.Queue(size)
+    abandoned = threading.Event()
+
+    def work() -> None:
+        end = _End()
+        try:
+            for sample in reader():
+                ready.put(sample)
+                if abandoned.is_set():
+                    return
+        except BaseException as error:
+            end = _End(error)
+        ready.put(end)
+
+    threading.Thread(target=work, name="headrace-reader", daemon=True).start()
+    try:
+        while not isinstance(message := ready.get(), _End):
+            yield message
+        if message.error is not None:
+            raise message.error
+    finally:
+        # After this the worker puts at most one more message, and there is room for it.
+        abandoned.set()
+        with suppress(queue.Empty):
+            ready.get_nowait()
+
+
+def buffered(reader: Reader, size: int) -> Reader:
+    """The same samples, with up to `size` of them read ahead by a thread."""
+    check_readers(reader)
+    return lambda: _read_ahead(reader, size)
+
+
+def xmap_readers(
+    mapper: Callable[[Any], Any], reader: Reader, process_num: int, buffer_size: int, order: bool = False
+) -> Reader:
+    """`mapper` of each sample, computed ahead by `process_num` threads. The order is kept, whatever `order` says."""
+    check_readers(reader)
+
+    def read() -> Iterator[Any]:
+        pool = ThreadPoolExecutor(process_num, thread_name_prefix="headrace-mapper")
+        results = _read_ahead(lambda: (pool.submit(mapper, each) for each in reader()), max(buffer_size, process_num))
+        try:
+            with closing(results):
+                for result in results:
+                    yield result.result()
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+    return read
+
+
+def _portable(error: BaseException) -> BaseException:
+    """`error`, or its text if it would not survive the way to another process."""
+    try:
+        return pickle.loads(pickle.dumps(error))  # type: ignore[no-any-return]
+    except Exception:
+        return RuntimeError(f"{type(error).__name__}: {error}")
+
+
+@dataclass(frozen=True)
+class _ProcessEnd(_End):
+    traceback: str = ""
+
+
+def _send_samples(reader: Reader, pipe: Connection, inherited: Iterable[Connection]) -> None:
+    for each in inherited:  # so that sending fails, and this process ends, once the consumer is gone
+        each.close()
+    end = _ProcessEnd()
+    try:
+        for sample in reader():
+            pipe.send(sample)
+    except BaseException as error:
+        end = _ProcessEnd(_portable(error), traceback.format_exc())
+    with suppress(OSError):
+        pipe.send(end)
+
+
+def multiprocess_reader(readers: Sequence[Reader], use_pipe: bool = True, queue_size: int = 1000) -> Reader:
+    """The samples of all the readers as they arrive, each from a forked process. The options have no effect."""
+    check_readers(*readers)
+
+    def read() -> Iterator[Any]:
+        context = multiprocessing.get_context("fork")  # readers are closures, which cannot be pickled
+        workers: dict[Any, Any] = {}
+        try:
+            for reader in readers:
+                receiver, sender = context.Pipe(duplex=False)
+                worker = context.Process(target=_send_samples, args=(reader, sender, [*workers, receiver]), daemon=True)
+                with sender:
+                    worker.start()
+                workers[receiver] = worker
+            yield from _receive_samples(workers)
+        finally:
+            for receiver, worker in workers.items():
+                worker.kill()
+                worker.join()
+                receiver.close()
+
+    return read
+
+
+def _receive_samples(workers: dict[Any, Any]) -> Iterator[Any]:
+    running = dict(workers)
+    while running:
+        ready: list[Any] = wait(running)
+        for pipe in ready:
+            try:
+                message = pipe.recv()
+            except (EOFError, OSError):
+                running[pipe].join(timeout=1)
+                raise RuntimeError(f"a reader's process died, with exit code {running[pipe].exitcode}") from None
+            if not isinstance(message, _ProcessEnd):
+                yield message
+            elif message.error is not None:
+                raise message.error from RuntimeError(f"in a reader's process:\n{message.traceback}")
+            else:
+                del running[pipe]
