@@ -4,8 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from headrace.errors import user_line
-from headrace.fluid import layers
 from headrace.fluid.framework import Variable
+from headrace.fluid.layers.activations import sigmoid
+from headrace.fluid.layers.arithmetic import elementwise_mul
+from headrace.fluid.layers.convolution import conv2d
+from headrace.fluid.layers.normalization import batch_norm
+from headrace.fluid.layers.pooling import pool2d
+from headrace.fluid.layers.sampling import dropout
+from headrace.fluid.layers.shapes import split
 from headrace.fluid.layers.windows import PaddingSpec, Pair
 from headrace.fluid.missing import missing_names
 from headrace.fluid.param_attr import ParamSpec
@@ -33,8 +39,8 @@ def simple_img_conv_pool(
 ) -> Variable:
     """conv2d, then pool2d."""
     geometry = conv_stride, conv_padding, conv_dilation, conv_groups
-    x = layers.conv2d(input, num_filters, filter_size, *geometry, param_attr, bias_attr, use_cudnn, act)
-    return layers.pool2d(x, pool_size, pool_type, pool_stride, pool_padding, global_pooling, use_cudnn)
+    x = conv2d(input, num_filters, filter_size, *geometry, param_attr, bias_attr, use_cudnn, act)
+    return pool2d(x, pool_size, pool_type, pool_stride, pool_padding, global_pooling, use_cudnn)
 
 
 def _for_each_convolution(count: int, argument: str, given: Any) -> list[Any]:
@@ -75,17 +81,17 @@ def img_conv_group(
     x = input
     for filters, size, padding, attr, normalised, drop_rate in zip(conv_num_filter, *columns):
         act = None if normalised else conv_act
-        x = layers.conv2d(x, filters, size, padding=padding, param_attr=attr, use_cudnn=use_cudnn, act=act)
+        x = conv2d(x, filters, size, padding=padding, param_attr=attr, use_cudnn=use_cudnn, act=act)
         if normalised:
-            x = layers.batch_norm(x, act=conv_act)
-            x = layers.dropout(x, drop_rate) if abs(drop_rate) > 1e-5 else x
-    return layers.pool2d(x, pool_size, pool_type, pool_stride, use_cudnn=use_cudnn)
+            x = batch_norm(x, act=conv_act)
+            x = dropout(x, drop_rate) if abs(drop_rate) > 1e-5 else x
+    return pool2d(x, pool_size, pool_type, pool_stride, use_cudnn=use_cudnn)
 
 
 def glu(input: Variable, dim: int = -1) -> Variable:
     """A gated linear unit: the first half along `dim`, times the sigmoid of the second."""
-    values, gates = layers.split(input, 2, dim)
-    return layers.elementwise_mul(values, layers.sigmoid(gates))
+    values, gates = split(input, 2, dim)
+    return elementwise_mul(values, sigmoid(gates))
 
 
 __getattr__ = missing_names("paddle.fluid.nets")
