@@ -55,7 +55,7 @@ class Tensor:
 class Scope:
     """Tensors by name. A name that a scope lacks is looked up in its parent."""
 
-    tensor_type = Tensor
+    tensor_type: type[Tensor] = Tensor
     """A front end's subclass names its own kind of tensor here."""
 
     def __init__(self, parent: Scope | None = None) -> None:
