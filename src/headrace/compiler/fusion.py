@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from headrace.kernels.expressions import Buffer, Element, Expr, Reduction, elements_in, transform, walk
+from headrace.kernels.expressions import Buffer, Element, Reduction, elements_in, replaced, walk
 from headrace.kernels.group import Group, Range, extents
 from headrace.kernels.statements import Kernel
 from headrace.sizes import Size, flatten_index, typical
@@ -87,7 +87,7 @@ class Unit:
         assert ours is not None and theirs is not None
         computed = dict(zip(self.writes, ours.values))
         given = {load: computed[load.buffer] for load in elements_in(theirs.values) if load.buffer in computed}
-        values = transform(theirs.values, lambda expr: expr, dict[Expr, Expr](given))
+        values = replaced(theirs.values, given)
         self.stages = [replace(ours, targets=ours.targets + theirs.targets, values=ours.values + values)]
         self._note_reads(read for read in new.reads.items() if read[0] not in computed)
         self.writes += new.writes

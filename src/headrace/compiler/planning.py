@@ -68,6 +68,7 @@ def make_plan(computation: Computation, target: Target, compile_kernel: Callable
         return symbol
 
     def launch(kernel: Kernel) -> Launch:
+        assert kernel.arguments, "the runner counts on it"
         return Launch(compiled(kernel), frame.slot(kernel.tasks), tuple(frame.slots[each] for each in kernel.arguments))
 
     def wave(kernels: list[Kernel]) -> Wave:

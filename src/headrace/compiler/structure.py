@@ -1,6 +1,6 @@
 """Facts about graph values that several passes ask for."""
 
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from operator import mul
 
 from headrace.graph import Value
@@ -24,7 +24,7 @@ def reshape_groups(old: Shape, new: Shape) -> list[tuple[Axes, Axes]]:
         if size != 0 and cuts[-1][1] < new_ends.get(size, 0) < len(news):
             cuts.append((old_end, new_ends[size]))
     cuts.append((len(olds), len(news)))
-    return [(olds[a:b], news[c:d]) for (a, c), (b, d) in zip(cuts, cuts[1:])]
+    return [(olds[a:b], news[c:d]) for (a, c), (b, d) in pairwise(cuts)]
 
 
 def is_matmul(value: Value) -> bool:

@@ -30,7 +30,7 @@ class Step:
         self._latest: tuple[Signature, Executable, list[int]] | None = None
 
     def run(self, scope: Scope, feeds: Sequence[Array]) -> list[Array]:
-        """`feeds` are C-contiguous, and the results are new arrays. If it raises ProgramError, the scope is as it was."""
+        """Takes C-contiguous arrays and returns new ones. If it raises ProgramError, the scope is as it was."""
         state = [self._stored(scope, name) for name in self._flow.reads]
         if self._runs_once or interpret_everything.get():
             self._check_feeds(feeds)

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from headrace.errors import Origin, blame
 from headrace.sizes import Bindings, Shape, Size, Symbolic, product, substitute
+from headrace.traversal import post_order
 
 Array: TypeAlias = NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
@@ -167,20 +168,7 @@ class Value:
 
 def topological(outputs: Iterable[Value], known: Container[Value] = ()) -> list[Value]:
     """Every value that `outputs` depend on, each after its inputs. The search stops short of `known` values."""
-    order: list[Value] = []
-    seen: set[Value] = set()
-    stack: list[tuple[Value | None, Iterator[Value]]] = [(None, iter(outputs))]
-    while stack:
-        value, pending = stack[-1]
-        unseen = next((source for source in pending if source not in seen and source not in known), None)
-        if unseen is not None:
-            seen.add(unseen)
-            stack.append((unseen, iter(unseen.inputs)))
-            continue
-        stack.pop()
-        if value is not None:
-            order.append(value)
-    return order
+    return post_order(outputs, lambda value: value.inputs, known)
 
 
 def describe(outputs: Sequence[Value]) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from headrace import sizes
 from headrace.sizes import Bindings, Size, Symbol
+from headrace.traversal import post_order
 
 DType: TypeAlias = np.dtype[Any]
 BOOL = np.dtype("bool")
@@ -152,37 +153,27 @@ def all_of(conditions: Iterable[Expr | None]) -> Expr | None:
     return result
 
 
-def walk(roots: Iterable[Expr], stop_at: type[Expr] | tuple[()] = ()) -> list[Expr]:
-    """Each node once, after its operands. Nothing inside a node of the type `stop_at` is listed."""
-    found: dict[Expr, None] = {}
-
-    def visit(expr: Expr) -> None:
-        if expr not in found:
-            for operand in () if isinstance(expr, stop_at) else expr.operands:
-                visit(operand)
-            found[expr] = None
-
-    for root in roots:
-        visit(root)
-    return list(found)
+def walk(roots: Iterable[Expr], stop_at: type[Expr] | tuple[()] = (), known: Container[Expr] = ()) -> list[Expr]:
+    """Each node once, after its operands, except `known` nodes and the insides of those of the type `stop_at`."""
+    return post_order(roots, lambda expr: () if isinstance(expr, stop_at) else expr.operands, known)
 
 
 def transform(
-    roots: Iterable[Expr], change: Callable[[Expr], Expr], given: dict[Expr, Expr] | None = None
+    roots: Sequence[Expr], change: Callable[[Expr], Expr], given: Mapping[Any, Expr] | None = None
 ) -> tuple[Expr, ...]:
     """Apply `change` to each node, operands first. A node in `given` is replaced whole."""
     done = dict(given or {})
-
-    def visit(expr: Expr) -> Expr:
-        if expr not in done:
-            operands = tuple(map(visit, expr.operands))
-            done[expr] = change(expr if operands == expr.operands else expr.with_operands(*operands))
-        return done[expr]
-
-    return tuple(map(visit, roots))
+    for expr in walk(roots, known=done):
+        operands = tuple(done[operand] for operand in expr.operands)
+        done[expr] = change(expr if operands == expr.operands else expr.with_operands(*operands))
+    return tuple(done[root] for root in roots)
 
 
-def substitute(roots: Iterable[Expr], bindings: Bindings) -> tuple[Expr, ...]:
+def replaced(roots: Sequence[Expr], given: Mapping[Any, Expr]) -> tuple[Expr, ...]:
+    return transform(roots, lambda expr: expr, given)
+
+
+def substitute(roots: Sequence[Expr], bindings: Bindings) -> tuple[Expr, ...]:
     def change(expr: Expr) -> Expr:
         if isinstance(expr, Element):
             return replace(expr, index=sizes.substitute(expr.index, bindings))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import cast
 
-from headrace.kernels.expressions import Buffer, Element, Expr, Reduction, indices_in, substitute, transform, walk
+from headrace.kernels.expressions import Buffer, Element, Expr, Reduction, indices_in, replaced, substitute, walk
 from headrace.kernels.statements import Assign, Block, Fail
 from headrace.sizes import Shape, Size, Symbol, flatten_index, product, stride_along, unflatten_index
 
@@ -69,8 +69,8 @@ class Group:
 
     def with_results(self, results: Sequence[Expr]) -> Group:
         """What is left to do once the reductions have given `results`."""
-        given: dict[Expr, Expr] = dict(zip(self.reductions, results))
-        return self.changed(lambda expressions: transform(expressions, lambda expr: expr, given))
+        given = dict(zip(self.reductions, results))
+        return self.changed(lambda expressions: replaced(expressions, given))
 
     def body(self) -> Block:
         return [*map(Fail, self.failures), Assign(self.targets, self.values)]

@@ -56,7 +56,8 @@ def _node(expr: Expr, text: dict[Expr, str]) -> str:
                 f"{buffer.name}[{index}{f' + {text[offset]}' if offset else ''}{f' if {text[when]}' if when else ''}]"
             )
         case Apply(name, arguments, dtype):
-            return f"{f'{name}<{dtype}>' if name.endswith('cast') else name}({', '.join(map(text.__getitem__, arguments))})"
+            function = f"{name}<{dtype}>" if name.endswith("cast") else name
+            return f"{function}({', '.join(text[argument] for argument in arguments)})"
         case AcrossLanes(combiner, term):
             return f"{combiner}_lanes({text[term]})"
     raise AssertionError(f"{expr} has not been scheduled")

@@ -45,9 +45,9 @@ class Cache:
     def put(self, key: str, data: bytes) -> None:
         with suppress(OSError):
             self.folder.mkdir(0o700, parents=True, exist_ok=True)
-            self._written_since_trim += len(data)
+            self._written_since_trim += _CHECKSUM_BYTES + len(data)
             if self._written_since_trim > self.limit_bytes // 8:
-                self._written_since_trim = 0
+                self._written_since_trim = _CHECKSUM_BYTES + len(data)
                 self._trim()
             with atomic_write(self.folder / key, 0o600) as file:
                 file.write(_checksum(key, data) + data)

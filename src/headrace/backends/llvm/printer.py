@@ -8,7 +8,7 @@ from functools import reduce
 from headrace.backends.llvm import arithmetic, memory
 from headrace.backends.llvm.builder import Builder, Operand, constant, type_name, vector
 from headrace.backends.llvm.memory import Address
-from headrace.kernels.expressions import INT64, AcrossLanes, Apply, Buffer, Const, Element, Expr, Index, Variable
+from headrace.kernels.expressions import INT64, AcrossLanes, Apply, Buffer, Const, Element, Expr, Index, Variable, walk
 from headrace.kernels.statements import TASK, Assign, Block, Fail, If, Kernel, Lanes, Let, Loop, Statement
 from headrace.runtime.plan import SCRATCH_BYTES
 from headrace.runtime.scope import ALIGNMENT
@@ -30,6 +30,9 @@ from headrace.sizes import (
 
 ENTRY = "ENTRY"
 """Stands for the function's name, which is made from the rest of the text."""
+
+_ATTRIBUTES = 'nounwind "min-legal-vector-width"="512"'
+"""Without the second, LLVM may split 512-bit vectors in two."""
 
 
 def print_kernel(kernel: Kernel) -> str:
@@ -67,7 +70,7 @@ class _Printer:
             [
                 memory.ZEROS,
                 *builder.declarations,
-                f'define i32 @{ENTRY}(ptr %arguments, i64 %task, ptr %scratch) nounwind "min-legal-vector-width"="512" {{',
+                f"define i32 @{ENTRY}(ptr %arguments, i64 %task, ptr %scratch) {_ATTRIBUTES} {{",
                 *builder.prologue,
                 "  br label %body\nbody:",
                 *builder.lines,
@@ -138,8 +141,8 @@ class _Printer:
         builder.start_block(after)
 
     def expression(self, expr: Expr) -> Operand:
-        if expr not in self.computed:
-            self.computed[expr] = self._expression(expr)
+        for each in walk([expr], known=self.computed):
+            self.computed[each] = self._expression(each)
         return self.computed[expr]
 
     def _expression(self, expr: Expr) -> Operand:

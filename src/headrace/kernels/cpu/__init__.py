@@ -18,6 +18,8 @@ _LONGEST_SUM = 1 << 14
 
 def schedule(group: Group, target: Target) -> list[Kernel]:
     """Kernels that compute `group` when run one after another."""
+    if points(group.ranges) == 0:
+        return []
     group = merge_ranges(group.changed(expand_maths))
     work = group.work()
     parts = _reduction_parts(group, target)

@@ -69,7 +69,7 @@ def over_range(lane: Range, width: int, body: Callable[[int], Block]) -> Block:
 
 
 def in_pieces(lane: Range, length: int, width: int, body: Callable[[int], Block]) -> tuple[list[Range], Block]:
-    """Cut a range into pieces for tasks to share. Gives the range of pieces, if there are several, and one piece's code."""
+    """Cut a range up for tasks to share. Gives the range of pieces, if there are several, and one piece's code."""
     if isinstance(lane.extent, int) and lane.extent <= length:
         return [], over_range(lane, width, body)
     piece = Range.named("piece", ceil_div(lane.extent, length))

@@ -1,0 +1,135 @@
+"""How many passes over memory a graph takes, how it is shared among threads, and when inputs are overwritten."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from graphs import BATCH, Function, backend
+
+from headrace import graph as g
+from headrace.compiler import lower
+from headrace.compiler.arena import share_regions
+from headrace.kernels.printing import describe
+from headrace.runtime.executable import CheckFailed
+from headrace.sizes import evaluate
+
+
+def names(function):
+    return sorted(kernel.name for kernel in function.kernels())
+
+
+def updating(function, *positions):
+    """The last outputs overwrite the inputs at `positions`."""
+    results = function.computation.results[: -len(positions)]
+    updates = [
+        (function.inputs[position], new) for position, new in zip(positions, function.outputs[-len(positions) :])
+    ]
+    function.computation = replace(function.computation, results=results, updates=updates)
+    return function
+
+
+def test_an_elementwise_chain_is_one_kernel():
+    def build(x, y):
+        shared = g.tanh(x * y + 1)
+        return g.exp(shared) - x, g.where(shared > 0, shared, y)
+
+    assert len(Function(build, (BATCH, 33), (33,)).kernels()) == 1
+
+
+def test_bias_and_activation_join_the_convolution():
+    def build(x, filters, bias):
+        y = g.maximum(g.convolve(x, filters, (1, 1), (), (1, 1)) + g.along_axis(bias, 1, 4), 0)
+        return g.reduce_max(y, [1])
+
+    assert names(Function(build, (BATCH, 3, 9, 9), (20, 3, 3, 3), (20,))) == ["arrange", "contract", "reduce"]
+
+
+def test_an_optimizer_joins_the_weight_gradient_and_runs_in_place():
+    def build(x, cotangent, weights, velocity):
+        of_x, of_weights = g.vjp({g.matmul(x, weights): cotangent}, [x, weights])
+        velocity = 0.9 * velocity + of_weights
+        return of_x, weights - 0.1 * velocity, velocity
+
+    function = updating(Function(build, (BATCH, 150), (BATCH, 70), (150, 70), (150, 70)), 2, 3)
+    assert names(function) == ["contract", "contract"]
+    arrays = function.draw(5)
+    expected = function.interpreted([array.copy() for array in arrays])
+    for got, want in zip([*function.compiled()(arrays), *arrays[2:]], expected):
+        np.testing.assert_allclose(got, want, atol=1e-4)
+
+
+def test_sums_over_one_tensor_share_a_pass():
+    assert names(Function(lambda x: [g.reduce_sum(x, [1]), g.reduce_max(x * x, [1])], (BATCH, 300))) == ["reduce"]
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda a, b: (b, a),
+        lambda a, b: (g.transpose(a, (1, 0)), g.matmul(b, b)),
+        lambda a, b: (a + b, g.flip(a + b, [0]) * a),
+    ],
+    ids=["swap", "read elsewhere", "read later"],
+)
+def test_updates_see_the_old_values(build):
+    function = updating(Function(build, (45, 45), (45, 45)), 0, 1)
+    arrays = function.draw(5)
+    expected = function.interpreted([array.copy() for array in arrays])
+    function.compiled()(arrays)
+    np.testing.assert_allclose(arrays, expected, atol=1e-4)
+
+
+def test_no_input_changes_until_the_last_check_has_passed():
+    def build(x, count):
+        count = count + 1
+        late = g.reduce_sum(g.matmul(x * count, x), [0])
+        return g.check(late, late < 0, "positive"), x * 2, count
+
+    function = updating(Function(build, (20, 20), (1,)), 0, 1)
+    arrays = [np.ones((20, 20), "float32"), np.zeros(1, "float32")]
+    with pytest.raises(CheckFailed):
+        function.compiled()(arrays)
+    assert (arrays[0] == 1).all() and arrays[1] == 0
+
+
+def test_a_position_outside_a_tensor_reads_its_nearest_end():
+    function = Function(lambda x, index: g.gather(x, index, 0), (4,), ((3,), "int64"))
+    arrays = [np.arange(4, dtype="float32"), np.array([-(2**60), 2, 2**60])]
+    assert function.compiled()(arrays)[0].tolist() == [0, 2, 3]
+
+
+def test_a_long_chain_reuses_its_memory():
+    def build(x, weights):
+        for _ in range(30):
+            x = g.matmul(x, weights)
+        return x
+
+    lowered = lower(Function(build, (BATCH, 40), (40, 40)).computation, backend().target)
+    assert len(share_regions(lowered.waves, lowered.external)) == 2
+
+
+def test_a_very_deep_graph_compiles():
+    def build(x):
+        for step in range(1500):
+            x = g.flip(x, [0]) + 1 if step % 2 else g.transpose(x, (1, 0))
+        return x
+
+    Function(build, (3, 3)).check()
+
+
+@pytest.mark.parametrize(
+    ("build", "shapes"),
+    [(g.tanh, [(BATCH, 999)]), (g.reduce_sum, [(BATCH, 999)]), (g.matmul, [(BATCH, 300), (300, 300)])],
+    ids=["map", "reduce", "matmul"],
+)
+def test_large_kernels_are_shared_and_small_ones_are_not(build, shapes):
+    kernel = Function(build, *shapes).kernels(threads=32)[0]
+    assert evaluate(kernel.tasks, {BATCH: 1}) == 1
+    assert evaluate(kernel.tasks, {BATCH: 10_000}) >= 32
+
+
+def test_graphs_and_kernels_print():
+    function = Function(lambda x: g.reduce_sum(x * x, [1]), (BATCH, 100))
+    assert g.describe(function.outputs).splitlines()[-2] == "%2: float32[n0] = Reduce(combiner='add', axes=(1,)) %1"
+    text = describe(function.kernels()[0])
+    assert "lanes of r0" in text and "in0[100*i0 + r0]" in text

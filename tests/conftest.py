@@ -1,0 +1,16 @@
+import os
+import tempfile
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def empty_code_cache():
+    """Tests neither read nor fill the user's cache."""
+    with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HEADRACE_CACHE_DIR", os.path.join(folder, "cache"))
+        yield

@@ -1,0 +1,35 @@
+/* Runs one plan on the native runner, as runtime/executable.py does, so that a test can do so on another processor.
+   plan.h gives the plan. Inputs are read from standard input, and results written to standard output. */
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "plan.h"
+
+int headrace_run(int64_t *frame);
+void headrace_open_pool(void *pool);
+void headrace_add_worker(void *pool, void *memory);
+
+int main(void) {
+  static int64_t frame[FRAME_LENGTH];
+  int64_t *buffers = frame + HEADER_LENGTH + 1;
+  frame[HEADER_LENGTH] = BATCH;
+  frame[FRAME] = (int64_t)frame;
+  frame[CODE] = (int64_t)code;
+  frame[SCRATCH] = (int64_t)malloc(SCRATCH_BYTES);
+  frame[POOL] = (int64_t)calloc(1024, 1);
+  if (SETUP(frame + FRAME, 0, NULL)) return 1;
+  frame[ARENA] = (int64_t)malloc(frame[ARENA_BYTES]);
+  SETUP(frame + FRAME, 0, NULL);
+
+  for (int i = 0; i < INPUTS + RESULTS; i++) {
+    buffers[i] = (int64_t)malloc(bytes[i]);
+    if (i < INPUTS && fread((void *)buffers[i], 1, bytes[i], stdin) != bytes[i]) return 2;
+  }
+  headrace_open_pool((void *)frame[POOL]);
+  headrace_add_worker((void *)frame[POOL], malloc(64 + SCRATCH_BYTES));
+  int status;
+  while ((status = headrace_run(frame)) == 2) {}
+  for (int i = INPUTS; i < INPUTS + RESULTS; i++) fwrite((void *)buffers[i], 1, bytes[i], stdout);
+  return status;
+}

@@ -1,0 +1,93 @@
+"""Each elementwise function, compiled, on ordinary values and on the awkward ones."""
+
+import math
+
+import numpy as np
+import pytest
+from graphs import BATCH, Function
+
+from headrace import graph as g
+from headrace.backends.llvm.machine import host_targets
+from headrace.graph.elementwise import FUNCTIONS, apply
+
+SPECIAL = [0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 3.0, 88.7, 89.0, -200.0, 1e30, -1e30, math.inf, -math.inf, math.nan]
+EXACT = {"exp": np.exp, "log": np.log, "tanh": np.tanh, "erf": np.vectorize(math.erf)}
+
+
+@pytest.mark.parametrize("target", host_targets())
+@pytest.mark.parametrize("name", EXACT)
+def test_polynomials_are_within_four_ulp(name, target):
+    magnitudes = np.concatenate([np.geomspace(1e-30, 87, 100_000), np.linspace(0.4, 4.5, 100_000)])
+    others = np.geomspace(1.2e-38, 3e38, 100_000) if name == "log" else -magnitudes
+    x = np.concatenate([magnitudes, others]).astype("float32")
+    [got] = Function(getattr(g, name), (BATCH,)).compiled(target)([x], len(x))
+    exact = EXACT[name](x.astype("float64"))
+    assert np.max(np.abs(got - exact) / np.spacing(np.abs(exact).astype("float32"))) <= 4
+
+
+def every_function(kind):
+    def build(x, y):
+        unary = {name for name in FUNCTIONS if name == "erf" or getattr(getattr(np, name, None), "nin", 0) == 1}
+        names = [
+            name for name, each in FUNCTIONS.items() if kind in each.kinds and name not in ("where", "right_shift")
+        ]
+        return [apply(name, x) if name in unary else apply(name, x, y) for name in names]
+
+    return build
+
+
+@pytest.mark.parametrize("target", host_targets())
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int8", "int32", "int64", "uint8", "bool"])
+def test_awkward_values_behave_as_in_numpy(dtype, target):
+    kind = np.dtype(dtype).kind
+    values = (
+        SPECIAL
+        if kind == "f"
+        else [0, 1]
+        if kind == "b"
+        else [0, 1, 2, 7, -1, -7, np.iinfo(dtype).min, np.iinfo(dtype).max]
+    )
+    x, y = (np.ascontiguousarray(each.ravel()) for each in np.meshgrid(*[np.array(values).astype(dtype)] * 2))
+    function = Function(every_function(kind), ((len(x),), dtype), ((len(x),), dtype))
+    for value, got, expected in zip(function.outputs, function.compiled(target)([x, y]), function.interpreted([x, y])):
+        if expected.dtype.kind == "f":
+            np.testing.assert_allclose(got, expected, rtol=1e-6, atol=1e-37, err_msg=value.op.name)
+        else:
+            np.testing.assert_array_equal(got, expected, err_msg=value.op.name)
+
+
+def test_casts():
+    dtypes = ["float32", "float64", "int8", "int16", "int32", "int64", "uint8", "bool"]
+    function = Function(
+        lambda *xs: [g.cast(x, dtype) for x in xs for dtype in dtypes], *[((11,), each) for each in dtypes]
+    )
+    arrays = [np.array([0, 1, 2.9, 100, 7, 0.5, 3, 126, 9, 0, 64]).astype(dtype) for dtype in dtypes]
+    for got, expected in zip(function.compiled()(arrays), function.interpreted(arrays)):
+        np.testing.assert_array_equal(got, expected, strict=True)
+
+
+def test_a_maximum_keeps_nan_wherever_it_stands():
+    x = np.where(np.eye(37), np.nan, 1).astype("float32")
+    rows, columns = Function(lambda x: [g.reduce_max(x, [1]), g.reduce_min(x, [0])], (37, 37)).compiled()([x])
+    assert np.isnan(rows).all() and np.isnan(columns).all()
+
+
+def test_a_long_sum_does_not_drift():
+    x = np.full(1 << 25, 0.1, "float32")
+    [mean] = Function(g.reduce_mean, (BATCH,)).compiled(threads=1)([x], len(x))
+    assert mean == pytest.approx(0.1, rel=1e-4)
+
+
+def test_random_bits_are_the_same_compiled_and_interpreted():
+    def build(seed):
+        return g.random.uniform(g.random.make_key(seed, 7), (BATCH, 13), g.FLOAT32)
+
+    function, seed = Function(build, ((), "int64")), np.array(2**40 + 3)
+    np.testing.assert_array_equal(function.compiled()([seed], 99)[0], function.interpreted([seed], 99)[0])
+
+
+def test_top_positions_keep_ties_in_order_and_put_nan_first():
+    x = np.array([[1, 3, 3, np.nan, -np.inf, 3], [0, 0, 0, 0, 0, 0], [1, 2, 3, 4, 5, 6]], "float32")
+    function = Function(lambda x: g.arg_top(x, 4), (BATCH, 6))
+    for [positions] in (function.compiled()([x], 3), function.interpreted([x], 3)):
+        assert positions.tolist() == [[3, 1, 2, 5], [0, 1, 2, 3], [5, 4, 3, 2]]

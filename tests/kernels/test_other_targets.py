@@ -1,0 +1,105 @@
+"""Targets that this processor may lack: NEON runs under an emulator, and AVX-512 is compiled and read."""
+
+import shutil
+import subprocess
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from graphs import BATCH, Function, assert_close, backend
+
+from headrace import graph as g
+from headrace.backends.llvm import LlvmBackend, machine
+from headrace.backends.llvm.printer import print_kernel
+from headrace.compiler import make_plan
+from headrace.execution.settings import code_cache
+from headrace.kernels.target import TARGETS
+from headrace.runtime.executable import Executable, address_of
+from headrace.runtime.plan import SCRATCH_BYTES, Header
+
+
+@pytest.fixture(scope="module")
+def net():
+    def build(x, first, second, weights):
+        y = g.tanh(g.convolve(x, first, (1, 1), [(1, 1)] * 2, (1, 1)))
+        y = g.convolve(y - g.reduce_mean(y, [0, 2, 3], keep=True), second * 0.1, (2, 2), [(0, 0)] * 2, (1, 1))
+        y = g.reduce_mean(g.unfold(g.erf(y), g.Window((2, 2), (2, 2), (1, 1))), [4, 5])
+        logits = g.matmul(g.reshape(y, (BATCH, -1)), weights * 0.1)
+        loss = g.reduce_mean(g.log(g.reduce_sum(g.exp(logits), [1])))
+        return [loss, g.arg_top(g.reshape(x, (BATCH, -1)), 3), *g.vjp({loss: loss}, [x, first, second, weights])]
+
+    return Function(build, (BATCH, 3, 11, 10), (19, 3, 3, 3), (70, 19, 3, 3), (280, 13))
+
+
+def plan_header(plan, arrays, results, batch):
+    code = []
+    for wave in plan.waves:
+        words = [wave.worth_sharing]
+        for kernel, tasks, arguments in wave.launches:
+            words += [f"(int64_t){kernel}", tasks, len(arguments), *arguments]
+        code += [1 + len(words), *words]
+    defines = {slot.name: slot.value for slot in Header} | {
+        "HEADER_LENGTH": len(Header),
+        "FRAME_LENGTH": plan.frame_length,
+        "SCRATCH_BYTES": SCRATCH_BYTES,
+        "SETUP": plan.setup,
+        "BATCH": batch,
+        "INPUTS": len(arrays),
+        "RESULTS": len(results),
+    }
+    return "\n".join(
+        [
+            *(f"#define {name} {value}" for name, value in defines.items()),
+            *(f"int {symbol}(int64_t *, int64_t, void *);" for symbol in plan.objects),
+            f"int64_t code[] = {{{', '.join(map(str, code))}, 0}};",
+            f"size_t bytes[] = {{{', '.join(str(array.nbytes) for array in [*arrays, *results])}}};",
+        ]
+    )
+
+
+@pytest.mark.skipif(
+    not (shutil.which("aarch64-linux-gnu-gcc") and shutil.which("qemu-aarch64")),
+    reason="needs gcc-aarch64-linux-gnu and qemu-user",
+)
+def test_neon_under_an_emulator(net, tmp_path):
+    arrays, plan = net.draw(21), net.plan("neon")
+    expected = net.interpreted(arrays, 21)
+    for name, code in (plan.objects | {"runner": backend("neon").runner_object()}).items():
+        (tmp_path / f"{name}.o").write_bytes(code)
+    (tmp_path / "plan.h").write_text(plan_header(plan, arrays, expected, 21))
+    sources = [Path(__file__).with_name("run_plan.c"), *tmp_path.glob("*.o")]
+    subprocess.run(["aarch64-linux-gnu-gcc", "-static", "-I.", *sources, "-lm", "-pthread"], cwd=tmp_path, check=True)
+
+    given = b"".join(array.tobytes() for array in arrays)
+    output = subprocess.run(
+        ["qemu-aarch64", "a.out"], cwd=tmp_path, input=given, capture_output=True, check=True
+    ).stdout
+    starts = np.cumsum([0, *(each.nbytes for each in expected)])
+    results = [
+        np.frombuffer(output, each.dtype, each.size, start).reshape(each.shape) for each, start in zip(expected, starts)
+    ]
+    assert_close(results, expected)
+
+
+def test_avx512_schedules_give_the_right_results_on_any_processor(net):
+    wide = LlvmBackend(replace(TARGETS["avx512"], threads=2), code_cache())
+    wide.machine = backend().machine  # which splits each wide vector, if it must
+    run, arrays = Executable(make_plan(net.computation, wide.target, wide.compile), wide), net.draw(21)
+    assert_close(run([21], list(map(address_of, arrays))), net.interpreted(arrays, 21))
+
+
+def test_avx512_objects_compile(net):
+    assert all(len(code) > 0 for code in net.plan("avx512").objects.values())
+
+
+@pytest.mark.parametrize(
+    ("target", "instruction", "register"),
+    [("avx512", "vfmadd", "zmm"), ("avx2", "vfmadd", "ymm"), ("sse2", "mulps", "xmm"), ("neon", "fmla", ".4s")],
+)
+def test_the_matmul_tile_is_vectorised_and_stays_in_registers(target, instruction, register):
+    [kernel] = Function(g.matmul, (BATCH, 200), (200, 192)).kernels(target)
+    blocks = machine.assembly(print_kernel(kernel), machine.machine_for(target)).split(".LBB")
+    tile = max(blocks, key=lambda block: block.count(instruction)).splitlines()
+    assert sum(instruction in line and register in line for line in tile) >= 8
+    assert not [line for line in tile if register in line and "sp" in line.replace("ps", "")]
