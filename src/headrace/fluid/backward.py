@@ -43,7 +43,7 @@ def append_backward(
     if loss.name in last_writer:
         last_writer[loss.name]._set_attr("op_role", OpRole.Forward | OpRole.Loss)
     pairs = [(each, block.var(plan.gradients[each.name])) for each in parameters if each.name in plan.gradients]
-    for parameter, gradient in pairs:
+    for parameter, gradient in sorted(pairs, key=lambda pair: pair[0].name):
         op = last_writer[gradient.name]
         op._set_attr("op_role_var", [*op.attr("op_role_var"), parameter.name, gradient.name])
     return pairs

@@ -7,11 +7,11 @@ and an overwritten version that a gradient needs is copied first.
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import chain, count
 from typing import Any
 
 from headrace import ops
 from headrace.errors import Origin
-from headrace.fluid import unique_name
 from headrace.program.desc import EMPTY, GRAD, BlockDesc, OpDesc
 
 _VERSION = "@VERSION@"
@@ -150,9 +150,9 @@ class _Planner:
         return self._declare(f"{name}{GRAD}@RENAME@block{self._block.idx}@{self._part_counts[name] - 1}", like=name)
 
     def _declare(self, name: str, like: str) -> str:
-        free = name
-        while free in self._block.vars:  # from an earlier backward pass
-            free = unique_name.generate(name)
+        # An earlier backward pass may have taken the name.
+        candidates = chain([name], ("grad/" * depth + name for depth in count(2)))
+        free = next(each for each in candidates if each not in self._block.vars)
         self._plan.new_vars[free] = like
         return free
 

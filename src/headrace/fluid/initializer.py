@@ -120,23 +120,26 @@ class MSRAInitializer(Initializer):
         return _draw_with_variance(2 / fan_in, self._uniform, var, block, self._seed)
 
 
+def _holding(values: Array, var: Variable) -> dict[str, Any]:
+    """The attributes with which `assign_value` gives `var` those elements."""
+    dtype = convert_dtype(var.dtype)
+    attribute = {"float32": "fp32_values", "int32": "int32_values", "int64": "int64_values"}.get(dtype)
+    if attribute is None:
+        raise user_line().error(f"{var.name} is {dtype}, and a program can hold float32, int32 and int64 values")
+    if values.size != math.prod(var.shape):
+        shapes = f"the shape {list(var.shape)}, but its first value has {list(values.shape)}"
+        raise user_line().error(f"{var.name} has {shapes}")
+    return {"shape": var.shape, "dtype": var.dtype, attribute: values.astype(dtype).ravel().tolist()}
+
+
 class NumpyArrayInitializer(Initializer):
     """The elements of `value`, in the variable's dtype."""
-
-    _VALUE_ATTRIBUTES = (("float32", "fp32_values"), ("int32", "int32_values"), ("int64", "int64_values"))
 
     def __init__(self, value: Array) -> None:
         self._value = np.asarray(value)
 
     def __call__(self, var: Variable, block: Block) -> Operator:
-        dtype = convert_dtype(var.dtype)
-        attribute = dict(self._VALUE_ATTRIBUTES).get(dtype)
-        if attribute is None:
-            raise user_line().error(f"{var.name} is {dtype}, and a program can hold float32, int32 and int64 values")
-        if self._value.size != math.prod(var.shape):
-            shapes = f"the shape {list(var.shape)}, but its first value has {list(self._value.shape)}"
-            raise user_line().error(f"{var.name} has {shapes}")
-        return _fill("assign_value", var, block, **{attribute: self._value.astype(dtype).ravel().tolist()})
+        return _fill("assign_value", var, block, **_holding(self._value, var))
 
 
 class BilinearInitializer(Initializer):
@@ -153,7 +156,7 @@ class BilinearInitializer(Initializer):
         position = np.arange(size * size)
         column, row = (1 - abs(place / factor - centre) for place in (position % size, position / size))
         filters = np.broadcast_to((column * row).reshape(size, size), var.shape)
-        return NumpyArrayInitializer(filters)(var, block)
+        return block.append_op("assign_value", {}, {"Out": var}, _holding(filters, var))
 
 
 Constant = ConstantInitializer

@@ -20,6 +20,7 @@ from headrace.ops import (
     random,
     reductions,
     reshaping,
+    reversing,
     unary,
 )
 from headrace.ops.lowering import gradient_ops, infer_outputs, lower

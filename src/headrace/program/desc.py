@@ -40,6 +40,11 @@ class VarType(IntEnum):
     UINT8 = 20
     INT8 = 21
 
+    def __repr__(self) -> str:
+        return f"VarType.{self.name}"
+
+    __str__ = __repr__
+
 
 NUMPY_TYPES: dict[VarType, np.dtype[Any]] = {
     VarType.BOOL: np.dtype("bool"),

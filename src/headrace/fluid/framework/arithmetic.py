@@ -74,3 +74,9 @@ def binary(
         return derive(var, op_type, {"X": x, "Y": y}, axis=-1)
 
     return method
+
+
+def divide(var: Variable, other: Any) -> Variable:
+    """Only floats can be divided by scaling them."""
+    as_scale = (lambda number: (1 / number, 0)) if dtype_is_floating(var.dtype) else None
+    return binary("elementwise_div", as_scale=as_scale)(var, other)

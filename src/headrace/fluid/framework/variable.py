@@ -149,7 +149,7 @@ class Variable:
     __sub__ = arithmetic.binary("elementwise_sub", as_scale=lambda number: (1, -number))
     __rsub__ = arithmetic.binary("elementwise_sub", as_scale=lambda number: (-1, number), reflected=True)
     __mul__ = __rmul__ = arithmetic.binary("elementwise_mul", as_scale=lambda number: (number, 0))
-    __truediv__ = __div__ = arithmetic.binary("elementwise_div")
+    __truediv__ = __div__ = arithmetic.divide
     __rtruediv__ = __rdiv__ = arithmetic.binary("elementwise_div", reflected=True)
     __pow__ = arithmetic.binary("elementwise_pow")
     __rpow__ = arithmetic.binary("elementwise_pow", reflected=True)
