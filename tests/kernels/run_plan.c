@@ -7,8 +7,8 @@
 #include "plan.h"
 
 int headrace_run(int64_t *frame);
-void headrace_open_pool(void *pool);
-void headrace_add_worker(void *pool, void *memory);
+void headrace_open_pool(void *pool, int64_t threads);
+void headrace_add_worker(void *pool, int64_t queue, void *memory);
 
 int main(void) {
   static int64_t frame[FRAME_LENGTH];
@@ -17,7 +17,7 @@ int main(void) {
   frame[FRAME] = (int64_t)frame;
   frame[CODE] = (int64_t)code;
   frame[SCRATCH] = (int64_t)malloc(SCRATCH_BYTES);
-  frame[POOL] = (int64_t)calloc(1024, 1);
+  frame[POOL] = (int64_t)calloc(1024 + 2 * 128, 1);
   if (SETUP(frame + FRAME, 0, NULL)) return 1;
   frame[ARENA] = (int64_t)malloc(frame[ARENA_BYTES]);
   SETUP(frame + FRAME, 0, NULL);
@@ -26,8 +26,8 @@ int main(void) {
     buffers[i] = (int64_t)malloc(bytes[i]);
     if (i < INPUTS && fread((void *)buffers[i], 1, bytes[i], stdin) != bytes[i]) return 2;
   }
-  headrace_open_pool((void *)frame[POOL]);
-  headrace_add_worker((void *)frame[POOL], malloc(64 + SCRATCH_BYTES));
+  headrace_open_pool((void *)frame[POOL], 2);
+  headrace_add_worker((void *)frame[POOL], 1, malloc(64 + SCRATCH_BYTES));
   int status;
   while ((status = headrace_run(frame)) == 2) {}
   for (int i = INPUTS; i < INPUTS + RESULTS; i++) fwrite((void *)buffers[i], 1, bytes[i], stdout);

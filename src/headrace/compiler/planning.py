@@ -60,7 +60,7 @@ def make_plan(computation: Computation, target: Target, compile_kernel: Callable
     lowered = lower(computation, target)
     frame = _Frame(computation, lowered.external)
     frame.slots.update({new: frame.slots[old] for new, old in lowered.aliases.items()})
-    frame.place(share_regions(lowered.waves, frame.slots))
+    frame.place(share_regions(lowered.waves, {*lowered.external, *lowered.aliases}))
     objects: dict[str, bytes] = {}
 
     def compiled(kernel: Kernel) -> str:

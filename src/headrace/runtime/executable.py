@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -49,7 +50,7 @@ def address_of(array: Array) -> int:
 
 class _Frame:
     def __init__(self, length: int) -> None:
-        self.words = (ctypes.c_int64 * length)()
+        self.words: Any = (ctypes.c_int64 * length)()
         self.address = self.words[Header.FRAME] = ctypes.addressof(self.words)
         self.prepared_for: tuple[list[int], object] | None = None
         self.results: list[tuple[tuple[int, ...], np.dtype[np.generic]]] = []

@@ -1,12 +1,11 @@
 """Compiles kernels for a CPU, through the code cache, and runs plans on the thread pool."""
 
 import ctypes
+import mmap
 import os
 import threading
 from collections.abc import Callable, Mapping
 from typing import Any
-
-import numpy as np
 
 from headrace.backends.llvm import machine, runner
 from headrace.backends.llvm.printer import ENTRY, print_kernel
@@ -14,10 +13,10 @@ from headrace.kernels.statements import Kernel
 from headrace.kernels.target import Target
 from headrace.runtime.cache import Cache, digest
 from headrace.runtime.plan import SCRATCH_BYTES
-from headrace.runtime.scope import ALIGNMENT, aligned_empty
+from headrace.runtime.scope import ALIGNMENT
 
-_POOL_BYTES = 1024
-_ADDRESS = ctypes.c_void_p
+_POOL_BYTES, _QUEUE_BYTES = 1024, 128
+_ADDRESS, _WORD = ctypes.c_void_p, ctypes.c_int64
 
 
 def _keep_forever(thing: Any) -> None:
@@ -26,9 +25,10 @@ def _keep_forever(thing: Any) -> None:
 
 
 def _memory_for_workers(size: int) -> int:
-    block = aligned_empty((size,), np.dtype("uint8"))
+    """Zeroed, and aligned to a page."""
+    block = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
     _keep_forever(block)
-    return int(block.ctypes.data)
+    return ctypes.addressof(ctypes.c_char.from_buffer(block))
 
 
 class LlvmBackend:
@@ -78,10 +78,10 @@ class LlvmBackend:
             library = machine.Library([self.runner_object()], runner.SYMBOLS)
             _keep_forever(library)
             self._runner = library.addresses
-        pool = _memory_for_workers(_POOL_BYTES)
-        ctypes.memset(pool, 0, _POOL_BYTES)
-        ctypes.CFUNCTYPE(None, _ADDRESS)(self._runner["headrace_open_pool"])(pool)
-        add_worker = ctypes.CFUNCTYPE(None, _ADDRESS, _ADDRESS)(self._runner["headrace_add_worker"])
-        for _ in range(self.target.threads - 1):
-            add_worker(pool, _memory_for_workers(ALIGNMENT + SCRATCH_BYTES))
+        threads = self.target.threads
+        pool = _memory_for_workers(_POOL_BYTES + threads * _QUEUE_BYTES)
+        ctypes.CFUNCTYPE(None, _ADDRESS, _WORD)(self._runner["headrace_open_pool"])(pool, threads)
+        add_worker = ctypes.CFUNCTYPE(None, _ADDRESS, _WORD, _ADDRESS)(self._runner["headrace_add_worker"])
+        for queue in range(1, threads):
+            add_worker(pool, queue, _memory_for_workers(ALIGNMENT + SCRATCH_BYTES))
         return ctypes.CFUNCTYPE(ctypes.c_int, _ADDRESS)(self._runner["headrace_run"]), pool

@@ -1,13 +1,17 @@
 """Writes the text of one LLVM function."""
 
+import re
 import struct
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from itertools import count
 
 import numpy as np
 
 from headrace.kernels.expressions import BOOL, INT64, DType
 
+_NAME = re.compile(r"%v\d+")
 _FLOAT_TYPES = {4: "float", 8: "double"}
 
 
@@ -51,13 +55,41 @@ def vector(elements: list[Operand]) -> Operand:
     return Operand(f"<{', '.join(map(str, elements))}>", elements[0].dtype, len(elements))
 
 
+@dataclass
+class _Region:
+    lines: list[str] = field(default_factory=list)
+    computed: dict[str, str] = field(default_factory=dict)
+
+
 class Builder:
+    """Puts each pure instruction in the outermost region that has its operands, and only once.
+
+    That takes address arithmetic out of loops, which llvmlite offers no cheap pass for.
+    """
+
     def __init__(self) -> None:
         self.prologue: list[str] = []
-        self.lines: list[str] = []
         self.declarations: dict[str, None] = {}
         self.block = "body"
+        self._regions = [_Region()]
+        self._depths: dict[str, int] = {}
         self._numbers = count()
+
+    @property
+    def lines(self) -> list[str]:
+        return self._regions[-1].lines
+
+    @contextmanager
+    def region(self) -> Iterator[None]:
+        """For a loop or a branch, including the jump into it."""
+        self._regions.append(_Region())
+        yield
+        inner = self._regions.pop()
+        self.lines.extend(inner.lines)
+
+    def depth(self, text: str) -> int:
+        """Of the innermost region that defines a value named in `text`."""
+        return max((self._depths.get(name, 0) for name in _NAME.findall(text)), default=0)
 
     def fresh(self, stem: str = "%v") -> str:
         return f"{stem}{next(self._numbers)}"
@@ -65,10 +97,23 @@ class Builder:
     def emit(self, instruction: str) -> None:
         self.lines.append(f"  {instruction}")
 
-    def named(self, instruction: str) -> str:
+    def _define(self, instruction: str, depth: int) -> str:
         name = self.fresh()
-        self.emit(f"{name} = {instruction}")
+        self._depths[name] = depth
+        self._regions[depth].lines.append(f"  {name} = {instruction}")
         return name
+
+    def pinned(self, instruction: str, dtype: DType, lanes: int = 1) -> Operand:
+        """The result of an instruction that must stay where it is: a load or a phi."""
+        return Operand(self._define(instruction, len(self._regions) - 1), dtype, lanes)
+
+    def named(self, instruction: str) -> str:
+        """The result of an instruction that cannot trap and touches no memory."""
+        depth = self.depth(instruction)
+        computed = self._regions[depth].computed
+        if instruction not in computed:
+            computed[instruction] = self._define(instruction, depth)
+        return computed[instruction]
 
     def value(self, instruction: str, dtype: DType, lanes: int = 1) -> Operand:
         return Operand(self.named(instruction), dtype, lanes)

@@ -63,14 +63,14 @@ def _target_machine(machine: Machine) -> Any:
 
 
 def _prepared(text: str, machine: Machine) -> Any:
-    """The code is already scheduled, so it only needs its variables in registers and its invariants hoisted."""
+    """The code is already scheduled, so it only needs its variables in registers."""
     target_machine = _target_machine(machine)
     module = llvm.parse_assembly(text)
     module.triple, module.data_layout = machine.triple, str(target_machine.target_data)
     module.verify()  # the code generator would abort the process instead
     passes = llvm.create_new_module_pass_manager()
+    passes.add_always_inliner_pass()
     passes.add_sroa_pass()
-    passes.add_instruction_combine_pass()
     passes.add_simplify_cfg_pass()
     passes.run(module, llvm.create_pass_builder(target_machine, llvm.create_pipeline_tuning_options()))
     return module

@@ -13,6 +13,10 @@ ZEROS = "@zeros = private constant [512 x i8] zeroinitializer, align 64"
 _BYTE = np.dtype("uint8")
 
 
+def stored_as(dtype: DType) -> DType:
+    return _BYTE if dtype == BOOL else dtype
+
+
 @dataclass(frozen=True)
 class Address:
     pointer: str
@@ -22,16 +26,12 @@ class Address:
     """Elements from one lane to the next, or else a vector of each lane's distance from `pointer`."""
 
     @property
-    def stored(self) -> DType:
-        return _BYTE if self.dtype == BOOL else self.dtype
-
-    @property
     def is_contiguous(self) -> bool:
         return self.lanes == 1 or self.stride == 1
 
 
 def advance(builder: Builder, pointer: str, dtype: DType, elements: Operand) -> str:
-    kind = type_name(_BYTE if dtype == BOOL else dtype)
+    kind = type_name(stored_as(dtype))
     return pointer if elements.text == "0" else builder.named(f"getelementptr {kind}, ptr {pointer}, {elements}")
 
 
@@ -45,7 +45,7 @@ def _lanes_apart(builder: Builder, address: Address) -> list[Address]:
 
 
 def load(builder: Builder, address: Address, when: Operand | None) -> Operand:
-    stored, lanes = address.stored, address.lanes
+    stored, lanes = stored_as(address.dtype), address.lanes
     kind = type_name(stored, lanes)
     if when is not None and when.lanes > 1 and lanes == 1:
         address = Address(address.pointer, address.dtype, when.lanes, 0)
@@ -68,7 +68,7 @@ def load(builder: Builder, address: Address, when: Operand | None) -> Operand:
             address.pointer if when is None else builder.named(f"select {when}, ptr {address.pointer}, ptr @zeros")
         )
         instruction = f"load {kind}, ptr {pointer}, align {stored.itemsize}"
-    loaded = builder.value(instruction, stored, lanes)
+    loaded = builder.pinned(instruction, stored, lanes)
     return builder.binary("icmp ne", loaded, constant(0, stored)) if address.dtype == BOOL else loaded
 
 
@@ -80,4 +80,4 @@ def store(builder: Builder, address: Address, value: Operand) -> None:
         return
     if address.dtype == BOOL:
         value = builder.convert("zext", value, _BYTE)
-    builder.emit(f"store {value}, ptr {address.pointer}, align {address.stored.itemsize}")
+    builder.emit(f"store {value}, ptr {address.pointer}, align {address.dtype.itemsize}")

@@ -1,23 +1,27 @@
 ; The runner, which walks a plan, and the thread pool behind it. It needs only pthreads, sched_yield and
-; clock_gettime. `runner.py` adds @relax, @flush_denormals and @restore_float_mode for the processor.
+; clock_gettime. `runner.py` adds @relax, @flush_denormals and @restore_float_mode for the processor, and
+; @current_core and @leave_core for the operating system.
 ;
 ; `code` is a list of waves, ended by a zero. `frame` holds the call's addresses and sizes, by slot.
 ;   wave:   length in words, slot of "worth sharing", then launches up to that length
 ;   launch: kernel's address, slot of its task count, number of arguments, slot of each argument
 ;
-; Threads claim tasks from a counter and wait for tasks, never for each other. A caller that finds the pool taken
-; runs its wave alone, with the same tasks and so the same results.
+; Each thread has a queue holding its share of every launch, so that it meets the same data in wave after wave and
+; finds it in its own cache. When that is empty it claims from the others. Threads wait for tasks, never for each
+; other. A caller that finds the pool taken runs its wave alone, with the same tasks and so the same results.
 
 %Line = type { i64, [15 x i64] }  ; a word with two cache lines to itself
 %Pool = type {
-  %Line,       ; 0 ticket: the wave's task count in the high half, and the next unclaimed task in the low
+  %Line,       ; 0 number of threads
   %Line,       ; 1 finished tasks
   %Line,       ; 2 taken by a caller
   %Line,       ; 3 sleeping workers
   ptr, ptr,    ; 4 wave, 5 frame: stable while any task is unfinished
   i64,         ; 6 failed
-  [16 x i64],  ; 7 mutex
-  [16 x i64]   ; 8 condition
+  i64,         ; 7 the core that the caller was last on
+  [16 x i64],  ; 8 mutex
+  [28 x i64],  ; 9 condition
+  [0 x %Line]  ; 10 each queue's ticket: its length in the high half, and its next unclaimed task in the low
 }
 
 declare i32 @pthread_mutex_init(ptr, ptr)
@@ -50,7 +54,25 @@ define private ptr @next_launch(ptr %launch) nounwind alwaysinline {
   ret ptr %next
 }
 
-define private i64 @count_tasks(ptr %wave, ptr %frame) nounwind {
+; Where the share of queue `queue`, of `queues`, starts among the tasks of a launch.
+define private i64 @share_start(ptr %launch, ptr %frame, i64 %queue, i64 %queues) nounwind alwaysinline {
+  %tasks = call i64 @slot(ptr %launch, i64 1, ptr %frame)
+  %scaled = mul i64 %tasks, %queue
+  %almost = sub i64 %queues, 1
+  %raised = add i64 %scaled, %almost
+  %start = udiv i64 %raised, %queues
+  ret i64 %start
+}
+
+define private i64 @share_length(ptr %launch, ptr %frame, i64 %queue, i64 %queues) nounwind alwaysinline {
+  %next = add i64 %queue, 1
+  %start = call i64 @share_start(ptr %launch, ptr %frame, i64 %queue, i64 %queues)
+  %stop = call i64 @share_start(ptr %launch, ptr %frame, i64 %next, i64 %queues)
+  %length = sub i64 %stop, %start
+  ret i64 %length
+}
+
+define private i64 @queue_length(ptr %wave, ptr %frame, i64 %queue, i64 %queues) nounwind {
 entry:
   %length = load i64, ptr %wave
   %end = getelementptr i64, ptr %wave, i64 %length
@@ -59,7 +81,7 @@ entry:
 add:
   %launch = phi ptr [%first, %entry], [%next, %add]
   %before = phi i64 [0, %entry], [%total, %add]
-  %tasks = call i64 @slot(ptr %launch, i64 1, ptr %frame)
+  %tasks = call i64 @share_length(ptr %launch, ptr %frame, i64 %queue, i64 %queues)
   %total = add i64 %before, %tasks
   %next = call ptr @next_launch(ptr %launch)
   %more = icmp ult ptr %next, %end
@@ -68,20 +90,22 @@ done:
   ret i64 %total
 }
 
-; Tasks are numbered through the whole wave.
-define private i32 @run_task(ptr %wave, ptr %frame, i64 %number, ptr %scratch) nounwind noinline {
+define private i32 @run_task(ptr %wave, ptr %frame, i64 %queue, i64 %queues, i64 %number, ptr %scratch)
+    nounwind noinline {
 entry:
   %first = getelementptr i64, ptr %wave, i64 2
   br label %find
 find:
   %launch = phi ptr [%first, %entry], [%next, %find]
-  %task = phi i64 [%number, %entry], [%beyond, %find]
-  %tasks = call i64 @slot(ptr %launch, i64 1, ptr %frame)
-  %beyond = sub i64 %task, %tasks
+  %within = phi i64 [%number, %entry], [%beyond, %find]
+  %tasks = call i64 @share_length(ptr %launch, ptr %frame, i64 %queue, i64 %queues)
+  %beyond = sub i64 %within, %tasks
   %next = call ptr @next_launch(ptr %launch)
   %later = icmp sge i64 %beyond, 0
   br i1 %later, label %find, label %found
 found:
+  %start = call i64 @share_start(ptr %launch, ptr %frame, i64 %queue, i64 %queues)
+  %task = add i64 %start, %within
   %count = call i64 @word(ptr %launch, i64 2)
   %slots = getelementptr i64, ptr %launch, i64 3
   %arguments = alloca i64, i64 %count
@@ -107,17 +131,41 @@ define private i1 @has_unclaimed(i64 %ticket) nounwind alwaysinline {
   ret i1 %has
 }
 
-; Run tasks until none is left to claim. Says whether it saw any.
-define private i1 @help(ptr %pool, ptr %scratch) nounwind {
+; The first queue, counting round from `own`, that has an unclaimed task; or -1.
+define private i64 @open_queue(ptr %pool, i64 %own) nounwind {
 entry:
+  %queues = load i64, ptr %pool
+  br label %look
+look:
+  %queue = phi i64 [%own, %entry], [%next, %advance]
+  %place = getelementptr %Pool, ptr %pool, i64 0, i32 10, i64 %queue
+  %ticket = load atomic i64, ptr %place seq_cst, align 8
+  %open = call i1 @has_unclaimed(i64 %ticket)
+  br i1 %open, label %done, label %advance
+advance:
+  %following = add i64 %queue, 1
+  %wraps = icmp eq i64 %following, %queues
+  %next = select i1 %wraps, i64 0, i64 %following
+  %more = icmp ne i64 %next, %own
+  br i1 %more, label %look, label %done
+done:
+  %found = phi i64 [%queue, %look], [-1, %advance]
+  ret i64 %found
+}
+
+; Run tasks until none is left to claim. Says whether it saw any.
+define private i1 @help(ptr %pool, i64 %own, ptr %scratch) nounwind {
+entry:
+  %queues = load i64, ptr %pool
   br label %look
 look:
   %helped = phi i1 [false, %entry], [true, %claim], [true, %finish]
-  %seen = load atomic i64, ptr %pool monotonic, align 8
-  %open = call i1 @has_unclaimed(i64 %seen)
+  %queue = call i64 @open_queue(ptr %pool, i64 %own)
+  %open = icmp sge i64 %queue, 0
   br i1 %open, label %claim, label %done
 claim:
-  %ticket = atomicrmw add ptr %pool, i64 1 acquire
+  %place = getelementptr %Pool, ptr %pool, i64 0, i32 10, i64 %queue
+  %ticket = atomicrmw add ptr %place, i64 1 acquire
   %won = call i1 @has_unclaimed(i64 %ticket)
   br i1 %won, label %run, label %look
 run:
@@ -126,7 +174,7 @@ run:
   %wave = load ptr, ptr %wave_place
   %frame = load ptr, ptr %frame_place
   %number = and i64 %ticket, 4294967295
-  %status = call i32 @run_task(ptr %wave, ptr %frame, i64 %number, ptr %scratch)
+  %status = call i32 @run_task(ptr %wave, ptr %frame, i64 %queue, i64 %queues, i64 %number, ptr %scratch)
   %failed = icmp ne i32 %status, 0
   br i1 %failed, label %report, label %finish
 report:
@@ -155,19 +203,42 @@ done:
   ret void
 }
 
-; `start` holds the pool's address, and this worker's scratch memory follows on the next cache line.
+; A scheduler may wake a worker on the caller's own core and leave it there, where it is of no use.
+define private void @avoid_caller(ptr %pool) nounwind {
+entry:
+  %place = getelementptr %Pool, ptr %pool, i64 0, i32 7
+  %callers = load atomic i32, ptr %place monotonic, align 4
+  %own = call i32 @current_core()
+  %shared = icmp eq i32 %own, %callers
+  br i1 %shared, label %move, label %done
+move:
+  call void @leave_core(i32 %own)
+  br label %done
+done:
+  ret void
+}
+
+; `start` holds the pool's address and this worker's queue. Its scratch memory follows on the next cache line.
 define private ptr @worker(ptr %start) nounwind {
 entry:
   %pool = load ptr, ptr %start
+  %own = call i64 @word(ptr %start, i64 1)
   %scratch = getelementptr i8, ptr %start, i64 64
   %sleepers = getelementptr %Pool, ptr %pool, i64 0, i32 3
-  %mutex = getelementptr %Pool, ptr %pool, i64 0, i32 7
-  %condition = getelementptr %Pool, ptr %pool, i64 0, i32 8
+  %mutex = getelementptr %Pool, ptr %pool, i64 0, i32 8
+  %condition = getelementptr %Pool, ptr %pool, i64 0, i32 9
   call i64 @flush_denormals()
   br label %work
 work:
-  %round = phi i64 [0, %entry], [0, %work], [%next_round, %idle], [0, %wake]
-  %helped = call i1 @help(ptr %pool, ptr %scratch)
+  %round = phi i64 [0, %entry], [0, %look], [%next_round, %idle], [0, %wake]
+  %phase = and i64 %round, 1023
+  %due = icmp eq i64 %phase, 0
+  br i1 %due, label %settle, label %look
+settle:
+  call void @avoid_caller(ptr %pool)
+  br label %look
+look:
+  %helped = call i1 @help(ptr %pool, i64 %own, ptr %scratch)
   br i1 %helped, label %work, label %idle
 idle:  ; for a few hundred microseconds, which bridges the gap between two steps
   call void @spin(i64 %round)
@@ -177,8 +248,8 @@ idle:  ; for a few hundred microseconds, which bridges the gap between two steps
 retire:
   call i32 @pthread_mutex_lock(ptr %mutex)
   atomicrmw add ptr %sleepers, i64 1 seq_cst
-  %ticket = load atomic i64, ptr %pool seq_cst, align 8
-  %open = call i1 @has_unclaimed(i64 %ticket)
+  %queue = call i64 @open_queue(ptr %pool, i64 %own)
+  %open = icmp sge i64 %queue, 0
   br i1 %open, label %wake, label %sleep
 sleep:
   call i32 @pthread_cond_wait(ptr %condition, ptr %mutex)
@@ -198,24 +269,39 @@ entry:
   %wave_place = getelementptr %Pool, ptr %pool, i64 0, i32 4
   %frame_place = getelementptr %Pool, ptr %pool, i64 0, i32 5
   %failed_place = getelementptr %Pool, ptr %pool, i64 0, i32 6
+  %core_place = getelementptr %Pool, ptr %pool, i64 0, i32 7
+  %core = call i32 @current_core()
+  store atomic i32 %core, ptr %core_place monotonic, align 4
   store ptr %wave, ptr %wave_place
   store ptr %frame, ptr %frame_place
   store atomic i64 0, ptr %failed_place monotonic, align 8
   store atomic i64 0, ptr %finished monotonic, align 8
-  %ticket = shl i64 %tasks, 32
-  store atomic i64 %ticket, ptr %pool seq_cst, align 8
+  %queues = load i64, ptr %pool
+  br label %fill
+fill:  ; the caller's own queue last, so that no worker turns to it for want of its own
+  %after = phi i64 [%queues, %entry], [%queue, %fill]
+  %queue = sub i64 %after, 1
+  %length = call i64 @queue_length(ptr %wave, ptr %frame, i64 %queue, i64 %queues)
+  %ticket = shl i64 %length, 32
+  %place = getelementptr %Pool, ptr %pool, i64 0, i32 10, i64 %queue
+  store atomic i64 %ticket, ptr %place release, align 8
+  %more = icmp ne i64 %queue, 0
+  br i1 %more, label %fill, label %announce
+announce:
+  fence seq_cst
   %asleep = load atomic i64, ptr %sleepers seq_cst, align 8
   %all_awake = icmp eq i64 %asleep, 0
   br i1 %all_awake, label %work, label %rouse
 rouse:
-  %mutex = getelementptr %Pool, ptr %pool, i64 0, i32 7
-  %condition = getelementptr %Pool, ptr %pool, i64 0, i32 8
+  %mutex = getelementptr %Pool, ptr %pool, i64 0, i32 8
+  %condition = getelementptr %Pool, ptr %pool, i64 0, i32 9
   call i32 @pthread_mutex_lock(ptr %mutex)
   call i32 @pthread_mutex_unlock(ptr %mutex)
   call i32 @pthread_cond_broadcast(ptr %condition)
+  call i32 @sched_yield()  ; a worker that wakes on this core must run to move away
   br label %work
 work:
-  call i1 @help(ptr %pool, ptr %scratch)
+  call i1 @help(ptr %pool, i64 0, ptr %scratch)
   br label %look
 look:
   %round = phi i64 [0, %work], [%next_round, %wait]
@@ -236,7 +322,7 @@ done:
 ; Says whether a task failed.
 define private i1 @run_wave(ptr %pool, ptr %wave, ptr %frame, i1 %worth_sharing, ptr %scratch) nounwind {
 entry:
-  %tasks = call i64 @count_tasks(ptr %wave, ptr %frame)
+  %tasks = call i64 @queue_length(ptr %wave, ptr %frame, i64 0, i64 1)
   %several = icmp ugt i64 %tasks, 1
   %share = and i1 %several, %worth_sharing
   br i1 %share, label %take, label %alone
@@ -253,7 +339,7 @@ alone:
   %more = icmp ult i64 %number, %tasks
   br i1 %more, label %run, label %done
 run:
-  %status = call i32 @run_task(ptr %wave, ptr %frame, i64 %number, ptr %scratch)
+  %status = call i32 @run_task(ptr %wave, ptr %frame, i64 0, i64 1, i64 %number, ptr %scratch)
   %next = add i64 %number, 1
   %passed = icmp eq i32 %status, 0
   br i1 %passed, label %alone, label %done
@@ -310,19 +396,22 @@ leave:
   ret i32 %status
 }
 
-; `pool` is zeroed memory.
-define void @headrace_open_pool(ptr %pool) nounwind {
-  %mutex = getelementptr %Pool, ptr %pool, i64 0, i32 7
-  %condition = getelementptr %Pool, ptr %pool, i64 0, i32 8
+; `pool` is zeroed memory: a kilobyte, and a %Line for each thread.
+define void @headrace_open_pool(ptr %pool, i64 %threads) nounwind {
+  store i64 %threads, ptr %pool
+  %mutex = getelementptr %Pool, ptr %pool, i64 0, i32 8
+  %condition = getelementptr %Pool, ptr %pool, i64 0, i32 9
   call i32 @pthread_mutex_init(ptr %mutex, ptr null)
   call i32 @pthread_cond_init(ptr %condition, ptr null)
   ret void
 }
 
 ; `memory` is a cache line and then the worker's scratch. If no thread can be made, the others take its share.
-define void @headrace_add_worker(ptr %pool, ptr %memory) nounwind {
+define void @headrace_add_worker(ptr %pool, i64 %queue, ptr %memory) nounwind {
   %thread = alloca i64
+  %queue_place = getelementptr i64, ptr %memory, i64 1
   store ptr %pool, ptr %memory
+  store i64 %queue, ptr %queue_place
   call i32 @pthread_create(ptr %thread, ptr null, ptr @worker, ptr %memory)
   ret void
 }

@@ -55,6 +55,55 @@ define private i64 @flush_denormals() nounwind {{
 }}
 """
 
+_LINUX = """
+declare i32 @sched_getcpu()
+declare i32 @sched_getaffinity(i32, i64, ptr)
+declare i32 @sched_setaffinity(i32, i64, ptr)
+
+define private i32 @current_core() nounwind {
+  %core = call i32 @sched_getcpu()
+  ret i32 %core
+}
+
+; Rules the core out for a moment, which moves the thread. It is never left pinned.
+define private void @leave_core(i32 %core) nounwind {
+entry:
+  %allowed = alloca [128 x i8], align 8
+  %error = call i32 @sched_getaffinity(i32 0, i64 128, ptr %allowed)
+  %known = icmp eq i32 %error, 0
+  %listed = icmp ult i32 %core, 1024
+  %possible = and i1 %known, %listed
+  br i1 %possible, label %move, label %done
+move:
+  %byte = lshr i32 %core, 3
+  %place = getelementptr i8, ptr %allowed, i32 %byte
+  %bits = load i8, ptr %place
+  %narrow = trunc i32 %core to i8
+  %shift = and i8 %narrow, 7
+  %bit = shl i8 1, %shift
+  %others = xor i8 %bit, -1
+  %without = and i8 %bits, %others
+  store i8 %without, ptr %place
+  call i32 @sched_setaffinity(i32 0, i64 128, ptr %allowed)
+  store i8 %bits, ptr %place
+  call i32 @sched_setaffinity(i32 0, i64 128, ptr %allowed)
+  br label %done
+done:
+  ret void
+}
+"""
+
+_OTHER_SYSTEMS = """
+define private i32 @current_core() nounwind {
+  ret i32 0
+}
+
+define private void @leave_core(i32 %core) nounwind {
+  ret void
+}
+"""
+
 
 def runner_text(machine: Machine) -> str:
-    return Path(__file__).with_name("runner.ll").read_text("utf-8") + (_X86 if machine.is_x86 else _ARM)
+    common = Path(__file__).with_name("runner.ll").read_text("utf-8")
+    return common + (_X86 if machine.is_x86 else _ARM) + (_LINUX if "linux" in machine.triple else _OTHER_SYSTEMS)

@@ -22,7 +22,7 @@ from headrace.kernels.expressions import (
     symbols_in,
 )
 from headrace.kernels.group import Group, Range, coordinates, extents, points, share
-from headrace.kernels.statements import TASK, Assign, Block, If, Kernel, Lanes, Loop, assign, let
+from headrace.kernels.statements import TASK, Assign, Block, If, Kernel, Lanes, Let, Loop, assign, let
 from headrace.kernels.target import Target
 from headrace.sizes import Size, Symbol, ceil_div, clamp, largest, smallest, stride_along, symbols_of
 
@@ -189,7 +189,8 @@ class _Matmul:
 
     def _multiply_strip(self) -> Block:
         """Rows past the end repeat the last one."""
-        setup, factors = [], []
+        setup: list[Let] = []
+        factors: list[Expr] = []
         for row in range(self.tiling.rows):
             at = coordinates(smallest(_TILE_ROW + row, _ROW_STOP - 1), self.rows)
             own = {symbol: Symbol(f"{symbol}_of_row{row}") for symbol in at}

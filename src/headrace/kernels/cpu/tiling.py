@@ -42,7 +42,7 @@ def choose_tiling(rows: Size, columns: Size, terms: Size, strided_terms: bool, d
         for vectors in range(1, 5)
         for tile_rows in range(min((target.registers - 1) // vectors - 1, _MAX_ROWS), 0, -1)
     ]
-    tile_rows, vectors = min(tiles, key=lambda tile: _cost(*tile, rows, ceil_div(columns, lanes)))
+    tile_rows, vectors = min(tiles, key=lambda tile: _cost(tile, rows, ceil_div(columns, lanes)))
 
     deepest = 256 if strided_terms else 1024
     depth = max(terms, 1) if isinstance(terms, int) and terms <= deepest else min(deepest, 512)
@@ -50,8 +50,9 @@ def choose_tiling(rows: Size, columns: Size, terms: Size, strided_terms: bool, d
     return Tiling(tile_rows, vectors, lanes, depth, max(width // (vectors * lanes), 1))
 
 
-def _cost(tile_rows: int, tile_vectors: int, rows: Size, vectors: Size) -> float:
+def _cost(tile: tuple[int, int], rows: Size, vectors: Size) -> float:
     """Issue slots for one term of the whole product. A run-time size is taken to be large."""
+    tile_rows, tile_vectors = tile
 
     def slots(width: int) -> float:
         loads = tile_rows + width
