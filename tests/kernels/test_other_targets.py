@@ -1,5 +1,6 @@
 """Targets that this processor may lack: NEON runs under an emulator, and AVX-512 is compiled and read."""
 
+import re
 import shutil
 import subprocess
 from dataclasses import replace
@@ -99,7 +100,9 @@ def test_avx512_objects_compile(net):
 )
 def test_the_matmul_tile_is_vectorised_and_stays_in_registers(target, instruction, register):
     [kernel] = Function(g.matmul, (BATCH, 200), (200, 192)).kernels(target)
-    blocks = machine.assembly(print_kernel(kernel), machine.machine_for(target)).split(".LBB")
-    tile = max(blocks, key=lambda block: block.count(instruction)).splitlines()
-    assert sum(instruction in line and register in line for line in tile) >= 8
-    assert not [line for line in tile if register in line and "sp" in line.replace("ps", "")]
+    text = machine.assembly(print_kernel(kernel), machine.machine_for(target))
+    tile = max(text.split(".LBB"), key=lambda block: block.count(instruction)).splitlines()
+    products = sum(instruction in line and register in line for line in tile)
+    assert products >= 8
+    assert len(tile) <= (4 if target == "sse2" else 2.2) * products, "address arithmetic belongs outside the loop"
+    assert not [line for line in tile if register in line and re.search(r"\br?sp\b", line)], "a sum was spilled"

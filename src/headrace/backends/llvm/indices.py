@@ -83,7 +83,11 @@ class Indices:
 
     def _atom(self, atom: Atom, each_lane: bool) -> Operand:
         if (atom, each_lane) not in self._atoms:
-            self._atoms[atom, each_lane] = self._new_atom(atom, each_lane)
+            value = self._new_atom(atom, each_lane)
+            if not isinstance(atom, Symbol):
+                # Or LLVM's strength reduction looks inside, and then recomputes it all in the innermost loop.
+                value = self._builder.value(f"freeze {value}", value.dtype, value.lanes)
+            self._atoms[atom, each_lane] = value
         return self._atoms[atom, each_lane]
 
     def _new_atom(self, atom: Atom, each_lane: bool) -> Operand:
