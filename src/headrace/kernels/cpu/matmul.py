@@ -26,7 +26,7 @@ from headrace.kernels.statements import TASK, Assign, Block, If, Kernel, Lanes, 
 from headrace.kernels.target import Target
 from headrace.sizes import Size, Symbol, ceil_div, clamp, largest, smallest, stride_along, symbols_of
 
-_ROWS_WORTH_A_PACKING = 256
+ROWS_WORTH_A_PACKING = 256
 _UNROLLED_TERMS = 8
 
 # The bounds of the piece of work in hand, from the outermost loop to the innermost.
@@ -43,7 +43,7 @@ def schedule_matmul(group: Group, target: Target, work: Size) -> Kernel:
     return _Matmul(group, target).kernel(task_count(work, target), work)
 
 
-def _is_contiguous(factor: Expr, along: Range) -> bool:
+def is_contiguous(factor: Expr, along: Range) -> bool:
     return all(stride_along(index, along.symbol) in (0, 1) for index in indices_in([factor]))
 
 
@@ -100,7 +100,7 @@ class _Matmul:
         self.batch = [each for each in others if each.symbol in not_rows]
         self.rows = sorted((each for each in others if each not in self.batch), key=lambda each: each.collides)
 
-        strided = not _is_contiguous(self.a, group.reduced[-1])
+        strided = not is_contiguous(self.a, group.reduced[-1])
         self.tiling = tiling = choose_tiling(
             points(self.rows), self.column.extent, points(group.reduced), strided, self.dtype, target
         )
@@ -123,7 +123,7 @@ class _Matmul:
         spread_batch = [each for each in self.batch if not each.collides]
         wanted = largest(ceil_div(tasks, points(spread_batch)), 1)
         column_parts = clamp(
-            wanted // clamp(rows // _ROWS_WORTH_A_PACKING, 1, wanted), 1, 1 if self.column.collides else self.panels
+            wanted // clamp(rows // ROWS_WORTH_A_PACKING, 1, wanted), 1, 1 if self.column.collides else self.panels
         )
         row_parts = clamp(wanted // column_parts, 1, units)
 
@@ -183,7 +183,7 @@ class _Matmul:
             if isinstance(leftover, int)
             else Loop(symbol, start, self.column.extent, copy)
         ]
-        if _is_contiguous(self.b, self.column):
+        if is_contiguous(self.b, self.column):
             return self.chunks.each_term(self._each_panel(whole, last))
         return self._each_panel(self.chunks.each_term(whole), self.chunks.each_term(last))
 
