@@ -10,6 +10,7 @@ from headrace.backends.llvm import LlvmBackend
 from headrace.backends.llvm.machine import host_targets
 from headrace.compiler import Computation, lower, make_plan
 from headrace.execution.settings import code_cache
+from headrace.graph.closed import traced_graph
 from headrace.graph.facts import Facts, recording
 from headrace.graph.interpreter import interpret
 from headrace.graph.sources import Input
@@ -34,8 +35,9 @@ class Function:
         self.inputs = [Input(f"x{number}", shape, np.dtype(dtype))() for number, (shape, dtype) in enumerate(types)]
         with recording(Facts({BATCH: batch})) as facts:
             outputs = build(*self.inputs)
-        self.outputs = list(outputs) if isinstance(outputs, list | tuple) else [outputs]
-        self.computation = Computation([BATCH], self.inputs, [("", each) for each in self.outputs], (), facts.guards)
+            self.outputs = list(outputs) if isinstance(outputs, list | tuple) else [outputs]
+            self.graph = traced_graph(self.inputs, self.outputs)
+        self.computation = Computation(self.graph, [""] * len(self.outputs), [BATCH], facts.guards)
 
     def draw(self, batch, seed=0):
         random = np.random.default_rng(seed)
@@ -57,7 +59,7 @@ class Function:
         return lambda arrays, batch=5: executable([batch], [address_of(array) for array in arrays])
 
     def interpreted(self, arrays, batch=5):
-        return interpret(self.outputs, {x.op.name: array for x, array in zip(self.inputs, arrays)}, {BATCH: batch})
+        return interpret(self.graph, arrays, {BATCH: batch})
 
     def check(self, batches=(5,), target=BEST, threads=3):
         run = self.compiled(target, threads)

@@ -39,5 +39,5 @@ def test_no_batch_size_needs_another_trace(case):
         assert all(evaluate(guard, {batch: size}) >= 0 for guard in traced.guards), traced.guards
         feeds = {name: np.resize(a, (size, *a.shape[1:])) if is_batch(a) else a for name, a in case.feeds.items()}
         expected = interpret(ops, feeds, case.fetches)
-        for name, actual in zip(case.fetches, evaluate_graph(traced.fetches, feeds, {batch: size})):
+        for name, actual in zip(case.fetches, evaluate_graph(traced.graph, list(feeds.values()), {batch: size})):
             assert_close(actual, expected[name], f"{name} for a batch of {size}")

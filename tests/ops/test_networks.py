@@ -122,7 +122,9 @@ def assert_one_trace_serves(case, first, *others):
         other = resized(case, sizes)
         arrays = feeds_of(other) | state
         assert [guard for guard in graph.guards if evaluate(guard, bindings(arrays)) < 0] == [], sizes
-        results = dict(zip(flow.fetches, evaluate_graph(graph.fetches, arrays, bindings(arrays))))
+        results = dict(
+            zip(flow.fetches, evaluate_graph(graph.graph, [arrays[name] for name in flow.inputs], bindings(arrays)))
+        )
         for name, expected in other.interpret().items():
             assert_close(results[name], expected, name)
 

@@ -11,7 +11,7 @@ from headrace.compiler.structure import is_matmul, real_axes, reshape_groups
 from headrace.graph import Value
 from headrace.graph.core import Array, Axes, DType, Primitive, topological
 from headrace.graph.elementwise import Cast, Elementwise
-from headrace.graph.indexing import ArgTop, Check, Gather, Scatter
+from headrace.graph.indexing import Check, Gather, Scatter
 from headrace.graph.reductions import Contract, Reduce
 from headrace.graph.sources import Constant, Input
 from headrace.graph.views import Broadcast, Concat, Pad, Reshape, Slice, Transpose
@@ -97,7 +97,7 @@ class _Chooser:
         if isinstance(op, Contract):
             order, b = self._contraction(value, op, taps)
             value = replace(value, inputs=(inputs[0], b))
-        elif isinstance(op, ArgTop) or (isinstance(op, Reshape) and self._reshaped(inputs[0], op.shape) is None):
+        elif isinstance(op, Reshape) and self._reshaped(inputs[0], op.shape) is None:
             value = replace(value, inputs=(self.arranged(inputs[0], real_axes(inputs[0].shape)),))
             order = real_axes(value.shape)
         elif not inputs or (is_output and isinstance(op, Elementwise | Cast)):
@@ -107,7 +107,7 @@ class _Chooser:
             order = _completed(self._carried(op, leader), value.shape)
 
         self.orders[value] = order
-        if isinstance(op, Input | Constant | Contract | Reduce | Fold | Gather | Scatter | ArgTop):
+        if isinstance(op, Input | Constant | Contract | Reduce | Fold | Gather | Scatter):
             self.weights[value] = typical(value.size)
         else:
             self.weights[value] = min(max((self.weights[x] for x in value.inputs), default=0), typical(value.size))

@@ -1,6 +1,6 @@
 """From a graph to waves of kernels: each pass in its turn."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 from headrace.compiler.bodies import Storage, groups_of
@@ -10,11 +10,10 @@ from headrace.compiler.roots import choose_roots, is_stored_already
 from headrace.compiler.simplify import simplify
 from headrace.compiler.waves import in_waves
 from headrace.graph import Value
+from headrace.graph.closed import Graph
 from headrace.graph.core import topological
-from headrace.graph.indexing import ArgTop
 from headrace.graph.sources import Constant, Input
 from headrace.kernels import cpu
-from headrace.kernels.cpu.selection import arg_top
 from headrace.kernels.expressions import Buffer
 from headrace.kernels.group import Group
 from headrace.kernels.statements import Kernel
@@ -26,12 +25,10 @@ from headrace.sizes import Size, Symbol, product
 class Computation:
     """What to compile."""
 
+    graph: Graph
+    destinations: Sequence[Value | Hashable]
+    """For each output: an input of the same type to overwrite, or else a label under which to return a new array."""
     symbols: Sequence[Symbol]
-    inputs: Sequence[Value]
-    results: Sequence[tuple[str, Value]]
-    """Values to return in new arrays, each with a label for the caller's use."""
-    updates: Sequence[tuple[Value, Value]] = ()
-    """Pairs of an input and the value, of the same type, to overwrite it with."""
     guards: Sequence[Size] = ()
     """The plan refuses sizes for which one of these is negative."""
 

@@ -8,7 +8,7 @@ from headrace.compiler.structure import is_folded_matmul, is_matmul, overlaps
 from headrace.graph import Value
 from headrace.graph.core import topological
 from headrace.graph.elementwise import Elementwise
-from headrace.graph.indexing import ArgTop, Check, Gather, Scatter
+from headrace.graph.indexing import Check, Gather, Scatter
 from headrace.graph.reductions import Contract, Reduce
 from headrace.graph.sources import Constant, Input
 from headrace.graph.views import Broadcast, Pad
@@ -107,4 +107,4 @@ def _has_own_loops(value: Value, users: set[Value]) -> bool:
             return product(sizes[letter] for letter in op.summed) != 1 and not is_folded
         case Fold(window):
             return max(overlaps(window)) > 1
-    return isinstance(value.op, Reduce | Scatter | ArgTop | Check | Arrange)
+    return isinstance(value.op, Reduce | Scatter | Check | Arrange)

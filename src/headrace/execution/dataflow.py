@@ -13,6 +13,10 @@ RANDOM_STATE = "@RANDOM_STATE@"
 """Two int64 in the scope: entropy for operators that have no seed, and the number of random steps taken."""
 
 
+def offsets_name(variable: str, level: int) -> str:
+    return f"{variable}@LOD@{level}"
+
+
 @dataclass(frozen=True)
 class Dataflow:
     ops: tuple[OpDesc, ...]
@@ -23,10 +27,17 @@ class Dataflow:
     fetches: tuple[str, ...]
     writes: tuple[str, ...]
     """Variables whose last value goes to the scope."""
+    levels: tuple[tuple[str, int], ...] = ()
+    """The inputs that are sequences, and how many levels of offsets each has."""
 
     @property
     def inputs(self) -> tuple[str, ...]:
-        return self.feeds + self.reads
+        """The names of the arrays that a step takes: variables, then their offsets."""
+        return (
+            self.feeds
+            + self.reads
+            + tuple(offsets_name(name, level) for name, depth in self.levels for level in range(depth))
+        )
 
     @property
     def only_initialises(self) -> bool:
@@ -35,7 +46,7 @@ class Dataflow:
     @cached_property
     def digest(self) -> str:
         """Covers everything that a trace depends on, except the types of the inputs."""
-        content = repr((self.ops, self.feeds, self.reads, self.fetches, self.writes))
+        content = repr((self.ops, self.feeds, self.reads, self.fetches, self.writes, self.levels))
         return hashlib.sha256(content.encode(errors="backslashreplace")).hexdigest()
 
     def first_reader(self, name: str) -> OpDesc | None:

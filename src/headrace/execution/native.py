@@ -5,7 +5,7 @@ import os
 import sys
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import count
 from pathlib import Path
@@ -15,7 +15,8 @@ from headrace.backends.llvm.machine import host_targets
 from headrace.compiler import Computation, make_plan
 from headrace.execution.dataflow import Dataflow
 from headrace.execution.settings import code_cache, host_target
-from headrace.execution.trace import trace
+from headrace.execution.trace import Label, trace
+from headrace.graph import Value
 from headrace.graph.core import DType
 from headrace.runtime.cache import digest
 from headrace.runtime.executable import Executable
@@ -85,10 +86,12 @@ class NativeStep:
         return None
 
     def _pattern(self, signature: Signature) -> Pattern:
-        """A size varies if it is declared -1, or is fed and has been seen with another value."""
-        pattern = []
+        """A size varies if it is declared -1, counts rows of sequences, or is fed and has been seen with another value."""
+        pattern, ragged = [], dict(self._flow.levels)
         for position, (name, (dtype, shape)) in enumerate(zip(self._flow.inputs, signature)):
             declared = self._flow.vars[name].shape if name in self._flow.vars else ()
+            if name in ragged or position >= len(self._flow.feeds + self._flow.reads):
+                declared = (-1, *declared[1:])
             is_fed = position < len(self._flow.feeds)
             seen = [variant.pattern[position][1] for variant in self._variants] if is_fed else []
             varying = {
@@ -116,15 +119,21 @@ class NativeStep:
         types = [(dtype, tuple(next(symbols) if size is None else size for size in shape)) for dtype, shape in pattern]
         traced = trace(self._flow, types, example)
 
-        state = dict(zip(self._flow.reads, traced.inputs[len(self._flow.feeds) :]))
-        results, updates = [("", value) for value in traced.fetches], []
-        for name, new in traced.writes.items():
-            old = state.get(name)
+        # A variable that has offsets, or gets them, is given a new array, since they are kept beside it.
+        ragged = {name for name, _ in self._flow.levels} | {place for place, level in traced.labels if level >= 0}
+        state = {
+            name: old
+            for name, old in zip(self._flow.inputs, traced.graph.inputs)
+            if name in self._flow.reads and name not in ragged
+        }
+        uses: dict[Value | Label, Value] = {}
+        for label, new in zip(traced.labels, traced.graph.outputs):
+            old = state.get(label[0]) if isinstance(label[0], str) else None
             if old is None or (old.shape, old.dtype) != (new.shape, new.dtype):
-                results.append((name, new))
+                uses[label] = new
             elif new is not old:
-                updates.append((old, new))
-        return Computation(list(example), traced.inputs, results, updates, traced.guards)
+                uses[old] = new
+        return Computation(replace(traced.graph, outputs=list(uses.values())), list(uses), list(example), traced.guards)
 
 
 def _run_time_sizes(pattern: Pattern, signature: Signature) -> list[int] | None:

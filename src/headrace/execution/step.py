@@ -2,21 +2,24 @@
 
 import secrets
 from collections.abc import Sequence
-from typing import NoReturn
+from dataclasses import replace
+from typing import Any, NoReturn
 
 import numpy as np
 
 from headrace.errors import ProgramError, user_line
-from headrace.execution.dataflow import RANDOM_STATE, analyse
+from headrace.execution.dataflow import RANDOM_STATE, Dataflow, analyse
 from headrace.execution.native import NativeStep, Signature
+from headrace.execution.sequences import Sequences, checked_offsets
 from headrace.execution.settings import interpret_everything
-from headrace.execution.trace import Trace, trace
-from headrace.graph.core import Array, topological
-from headrace.graph.indexing import Check
+from headrace.execution.trace import Label, Trace, trace
+from headrace.graph.core import Array
 from headrace.graph.interpreter import interpret
 from headrace.program.desc import NUMPY_TYPES, ProgramDesc, VarDesc
 from headrace.runtime.executable import CheckFailed, Executable, address_of
 from headrace.runtime.scope import Scope, Storage
+
+Levels = tuple[tuple[str, int], ...]
 
 
 class Step:
@@ -26,33 +29,42 @@ class Step:
         self.edits = program.edits
         self._flow = analyse(program.blocks[0], feeds, fetches)
         self._runs_once = self._flow.only_initialises
-        self._native = NativeStep(self._flow)
-        self._latest: tuple[Signature, Executable, list[int]] | None = None
+        self._native: dict[Levels, NativeStep] = {}
+        self._latest: tuple[Levels, Signature, Executable, list[int]] | None = None
 
-    def run(self, scope: Scope, feeds: Sequence[Array]) -> list[Array]:
+    def run(self, scope: Scope, feeds: Sequence[Array | Sequences]) -> list[Array | Sequences]:
         """Takes C-contiguous arrays and returns new ones. If it raises ProgramError, the scope is as it was."""
-        state = [self._stored(scope, name) for name in self._flow.reads]
+        ragged = {name: each for name, each in zip(self._flow.feeds, feeds) if isinstance(each, Sequences)}
+        arrays = [each.rows if isinstance(each, Sequences) else each for each in feeds]
+        state = [self._stored(scope, name, ragged) for name in self._flow.reads]
+        levels: Levels = ()
+        if ragged:
+            levels = tuple((name, len(each.levels)) for name, each in ragged.items())
+            state += [Storage(level) for name, each in ragged.items() for level in checked_offsets(name, each)]
+
         if self._runs_once or interpret_everything.get():
-            self._check_feeds(feeds)
-            return self._interpret(scope, _arrays(feeds, state))
+            self._check_feeds(arrays)
+            return self._deliver(scope, *_interpret(replace(self._flow, levels=levels), arrays, state))
 
-        signature = [(array.dtype, array.shape) for array in feeds] + [storage.signature for storage in state]
+        signature = [(array.dtype, array.shape) for array in arrays] + [storage.signature for storage in state]
         latest = self._latest
-        if latest is None or latest[0] != signature:
-            self._check_feeds(feeds)
-            latest = self._latest = (signature, *self._native.find(signature))
-        _, executable, sizes = latest
+        if latest is None or latest[0] != levels or latest[1] != signature:
+            self._check_feeds(arrays)
+            if levels not in self._native:
+                self._native[levels] = NativeStep(replace(self._flow, levels=levels))
+            latest = self._latest = (levels, signature, *self._native[levels].find(signature))
+        _, _, executable, sizes = latest
         try:
-            results = executable(sizes, [*map(address_of, feeds), *[storage.address for storage in state]])
+            results = executable(sizes, [*map(address_of, arrays), *[storage.address for storage in state]])
         except CheckFailed:
-            self._explain_failure(_arrays(feeds, state))
-        while len(results) > len(self._flow.fetches):
-            scope.declare(executable.labels[len(results) - 1]).assign(results.pop())
-        return results
+            _explain_failure(replace(self._flow, levels=levels), arrays, state)
+        return self._deliver(scope, executable.labels, results)
 
-    def _stored(self, scope: Scope, name: str) -> Storage:
+    def _stored(self, scope: Scope, name: str, ragged: dict[str, Sequences]) -> Storage:
         tensor = scope.find(name)
         if tensor is not None and tensor.storage is not None:
+            if tensor.offsets:
+                ragged[name] = Sequences(tensor.storage.array, tensor.offsets)
             return tensor.storage
         if name == RANDOM_STATE:
             storage = scope.declare(name).storage = Storage.copy_of(np.array([secrets.randbits(63), 0], np.int64))
@@ -69,31 +81,42 @@ class Step:
                 declared = f"{NUMPY_TYPES[var.dtype]}{list(var.shape)}" + (f" at {var.origin}" if var.origin else "")
                 raise user_line().error(f"{name} was fed {array.dtype}{list(array.shape)}, but is declared {declared}")
 
-    def _trace(self, inputs: dict[str, Array]) -> Trace:
-        return trace(self._flow, [(array.dtype, array.shape) for array in inputs.values()], {})
-
-    def _interpret(self, scope: Scope, arrays: list[Array]) -> list[Array]:
-        inputs = dict(zip(self._flow.inputs, arrays))
-        traced = self._trace(inputs)
-        results = [np.array(result, order="C") for result in interpret(traced.outputs, inputs)]  # some are views
-        for name, result in zip(traced.writes, results[len(traced.fetches) :]):
-            scope.declare(name).assign(result)
-        return results[: len(traced.fetches)]
-
-    def _explain_failure(self, arrays: list[Array]) -> NoReturn:
-        """A kernel says only that it failed. The inputs are untouched, so the interpreter can find out why."""
-        inputs = dict(zip(self._flow.inputs, arrays))
-        checks = [value for value in topological(self._trace(inputs).outputs) if isinstance(value.op, Check)]
-        try:
-            interpret(checks, inputs)
-        except ProgramError as error:
-            raise error from None
-        suspects = "; ".join(f"{check.site.subject} at {check.site.origin}" for check in checks)
-        raise user_line().error(f"one of these was given a value out of range: {suspects}") from None
+    def _deliver(self, scope: Scope, labels: Sequence[Label], results: list[Array]) -> list[Array | Sequences]:
+        """Each tensor comes before its levels of offsets, and the fetches come in their order."""
+        fetched: list[Any] = []
+        for (place, level), result in zip(labels, results):
+            if isinstance(place, str) and level < 0:
+                scope.declare(place).assign(result)
+                scope.declare(place).offsets = []
+            elif isinstance(place, str):
+                scope.declare(place).offsets.append(result.tolist())
+            elif level < 0:
+                fetched.append(result)
+            elif level == 0:
+                fetched[place] = Sequences(fetched[place], [result])
+            else:
+                fetched[place].levels.append(result)
+        return fetched
 
 
-def _arrays(feeds: Sequence[Array], state: Sequence[Storage]) -> list[Array]:
-    return [*feeds, *(storage.array for storage in state)]
+def _trace(flow: Dataflow, feeds: Sequence[Array], state: Sequence[Storage]) -> tuple[Trace, list[Array]]:
+    inputs = [*feeds, *(storage.array for storage in state)]
+    return trace(flow, [(array.dtype, array.shape) for array in inputs], {}), inputs
+
+
+def _interpret(flow: Dataflow, feeds: Sequence[Array], state: Sequence[Storage]) -> tuple[list[Label], list[Array]]:
+    traced, inputs = _trace(flow, feeds, state)
+    return traced.labels, [np.array(result, order="C") for result in interpret(traced.graph, inputs)]  # some are views
+
+
+def _explain_failure(flow: Dataflow, feeds: Sequence[Array], state: Sequence[Storage]) -> NoReturn:
+    """A kernel says only that it failed. The inputs are untouched, so the interpreter can find out why."""
+    traced, inputs = _trace(flow, feeds, state)
+    try:
+        interpret(traced.graph, inputs)
+    except ProgramError as error:
+        raise error from None
+    raise user_line().error("a check on the data failed in compiled code, though only by a rounding error") from None
 
 
 def _matches(var: VarDesc, array: Array) -> bool:

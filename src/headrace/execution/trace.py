@@ -6,36 +6,38 @@ from dataclasses import dataclass
 
 from headrace import graph as g
 from headrace.errors import user_line
-from headrace.execution.dataflow import RANDOM_STATE, Dataflow
+from headrace.execution.dataflow import RANDOM_STATE, Dataflow, offsets_name
 from headrace.graph import Value
+from headrace.graph.closed import Graph, traced_graph
 from headrace.graph.core import DType
 from headrace.graph.facts import Facts, recording
 from headrace.graph.random import Key, make_key
 from headrace.graph.sources import Input
 from headrace.ops import lower
+from headrace.ops.lowering import as_declared
+from headrace.ops.values import Held, Ragged
 from headrace.program.desc import OpDesc
-from headrace.sizes import Shape, Size, Symbol, evaluate, substitute
+from headrace.sizes import Shape, Size, Symbol, substitute
+
+Label = tuple[int | str, int]
+"""Where an output goes: the position of a fetch or the name of a variable, and -1 or a level of its offsets."""
 
 
 @dataclass(frozen=True)
 class Trace:
-    inputs: list[Value]
-    fetches: list[Value]
-    writes: dict[str, Value]
+    graph: Graph
+    labels: list[Label]
     guards: list[Size]
-
-    @property
-    def outputs(self) -> list[Value]:
-        return [*self.fetches, *self.writes.values()]
 
 
 @dataclass(frozen=True)
 class _StepRandomness:
     op: OpDesc
-    values: Mapping[str, Value]
+    state: Held | None
 
     def fresh(self, seed: int) -> Key:
-        entropy, step = (g.reshape(part, ()) for part in g.split(self.values[RANDOM_STATE], [1, 1], 0))
+        assert isinstance(self.state, Value)
+        entropy, step = (g.reshape(part, ()) for part in g.split(self.state, [1, 1], 0))
         # Its output's name identifies an operator in any clone or file of the program.
         identity = zlib.crc32(min(self.op.output_names(), default="").encode(errors="backslashreplace"))
         return make_key(seed or entropy, identity, step)
@@ -46,32 +48,48 @@ def trace(flow: Dataflow, types: Sequence[tuple[DType, Shape]], example: dict[Sy
     guards: list[Size] = []
     while True:
         with recording(Facts(example, guards)) as facts:
-            inputs = [Input(name, shape, dtype)() for name, (dtype, shape) in zip(flow.inputs, types)]
-            values = _apply_ops(flow, dict(zip(flow.inputs, inputs)), example)
-        if not facts.equalities:
-            break
+            inputs = {name: Input(name, shape, dtype)() for name, (dtype, shape) in zip(flow.inputs, types)}
+            values: dict[str, Held] = dict(inputs)
+            for name, depth in flow.levels:
+                values[name] = Ragged(inputs[name], tuple(inputs[offsets_name(name, level)] for level in range(depth)))
+            outputs = _outputs(flow, _apply_ops(flow, values, example))
+            if not facts.equalities:
+                return Trace(traced_graph(list(inputs.values()), list(outputs.values())), list(outputs), guards)
         types = [(dtype, tuple(substitute(size, facts.equalities) for size in shape)) for dtype, shape in types]
-    return Trace(
-        inputs,
-        [values[name] for name in flow.fetches],
-        {name: values[name] for name in flow.writes if name in values},
-        guards,
-    )
 
 
-def _apply_ops(flow: Dataflow, values: dict[str, Value], example: dict[Symbol, int]) -> dict[str, Value]:
+def _apply_ops(flow: Dataflow, values: dict[str, Held], example: dict[Symbol, int]) -> dict[str, Held]:
     def as_fed(shape: Shape) -> list[int]:
-        return [evaluate(size, example) for size in shape]
+        return as_declared(tuple(substitute(size, example) for size in shape))
 
-    def require_set(names: Sequence[str]) -> None:
-        for name in names:
-            if name not in values:
-                raise user_line().error(f"{name} has no value: the operator that lists it as an output leaves it unset")
-
+    state = values.get(RANDOM_STATE)
     for op in flow.ops:
-        require_set(op.input_names())
-        values |= lower(op, values, _StepRandomness(op, values), as_fed)
-    require_set(flow.fetches)
-    if RANDOM_STATE in values:
-        values[RANDOM_STATE] += g.iota([2], 0)  # the entropy stays, and the count goes up by one
+        _require_set(op.input_names(), values)
+        values |= lower(op, values, _StepRandomness(op, state), as_fed)
+    if isinstance(state, Value):
+        values[RANDOM_STATE] = state + g.iota([2], 0)  # the entropy stays, and the count goes up by one
     return values
+
+
+def _require_set(names: Sequence[str], values: Mapping[str, Held]) -> None:
+    for name in names:
+        if name not in values:
+            raise user_line().error(f"{name} has no value: the operator that lists it as an output leaves it unset")
+
+
+def _outputs(flow: Dataflow, values: dict[str, Held]) -> dict[Label, Value]:
+    _require_set(flow.fetches, values)
+    places: list[tuple[int | str, str]] = [
+        *enumerate(flow.fetches),
+        *((name, name) for name in flow.writes if name in values),
+    ]
+    outputs: dict[Label, Value] = {}
+    for place, name in places:
+        match values[name]:
+            case Value() as tensor:
+                outputs[place, -1] = tensor
+            case Ragged(tensor, levels):
+                outputs |= {(place, level): each for level, each in enumerate([tensor, *levels], -1)}
+            case other:
+                raise user_line().error(f"{name} holds {other.noun}, which cannot be fetched or kept in the scope")
+    return outputs

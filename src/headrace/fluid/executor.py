@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from headrace.errors import user_line
-from headrace.execution import Step
+from headrace.execution import Sequences, Step
 from headrace.fluid.framework import Operator, Program, Variable
 from headrace.fluid.framework.defaults import program_or_default
 from headrace.fluid.lod_tensor import LoDTensor, native_array
@@ -81,7 +81,21 @@ class Executor:
         if prepared is None or prepared.edits != program._desc.edits:
             prepared = _remember(program, key, _prepare(program, *key))
         results = prepared.step.run(scope, [_fed_array(var, feed[var.name]) for var in prepared.feeds])
-        return results if return_numpy else [LoDTensor._holding(result) for result in results]
+        if not return_numpy:
+            return [_as_lod_tensor(result) for result in results]
+        if Sequences in map(type, results):
+            raise user_line().error(
+                "a fetched variable holds sequences, whose offsets an array would lose", "pass return_numpy=False"
+            )
+        return results
+
+
+def _as_lod_tensor(result: Array | Sequences) -> LoDTensor:
+    if not isinstance(result, Sequences):
+        return LoDTensor._holding(result)
+    tensor = LoDTensor._holding(result.rows)
+    tensor.offsets = [np.asarray(level).tolist() for level in result.levels]
+    return tensor
 
 
 def _as_dict(feed: Any) -> Mapping[str, Any]:
@@ -131,17 +145,15 @@ def _remember(program: Program, key: Any, prepared: _Prepared) -> _Prepared:
     return prepared
 
 
-def _fed_array(var: VarDesc, value: Any) -> Array:
+def _fed_array(var: VarDesc, value: Any) -> Array | Sequences:
     if type(value) is np.ndarray and value.dtype in ELEMENT_TYPES and value.ndim:
         flags = value.flags
         if flags.c_contiguous and flags.aligned:
             return value
     if isinstance(value, LoDTensor):
-        if value.offsets:
-            raise user_line().error(f"{var.name} was fed sequences (a LoD), which headrace does not run yet")
         if value.storage is None:
             raise user_line().error(f"{var.name} was fed a LoDTensor that has no value")
-        return value.storage.array
+        return Sequences(value.storage.array, value.offsets) if value.offsets else value.storage.array
     if value is None:
         raise user_line().error(f"{var.name} was fed None")
     has_own_dtype = hasattr(value, "__array__") and not np.isscalar(value)

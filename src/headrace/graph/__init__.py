@@ -1,8 +1,8 @@
 """Tensor computations in single-assignment form, over a few primitives. This is what operators are written in."""
 
 from headrace.graph import random
-from headrace.graph.autodiff import vjp
-from headrace.graph.core import BOOL, FLOAT32, FLOAT64, INT32, INT64, Value, describe
+from headrace.graph.autodiff import alias, is_differentiable, vjp, with_gradient
+from headrace.graph.core import BOOL, FLOAT32, FLOAT64, INT32, INT64, LIST, Value, describe
 from headrace.graph.elementwise import (
     absolute,
     as_value,
@@ -30,7 +30,20 @@ from headrace.graph.elementwise import (
     zeros_like,
 )
 from headrace.graph.facts import fixed, require, shapes_equal, size_at_least, sizes_equal
-from headrace.graph.indexing import arg_top, check, checked_index, gather
+from headrace.graph.heap import heap_words, keep, recall
+from headrace.graph.indexing import (
+    check,
+    checked_index,
+    gather,
+    permute_rows,
+    replace_rows,
+    scatter,
+    scatter_rows,
+    take_rows,
+)
+from headrace.graph.loops import while_loop
+from headrace.graph.measuring import known_integers, measure
+from headrace.graph.ordering import arg_top, cumulative_sum
 from headrace.graph.reductions import (
     contract,
     first_true,
@@ -41,6 +54,8 @@ from headrace.graph.reductions import (
     reduce_min,
     reduce_sum,
 )
+from headrace.graph.routines import routine
+from headrace.graph.scans import scan
 from headrace.graph.sources import constant
 from headrace.graph.views import (
     along_axis,

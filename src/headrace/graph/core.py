@@ -5,19 +5,25 @@ from __future__ import annotations
 from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, fields, replace
-from typing import Any, TypeAlias
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from itertools import count
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from headrace.errors import Origin, blame
-from headrace.sizes import Bindings, Shape, Size, Symbolic, product, substitute
+from headrace.sizes import Bindings, Shape, Size, Symbol, Symbolic, product, substitute, symbols_of
 from headrace.traversal import post_order
+
+if TYPE_CHECKING:
+    from headrace.graph.interpreter import Interpreter
 
 Array: TypeAlias = NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
 Axes: TypeAlias = tuple[int, ...]
+Type: TypeAlias = tuple[Shape, DType]
 
 BOOL = np.dtype("bool")
 INT32 = np.dtype("int32")
@@ -25,6 +31,18 @@ INT64 = np.dtype("int64")
 UINT32 = np.dtype("uint32")
 FLOAT32 = np.dtype("float32")
 FLOAT64 = np.dtype("float64")
+LIST = np.dtype("uint64")
+"""The handle of a list of tensors. Gradients flow through it, as through floats."""
+
+serial_numbers = count()
+
+
+class Measured(Symbol):
+    """A size that comes from data, and is known only once part of the step has run."""
+
+
+def measured_in(*sizes: Size) -> frozenset[Symbol]:
+    return frozenset(symbol for symbol in symbols_of(*sizes) if isinstance(symbol, Measured))
 
 
 @dataclass(frozen=True)
@@ -36,6 +54,10 @@ class Site:
 
 
 _site: ContextVar[Site] = ContextVar("site", default=Site(Origin("<graph>"), "graph"))  # noqa: B039
+
+
+def current_site() -> Site:
+    return _site.get()
 
 
 @contextmanager
@@ -65,9 +87,18 @@ class Primitive:
         """The reference result. Every size in the attributes is a constant by now."""
         raise NotImplementedError
 
-    def gradient(self, cotangent: Value, out: Value, *inputs: Any, **_: Any) -> Sequence[Value | None]:
+    def gradient(self, cotangent: Any, out: Value, *inputs: Any, **_: Any) -> Sequence[Value | None]:
         """The cotangent of each input, or None where nothing flows back."""
         return [None] * len(inputs)
+
+    def run(self, interpreter: Interpreter, *inputs: Any) -> Any:
+        """Overridden by primitives that need more than their inputs."""
+        return (self.bind(interpreter.sizes) if self.symbols else self).evaluate(*inputs)
+
+    @cached_property
+    def symbols(self) -> frozenset[Symbol]:
+        """Those in its attributes."""
+        return frozenset(_symbols_in(tuple(getattr(self, each.name) for each in fields(self))))
 
     def bind(self, sizes: Bindings) -> Primitive:
         def bound(attribute: Any) -> Any:
@@ -75,7 +106,49 @@ class Primitive:
                 return tuple(map(bound, attribute))
             return substitute(attribute, sizes) if isinstance(attribute, Symbolic) else attribute
 
-        return replace(self, **{field.name: bound(getattr(self, field.name)) for field in fields(self)})
+        return replace(self, **{each.name: bound(getattr(self, each.name)) for each in fields(self)})
+
+
+def _symbols_in(attribute: Any) -> Iterator[Symbol]:
+    if isinstance(attribute, tuple):
+        for each in attribute:
+            yield from _symbols_in(each)
+    else:
+        yield from getattr(attribute, "symbols", ())
+
+
+@dataclass(frozen=True)
+class Multiple(Primitive):
+    """A primitive with several results, each of which a Result picks out.
+
+    It evaluates to a list, and its `gradient` takes a dictionary of cotangents by position, and its own node.
+    """
+
+    types: tuple[Type, ...] = field(repr=False)
+
+    def infer(self, *inputs: Value) -> Type:
+        return (), BOOL
+
+    def results(self, node: Value) -> list[Value]:
+        return [Result(position, *each)(node) for position, each in enumerate(self.types)]
+
+    @cached_property
+    def symbols(self) -> frozenset[Symbol]:
+        """Not those of `types`, which may be measured from its own results."""
+        return frozenset(_symbols_in(tuple(getattr(self, each.name) for each in fields(self)[1:])))
+
+
+@dataclass(frozen=True)
+class Result(Primitive):
+    position: int
+    shape: Shape
+    dtype: DType
+
+    def infer(self, node: Value) -> Type:
+        return self.shape, self.dtype
+
+    def run(self, interpreter: Interpreter, results: Sequence[Array]) -> Array:
+        return results[self.position]
 
 
 Operand: TypeAlias = "Value | float | Size"
@@ -96,6 +169,8 @@ class Value:
     shape: Shape
     dtype: DType
     site: Site
+    serial: int = field(init=False, default_factory=serial_numbers.__next__)
+    """Tells what was made before a loop's body from what was made in it."""
 
     @property
     def rank(self) -> int:

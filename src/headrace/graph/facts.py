@@ -2,16 +2,40 @@
 
 A question that the normal form cannot settle is answered from the sizes being fed, and the answer is kept
 as a guard: the graph serves any later sizes for which all its guards hold. With nothing fed, as while a
-Program is being built, the answer is yes.
+Program is being built, the answer is yes. It is yes for a size that comes from data too, and is then checked as the
+step runs: so ask about those only what must be true.
 """
 
+from collections import ChainMap
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from itertools import count
 
 from headrace.errors import OperandError
+from headrace.graph.core import Measured, Site, Value, current_site, measured_in
+from headrace.graph.rewrite import Merger
 from headrace.sizes import Shape, Size, Symbol, bounds_of, evaluate, largest, substitute, symbols_of
+
+
+@dataclass(frozen=True)
+class SizeCheck:
+    """The step fails unless `larger >= smaller`."""
+
+    larger: Size
+    smaller: Size
+    site: Site = field(compare=False)
+
+
+@dataclass
+class Findings:
+    """What one graph, or one loop's body, must find out as it runs."""
+
+    measures: dict[Symbol, Value] = field(default_factory=dict)
+    checks: dict[SizeCheck, None] = field(default_factory=dict)
+    known: ChainMap[Value, Symbol] = field(default_factory=ChainMap)
+    """The measures here and in enclosing graphs, by the merged form of their values."""
 
 
 @dataclass
@@ -21,6 +45,16 @@ class Facts:
     """None of these may be negative."""
     equalities: dict[Symbol, Size] = field(default_factory=dict)
     """Symbols that the guards pin to other sizes. Tracing again without them gives a simpler graph."""
+    findings: Findings = field(default_factory=Findings)
+    merger: Merger = field(default_factory=Merger)
+    numbers: Iterator[int] = field(default_factory=count)
+
+    def new_symbol(self) -> Measured:
+        return Measured(f"m{next(self.numbers)}")
+
+    def check_later(self, larger: Size, smaller: Size) -> None:
+        if bounds_of(larger - smaller)[0] < 0:
+            self.findings.checks.setdefault(SizeCheck(larger, smaller, current_site()))
 
     def assume(self, guard: Size) -> None:
         if bounds_of(guard)[0] < 0 and guard not in self.guards:
@@ -49,6 +83,12 @@ def recording(facts: Facts) -> Iterator[Facts]:
         _facts.reset(token)
 
 
+def current_facts() -> Facts:
+    facts = _facts.get()
+    assert facts is not None, "this needs `recording`"
+    return facts
+
+
 def sizes_equal(a: Size, b: Size) -> bool:
     if a == b:
         return True
@@ -56,6 +96,10 @@ def sizes_equal(a: Size, b: Size) -> bool:
     if low > 0 or high < 0:
         return False
     if (facts := _facts.get()) is None or facts.example is None:
+        return True
+    if measured_in(a - b):
+        facts.check_later(a, b)
+        facts.check_later(b, a)
         return True
     if evaluate(a - b, facts.example) == 0:
         facts.equate(a, b)
@@ -69,6 +113,9 @@ def size_at_least(a: Size, b: Size) -> bool:
     if low >= 0 or high < 0:
         return low >= 0
     if (facts := _facts.get()) is None or facts.example is None:
+        return True
+    if measured_in(a - b):
+        facts.check_later(a, b)
         return True
     answer = evaluate(a - b, facts.example) >= 0
     facts.assume(a - b if answer else b - a - 1)
@@ -89,6 +136,7 @@ def fixed(size: Size) -> int:
         return size
     if (facts := _facts.get()) is None or facts.example is None:
         raise UnknownSize
+    require(not measured_in(size), "needs a size that does not depend on the data")
     value = evaluate(size, facts.example)
     facts.equate(size, value)
     return value

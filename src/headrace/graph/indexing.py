@@ -6,10 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from headrace.errors import OperandError
+from headrace.graph.autodiff import with_gradient
 from headrace.graph.core import INT64, Array, DType, Primitive, Value
-from headrace.graph.elementwise import cast, equal
-from headrace.graph.facts import require, shapes_equal, size_at_least
-from headrace.graph.views import axis_of, broadcast, concrete, reshape, resized
+from headrace.graph.elementwise import cast, equal, where, zeros_like
+from headrace.graph.facts import require, shapes_equal
+from headrace.graph.reductions import Combiner, identity
+from headrace.graph.views import along_axis, axis_of, broadcast, concrete, reshape, resized
 from headrace.sizes import Shape, Size
 
 
@@ -39,7 +41,7 @@ class Check(Primitive):
 
 @dataclass(frozen=True)
 class Gather(Primitive):
-    """`numpy.take_along_axis`. Positions from users' data go through `checked_index` first."""
+    """`numpy.take_along_axis`. A position outside the axis reads its nearest end, and an empty axis gives zeros."""
 
     axis: int
 
@@ -47,53 +49,65 @@ class Gather(Primitive):
         assert index.dtype == INT64
         fits = shapes_equal(resized(x.shape, self.axis, 1), resized(index.shape, self.axis, 1))
         require(fits, f"cannot index {x} with {index} along axis {self.axis}")
-        require(size_at_least(x.shape[self.axis], 1), f"there is nothing to take from axis {self.axis} of {x}")
         return index.shape, x.dtype
 
     def evaluate(self, x: Array, index: Array) -> Array:
+        if x.size == 0:
+            return np.zeros(index.shape, x.dtype)
         return np.take_along_axis(x, index.clip(0, x.shape[self.axis] - 1), self.axis)
 
     def gradient(self, cotangent: Value, out: Value, x: Value, index: Value) -> Sequence[Value | None]:
         return reshape(Scatter(self.axis, x.shape[self.axis])(cotangent, index), x.shape), None
 
 
+def _positions(index: Array, axis: int, size: int) -> tuple[Array, ...]:
+    positions: list[Array] = list(np.indices(index.shape, sparse=True))
+    positions[axis] = index.clip(0, size - 1)
+    return tuple(positions)
+
+
 @dataclass(frozen=True)
 class Scatter(Primitive):
-    """The adjoint of Gather: adds each update at its position, in zeros whose `axis` has `size`."""
+    """Combines each update into its position, in a tensor whose `axis` has `size`. With "add", Gather's adjoint."""
 
     axis: int
     size: Size
+    combiner: Combiner = "add"
 
     def infer(self, updates: Value, index: Value) -> tuple[Shape, DType]:
-        assert index.dtype == INT64 and updates.shape == index.shape
-        require(size_at_least(self.size, 1), f"there is nowhere to add {updates}")
+        assert index.dtype == INT64 and updates.shape == index.shape and self.combiner != "multiply"
         return resized(updates.shape, self.axis, self.size), updates.dtype
 
     def evaluate(self, updates: Array, index: Array) -> Array:
-        out = np.zeros(concrete(resized(updates.shape, self.axis, self.size)), updates.dtype)
-        positions: list[Array] = list(np.indices(index.shape, sparse=True))
-        positions[self.axis] = index.clip(0, out.shape[self.axis] - 1)
-        np.add.at(out, tuple(positions), updates)
+        shape = concrete(resized(updates.shape, self.axis, self.size))
+        out = np.full(shape, identity(self.combiner, updates.dtype), updates.dtype)
+        if out.size:
+            getattr(np, self.combiner).at(out, _positions(index, self.axis, shape[self.axis]), updates)
         return out
 
     def gradient(self, cotangent: Value, out: Value, updates: Value, index: Value) -> Sequence[Value | None]:
-        return Gather(self.axis)(cotangent, index), None
+        taken = Gather(self.axis)(cotangent, index)
+        return taken if self.combiner == "add" else where(equal(updates, Gather(self.axis)(out, index)), taken, 0), None
 
 
 @dataclass(frozen=True)
-class ArgTop(Primitive):
-    """Positions of the `count` largest on the last axis, largest first. Ties keep their order; NaN is largest."""
+class ReplaceRows(Primitive):
+    """`x` with `rows` at the distinct positions `index`. If it updates `x` in place, it costs only those rows."""
 
-    count: Size
+    def infer(self, x: Value, index: Value, rows: Value) -> tuple[Shape, DType]:
+        assert index.dtype == INT64 and index.rank == 1
+        fits = rows.dtype == x.dtype and shapes_equal(rows.shape, index.shape + x.shape[1:])
+        require(fits, f"cannot put {rows} in the rows {index} of {x}")
+        return x.shape, x.dtype
 
-    def infer(self, x: Value) -> tuple[Shape, DType]:
-        fits = x.rank > 0 and size_at_least(self.count, 1) and size_at_least(x.shape[-1], self.count)
-        require(fits, f"cannot take the top {self.count} of each row of {x}")
-        return (*x.shape[:-1], self.count), INT64
+    def evaluate(self, x: Array, index: Array, rows: Array) -> Array:
+        out = np.array(x)
+        if len(out):
+            out[index.clip(0, len(out) - 1)] = rows
+        return out
 
-    def evaluate(self, x: Array) -> Array:
-        ascending_from_end: Array = np.argsort(x[..., ::-1], kind="stable")
-        return np.asarray(x.shape[-1] - 1 - ascending_from_end[..., ::-1])[..., : concrete((self.count,))[0]]
+    def gradient(self, cotangent: Value, out: Value, x: Value, index: Value, rows: Value) -> Sequence[Value | None]:
+        return self(cotangent, index, zeros_like(rows)), None, reshape(take_rows(cotangent, index), rows.shape)
 
 
 def check(x: Value, valid: Value, message: str, *sizes: Size) -> Value:
@@ -111,11 +125,34 @@ def checked_index(index: Value, size: Size, noun: str, ignore: int | None = None
 
 
 def gather(x: Value, index: Value, axis: int) -> Value:
-    """`index` has the rank of `x`, and broadcasts on the other axes. A position outside `x` reads its nearest end."""
+    """`index` has the rank of `x`, and broadcasts on the other axes."""
     axis = axis_of(x, axis)
     require(index.rank == x.rank, f"cannot index {x} with {index}")
     return Gather(axis)(x, broadcast(index, resized(x.shape, axis, index.shape[axis])))
 
 
-def arg_top(x: Value, count: Size) -> Value:
-    return ArgTop(count)(x)
+def scatter(updates: Value, index: Value, axis: int, size: Size, combiner: Combiner = "add") -> Value:
+    """`index` has the rank of `updates`, and broadcasts to it. Where no update lands, the combiner's identity is."""
+    return Scatter(axis_of(updates, axis), size, combiner)(updates, broadcast(index, updates.shape))
+
+
+def take_rows(x: Value, index: Value) -> Value:
+    """`x[index]`, for a vector of positions."""
+    return gather(x, along_axis(index, 0, x.rank), 0)
+
+
+def scatter_rows(rows: Value, index: Value, count: Size, combiner: Combiner = "add") -> Value:
+    return scatter(rows, along_axis(index, 0, rows.rank), 0, count, combiner)
+
+
+def replace_rows(x: Value, index: Value, rows: Value) -> Value:
+    return ReplaceRows()(x, index, rows)
+
+
+def _permute_back(cotangent: Value, x: Value, order: Value, inverse: Value) -> Sequence[Value | None]:
+    return reshape(permute_rows(cotangent, inverse, order), x.shape), None, None
+
+
+def permute_rows(x: Value, order: Value, inverse: Value) -> Value:
+    """`x[order]`. With the inverse permutation at hand, its gradient need not scatter."""
+    return with_gradient(take_rows(x, order), [x, order, inverse], _permute_back)

@@ -1,30 +1,74 @@
 """Evaluates a graph with NumPy. It is the reference for compiled code, and runs programs that run once."""
 
+from __future__ import annotations
+
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
-from headrace.errors import blame
-from headrace.graph.core import Array, Value, topological
+from headrace.errors import OperandError, blame
+from headrace.graph.closed import Graph
+from headrace.graph.core import Array, DType, Multiple, Value
+from headrace.graph.facts import SizeCheck
+from headrace.graph.heap import Heap
+from headrace.graph.measuring import LARGEST_SIZE
 from headrace.graph.sources import Input
-from headrace.sizes import Symbol
+from headrace.sizes import Shape, Symbol, evaluate, symbols_of
 
 
-def interpret(
-    outputs: Sequence[Value], inputs: Mapping[str, Array], sizes: Mapping[Symbol, int] | None = None
-) -> list[Array]:
+class Interpreter:
+    def __init__(self, sizes: Mapping[Symbol, int], heap: Heap) -> None:
+        self.sizes, self.heap = dict(sizes), heap
+
+    def nested(self) -> Interpreter:
+        return Interpreter(self.sizes, self.heap)
+
+    def zeros(self, shape: Shape, dtype: DType) -> Array:
+        return np.zeros([evaluate(size, self.sizes) for size in shape], dtype)
+
+    def run(self, graph: Graph, inputs: Sequence[Array]) -> list[Array]:
+        given = {value.op: array for value, array in zip(graph.inputs, inputs, strict=True)}
+        last_use = {source: value for value in graph.values for source in value.inputs} | dict.fromkeys(graph.outputs)
+        measured: dict[Value, list[Symbol]] = defaultdict(list)
+        for symbol, value in graph.measures.items():
+            measured[value].append(symbol)
+            self.sizes.pop(symbol, None)
+
+        arrays: dict[Value, Any] = {}
+        checks = self._check(graph.checks)
+        for value in graph.values:
+            with blame(value.site.origin, value.site.subject), np.errstate(all="ignore"):
+                result = (
+                    given[value.op]
+                    if isinstance(value.op, Input)
+                    else value.op.run(self, *(arrays[x] for x in value.inputs))
+                )
+                arrays[value] = result if isinstance(value.op, Multiple) else np.asarray(result, value.dtype)
+                if value in measured:
+                    if not 0 <= int(result) < LARGEST_SIZE:
+                        raise OperandError(f"a size came out as {int(result)}")
+                    self.sizes.update(dict.fromkeys(measured[value], int(result)))
+            if value in measured:
+                checks = self._check(checks)
+            for source in set(value.inputs):
+                if last_use[source] is value:
+                    del arrays[source]
+        return [arrays[output] for output in graph.outputs]
+
+    def _check(self, checks: Sequence[SizeCheck]) -> list[SizeCheck]:
+        """Make those that can be made by now, and return the others."""
+        waiting = []
+        for check in checks:
+            if not symbols_of(check.larger, check.smaller) <= self.sizes.keys():
+                waiting.append(check)
+            elif (larger := evaluate(check.larger, self.sizes)) < (smaller := evaluate(check.smaller, self.sizes)):
+                message = f"sizes that come from the data do not fit each other: {larger} and {smaller}"
+                raise check.site.origin.error(f"{check.site.subject}: {message}")
+        return waiting
+
+
+def interpret(graph: Graph, inputs: Sequence[Array], sizes: Mapping[Symbol, int] | None = None) -> list[Array]:
     """The results may be views of the inputs or of each other."""
-    order = topological(outputs)
-    last_use = {source: value for value in order for source in value.inputs} | dict.fromkeys(outputs)
-    arrays: dict[Value, Array] = {}
-    for value in order:
-        if isinstance(value.op, Input):
-            arrays[value] = inputs[value.op.name]
-            continue
-        op = value.op.bind(sizes) if sizes else value.op
-        with blame(value.site.origin, value.site.subject), np.errstate(all="ignore"):
-            arrays[value] = np.asarray(op.evaluate(*(arrays[source] for source in value.inputs)), value.dtype)
-        for source in set(value.inputs):
-            if last_use[source] is value:
-                del arrays[source]
-    return [arrays[output] for output in outputs]
+    return Interpreter(sizes or {}, Heap()).run(graph, inputs)

@@ -18,6 +18,32 @@ def rule(*primitives: type[Primitive]) -> Callable[[Callable[..., Value | None]]
     return lambda rewrite: Rule(primitives, rewrite)
 
 
+class Merger:
+    """Rebuilds values so that equal computations are one value. It remembers them from call to call."""
+
+    def __init__(
+        self,
+        improve: Callable[[Value], Value | None] = lambda _: None,
+        replacements: Mapping[Value, Value] | None = None,
+    ) -> None:
+        self._improve = improve
+        self._done = dict(replacements or {})
+        self._merged: dict[tuple[Primitive, tuple[Value, ...]], Value] = {}
+
+    def __call__(self, roots: Sequence[Value]) -> list[Value]:
+        done = self._done
+        for old in topological(roots, known=done):
+            inputs = tuple(done[source] for source in old.inputs)
+            new = self._merged.get((old.op, inputs))
+            if new is None:
+                new = old if inputs == old.inputs else replace(old, inputs=inputs)
+                if (better := self._improve(new)) is not None:
+                    [new] = self([better])
+                self._merged[old.op, inputs] = done[new] = new
+            done[old] = new
+        return [done[root] for root in roots]
+
+
 class Pass:
     """Applies its rules, inputs first, until none applies."""
 
@@ -29,22 +55,7 @@ class Pass:
 
     def __call__(self, outputs: Sequence[Value], replacements: Mapping[Value, Value] | None = None) -> list[Value]:
         """New outputs. Nothing behind a value in `replacements` is visited."""
-        done = dict(replacements or {})
-        merged: dict[tuple[Primitive, tuple[Value, ...]], Value] = {}
-
-        def settle(roots: Sequence[Value]) -> list[Value]:
-            for old in topological(roots, known=done):
-                inputs = tuple(done[source] for source in old.inputs)
-                new = merged.get((old.op, inputs))
-                if new is None:
-                    new = old if inputs == old.inputs else replace(old, inputs=inputs)
-                    if (better := self._first_rewrite(new)) is not None:
-                        [new] = settle([better])
-                    merged[old.op, inputs] = done[new] = new
-                done[old] = new
-            return [done[root] for root in roots]
-
-        return settle(outputs)
+        return Merger(self._first_rewrite, replacements)(outputs)
 
     def _first_rewrite(self, value: Value) -> Value | None:
         for each in self.rules.get(type(value.op), ()):
@@ -57,4 +68,4 @@ class Pass:
 
 def replace_values(outputs: Sequence[Value], replacements: Mapping[Value, Value]) -> list[Value]:
     """`outputs` computed from other values, of the same types."""
-    return Pass()(outputs, replacements)
+    return Merger(replacements=replacements)(outputs)

@@ -2,11 +2,12 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 import numpy as np
 
 from headrace.errors import OperandError
+from headrace.graph import Value
 from headrace.program.desc import Attribute, AttrType
 
 Long = Annotated[int, "long"]
@@ -51,6 +52,20 @@ def keyword_parameters(function: Callable[..., Any]) -> dict[str, inspect.Parame
     """By the attribute's name. The parameter has an underscore after it where Python reserves it, as in `lambda_`."""
     parameters = inspect.signature(function, eval_str=True).parameters
     return {name.removesuffix("_"): each for name, each in parameters.items() if each.kind is each.KEYWORD_ONLY}
+
+
+def positional_kinds(function: Callable[..., Any]) -> list[tuple[type, ...]]:
+    """The classes named in the annotation of each positional parameter, inside lists and unions too, or Value."""
+
+    def classes(annotation: Any) -> tuple[type, ...]:
+        return tuple(each for inner in get_args(annotation) for each in classes(inner)) or (annotation,)
+
+    parameters = inspect.signature(function, eval_str=True).parameters.values()
+    return [
+        classes(Value if each.annotation is each.empty else each.annotation)
+        for each in parameters
+        if each.kind is not each.KEYWORD_ONLY
+    ]
 
 
 def declared_types(parameters: Mapping[str, inspect.Parameter]) -> dict[str, AttrType]:

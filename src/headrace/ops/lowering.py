@@ -3,13 +3,14 @@
 from collections.abc import Callable, Mapping
 from itertools import count
 
-from headrace.graph import Value, require
-from headrace.graph.core import Site, building
+from headrace.graph import INT64, Value, require
+from headrace.graph.core import DType, Site, building
 from headrace.graph.facts import Facts, UnknownSize, recording
 from headrace.graph.random import Key, make_key
 from headrace.graph.sources import Input
-from headrace.ops.registry import Randomness, find_operator
-from headrace.program.desc import ELEMENT_TYPES, EMPTY, NUMPY_TYPES, OpDesc, VarDesc
+from headrace.ops.registry import OPERATORS, Randomness, find_operator
+from headrace.ops.values import Held, Ragged, SelectedRows, tensor_of
+from headrace.program.desc import ELEMENT_TYPES, EMPTY, NUMPY_TYPES, OpDesc, VarDesc, VarType
 from headrace.sizes import Shape, Symbol
 
 ShowShape = Callable[[Shape], list[int]]
@@ -19,15 +20,20 @@ def as_declared(shape: Shape) -> list[int]:
     return [size if isinstance(size, int) else -1 for size in shape]
 
 
-def lower(op: OpDesc, values: Mapping[str, Value], random: Randomness, show: ShowShape) -> dict[str, Value]:
+def _described(held: Held, show: ShowShape) -> str:
+    text = "" if (tensor := tensor_of(held)) is None else f"{tensor.dtype}{show(tensor.shape)}"
+    return text if isinstance(held, Value) else f"{held.noun} of {text}".removesuffix(" of ")
+
+
+def lower(op: OpDesc, values: Mapping[str, Held], random: Randomness, show: ShowShape) -> dict[str, Held]:
     """The value of each variable that `op` sets. Errors name its inputs, with shapes as `show` gives them."""
-    operands = ", ".join(f"{name}: {values[name].dtype}{show(values[name].shape)}" for name in op.input_names())
+    operands = ", ".join(f"{name}: {_described(values[name], show)}" for name in op.input_names())
     with building(Site(op.origin, f"{op.type}({operands})")):
         inputs = {
             slot: [None if name == EMPTY else values[name] for name in names] for slot, names in op.inputs.items()
         }
         results = find_operator(op.type).lower(inputs, op.attrs, random)
-        outputs: dict[str, Value] = {}
+        outputs: dict[str, Held] = {}
         for slot, names in op.outputs.items():
             if names and slot in results:
                 require(
@@ -46,13 +52,29 @@ class _AnyKey:
 
 
 def infer_outputs(op: OpDesc, declaration: Callable[[str], VarDesc]) -> None:
-    """Set the declared shape and dtype of the outputs of `op`, from those of its inputs."""
+    """Set the declared shape, dtype and LoD level of the outputs of `op`, from those of its inputs."""
     symbols = (Symbol(f"size{number}") for number in count())
 
-    def declared(var: VarDesc) -> Value:
-        return Input(
-            var.name, tuple(next(symbols) if size < 0 else size for size in var.shape), NUMPY_TYPES[var.dtype]
-        )()
+    kinds = OPERATORS[op.type].kinds if op.type in OPERATORS else {}
+    # A declared LoD level is only a hint, so an operator that needs sequences takes it that they will be fed.
+    needs_lod = {
+        name
+        for slot, names in op.inputs.items()
+        if Ragged in kinds.get(slot, ()) and Value not in kinds[slot]
+        for name in names
+    }
+
+    def unknown(name: str, shape: tuple[int, ...], dtype: DType) -> Value:
+        return Input(name, tuple(next(symbols) if size < 0 else size for size in shape), dtype)()
+
+    def declared(var: VarDesc) -> Held:
+        tensor = unknown(var.name, var.shape, NUMPY_TYPES[var.dtype])
+        if var.type == VarType.SELECTED_ROWS and tensor.rank:
+            values = unknown(var.name, (-1, *var.shape[1:]), tensor.dtype)
+            return SelectedRows(values, Input(f"{var.name} rows", values.shape[:1], INT64)(), tensor.shape[0])
+        depth = max(var.lod_level, var.name in needs_lod) if tensor.rank else 0
+        levels = tuple(Input(f"{var.name} level {level}", (next(symbols) + 1,), INT64)() for level in range(depth))
+        return Ragged(tensor, levels) if levels else tensor
 
     values = {name: declared(declaration(name)) for name in op.input_names()}
     try:
@@ -60,9 +82,12 @@ def infer_outputs(op: OpDesc, declaration: Callable[[str], VarDesc]) -> None:
             outputs = lower(op, values, _AnyKey(), as_declared)
     except UnknownSize:
         return
-    for name, value in outputs.items():
-        var = declaration(name)
-        var.shape, var.dtype = tuple(as_declared(value.shape)), ELEMENT_TYPES[value.dtype]
+    for name, held in outputs.items():
+        if (tensor := tensor_of(held)) is not None:
+            var = declaration(name)
+            shape = (held.height, *tensor.shape[1:]) if isinstance(held, SelectedRows) else tensor.shape
+            var.shape, var.dtype = tuple(as_declared(shape)), ELEMENT_TYPES[tensor.dtype]
+            var.lod_level = len(held.levels) if isinstance(held, Ragged) else 0
 
 
 def gradient_ops(op: OpDesc, gradient_of: Callable[[str], str]) -> list[OpDesc]:

@@ -3,20 +3,24 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import zip_longest
 from typing import Any, Protocol, TypeVar
 
 from headrace.errors import OperandError
 from headrace.graph import Value, require
 from headrace.graph.random import Key
-from headrace.ops.attributes import HINTS, declared_types, keyword_parameters, typed_attribute
+from headrace.ops.attributes import HINTS, declared_types, keyword_parameters, positional_kinds, typed_attribute
 from headrace.ops.samples import Sample
-from headrace.program.desc import Attribute, AttrType, OpDesc
+from headrace.ops.values import Composite, Held, Ragged, Saved, aliased
+from headrace.program.desc import GRAD, Attribute, AttrType, OpDesc
 
-Slots = dict[str, list[Value | None]]
+Slots = dict[str, list[Held | None]]
 """The values in each slot. None stands for a variable that is left out."""
 
 GradientMaker = Callable[[OpDesc, Callable[[str], str]], list[OpDesc]]
 """From an operator, and the name of each variable's gradient, to the operators that compute its gradients."""
+
+Kinds = tuple[type, ...]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -48,6 +52,9 @@ class Operator:
     """A definition. Its positional parameters are the input slots and its keyword parameters the attributes.
 
     It returns a value for each output slot (a list for a list slot, None for one it leaves unset).
+
+    A parameter's annotation says what it takes. Given sequences, one that takes only a Value gets their rows; and if
+    no parameter takes Ragged, each output with as many rows gets the offsets of the slot `lod_from`.
     """
 
     type: str
@@ -57,6 +64,10 @@ class Operator:
     ignores: frozenset[str] = frozenset()
     samples: Sequence[Sample] = ()
     rejects: Sequence[tuple[Sample, str]] = ()
+    lod_from: str | None = None
+    """By default the first input slot. An empty string is none."""
+    saves: str = ""
+    """An output slot that is to hold the operator's trace, for its gradient."""
     gradient_type: str | None = None
     gradient_maker: GradientMaker | None = field(default=None, repr=False)
 
@@ -70,6 +81,11 @@ class Operator:
     @cached_property
     def attribute_types(self) -> dict[str, AttrType]:
         return declared_types(self.parameters)
+
+    @cached_property
+    def kinds(self) -> dict[str, Kinds]:
+        """What each input slot takes."""
+        return dict(zip((slot.name for slot in self.inputs), positional_kinds(self.function)))
 
     def default_attributes(self) -> dict[str, Attribute]:
         defaults = {name: each.default for name, each in self.parameters.items() if each.default is not each.empty}
@@ -92,13 +108,36 @@ class Operator:
         known = {slot.name for slot in self.inputs}
         for name, values in inputs.items():
             require(name in known or not values, f"the input {name} is not supported")
-        arguments = [_argument(slot, inputs.get(slot.name, [])) for slot in self.inputs]
+        given = {
+            slot.name: [_accepted(slot, self.kinds[slot.name], each) for each in inputs.get(slot.name, [])]
+            for slot in self.inputs
+        }
+        if self.saves:
+            given = {name: list(map(aliased, each)) for name, each in given.items()}
         keywords = self._keywords(attrs) | ({"random": random} if "random" in self.parameters else {})
-        results = self.function(*arguments, **keywords)
+        results = self.function(*(_argument(slot, given[slot.name]) for slot in self.inputs), **keywords)
         results = results if len(self.outputs) > 1 else [results]
-        return {
+        outputs: Slots = {
             slot.name: list(each) if slot.is_list else [each] for slot, each in zip(self.outputs, results, strict=True)
         }
+        if self.saves:
+            outputs[self.saves] = [Saved(given, dict(outputs))]
+        if any(Ragged in kinds for kinds in self.kinds.values()):
+            return outputs
+        return {name: self._with_lod(name, values, inputs) for name, values in outputs.items()}
+
+    def _with_lod(self, slot: str, outputs: list[Held | None], inputs: Slots) -> list[Held | None]:
+        if slot.endswith(GRAD) and slot.removesuffix(GRAD) in inputs:
+            sources = inputs[slot.removesuffix(GRAD)]
+        else:
+            source = self.inputs[0].name if self.lod_from is None and self.inputs else self.lod_from or ""
+            sources = inputs.get(source, [])[:1] * len(outputs)
+        return [
+            like.holding(value)
+            if isinstance(like, Ragged) and isinstance(value, Value) and value.shape[:1] == like.values.shape[:1]
+            else value
+            for value, like in zip_longest(outputs, sources[: len(outputs)])
+        ]
 
     def _keywords(self, attrs: Mapping[str, Attribute]) -> dict[str, Any]:
         keywords = {name: default.value for name, default in self.default_attributes().items()}
@@ -113,7 +152,21 @@ class Operator:
         return {self.parameters[name].name: value for name, value in keywords.items()}
 
 
-def _argument(slot: Slot, values: list[Value | None]) -> list[Value | None] | Value | None:
+def _accepted(slot: Slot, kinds: Kinds, held: Held | None) -> Held | None:
+    if held is None or isinstance(held, kinds):
+        return held
+    if isinstance(held, Ragged) and Value in kinds:
+        return held.values
+    wanted = " or ".join(
+        kind.noun if issubclass(kind, Composite) else "a tensor" for kind in kinds if kind is not type(None)
+    )
+    hint = "declare the input with lod_level=1, and feed it a LoDTensor" if Ragged in kinds else ""
+    raise OperandError(
+        f"the input {slot.name} needs {wanted}, got {held if isinstance(held, Value) else held.noun}", hint
+    )
+
+
+def _argument(slot: Slot, values: list[Held | None]) -> list[Held | None] | Held | None:
     require(slot.optional or any(value is not None for value in values), f"the input {slot.name} is missing")
     if slot.is_list:
         return values

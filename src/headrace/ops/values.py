@@ -1,0 +1,115 @@
+"""What a variable can hold besides a plain tensor. Each is taken apart here, so the compiler sees only tensors."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import ClassVar, TypeAlias
+
+from headrace import graph as g
+from headrace.graph import Value
+from headrace.sizes import Size
+
+
+@dataclass(frozen=True, eq=False)
+class Composite:
+    noun: ClassVar[str]
+
+
+Held: TypeAlias = Value | Composite
+
+
+@dataclass(frozen=True, eq=False)
+class Structured(Composite):
+    """A tensor, through which gradients flow, and integers that say what its rows mean."""
+
+    values: Value
+
+
+def tensor_of(held: Held) -> Value | None:
+    return held if isinstance(held, Value) else held.values if isinstance(held, Structured) else None
+
+
+def with_tensor(held: Held, tensor: Value) -> Held:
+    return replace(held, values=tensor) if isinstance(held, Structured) else tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Ragged(Structured):
+    """A LoD tensor. Each level's offsets start at 0, never fall, and end at the number of items in the next level."""
+
+    noun = "sequences"
+    levels: tuple[Value, ...]
+    """Int64 vectors, outermost first. The properties below concern the innermost, whose items are rows."""
+
+    @property
+    def offsets(self) -> Value:
+        return self.levels[-1]
+
+    @property
+    def count(self) -> Size:
+        return self.offsets.shape[0] - 1
+
+    @property
+    def starts(self) -> Value:
+        return g.slice_axis(self.offsets, 0, 0, self.count)
+
+    @property
+    def lengths(self) -> Value:
+        return g.slice_axis(self.offsets, 0, 1, self.count) - self.starts
+
+    @cached_property
+    def owners(self) -> Value:
+        """The sequence of each row."""
+        return segment_ids(self.offsets, self.values.shape[0])
+
+    @property
+    def positions(self) -> Value:
+        """The place of each row in its sequence."""
+        return g.iota(self.values.shape[:1], 0) - g.take_rows(self.offsets, self.owners)
+
+    def holding(self, values: Value) -> Ragged:
+        return Ragged(values, self.levels)
+
+
+def segment_ids(offsets: Value, items: Size) -> Value:
+    """For each of `items`, the number of the segment that holds it."""
+    ends = g.slice_axis(offsets, 0, 1, offsets.shape[0] - 1)
+    ending_here = g.scatter_rows(g.full(ends.shape, 1, g.INT64), ends, items + 1)
+    return g.cumulative_sum(g.slice_axis(ending_here, 0, 0, items))
+
+
+def offsets_from(lengths: Value) -> Value:
+    return g.pad(g.cumulative_sum(g.cast(lengths, g.INT64)), [(1, 0)])
+
+
+def item_at(vector: Value, position: Size) -> Value:
+    return g.reshape(g.slice_axis(vector, 0, position, 1), ())
+
+
+@dataclass(frozen=True, eq=False)
+class SelectedRows(Structured):
+    """A tensor of `height` rows, zero except that each row of `values` is added at its position in `rows`."""
+
+    noun = "selected rows"
+    rows: Value
+    height: Size
+
+
+@dataclass(frozen=True, eq=False)
+class Saved(Composite):
+    """An operator's own trace, which its gradient differentiates. So a loop is never traced, or run, twice."""
+
+    noun = "saved steps"
+    inputs: dict[str, list[Held | None]]
+    """By slot, each an alias of what the operator was given."""
+    outputs: dict[str, list[Held | None]]
+
+
+def aliased(held: Held | None) -> Held | None:
+    tensor = None if held is None else tensor_of(held)
+    return (
+        held
+        if held is None or tensor is None or not g.is_differentiable(tensor)
+        else with_tensor(held, g.alias(tensor))
+    )
