@@ -1,0 +1,25 @@
+"""The benchmarks still run. What they measure is not judged here."""
+
+import json
+import math
+import re
+from pathlib import Path
+
+import pytest
+from legacy.launching import HEADRACE_RUN, printed
+
+BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
+
+
+def test_a_workload_reports_what_the_comparison_needs(tmp_path):
+    [line] = printed(tmp_path, *HEADRACE_RUN, BENCHMARKS / "with_fluid.py", "mlp", "width=9", "--seconds=0")
+    report = json.loads(line)
+    assert set(report) == {"step_ms", "first_step_s", "peak_mb", "losses", "changes"}
+    assert report["losses"] == pytest.approx([math.log(10)] * 3, rel=0.1)
+    assert [any(change) for change in report["changes"].values()] == [True] * 3
+
+
+@pytest.mark.slow
+def test_overhead_prints_every_figure(tmp_path):
+    _, *figures = printed(tmp_path, *HEADRACE_RUN, BENCHMARKS / "overhead.py", "mlp", "--rounds=1")
+    assert [re.fullmatch(r".* [\d.]+ (\w+)", line)[1] for line in figures] == ["us", "ms", "ms", "ms"]
