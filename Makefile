@@ -1,0 +1,32 @@
+# Each target first makes .venv and installs what it needs. PYTHON picks the interpreter, 3.10 or later.
+PYTHON ?= python3
+BIN := .venv/bin
+PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
+
+.PHONY: demo test test-all test-packaging lint
+
+demo: .venv/has-examples
+	$(BIN)/python examples/digits.py
+
+test: .venv/has-dev
+	$(PYTEST) $(ARGS)
+
+test-all: .venv/has-dev
+	HEADRACE_TEST_ALL=1 HEADRACE_TEST_GRAPHS=300 $(PYTEST) -m "not packaging" $(ARGS)
+
+test-packaging: .venv/has-dev
+	$(BIN)/python -m pytest -m packaging tests/packaging $(ARGS)
+
+lint: .venv/has-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Waiting for pip, not python, means that a venv left half made is made again.
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/has-examples .venv/has-dev: .venv/has-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	touch $@
