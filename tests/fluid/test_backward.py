@@ -68,6 +68,14 @@ def test_gradient_is_the_slope(body, executor):
     np.testing.assert_allclose(actual.ravel(), [(up - down)[0] / (2 * step) for up, down in ends], atol=1e-8)
 
 
+def test_a_stopped_part_of_a_split_has_a_gradient_of_zero(executor):
+    x = layers.data("x", [2], stop_gradient=False)
+    stopped, free = layers.split(x, 2)
+    stopped.stop_gradient = True
+    append_backward(layers.mean(stopped * free))
+    assert executor.run(feed={"x": [[3, 5]]}, fetch_list=["x@GRAD"])[0].tolist() == [[0, 3]]
+
+
 def test_a_loaded_inference_program_can_be_trained(executor, tmp_path):
     output = layers.fc(fluid.data("x", [None, 2]), 1, param_attr=fluid.initializer.Constant(1), bias_attr=False)
     executor.run(fluid.default_startup_program())

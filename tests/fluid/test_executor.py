@@ -36,6 +36,24 @@ def test_every_form_of_feed(doubled, executor):
         np.testing.assert_array_equal(executor.run(feed={"x": value}, fetch_list=[doubled])[0], ROWS * 2)
 
 
+def test_a_checked_feed_may_lack_its_last_axes_but_have_no_more(doubled, executor):
+    assert executor.run(feed={"x": ROWS[0]}, fetch_list=[doubled])[0].tolist() == [0, 2, 4]
+    with pytest.raises(ProgramError, match=r"x was fed float32\[2, 3, 1\]"):
+        executor.run(feed={"x": ROWS[..., None]}, fetch_list=[doubled])
+
+
+def test_reading_a_variable_without_a_run(executor):
+    counter = layers.create_global_var([1], 7, "float32", persistable=True, name="counter")
+    assert fluid.framework._get_var("counter") is counter
+    with pytest.raises(ProgramError, match="counter has no value"):
+        fluid.executor._fetch_var("counter")
+    executor.run(fluid.default_startup_program())
+    assert fluid.executor._fetch_var("counter").tolist() == [7]
+    assert fluid.executor.as_numpy([fluid.executor._fetch_var("counter", return_numpy=False)])[0].tolist() == [7]
+    with pytest.raises(ProgramError, match="holds sequences"):
+        fluid.executor.as_numpy(fluid.create_lod_tensor(ROWS, [[1, 1]], CPU))
+
+
 def test_every_form_of_fetch(doubled, executor):
     for fetch_list, count in [(None, 0), (doubled, 1), (doubled.name, 1), ((doubled, doubled.name), 2)]:
         results = executor.run(feed={"x": ROWS}, fetch_list=fetch_list)

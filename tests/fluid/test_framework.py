@@ -82,6 +82,11 @@ def test_copies_are_whole_and_independent(duplicate):
     assert listing(program) == before
 
 
+def test_a_test_clone_made_before_training_keeps_unused_inputs():
+    fluid.data("spare", [2])
+    assert fluid.default_main_program().clone(for_test=True).global_block().has_var("spare")
+
+
 def test_pruning_keeps_what_the_targets_need():
     prediction, _, _ = classifier(fluid)
     pruned = fluid.default_main_program()._prune([prediction, "fc_0.w_0"]).global_block()

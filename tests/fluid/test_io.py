@@ -151,6 +151,33 @@ def test_a_failed_save_leaves_the_earlier_files(model, executor, tmp_path, monke
     assert files(folder) == files(SAVED / "split")
 
 
+def test_a_name_that_is_the_folder_of_another_saves_nothing(executor, tmp_path):
+    for name in ("a", "a/b"):
+        fluid.layers.create_global_var([1], 1, "float32", persistable=True, name=name)
+    executor.run(fluid.default_startup_program())
+    with pytest.raises(ProgramError, match="another variable needs it"):
+        fluid.io.save_persistables(executor, tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("op_type", "name", "value", "message"),
+    [
+        ("feed", "col", "first", "damaged: the attribute col"),
+        ("conv2d", "op_role", [1], "damaged: the attribute op_role"),
+        ("conv2d", "paddings", [2**30] * 2, "too large"),
+    ],
+)
+def test_an_absurd_attribute_names_the_file(executor, tmp_path, op_type, name, value, message):
+    path = shutil.copytree(SAVED / "split", tmp_path / "model") / "__model__"
+    damaged = fluid.Program.parse_from_string(path.read_bytes())
+    next(op for op in damaged.global_block().ops if op.type == op_type)._set_attr(name, value)
+    path.write_bytes(damaged.desc.serialize_to_string())
+    with pytest.raises(ProgramError, match=rf"__model__, operator \d: .*{message}"):
+        program, _, fetches = fluid.io.load_inference_model(path.parent, executor)
+        executor.run(program, {"image": np.ones((1, 1, 6, 6), "float32")}, fetches)
+
+
 @pytest.mark.parametrize("name", ["../outside", "inner/../../outside", "{folder}/outside", "."])
 @pytest.mark.parametrize("action", [fluid.io.save_persistables, fluid.io.load_persistables])
 def test_names_cannot_leave_the_folder(executor, tmp_path, name, action):

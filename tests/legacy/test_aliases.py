@@ -66,3 +66,19 @@ def test_submodules_load_once_and_hide_no_function(tmp_path):
         print(callable(old.batch), old.late is new.late)
     """
     assert run_script(tmp_path, source) == ["loaded new.batch", "loaded __main__", "loaded new.late", "True True"]
+
+
+def test_the_spellings_of_real_scripts(tmp_path):
+    source = """
+        import io
+        import paddle.batch, paddle.version
+        import paddle.fluid.core as core
+        from paddle.fluid.layers import *
+        from paddle.fluid.layers.loss import cross_entropy
+        from paddle.fluid.layers.metric_op import accuracy
+        print(io.__name__, fc.__name__, callable(paddle.batch), paddle.version.minor, core.CPUPlace())
+        del fc
+        from paddle.fluid.layers.nn import *
+        print(fc.__name__, paddle.fluid.memory_optimize(paddle.fluid.Program()))
+    """
+    assert run_script(tmp_path, source) == ["io fc True 8 CPUPlace", "fc None"]

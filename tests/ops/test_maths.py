@@ -1,15 +1,12 @@
 """What samples cannot show: extreme inputs, and gradients that are partly missing."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from ops.cases import FORWARD, Case, family, interpret, run
 
 from headrace.errors import ProgramError
-from headrace.ops import OPERATORS, gradient_ops
+from headrace.ops import OPERATORS
 from headrace.ops.samples import Sample, exactly, floats
-from headrace.program.desc import EMPTY, GRAD
 
 ACTIVATIONS = [each for each in FORWARD if family(each) == "activations" and len(each.inputs) == 1]
 FUNCTIONS = [*ACTIVATIONS, *(each for each in FORWARD if family(each) == "unary"), OPERATORS["sign"]]
@@ -45,21 +42,10 @@ def test_a_product_with_a_zero_has_a_finite_gradient():
     np.testing.assert_array_equal(gradient, [[0, 6, 0], [0, 0, 0]])
 
 
-def test_an_unused_part_of_a_split_has_a_gradient_of_zero():
-    case = Case(OPERATORS["split"], Sample(floats(3), sections=(1, 2)))
-    unused, used = case.results
-    backward = gradient_ops(case.op, lambda name: EMPTY if name == unused else name + GRAD)
-    [gradient] = interpret([case.op, *backward], case.feeds | {used + GRAD: exactly([4, 5])}, case.gradients).values()
-    np.testing.assert_array_equal(gradient, [0, 4, 5])
-
-
-def test_the_gradient_of_an_increment_in_place_restores_its_input():
-    case = Case(OPERATORS["increment"], Sample(exactly([1]), step=2))
-    [x] = case.feeds
-    op = replace(case.op, outputs={"Out": [x]})
-    ops = [op, *gradient_ops(op, lambda name: name + GRAD)]
-    found = interpret(ops, case.feeds | {x + GRAD: exactly([7])}, [x, x + GRAD])
-    assert (found[x].item(), found[x + GRAD].item()) == (1, 7)
+def test_concat_takes_the_attributes_that_fluid_copies_from_a_split():
+    case = Case(OPERATORS["concat"], Sample([exactly([1]), exactly([2, 3])], sections=(1, 2), num=2))
+    [joined] = interpret([case.op], case.feeds, list(case.results)).values()
+    assert joined.tolist() == [1, 2, 3]
 
 
 def test_leaky_relu_refuses_a_gradient_that_its_output_does_not_decide():

@@ -97,5 +97,6 @@ def _arrays(feeds: Sequence[Array], state: Sequence[Storage]) -> list[Array]:
 
 
 def _matches(var: VarDesc, array: Array) -> bool:
+    """As in Fluid, the last axes may be left out: scripts feed labels of shape [n] for [n, 1]."""
     sizes_match = all(declared in (-1, size) for declared, size in zip(var.shape, array.shape))
-    return array.dtype == NUMPY_TYPES[var.dtype] and array.ndim == len(var.shape) and sizes_match
+    return array.dtype == NUMPY_TYPES[var.dtype] and array.ndim <= len(var.shape) and sizes_match

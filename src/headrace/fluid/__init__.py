@@ -27,7 +27,7 @@ from headrace.fluid.framework import (
     program_guard,
     require_version,
 )
-from headrace.fluid.input import embedding
+from headrace.fluid.input import embedding, one_hot
 from headrace.fluid.lod_tensor import LoDTensor, create_lod_tensor
 from headrace.fluid.missing import missing_names
 from headrace.fluid.param_attr import ParamAttr
@@ -41,6 +41,7 @@ from headrace.fluid.places import (
     is_compiled_with_cuda,
 )
 from headrace.fluid.scope import Scope, global_scope, scope_guard
+from headrace.fluid.transpiler import memory_optimize, release_memory
 
 Tensor = LoDTensor
 

@@ -8,12 +8,25 @@ from headrace.fluid.framework.variable import grad_var_name
 from headrace.fluid.framework.views import BlockView, OpView, ProgramView, VarView
 from headrace.fluid.lod_tensor import LoDTensor
 from headrace.fluid.missing import missing_names
+from headrace.fluid.places import CPUPlace, CUDAPinnedPlace, CUDAPlace, Place, is_compiled_with_cuda
 from headrace.fluid.scope import Scope
-from headrace.program.desc import EMPTY
+from headrace.program.desc import EMPTY, AttrType
 
 __all__ = [
-    *("AttrType", "BlockDesc", "CPUPlace", "CUDAPinnedPlace", "CUDAPlace", "EnforceNotMet", "LoDTensor", "OpDesc"),
-    *("Place", "ProgramDesc", "Scope", "Tensor", "VarDesc", "is_compiled_with_cuda"),
+    "AttrType",
+    "BlockDesc",
+    "CPUPlace",
+    "CUDAPinnedPlace",
+    "CUDAPlace",
+    "EnforceNotMet",
+    "LoDTensor",
+    "OpDesc",
+    "Place",
+    "ProgramDesc",
+    "Scope",
+    "Tensor",
+    "VarDesc",
+    "is_compiled_with_cuda",
 ]
 
 EnforceNotMet = ProgramError

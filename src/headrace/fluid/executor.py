@@ -11,16 +11,16 @@ from headrace.errors import user_line
 from headrace.execution import Step
 from headrace.fluid.framework import Operator, Program, Variable
 from headrace.fluid.framework.defaults import program_or_default
-from headrace.fluid.lod_tensor import LoDTensor, native_array
+from headrace.fluid.lod_tensor import LoDTensor, as_numpy, native_array
 from headrace.fluid.missing import missing_names
 from headrace.fluid.notices import warn
 from headrace.fluid.places import CPUPlace, Place
-from headrace.fluid.scope import Scope, global_scope, scope_guard
+from headrace.fluid.scope import Scope, _fetch_var, global_scope, scope_guard
 from headrace.program import pruning
 from headrace.program.desc import ELEMENT_TYPES, NUMPY_TYPES, VarDesc
 from headrace.runtime.scope import Array
 
-__all__ = ["Executor", "global_scope", "scope_guard"]
+__all__ = ["Executor", "_fetch_var", "as_numpy", "global_scope", "scope_guard"]
 
 MAX_STEPS = 64
 """How many combinations of feeds and fetches a program keeps prepared."""

@@ -108,6 +108,15 @@ def _are_nested_offsets(offsets: list[list[int]]) -> bool:
     return rising and all(outer[-1] == len(inner) - 1 for outer, inner in pairwise(offsets))
 
 
+def as_numpy(tensor: LoDTensor | list[Any]) -> Any:
+    """A copy of a tensor as an array, or of each in a list. Sequences are refused, since an array would lose them."""
+    if isinstance(tensor, list):
+        return [as_numpy(each) for each in tensor]
+    if tensor.offsets:
+        raise user_line().error("the tensor holds sequences, which an array cannot", "pass return_numpy=False")
+    return np.array(tensor)
+
+
 def create_lod_tensor(data: ArrayLike, recursive_seq_lens: Levels, place: Place) -> LoDTensor:
     """A tensor of the rows in `data`, cut into sequences of those lengths. A list holds one list per sequence."""
     if isinstance(data, list):

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import cast
+from typing import Any, cast
 
-from headrace.fluid.lod_tensor import LoDTensor
+from headrace.errors import user_line
+from headrace.fluid.lod_tensor import LoDTensor, as_numpy
 from headrace.runtime import scope as runtime
 
 
@@ -48,6 +49,14 @@ _current = Scope()
 def global_scope() -> Scope:
     """The scope that is used where none is given."""
     return _current
+
+
+def _fetch_var(name: str, scope: Scope | None = None, return_numpy: bool = True) -> Any:
+    """The present value of a persistable variable, without running a program."""
+    var = (_current if scope is None else scope).find_var(name)
+    if var is None:
+        raise user_line().error(f"{name} has no value in the scope", "only persistable variables are kept there")
+    return as_numpy(var.get_tensor()) if return_numpy else var.get_tensor()
 
 
 @contextmanager

@@ -106,9 +106,7 @@ def increment(x: Value, *, step: float = 1.0) -> Value:
 
 @increment.gradient_ops
 def _increment_gradient(op: OpDesc, gradient_of: GradientOf) -> list[OpDesc]:
-    """Takes the step back, since it is usually made in place and earlier gradients need the earlier value."""
-    undo = gradient_op(op, "increment", op.outputs["Out"], op.inputs["X"][0], step=-attribute(op, "step"))
-    return undo + _back_through(op, gradient_of, "assign")
+    return _back_through(op, gradient_of, "assign")
 
 
 @operator("X -> Out", samples=[Sample(floats(5, 3)), Sample(exactly([-2, 0, 3]))])

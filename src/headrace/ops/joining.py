@@ -9,12 +9,16 @@ from headrace.ops.define import operator
 from headrace.ops.gradients import attribute, gradient_op
 from headrace.ops.reshaping import squeeze, unsqueeze
 from headrace.ops.samples import Sample, floats, ints
-from headrace.program.desc import EMPTY, OpDesc
+from headrace.program.desc import GRAD, OpDesc
+
+MAX_PARTS = 2**16
+"""Each part of a split is a variable of the program."""
 
 
 @operator(
     "X[] -> Out",
     gradient="Out@GRAD X[] -> X@GRAD[]",
+    ignores="num sections",  # Fluid copies them from a split to the concat that is its gradient
     samples=[
         Sample([floats(5, 2, 3), floats(5, 1, 3), floats(5, 4, 3)], axis=1),
         Sample([floats(2, 3), floats(4, 3)]),
@@ -39,12 +43,14 @@ def concat(xs: list[Value], *, axis: int = 0) -> Value:
         (Sample(floats(5), sections=(2, 2)), "into [2, 2]"),
         (Sample(floats(5), sections=(6, -1)), "into [6, -1]"),
         (Sample(floats(5), sections=(-1, -1)), "at most one -1"),
+        (Sample(floats(0), num=2**30), "cannot make more than"),
         (Sample(floats(5)), "needs a positive num, or sections"),
     ],
 )
 def split(x: Value, *, sections: Ints = (), num: int = 0, axis: int = 0) -> list[Value]:
     """Into `num` equal parts, or else into `sections`, where a -1 takes what is left."""
     size = x.shape[g.axis_of(x, axis)]
+    g.require(num <= MAX_PARTS, f"cannot make more than {MAX_PARTS} parts, got {num}")
     if num > 0:
         g.require(g.sizes_equal(size % num, 0), f"cannot split axis {axis} of {x} into {num} equal parts")
         return g.split(x, [size // num] * num, axis)
@@ -57,17 +63,9 @@ def split(x: Value, *, sections: Ints = (), num: int = 0, axis: int = 0) -> list
 
 @split.gradient_ops
 def _split_gradient(op: OpDesc, gradient_of: Callable[[str], str]) -> list[OpDesc]:
-    target = gradient_of(op.inputs["X"][0])
-    if target == EMPTY:
-        return []
-    zeros, parts = [], []
-    for name in op.outputs["Out"]:
-        part = gradient_of(name)
-        if part == EMPTY:
-            part = f"{name}@ZERO"
-            zeros += gradient_op(op, "fill_zeros_like", [name], part)
-        parts.append(part)
-    return zeros + gradient_op(op, "concat", parts, target, axis=attribute(op, "axis"))
+    """Reads the gradient of every part: the backward pass makes zeros for one that is unused or stopped."""
+    parts = [name + GRAD for name in op.outputs["Out"]]
+    return gradient_op(op, "concat", parts, gradient_of(op.inputs["X"][0]), axis=attribute(op, "axis"))
 
 
 @operator(

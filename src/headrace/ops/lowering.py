@@ -8,11 +8,10 @@ from headrace.graph.core import Site, building
 from headrace.graph.facts import Facts, UnknownSize, recording
 from headrace.graph.random import Key, make_key
 from headrace.graph.sources import Input
+from headrace.ops.diagnostics import ShowShape, refuse_absurd_sizes, sizes_shown
 from headrace.ops.registry import Randomness, find_operator
 from headrace.program.desc import ELEMENT_TYPES, EMPTY, NUMPY_TYPES, OpDesc, VarDesc
 from headrace.sizes import Shape, Symbol
-
-ShowShape = Callable[[Shape], list[int]]
 
 
 def as_declared(shape: Shape) -> list[int]:
@@ -22,7 +21,8 @@ def as_declared(shape: Shape) -> list[int]:
 def lower(op: OpDesc, values: Mapping[str, Value], random: Randomness, show: ShowShape) -> dict[str, Value]:
     """The value of each variable that `op` sets. Errors name its inputs, with shapes as `show` gives them."""
     operands = ", ".join(f"{name}: {values[name].dtype}{show(values[name].shape)}" for name in op.input_names())
-    with building(Site(op.origin, f"{op.type}({operands})")):
+    read = [values[name] for name in op.input_names()]
+    with building(Site(op.origin, f"{op.type}({operands})")), sizes_shown(read, show):
         inputs = {
             slot: [None if name == EMPTY else values[name] for name in names] for slot, names in op.inputs.items()
         }
@@ -37,6 +37,7 @@ def lower(op: OpDesc, values: Mapping[str, Value], random: Randomness, show: Sho
                 outputs |= {
                     name: value for name, value in zip(names, results[slot]) if name != EMPTY and value is not None
                 }
+        refuse_absurd_sizes(outputs, read, show)
         return outputs
 
 

@@ -9,10 +9,11 @@ from headrace.graph import Value
 from headrace.graph.core import DType
 from headrace.graph.random import Key, make_key
 from headrace.ops.attributes import Ints, Longs
+from headrace.ops.constants import checked_shape, element_type, with_batch_size
 from headrace.ops.define import operator
 from headrace.ops.registry import Randomness
 from headrace.ops.samples import Sample, floats
-from headrace.program.desc import NUMPY_TYPES, VarType
+from headrace.program.desc import VarType
 from headrace.sizes import Shape
 
 
@@ -23,18 +24,12 @@ def _key(random: Randomness, seed: int) -> Key:
 
 def _float_type(dtype: int) -> DType:
     g.require(dtype in (VarType.FP32, VarType.FP64), "dtype must be float32 or float64")
-    return NUMPY_TYPES[VarType(dtype)]
+    return element_type(dtype)
 
 
 def _checked(shape: Shape) -> Shape:
-    valid = len(shape) > 0 and all(g.size_at_least(size, 0) for size in shape)
-    g.require(valid, f"shape must hold one or more sizes, none of them negative; got {list(shape)}")
-    return shape
-
-
-def _batch_shape(x: Value, shape: Ints, input_axis: int, output_axis: int) -> Shape:
-    g.require(0 <= output_axis < len(shape), f"the shape {list(shape)} has no axis {output_axis}")
-    return g.resized(shape, output_axis, x.shape[g.axis_of(x, input_axis)])
+    g.require(len(shape) > 0, "shape must hold one or more sizes")
+    return checked_shape(shape)
 
 
 @operator(
@@ -45,7 +40,7 @@ def _batch_shape(x: Value, shape: Ints, input_axis: int, output_axis: int) -> Sh
     ],
     rejects=[
         (Sample(shape=[2], min=1, max=0), "must not exceed max"),
-        (Sample(shape=[-1, 3]), "none of them negative"),
+        (Sample(shape=[-1, 3]), "has a negative size"),
         (Sample(shape=[2, 3], dtype=VarType.INT32), "float32 or float64"),
         (Sample(shape=[2, 2], diag_num=3, diag_step=2), "does not fit"),
     ],
@@ -94,7 +89,7 @@ def uniform_random_batch_size_like(
     random: Randomness,
 ) -> Value:
     """uniform_random, with one size taken from `x`."""
-    sizes = _batch_shape(x, shape, input_dim_idx, output_dim_idx)
+    sizes = with_batch_size(shape, output_dim_idx, x, input_dim_idx)
     diagonal = {"diag_num": diag_num, "diag_step": diag_step, "diag_val": diag_val}
     out: Value = uniform_random(shape=sizes, min=min, max=max, seed=seed, dtype=dtype, random=random, **diagonal)
     return out
@@ -128,7 +123,7 @@ def gaussian_random_batch_size_like(
     random: Randomness,
 ) -> Value:
     """gaussian_random, with one size taken from `x`."""
-    sizes = _batch_shape(x, shape, input_dim_idx, output_dim_idx)
+    sizes = with_batch_size(shape, output_dim_idx, x, input_dim_idx)
     out: Value = gaussian_random(shape=sizes, mean=mean, std=std, seed=seed, dtype=dtype, random=random)
     return out
 

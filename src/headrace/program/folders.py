@@ -39,10 +39,12 @@ def write_content(file: BinaryIO, content: Content) -> None:
 
 def write_files(contents: Mapping[Path, Content]) -> None:
     """No file takes the place of an earlier one until all of them are written."""
+    folders = {folder for path in contents for folder in path.parents}
+    for path in contents:
+        if path.is_dir() or path in folders:
+            raise Origin(str(path)).error("cannot save here: this is a folder, or another variable needs it to be one")
     with ExitStack() as drafts:
         for path, content in contents.items():
-            if path.is_dir():
-                raise Origin(str(path)).error("cannot save here: this is a folder")
             path.parent.mkdir(parents=True, exist_ok=True)
             # Closed at once, since a model may have more files than a process may keep open.
             with drafts.enter_context(atomic_write(path)) as file:

@@ -28,6 +28,8 @@ _LIST_FIELDS = {
     AttrType.LONGS: "longs",
 }
 _LOD_FIELDS = {VarType.LOD_TENSOR: "lod_tensor", VarType.LOD_TENSOR_ARRAY: "tensor_array"}
+_BOOKKEEPING = {"col": AttrType.INT, "op_role": AttrType.INT}
+"""Attributes that are read before any operator's definition has checked them."""
 
 
 def serialize(desc: Desc) -> bytes:
@@ -148,6 +150,9 @@ def _parse_op(message: Any, origin: Origin) -> OpDesc:
         for side in (message.inputs, message.outputs)
     )
     attrs = {_text(attr.name, origin): _parse_attribute(attr) for attr in message.attrs}
+    for name, kind in _BOOKKEEPING.items():
+        if name in attrs and attrs[name].type != kind:
+            raise origin.error(f"the program is damaged: the attribute {name} is {attrs[name].value!r}")
     return OpDesc(_text(message.type, origin), inputs, outputs, attrs, origin)
 
 

@@ -1,12 +1,15 @@
 """Every layer is documented, and has the original's signature."""
 
 import csv
+import importlib
 import inspect
+import pkgutil
 import re
 from pathlib import Path
 
 import pytest
 
+from headrace import fluid
 from headrace.fluid import layers
 
 ROOT = Path(__file__).parents[3]
@@ -27,3 +30,9 @@ def test_signatures_are_the_originals():
         parameters = [each.replace(annotation=each.empty) for each in inspect.signature(layer).parameters.values()]
         ours = re.sub(r"<VarType\.(\w+): \d+>", r"VarType.\1", str(inspect.Signature(parameters)))
         assert ours == theirs[f"fluid.layers.{name}"], name
+
+
+def test_every_exported_name_exists():
+    for found in pkgutil.walk_packages(fluid.__path__, "headrace.fluid."):
+        module = importlib.import_module(found.name)
+        assert [name for name in getattr(module, "__all__", ()) if not hasattr(module, name)] == [], found.name

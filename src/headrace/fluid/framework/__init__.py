@@ -2,6 +2,7 @@
 
 from headrace.fluid.framework.block import Block
 from headrace.fluid.framework.defaults import (
+    _get_var,
     default_main_program,
     default_startup_program,
     program_guard,

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 from headrace import ops
 from headrace.errors import user_line
+from headrace.fluid.framework.inference import declare_outputs
 from headrace.fluid.framework.operator import Operator, attribute, current_name_scope, slot_names
 from headrace.fluid.framework.variable import Parameter, Variable
 from headrace.fluid.framework.views import BlockView
 from headrace.program import wire
-from headrace.program.desc import BlockDesc, OpDesc, VarDesc
+from headrace.program.desc import BlockDesc, OpDesc
 
 if TYPE_CHECKING:
     from headrace.fluid.framework.program import Program
@@ -131,7 +132,7 @@ class Block:
         desc = self._describe_op(type, inputs, outputs, attrs)
         written = [self._var_recursive(name) for name in desc.output_names()]
         if type not in ("feed", "fetch"):
-            ops.infer_outputs(desc, self._declaration)
+            declare_outputs(desc, self._var_recursive)
         op = self._adopt_op(index, desc)
         for var in written:
             var.op = op
@@ -152,9 +153,6 @@ class Block:
             if value is not None:
                 op.attrs[name] = attribute(type, name, value, origin)
         return op
-
-    def _declaration(self, name: str) -> VarDesc:
-        return self._var_recursive(name)._desc
 
     def _adopt_op(self, index: int, desc: OpDesc) -> Operator:
         """Insert an operator that is complete, and whose variables are declared."""

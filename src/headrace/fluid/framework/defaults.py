@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from headrace.fluid.framework.program import Program
+from headrace.fluid.framework.variable import Variable
 
 _main = Program()
 _startup = Program()
@@ -40,6 +41,11 @@ def program_or_default(program: Program | None) -> Program:
     if not isinstance(program, Program):
         raise TypeError(f"expected a Program, got {type(program).__name__}")
     return program
+
+
+def _get_var(name: str, program: Program | None = None) -> Variable:
+    """The variable of that name in the first block of `program`."""
+    return program_or_default(program).global_block().var(name)
 
 
 @contextmanager

@@ -96,9 +96,10 @@ class Program:
         """An independent copy. One for testing has no gradients or updates, and its operators have `is_test` set."""
         desc = self._desc.copy()
         if for_test:
-            for block in desc.blocks:
-                block.ops = [op for op in block.ops if not role_of(op) & _TRAINING_ONLY]
-            pruning.drop_unused_vars(desc)
+            if any(role_of(op) & _TRAINING_ONLY for block in desc.blocks for op in block.ops):
+                for block in desc.blocks:
+                    block.ops = [op for op in block.ops if not role_of(op) & _TRAINING_ONLY]
+                pruning.drop_unused_vars(desc)
             pruning.set_test_mode(desc)
         return self._derived(desc)
 

@@ -35,9 +35,12 @@ def name_of(var: Variable | str) -> str:
 
 def declared_shape(shape: Iterable[int | None], name: str) -> tuple[int, ...]:
     try:
-        return tuple(-1 if size is None else operator.index(size) for size in shape)
+        sizes = tuple(-1 if size is None else operator.index(size) for size in shape)
     except TypeError:
         raise user_line().error(f"the shape of {name} must be a list of whole numbers, got {shape!r}") from None
+    if any(abs(size) >= 2**63 for size in sizes):
+        raise user_line().error(f"the shape {list(sizes)} of {name} is too large")
+    return sizes
 
 
 class Variable:

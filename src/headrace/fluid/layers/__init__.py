@@ -1,6 +1,6 @@
 """Functions that append operators to the default program and return their outputs."""
 
-from headrace.fluid.layers import control_flow, nn, ops
+from headrace.fluid.layers import control_flow, loss, metric_op, nn, ops
 from headrace.fluid.layers.activations import *  # noqa: F403
 from headrace.fluid.layers.arithmetic import *  # noqa: F403
 from headrace.fluid.layers.classification import *  # noqa: F403
@@ -17,4 +17,6 @@ from headrace.fluid.layers.shapes import *  # noqa: F403
 from headrace.fluid.layers.tensor import *  # noqa: F403
 from headrace.fluid.missing import missing_names
 
+# The layers alone, or `import *` would replace a script's own `io` or `losses` with our modules.
+__all__ = [name for name, each in globals().items() if callable(each) and each is not missing_names]
 __getattr__ = missing_names("paddle.fluid.layers")

@@ -8,6 +8,7 @@ from headrace.errors import user_line
 from headrace.fluid.framework import Variable
 from headrace.fluid.layer_helper import LayerHelper
 from headrace.fluid.layers.arguments import listed, without_gradient
+from headrace.ops.joining import MAX_PARTS
 
 __all__ = [
     *("concat", "expand", "flatten", "gather", "one_hot", "pad", "reshape", "shape", "slice", "split", "squeeze"),
@@ -72,6 +73,8 @@ def split(
     rank = len(helper.input().shape)
     axis = dim + rank if isinstance(dim, int) and -rank <= dim < 0 else dim  # Fluid cannot load a negative one
     if isinstance(num_or_sections, Integral):
+        if int(num_or_sections) > MAX_PARTS:
+            raise user_line().error(f"split: cannot cut {input.name} into more than {MAX_PARTS} parts")
         return helper.emit("split", {"X": input}, ["Out"] * int(num_or_sections), num=num_or_sections, axis=axis)
     sections = listed(num_or_sections)
     return helper.emit("split", {"X": input}, ["Out"] * len(sections), sections=sections, axis=axis)
@@ -102,12 +105,6 @@ def one_hot(input: Variable, depth: int, allow_out_of_range: bool = False) -> Va
     """Replace the last axis, which holds one index, with `depth` floats that are 1 at that index and 0 elsewhere."""
     out = LayerHelper("one_hot").emit("one_hot", {"X": input}, depth=depth, allow_out_of_range=allow_out_of_range)
     return without_gradient(out)
-
-
-def one_hot_v2(input: Variable, depth: int, allow_out_of_range: bool = False) -> Variable:
-    """`fluid.one_hot`: like `layers.one_hot`, but on a new last axis."""
-    helper = LayerHelper("one_hot_v2")
-    return helper.emit("one_hot_v2", {"X": input}, depth=depth, allow_out_of_range=allow_out_of_range)
 
 
 def shape(input: Variable) -> Variable:

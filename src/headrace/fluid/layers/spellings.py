@@ -6,6 +6,6 @@ from typing import Any
 
 def any_layer(name: str) -> Any:
     """A `__getattr__` for such a module."""
-    if name.startswith("__"):
+    if name.startswith("__") and name != "__all__":
         raise AttributeError(name)
     return getattr(importlib.import_module("headrace.fluid.layers"), name)

@@ -1,11 +1,10 @@
 """What `import paddle` gives under `headrace run`."""
 
 from headrace import fluid
-from headrace.fluid.framework.version import FLUID_VERSION
 from headrace.fluid.missing import missing_names
-from headrace.fluid.paddle import reader
-from headrace.fluid.paddle.reader.decorator import batch
+from headrace.fluid.paddle import reader, version
+from headrace.fluid.paddle.batch import batch
 
-__version__ = FLUID_VERSION
+__version__ = version.full_version
 
 __getattr__ = missing_names("paddle")
