@@ -8,12 +8,11 @@ from headrace.graph.core import DType, Site, building
 from headrace.graph.facts import Facts, UnknownSize, recording
 from headrace.graph.random import Key, make_key
 from headrace.graph.sources import Input
+from headrace.ops.diagnostics import ShowShape, refuse_absurd_sizes, sizes_shown
 from headrace.ops.registry import OPERATORS, Randomness, find_operator
 from headrace.ops.values import Held, Ragged, SelectedRows, tensor_of
 from headrace.program.desc import ELEMENT_TYPES, EMPTY, NUMPY_TYPES, OpDesc, VarDesc, VarType
 from headrace.sizes import Shape, Symbol
-
-ShowShape = Callable[[Shape], list[int]]
 
 
 def as_declared(shape: Shape) -> list[int]:
@@ -25,10 +24,15 @@ def _described(held: Held, show: ShowShape) -> str:
     return text if isinstance(held, Value) else f"{held.noun} of {text}".removesuffix(" of ")
 
 
+def _tensors(variables: Mapping[str, Held]) -> dict[str, Value]:
+    return {name: tensor for name, held in variables.items() if (tensor := tensor_of(held)) is not None}
+
+
 def lower(op: OpDesc, values: Mapping[str, Held], random: Randomness, show: ShowShape) -> dict[str, Held]:
     """The value of each variable that `op` sets. Errors name its inputs, with shapes as `show` gives them."""
     operands = ", ".join(f"{name}: {_described(values[name], show)}" for name in op.input_names())
-    with building(Site(op.origin, f"{op.type}({operands})")):
+    read = list(_tensors({name: values[name] for name in op.input_names()}).values())
+    with building(Site(op.origin, f"{op.type}({operands})")), sizes_shown(read, show):
         inputs = {
             slot: [None if name == EMPTY else values[name] for name in names] for slot, names in op.inputs.items()
         }
@@ -43,6 +47,7 @@ def lower(op: OpDesc, values: Mapping[str, Held], random: Randomness, show: Show
                 outputs |= {
                     name: value for name, value in zip(names, results[slot]) if name != EMPTY and value is not None
                 }
+        refuse_absurd_sizes(_tensors(outputs), read, show)
         return outputs
 
 
