@@ -8,7 +8,9 @@ import numpy as np
 
 from headrace.backends.llvm import LlvmBackend
 from headrace.backends.llvm.machine import host_targets
-from headrace.compiler import Computation, lower, make_plan
+from headrace.compiler import Computation, make_plan
+from headrace.compiler.lowering import Lowering
+from headrace.compiler.planning import lower
 from headrace.execution.settings import code_cache
 from headrace.graph.closed import traced_graph
 from headrace.graph.facts import Facts, recording
@@ -48,7 +50,11 @@ class Function:
         ]
 
     def kernels(self, target=BEST, threads=3):
-        return [kernel for wave in lower(self.computation, backend(target, threads).target).waves for kernel in wave]
+        return [
+            kernel
+            for wave in lower(self.computation, Lowering(backend(target, threads).target)).waves
+            for kernel in wave
+        ]
 
     def plan(self, target=BEST, threads=3):
         chosen = backend(target, threads)

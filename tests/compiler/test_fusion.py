@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from graphs import BATCH, Function, backend
+from graphs import BATCH, Function
 
 from headrace import graph as g
-from headrace.compiler import lower
 from headrace.compiler.arena import share_regions
+from headrace.compiler.sections import buffers_of
 from headrace.kernels.printing import describe
 from headrace.runtime.executable import CheckFailed
 from headrace.sizes import evaluate
@@ -20,11 +20,8 @@ def names(function):
 
 def updating(function, *positions):
     """The last outputs overwrite the inputs at `positions`."""
-    results = function.computation.results[: -len(positions)]
-    updates = [
-        (function.inputs[position], new) for position, new in zip(positions, function.outputs[-len(positions) :])
-    ]
-    function.computation = replace(function.computation, results=results, updates=updates)
+    destinations = [""] * (len(function.outputs) - len(positions)) + [function.inputs[at] for at in positions]
+    function.computation = replace(function.computation, destinations=destinations)
     return function
 
 
@@ -104,8 +101,9 @@ def test_a_long_chain_reuses_its_memory():
             x = g.matmul(x, weights)
         return x
 
-    lowered = lower(Function(build, (BATCH, 40), (40, 40)).computation, backend().target)
-    assert len(share_regions(lowered.waves, lowered.external)) == 2
+    kernels = Function(build, (BATCH, 40), (40, 40)).kernels()
+    uses = [[each for each in buffers_of(kernel) if each.name.startswith("v")] for kernel in kernels]
+    assert len(share_regions(uses, lambda wave: 0, lambda buffer: 0)) == 2
 
 
 def test_a_very_deep_graph_compiles():

@@ -17,7 +17,7 @@ from headrace.compiler import make_plan
 from headrace.execution.settings import code_cache
 from headrace.kernels.target import TARGETS
 from headrace.runtime.executable import Executable, address_of
-from headrace.runtime.plan import SCRATCH_BYTES, Header
+from headrace.runtime.plan import SCRATCH_BYTES, Header, encode
 
 
 @pytest.fixture(scope="module")
@@ -34,12 +34,8 @@ def net():
 
 
 def plan_header(plan, arrays, results, batch):
-    code = []
-    for wave in plan.waves:
-        words = [wave.worth_sharing]
-        for kernel, tasks, arguments in wave.launches:
-            words += [f"(int64_t){kernel}", tasks, len(arguments), *arguments]
-        code += [1 + len(words), *words]
+    addresses = {symbol: f"(int64_t){symbol}" for symbol in plan.objects}
+    code = [word for words in encode(plan.code, addresses) for word in words]
     defines = {slot.name: slot.value for slot in Header} | {
         "HEADER_LENGTH": len(Header),
         "FRAME_LENGTH": plan.frame_length,
@@ -53,7 +49,7 @@ def plan_header(plan, arrays, results, batch):
         [
             *(f"#define {name} {value}" for name, value in defines.items()),
             *(f"int {symbol}(int64_t *, int64_t, void *);" for symbol in plan.objects),
-            f"int64_t code[] = {{{', '.join(map(str, code))}, 0}};",
+            f"int64_t code[] = {{{', '.join(map(str, code))}}};",
             f"size_t bytes[] = {{{', '.join(str(array.nbytes) for array in [*arrays, *results])}}};",
         ]
     )

@@ -1,58 +1,56 @@
 """Turns each root, and whatever is computed inside it, into a group of scalar expressions."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import reduce
 from itertools import product as each_combination
+from typing import cast
 
-from headrace.compiler.layouts import Arrange, Orders
+from headrace.compiler.fusion import Task
+from headrace.compiler.layouts import Arrange
+from headrace.compiler.storage import Storage, heap_as
 from headrace.compiler.structure import is_folded_matmul, is_matmul, overlaps, real_axes, reshape_groups
 from headrace.graph import Value
+from headrace.graph.closed import measures_used_by
 from headrace.graph.core import Axes
 from headrace.graph.elementwise import Cast, Elementwise
-from headrace.graph.indexing import Check, Gather, Scatter
+from headrace.graph.heap import Keep, Recall
+from headrace.graph.indexing import Check, Gather, ReplaceRows, Scatter
 from headrace.graph.reductions import Combiner, Contract, Reduce, identity
 from headrace.graph.sources import Constant, Extent, Iota
 from headrace.graph.views import Broadcast, Concat, Pad, Reshape, Slice, Transpose, resized
 from headrace.graph.windows import Fold, Unfold, Window
-from headrace.kernels.expressions import Apply, Buffer, Const, Element, Expr, Index, Reduction, all_of, apply, is_less
-from headrace.kernels.group import Group, Range
-from headrace.sizes import Shape, Size, flatten_index, product, surely_at_least, unflatten_index
+from headrace.kernels.expressions import (
+    INT64,
+    AddressOf,
+    Apply,
+    Const,
+    Element,
+    Expr,
+    Index,
+    Reduction,
+    all_of,
+    apply,
+    is_less,
+)
+from headrace.kernels.group import Group, Range, filling
+from headrace.sizes import Shape, Size, Symbol, flatten_index, product, smallest, surely_at_least, unflatten_index
 
 _UNROLLED_TERMS = 9
 """A reduction this short is spelled out, and then fuses like elementwise work."""
 
 
-@dataclass(frozen=True)
-class Storage:
-    """Where the values that are kept in memory lie."""
-
-    buffers: Mapping[Value, Buffer]
-    orders: Orders
-
-    def element(self, value: Value, index: Shape) -> Element:
-        order = self.orders[value]
-        position = flatten_index((index[axis] for axis in order), (value.shape[axis] for axis in order))
-        return Element(self.buffers[value], position)
-
-    def element_at(self, value: Value, index: Shape, axis: int, position: Expr) -> Element:
-        """The element whose coordinate on `axis` comes from data. It is kept inside the tensor whatever it is."""
-        inside = apply("maximum", apply("minimum", position, Index(value.shape[axis] - 1)), 0)
-        stride = self.element(value, resized((0,) * value.rank, axis, 1)).index
-        return replace(self.element(value, resized(index, axis, 0)), offset=apply("multiply", inside, Index(stride)))
+_PARTS_IN_A_PASS = 8
 
 
-def groups_of(root: Value, storage: Storage) -> list[Group]:
-    """One group, or for a root that is accumulated, one that clears it and one that adds to it."""
+def groups_of(root: Value, storage: Storage) -> tuple[Task, frozenset[Symbol]]:
+    """Also gives the measured sizes that it relies on."""
     body = _Body(root, storage)
-    name = type(root.op).__name__.lower()
-    ranges, index = _ranges(root.shape, storage.orders[root])
-    target = storage.element(root, index)
-    if isinstance(root.op, Scatter) or (is_folded_matmul(root) and root.inputs[0] not in storage.buffers):
-        return [Group("clear", ranges, (target,), (Const(0, root.dtype),)), body.accumulation(name)]
-    value = body.compute(root, index, None)
-    failures = (apply("invert", body.at(root.inputs[1], index, None)),) if isinstance(root.op, Check) else ()
-    return [Group(name, ranges, (target,), (value,), body.reduced, failures, is_matmul(root))]
+    groups = body.groups(type(root.op).__name__.lower())
+    is_closed = len(groups) != 1 or bool(groups[0].failures) or isinstance(root.op, Concat)
+    sizes = measures_used_by(root).union(*(measures_used_by(value) for value, _, _ in body.known))
+    return Task(groups, [storage.buffers[root]], is_closed=is_closed), sizes
 
 
 def _ranges(
@@ -61,6 +59,11 @@ def _ranges(
     """Ranges are named by position, so groups over the same extents share their symbols and can be compared."""
     ranges = {axis: Range.named(f"{stem}{number}", shape[axis], axis in colliding) for number, axis in enumerate(order)}
     return tuple(ranges.values()), tuple(ranges[axis].symbol if axis in ranges else 0 for axis in range(len(shape)))
+
+
+def _unless_empty(size: Size) -> tuple[Range, ...]:
+    """A range that is passed once if there is anywhere to write."""
+    return () if surely_at_least(size, 1) else (Range.named("not_empty", smallest(size, 1), collides=True),)
 
 
 def _inside(index: Size, size: Size) -> Expr | None:
@@ -89,18 +92,65 @@ class _Body:
         self.reduced: tuple[Range, ...] = ()
         self.known: dict[tuple[Value, Shape, Expr | None], Expr] = {}
 
-    def accumulation(self, name: str) -> Group:
-        root, source = self.root, self.root.inputs[0]
+    def groups(self, name: str) -> list[Group]:
+        root, storage = self.root, self.storage
+        if isinstance(root.op, Concat):
+            return self._parts(name, root.op.axis)
         if isinstance(root.op, Scatter):
-            ranges, index = _ranges(source.shape, self.storage.orders[source], [root.op.axis])
-            target = self.storage.element_at(root, index, root.op.axis, self.at(root.inputs[1], index, None))
-        else:
-            assert isinstance(root.op, Fold)
-            colliding = range(source.rank - 2 * root.op.window.rank, source.rank)
-            ranges, index = _ranges(source.shape, self.storage.orders[source], colliding)
-            target = self.storage.element(root, _under_window(index, root.op.window))
+            return [
+                filling(storage.buffers[root], identity(root.op.combiner, root.dtype)),
+                self._scatter(name, root.op),
+            ]
+        if is_folded_matmul(root) and root.inputs[0] not in storage.buffers:
+            return [filling(storage.buffers[root], 0), self._folded_matmul(name)]
+        ranges, index = _ranges(root.shape, storage.orders[root])
+        value = self.compute(root, index, None)
+        failures = (apply("invert", self.at(root.inputs[1], index, None)),) if isinstance(root.op, Check) else ()
+        whole = Group(name, ranges, (storage.element(root, index),), (value,), self.reduced, failures, is_matmul(root))
+        return [whole, self._replacement(name)] if isinstance(root.op, ReplaceRows) else [whole]
+
+    def _parts(self, name: str, axis: int) -> list[Group]:
+        """Parts of one shape are written in one pass, and share what they compute."""
+        root, by_shape, start = self.root, defaultdict(list), cast(Size, 0)
+        for part in root.inputs:
+            by_shape[part.shape].append((start, part))
+            start += part.shape[axis]
+        groups = []
+        for shape, parts in by_shape.items():
+            ranges, index = _ranges(shape, tuple(each for each in self.storage.orders[root] if shape[each] != 1))
+            for first in range(0, len(parts), _PARTS_IN_A_PASS):
+                some = parts[first : first + _PARTS_IN_A_PASS]
+                targets = tuple(
+                    self.storage.element(root, resized(index, axis, index[axis] + start)) for start, _ in some
+                )
+                groups.append(Group(name, ranges, targets, tuple(self.at(part, index, None) for _, part in some)))
+        return groups
+
+    def _scatter(self, name: str, op: Scatter) -> Group:
+        updates, positions = self.root.inputs
+        ranges, index = _ranges(updates.shape, self.storage.orders[updates], [op.axis])
+        target = self.storage.element_at(self.root, index, op.axis, self.at(positions, index, None))
+        return Group(
+            name,
+            _unless_empty(op.size) + ranges,
+            (target,),
+            (apply(op.combiner, target, self.at(updates, index, None)),),
+        )
+
+    def _replacement(self, name: str) -> Group:
+        x, positions, rows = self.root.inputs
+        ranges, index = _ranges(rows.shape, real_axes(rows.shape))
+        target = self.storage.element_at(self.root, index, 0, self.at(positions, index[:1], None))
+        return Group(name, _unless_empty(x.shape[0]) + ranges, (target,), (self.at(rows, index, None),))
+
+    def _folded_matmul(self, name: str) -> Group:
+        root, source = self.root, self.root.inputs[0]
+        assert isinstance(root.op, Fold)
+        colliding = range(source.rank - 2 * root.op.window.rank, source.rank)
+        ranges, index = _ranges(source.shape, self.storage.orders[source], colliding)
+        target = self.storage.element(root, _under_window(index, root.op.window))
         total = apply("add", target, self.at(source, index, None))
-        return Group(name, ranges, (target,), (total,), self.reduced, is_matmul=isinstance(root.op, Fold))
+        return Group(name, ranges, (target,), (total,), self.reduced, is_matmul=True)
 
     def at(self, value: Value, index: Sequence[Size], when: Expr | None) -> Expr:
         key = value, tuple(0 if size == 1 else coordinate for coordinate, size in zip(index, value.shape)), when
@@ -124,7 +174,7 @@ class _Body:
                 return Apply(name, tuple(self.at(x, index, when) for x in inputs), value.dtype)
             case Cast(dtype):
                 return Apply("cast", (self.at(inputs[0], index, when),), dtype)
-            case Broadcast() | Arrange() | Check():
+            case Broadcast() | Arrange() | Check() | ReplaceRows():
                 return self.at(inputs[0], index, when)
             case Transpose(perm):
                 return self.at(inputs[0], [index[perm.index(axis)] for axis in range(value.rank)], when)
@@ -139,9 +189,14 @@ class _Body:
             case Concat(axis):
                 return self._concat(inputs, axis, index, when)
             case Gather(axis):
-                return replace(
-                    self.storage.element_at(inputs[0], index, axis, self.at(inputs[1], index, when)), when=when
-                )
+                element = self.storage.element_at(inputs[0], index, axis, self.at(inputs[1], index, when))
+                return replace(element, when=all_of([when, _inside(0, inputs[0].shape[axis])]))
+            case Keep():
+                return apply("subtract", AddressOf(self.storage.buffers[inputs[0]]), AddressOf(heap_as(INT64)))
+            case Recall(shape, dtype):
+                handle = self.at(inputs[0], index[: inputs[0].rank], when)
+                start = apply("right_shift", handle, dtype.itemsize.bit_length() - 1)
+                return Element(heap_as(dtype), flatten_index(index[inputs[0].rank :], shape), start, when)
             case Fold(window):
                 return self._fold(inputs[0], window, index, when)
             case Reduce() as op:

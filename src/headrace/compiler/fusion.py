@@ -9,13 +9,16 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TypeAlias
 
-from headrace.kernels.expressions import Buffer, Element, Reduction, elements_in, replaced, walk
-from headrace.kernels.group import Group, Range, extents
+from headrace.compiler.sections import Repetition, buffers_of
+from headrace.kernels.expressions import AddressOf, Buffer, Element, Reduction, buffers_in, elements_in, replaced, walk
+from headrace.kernels.group import Group, extents, filling
 from headrace.kernels.statements import Kernel
 from headrace.sizes import Size, flatten_index, typical
+from headrace.traversal import post_order
 
 _LARGEST_UNIT = 400
 """In expression nodes. Past this, a body spills registers and is slow to compile."""
@@ -24,21 +27,34 @@ _WORTH_SHARING = 256
 """Groups that merely read the same buffer are fused if it has this many elements."""
 
 
-class Unit:
-    """Stages that run one after another. Most units have one: a group, which others may join."""
+Stage: TypeAlias = Group | Kernel | Repetition
 
-    def __init__(self, number: int, stages: Sequence[Group | Kernel], writes: Buffer) -> None:
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """The stages that compute some buffers, one after another."""
+
+    stages: Sequence[Stage]
+    writes: Sequence[Buffer]
+    needs: Sequence[Buffer] = ()
+    """What must be complete first, whether or not a stage reads it."""
+    is_closed: bool = False
+    """Otherwise it is one group that stores each element at its own position, and can be fused."""
+
+
+class Unit:
+    """A task, and those that have joined it."""
+
+    def __init__(self, number: int, task: Task) -> None:
         self.bit = 1 << number
-        self.stages = list(stages)
-        self.writes = [writes]
-        self.reads: dict[Buffer, bool] = {}
+        self.stages, self.writes, self.is_closed = list(task.stages), list(task.writes), task.is_closed
+        self.reads: dict[Buffer, bool] = dict.fromkeys(task.needs, False)
         """Whether each buffer is read only at the position being written."""
         self.after: dict[Unit, None] = {}
         self.before: dict[Unit, None] = {}
         self.ancestors = 0
-        for stage in stages:
-            self._note_reads(_reads(stage))
-        self.reads.pop(writes, None)
+        for stage in task.stages:
+            self._note_reads(read for read in _reads(stage) if read[0] not in task.writes)
 
     def _note_reads(self, reads: Iterable[tuple[Buffer, bool]]) -> None:
         for buffer, in_step in reads:
@@ -46,12 +62,11 @@ class Unit:
 
     @cached_property
     def can_fail(self) -> bool:
-        return any(isinstance(stage, Group) and stage.failures for stage in self.stages)
+        return any(not isinstance(stage, Group) or stage.failures for stage in self.stages)
 
     @property
     def open_group(self) -> Group | None:
-        [stage, *others] = self.stages
-        return stage if isinstance(stage, Group) and not others and not self.can_fail else None
+        return None if self.is_closed or not isinstance(stage := self.stages[0], Group) else stage
 
     def follows(self, other: Unit) -> bool:
         return bool(self.ancestors & other.bit)
@@ -106,25 +121,26 @@ def _position(group: Group) -> Size:
     return flatten_index((each.symbol for each in group.ranges), extents(group.ranges))
 
 
-def _reads(stage: Group | Kernel) -> Iterator[tuple[Buffer, bool]]:
-    if isinstance(stage, Kernel):
-        yield from ((argument, False) for argument in stage.arguments if isinstance(argument, Buffer))
+def _reads(stage: Stage) -> Iterator[tuple[Buffer, bool]]:
+    if not isinstance(stage, Group):
+        yield from ((buffer, False) for buffer in buffers_of(stage))
         return
     position, collides = _position(stage), any(each.collides for each in stage.ranges)
-    for expr in walk(stage.values + stage.failures, stop_at=Reduction):
-        if isinstance(expr, Reduction):
-            yield from ((load.buffer, False) for load in elements_in([expr]))
+    offsets = (offset for target in stage.targets for offset in target.operands)
+    for expr in walk([*stage.values, *stage.failures, *offsets], stop_at=Reduction):
+        if isinstance(expr, Reduction | AddressOf):
+            yield from ((buffer, False) for buffer in buffers_in([expr]))
         elif isinstance(expr, Element):
             yield expr.buffer, expr.index == position and not expr.operands and not collides
 
 
-def fuse(tasks: Sequence[tuple[Sequence[Group | Kernel], Buffer]], outputs: Collection[Buffer]) -> list[Unit]:
-    """`tasks` holds the stages that compute each buffer, after those of the buffers they read."""
+def fuse(tasks: Sequence[Task], outputs: Collection[Buffer]) -> list[Unit]:
+    """Each task comes after those that write what it reads, other than the measures of its sizes."""
     units: list[Unit] = []
     writers: dict[Buffer, Unit] = {}
     readers: dict[Buffer, dict[Unit, None]] = defaultdict(dict)
-    for stages, buffer in tasks:
-        new = Unit(len(units), stages, buffer)
+    for task in _in_order(tasks):
+        new = Unit(len(units), task)
         sources = dict.fromkeys(writers[read] for read in new.reads if read in writers)
         shared = [read for read, in_step in new.reads.items() if _is_worth_sharing(read, in_step, new)]
         siblings = [unit for read in shared for unit in list(readers[read])[-4:]]
@@ -134,7 +150,7 @@ def fuse(tasks: Sequence[tuple[Sequence[Group | Kernel], Buffer]], outputs: Coll
         else:
             home.absorb(new)
         home.run_after(sources)
-        writers[buffer] = home
+        writers |= dict.fromkeys(task.writes, home)
         for read in new.reads:
             readers[read][home] = None
 
@@ -144,32 +160,55 @@ def fuse(tasks: Sequence[tuple[Sequence[Group | Kernel], Buffer]], outputs: Coll
     return units
 
 
+def _in_order(tasks: Sequence[Task]) -> list[Task]:
+    writers = {buffer: task for task in tasks for buffer in task.writes}
+
+    def earlier(task: Task) -> list[Task]:
+        reads = [*task.needs, *(buffer for stage in task.stages for buffer, _ in _reads(stage))]
+        return [writers[buffer] for buffer in reads if buffer in writers]
+
+    return post_order(tasks, earlier) if any(task.needs for task in tasks) else list(tasks)
+
+
 def _is_worth_sharing(buffer: Buffer, in_step: bool, unit: Unit) -> bool:
     group = unit.open_group
     return group is not None and (in_step or bool(group.reduced)) and typical(buffer.size) >= _WORTH_SHARING
 
 
-def update_in_place(units: list[Unit], updates: Sequence[tuple[Buffer, Buffer]]) -> dict[Buffer, Buffer]:
+def update_in_place(
+    units: list[Unit], updates: Sequence[tuple[Buffer, Buffer]], measures: Collection[Buffer]
+) -> dict[Buffer, Buffer]:
     """Have each (new, old) pair share its memory, and return the buffers that stand for the old ones.
 
-    The write waits for every reader of the old value, and for every check. Where it cannot, a copy at the end does.
+    The write waits for every reader of the old value, and for all that can fail, which includes finding memory for a
+    measured size. Where it cannot, a copy at the end does.
     """
     writers = {buffer: unit for unit in units for buffer in unit.writes}
     readers: dict[Buffer, list[Unit]] = defaultdict(list)
     for unit in units:
         for buffer in unit.reads:
             readers[buffer].append(unit)
-    checks = [unit for unit in units if unit.can_fail]
+    checks = [unit for unit in units if unit.can_fail or any(buffer in measures for buffer in unit.writes)]
 
     aliases = {}
     for new, old in updates:
         writer, earlier = writers[new], readers[old] + checks
-        if writer.can_fail or not writer.reads.get(old, True) or any(unit.follows(writer) for unit in earlier):
+        if writer in checks or not writer.reads.get(old, True) or any(unit.follows(writer) for unit in earlier):
             earlier.append(writer)
-            whole = Range.named("i0", new.size)
-            source, new = Element(new, whole.symbol), replace(new)
-            writer = Unit(len(units), [Group("copy", (whole,), (Element(new, whole.symbol),), (source,))], new)
+            source, new = new, replace(new)
+            writer = Unit(len(units), Task([filling(new, source)], [new], is_closed=True))
             units.append(writer)
+        elif len(writer.stages) > 1 and _is_copy(writer.stages[0], old):
+            del writer.stages[0]
         writer.run_after(earlier)
         aliases[new] = old
     return aliases
+
+
+def _is_copy(stage: Stage, source: Buffer) -> bool:
+    value = stage.values[0] if isinstance(stage, Group) else None
+    return (
+        isinstance(stage, Group)
+        and isinstance(value, Element)
+        and (value.buffer, value.index, value.operands) == (source, stage.targets[0].index, ())
+    )

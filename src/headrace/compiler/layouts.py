@@ -9,9 +9,11 @@ from dataclasses import dataclass, replace
 
 from headrace.compiler.structure import is_matmul, real_axes, reshape_groups
 from headrace.graph import Value
-from headrace.graph.core import Array, Axes, DType, Primitive, topological
+from headrace.graph.core import Array, Axes, DType, Multiple, Primitive, Result, topological
 from headrace.graph.elementwise import Cast, Elementwise
-from headrace.graph.indexing import Check, Gather, Scatter
+from headrace.graph.heap import HeapWords, Keep, Recall
+from headrace.graph.indexing import Check, Gather, ReplaceRows, Scatter
+from headrace.graph.loops import Loop
 from headrace.graph.reductions import Contract, Reduce
 from headrace.graph.sources import Constant, Input
 from headrace.graph.views import Broadcast, Concat, Pad, Reshape, Slice, Transpose
@@ -53,7 +55,11 @@ def choose_layouts(outputs: Sequence[Value]) -> tuple[list[Value], Orders]:
     for output in outputs:
         value = new[output]
         value = value.inputs[0] if isinstance(value.op, Reshape) else value
-        if value in results or isinstance(value.op, (Input, Constant, *VIEWS)) or not chooser.is_row_major(value):
+        if (
+            value in results
+            or isinstance(value.op, (Input, Constant, Result, *VIEWS))
+            or not chooser.is_row_major(value)
+        ):
             value = chooser.arranged(value, real_axes(value.shape))
         results[value] = None
     return list(results), chooser.orders
@@ -84,6 +90,15 @@ class _Chooser:
         self.orders[copy], self.weights[copy] = order, typical(value.size)
         return copy
 
+    def row_major(self, value: Value) -> Value:
+        """Or a reshape of one, which needs no memory of its own."""
+        source = value.inputs[0] if isinstance(value.op, Reshape) else value
+        return (
+            value
+            if self.is_row_major(source) and self.is_row_major(value)
+            else self.arranged(value, real_axes(value.shape))
+        )
+
     def in_order(self, value: Value, order: Axes) -> Value:
         if self.orders[value] == order or not self.weights[value]:
             return value
@@ -94,7 +109,14 @@ class _Chooser:
     def place(self, value: Value, taps: int, is_output: bool) -> Value:
         """Give `value` an order, and copy any input that it needs in another. Its last `taps` axes will be folded."""
         op, inputs = value.op, value.inputs
-        if isinstance(op, Contract):
+        if isinstance(op, Multiple | Keep):
+            # A loop overwrites what it carries, and the heap keeps what it is given: each needs a copy of its own.
+            copied = op.carried if isinstance(op, Loop) else int(isinstance(op, Keep))
+            own = [self.arranged(x, real_axes(x.shape)) for x in inputs[:copied]]
+            value, order = replace(value, inputs=(*own, *map(self.row_major, inputs[copied:]))), real_axes(value.shape)
+        elif isinstance(op, Result | Recall | HeapWords | ReplaceRows):
+            order = real_axes(value.shape)
+        elif isinstance(op, Contract):
             order, b = self._contraction(value, op, taps)
             value = replace(value, inputs=(inputs[0], b))
         elif isinstance(op, Reshape) and self._reshaped(inputs[0], op.shape) is None:
@@ -107,7 +129,9 @@ class _Chooser:
             order = _completed(self._carried(op, leader), value.shape)
 
         self.orders[value] = order
-        if isinstance(op, Input | Constant | Contract | Reduce | Fold | Gather | Scatter):
+        if isinstance(
+            op, Input | Constant | Contract | Reduce | Fold | Gather | Scatter | Result | Recall | ReplaceRows
+        ):
             self.weights[value] = typical(value.size)
         else:
             self.weights[value] = min(max((self.weights[x] for x in value.inputs), default=0), typical(value.size))

@@ -1,88 +1,132 @@
 """From a graph to waves of kernels: each pass in its turn."""
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 
-from headrace.compiler.bodies import Storage, groups_of
-from headrace.compiler.fusion import fuse, update_in_place
+from headrace.compiler.bodies import groups_of
+from headrace.compiler.fusion import Stage, Task, fuse, update_in_place
 from headrace.compiler.layouts import choose_layouts
-from headrace.compiler.roots import choose_roots, is_stored_already
-from headrace.compiler.simplify import simplify
+from headrace.compiler.roots import choose_roots
+from headrace.compiler.routines import Tensor, routine_kernel
+from headrace.compiler.sections import Carried, Launchable, Repetition, Section, Stacked, buffers_of
+from headrace.compiler.storage import Storage, heap_as
 from headrace.compiler.waves import in_waves
 from headrace.graph import Value
-from headrace.graph.closed import Graph
-from headrace.graph.core import topological
+from headrace.graph.closed import Graph, measures_used_by
+from headrace.graph.core import INT64, Multiple, Result, topological
+from headrace.graph.heap import HeapWords, Keep
+from headrace.graph.loops import Loop
+from headrace.graph.routines import Routine
 from headrace.graph.sources import Constant, Input
 from headrace.kernels import cpu
 from headrace.kernels.expressions import Buffer
-from headrace.kernels.group import Group
+from headrace.kernels.group import Group, filling
 from headrace.kernels.statements import Kernel
 from headrace.kernels.target import Target
-from headrace.sizes import Size, Symbol, product
+from headrace.sizes import Size, Symbol, product, symbols_of
 
 
-@dataclass(frozen=True)
-class Computation:
-    """What to compile."""
+class Lowering:
+    """Of one step, with the bodies of its loops."""
 
-    graph: Graph
-    destinations: Sequence[Value | Hashable]
-    """For each output: an input of the same type to overwrite, or else a label under which to return a new array."""
-    symbols: Sequence[Symbol]
-    guards: Sequence[Size] = ()
-    """The plan refuses sizes for which one of these is negative."""
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self.constants: dict[Constant, Buffer] = {}
 
+    def section(
+        self, graph: Graph, inputs: Sequence[Buffer], updates: Mapping[int, int], loop: Loop | None = None
+    ) -> Section:
+        """`graph` has been prepared. `updates` pairs an output's position with that of the input that it overwrites."""
+        graph = graph.rewritten(list)
+        outputs, orders = choose_layouts([*graph.outputs, *graph.measures.values()])
+        roots = choose_roots(outputs)
+        storage = Storage(self._buffers(outputs, roots, dict(zip((each.op for each in graph.inputs), inputs))), orders)
+        written = [storage.buffers[value] for value in outputs]
+        measures = dict(zip(graph.measures, written[len(graph.outputs) :]))
 
-@dataclass(frozen=True)
-class Lowered:
-    waves: list[list[Kernel]]
-    external: list[Buffer]
-    """The inputs, the results and the constants."""
-    constants: list[bytes]
-    aliases: dict[Buffer, Buffer]
-    """Buffers that are written over inputs."""
+        # A loop's stacked output is written straight to its place, which must be known by then.
+        places = dict(zip(outputs[loop.carried :], loop.starts)) if loop else {}
+        units = fuse([self._task(root, storage, measures, places.get(root, 0)) for root in roots], written)
+        aliases = update_in_place(
+            units, [(written[new], inputs[old]) for new, old in updates.items()], measures.values()
+        )
+        kept = {storage.buffers[root.inputs[0]] for root in roots if isinstance(root.op, Keep)}
+        section = Section([], list(inputs), written[: len(graph.outputs)], measures, graph.checks, kept, aliases)
+        is_branch = isinstance(graph.outputs[0].op, Constant) if loop else True
+        unchanging = inputs[loop.carried :] if loop and not is_branch else ()
+        section.waves = in_waves(
+            {
+                unit: [each for stage in unit.stages for each in self._scheduled(stage, section, unchanging)]
+                for unit in units
+            }
+        )
+        return section
 
+    def _buffers(
+        self, outputs: Sequence[Value], roots: Sequence[Value], inputs: Mapping[object, Buffer]
+    ) -> dict[Value, Buffer]:
+        buffers = {value: Buffer(f"v{number}", value.dtype, value.size) for number, value in enumerate(roots)}
+        for value in topological(outputs):
+            match value.op:
+                case Input():
+                    buffers[value] = inputs[value.op]
+                case Constant() as op if value.size != 1:
+                    buffers[value] = self.constants.setdefault(op, Buffer("constant", value.dtype, value.size))
+                case HeapWords():
+                    buffers[value] = heap_as(INT64)
+                case Result():
+                    buffers[value] = Buffer(f"r{len(buffers)}", value.dtype, value.size)
+        return buffers
 
-def lower(computation: Computation, target: Target) -> Lowered:
-    outputs = simplify([value for _, value in (*computation.results, *computation.updates)])
-    outputs, orders = choose_layouts(outputs)
-    roots = choose_roots(outputs)
-
-    inputs = {
-        value.op: Buffer(f"in{number}", value.dtype, value.size) for number, value in enumerate(computation.inputs)
-    }
-    buffers = {value: Buffer(f"v{number}", value.dtype, value.size) for number, value in enumerate(roots)}
-    constants: dict[Buffer, bytes] = {}
-    for value in filter(is_stored_already, topological(outputs)):
-        if isinstance(value.op, Input):
-            buffers[value] = inputs[value.op]
-        elif isinstance(value.op, Constant):
-            buffers[value] = Buffer(f"constant{len(constants)}", value.dtype, value.size)
-            constants[buffers[value]] = value.op.data
-
-    storage = Storage(buffers, orders)
-    written = [buffers[value] for value in outputs]
-    units = fuse([(_stages(root, storage, target), buffers[root]) for root in roots], written)
-    results, changed = written[: len(computation.results)], written[len(computation.results) :]
-    aliases = update_in_place(units, [(new, inputs[old.op]) for new, (old, _) in zip(changed, computation.updates)])
-
-    kernels = {
-        unit: [
-            kernel
-            for stage in unit.stages
-            for kernel in (cpu.schedule(stage, target) if isinstance(stage, Group) else [stage])
-        ]
-        for unit in units
-    }
-    return Lowered(in_waves(kernels), [*inputs.values(), *results, *constants], list(constants.values()), aliases)
-
-
-def _stages(root: Value, storage: Storage, target: Target) -> Sequence[Group | Kernel]:
-    if isinstance(root.op, ArgTop):
-        [x] = root.inputs
-        return [
-            arg_top(
-                storage.buffers[x], storage.buffers[root], product(x.shape[:-1]), x.shape[-1], root.op.count, target
+    def _task(self, root: Value, storage: Storage, measures: Mapping[Symbol, Buffer], place: Size) -> Task:
+        if isinstance(root.op, Multiple):
+            results = [
+                storage.result(root, position) or Buffer("unused", dtype, product(shape))
+                for position, (shape, dtype) in enumerate(root.op.types)
+            ]
+            stages = (
+                self._loop(root.op, root, results, storage)
+                if isinstance(root.op, Loop)
+                else self._routine(root.op, root, results, storage)
             )
-        ]
-    return groups_of(root, storage)
+            needs = [storage.whole(x.inputs[0] if isinstance(x.op, HeapWords) else x) for x in root.inputs]
+            task, sizes = (
+                Task(stages, results, needs, is_closed=True),
+                measures_used_by(root).union(*map(measures_used_by, root.inputs)),
+            )
+        else:
+            task, sizes = groups_of(root, storage)
+        return replace(
+            task,
+            needs=[
+                *task.needs,
+                *(measures[size] for size in sorted(sizes | symbols_of(place), key=repr) if size in measures),
+            ],
+        )
+
+    def _routine(self, op: Multiple, root: Value, results: Sequence[Buffer], storage: Storage) -> list[Stage]:
+        assert isinstance(op, Routine)
+        tensors = [Tensor(storage.whole(x), x.shape) for x in root.inputs]
+        tensors += [Tensor(buffer, shape) for buffer, (shape, _) in zip(results, op.types)]
+        return [*(filling(buffer, 0) for buffer in results), routine_kernel(op, tensors, self.target)]
+
+    def _loop(self, op: Loop, root: Value, results: Sequence[Buffer], storage: Storage) -> list[Stage]:
+        given = [storage.whole(x) for x in root.inputs]
+        first, shared = given[: op.carried], given[op.carried :]
+        current = [Buffer("carried", x.dtype, x.size) for x in op.body.inputs[: op.carried]]
+        body = self.section(op.body, [*current, *shared], {}, op)
+
+        carried = [Carried(*each) for each in zip(first, current, body.outputs, results)]
+        parts = zip(results[op.carried :], body.outputs[op.carried :], op.starts, op.types[op.carried :])
+        stacked = [Stacked(whole, part, start * product(shape[1:])) for whole, part, start, (shape, _) in parts]
+        prepared = [buffer for kernel in body.prelude for buffer in buffers_of(kernel)]
+        return [*body.prelude, Repetition(body, carried, stacked, [*shared, *prepared])]
+
+    def _scheduled(self, stage: Stage, section: Section, unchanging: Collection[Buffer]) -> Sequence[Launchable]:
+        if not isinstance(stage, Group):
+            return [stage]
+        packed: tuple[Kernel, Kernel] | None = cpu.with_weights_packed(stage, unchanging, self.target)
+        if packed is None:
+            return cpu.schedule(stage, self.target)
+        section.prelude.append(packed[0])
+        return [packed[1]]

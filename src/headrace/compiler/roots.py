@@ -6,23 +6,25 @@ from collections.abc import Sequence
 from headrace.compiler.layouts import VIEWS, Arrange
 from headrace.compiler.structure import is_folded_matmul, is_matmul, overlaps
 from headrace.graph import Value
-from headrace.graph.core import topological
+from headrace.graph.core import Multiple, Result, topological
 from headrace.graph.elementwise import Elementwise
-from headrace.graph.indexing import Check, Gather, Scatter
+from headrace.graph.heap import HeapWords, Keep, Recall
+from headrace.graph.indexing import Check, Gather, ReplaceRows, Scatter
 from headrace.graph.reductions import Contract, Reduce
 from headrace.graph.sources import Constant, Input
-from headrace.graph.views import Broadcast, Pad
+from headrace.graph.views import Broadcast, Concat, Pad, Reshape
 from headrace.graph.windows import Fold, Unfold
 from headrace.sizes import product
 
 _COSTLY = {"divide", "sqrt", "exp", "log", "tanh", "erf", "sin", "cos", "power", "fmod", "floor_divide"}
 _CHEAP_TO_REPEAT = 5
+_SHORT = 8
 _LARGEST_BODY = 64
 _DEEPEST_BODY = 48
 
 
 def is_stored_already(value: Value) -> bool:
-    return isinstance(value.op, Input) or (isinstance(value.op, Constant) and value.size != 1)
+    return isinstance(value.op, Input | Result | HeapWords) or (isinstance(value.op, Constant) and value.size != 1)
 
 
 def choose_roots(outputs: Sequence[Value]) -> list[Value]:
@@ -65,6 +67,8 @@ class _Body:
         self.depth: int = 1 + max((each.depth for each in inputs), default=0)
         self.reads: set[Value] = set().union(*(each.reads for each in inputs))
         self.small_reads: bool = any(each.small_reads for each in inputs)
+        if isinstance(value.op, Recall):
+            self.reads.add(value)
         if isinstance(value.op, Broadcast):
             self.reads, self.small_reads = set(), self.small_reads or bool(self.reads)
 
@@ -87,7 +91,15 @@ def _behind(value: Value, kinds: tuple[type, ...]) -> Value:
 
 
 def _needs_in_memory(value: Value) -> list[Value]:
-    return [value.inputs[0]] if isinstance(value.op, Gather) else []
+    if isinstance(value.op, Multiple | HeapWords):
+        return [x.inputs[0] if isinstance(x.op, Reshape) else x for x in value.inputs]
+    return (
+        [value.inputs[0]]
+        if isinstance(value.op, Gather)
+        else list(value.inputs[1:])
+        if isinstance(value.op, ReplaceRows)
+        else []
+    )
 
 
 def _read_repeatedly(value: Value) -> list[Value]:
@@ -105,6 +117,8 @@ def _has_own_loops(value: Value, users: set[Value]) -> bool:
             sizes = op.sizes(*value.inputs)
             is_folded = all(is_folded_matmul(user) and user.inputs[0] is value for user in users)
             return product(sizes[letter] for letter in op.summed) != 1 and not is_folded
+        case Concat():
+            return value.size not in range(_SHORT + 1)
         case Fold(window):
             return max(overlaps(window)) > 1
-    return isinstance(value.op, Reduce | Scatter | Check | Arrange)
+    return isinstance(value.op, Reduce | Scatter | Check | Arrange | Multiple | Keep | ReplaceRows)

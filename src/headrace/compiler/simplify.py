@@ -1,17 +1,22 @@
 """Rules that make a graph smaller, or put it in the form that kernels do best with."""
 
+from itertools import accumulate
+from operator import add
+from typing import cast
+
 import numpy as np
 
 from headrace import graph as g
 from headrace.graph import Value
+from headrace.graph.autodiff import Alias, Differentiated
 from headrace.graph.core import Primitive
 from headrace.graph.elementwise import Cast, Elementwise, StopGradient
 from headrace.graph.reductions import Contract, Reduce
 from headrace.graph.rewrite import Pass, rule
 from headrace.graph.sources import Constant, Extent
-from headrace.graph.views import Broadcast, Pad, Reshape, Slice, Transpose
+from headrace.graph.views import Broadcast, Concat, Pad, Reshape, Slice, Transpose
 from headrace.graph.windows import Fold, Unfold
-from headrace.sizes import surely_at_least
+from headrace.sizes import Size, surely_at_least
 
 
 def _uniform(x: Value) -> Value | None:
@@ -25,8 +30,8 @@ def _number(x: Value) -> float | None:
     return source.op.evaluate().item() if source is not None and isinstance(source.op, Constant) else None
 
 
-@rule(StopGradient)
-def drop_stop_gradient(op: StopGradient, x: Value) -> Value:
+@rule(StopGradient, Alias, Differentiated)
+def drop_gradient_marks(op: Primitive, x: Value, *sources: Value) -> Value:
     return x
 
 
@@ -105,6 +110,44 @@ def spell_out_simple_power(op: Elementwise, *inputs: Value) -> Value | None:
     return None
 
 
+def _pieces(x: Value, axis: int) -> list[tuple[int, Value]] | None:
+    """The parts of `x` that are not zeros, each with where it starts on `axis`."""
+    pieces: list[tuple[Size, Value]] = []
+    if (
+        isinstance(x.op, Pad)
+        and x.op.fill == 0
+        and set(x.op.steps) == {1}
+        and g.resized(x.shape, axis, 0) == g.resized(x.inputs[0].shape, axis, 0)
+    ):
+        pieces = [(x.op.starts[axis], x.inputs[0])]
+    elif x.op == Concat(axis):
+        starts = accumulate((part.shape[axis] for part in x.inputs), add, initial=0)
+        pieces = [(start, part) for start, part in zip(starts, x.inputs) if _number(part) != 0]
+    known = [(start, part) for start, part in pieces if isinstance(start, int) and isinstance(part.shape[axis], int)]
+    return known if pieces and len(known) == len(pieces) else None
+
+
+@rule(Elementwise)
+def join_disjoint_pads(op: Elementwise, *inputs: Value) -> Value | None:
+    """The gradient of a split is a sum of padded parts, which is their concatenation."""
+    if op.name != "add" or not all(isinstance(x.op, Pad | Concat) for x in inputs):
+        return None
+    for axis, size in enumerate(inputs[0].shape):
+        a, b = (_pieces(x, axis) for x in inputs)
+        if a is None or b is None:
+            continue
+        parts, end = [], cast(Size, 0)
+        for start, part in [*sorted(a + b, key=lambda piece: piece[0]), (size, None)]:
+            if not surely_at_least(start, end):
+                return None
+            parts += [g.full(g.resized(inputs[0].shape, axis, start - end), 0, inputs[0].dtype)] if start != end else []
+            if part is not None:
+                parts.append(part)
+                end = start + part.shape[axis]
+        return g.concat(parts, axis)
+    return None
+
+
 @rule(Reduce)
 def drop_reduction_of_one(op: Reduce, x: Value) -> Value | None:
     return g.reshape(x, op(x).shape) if all(x.shape[axis] == 1 for axis in op.axes) else None
@@ -155,7 +198,7 @@ def convolve_instead_of_folding(op: Slice | Fold, x: Value) -> Value | None:
 
 
 simplify = Pass(
-    drop_stop_gradient,
+    drop_gradient_marks,
     spell_out_constant_extent,
     fold_constants,
     merge_reshapes,
@@ -166,6 +209,7 @@ simplify = Pass(
     compute_before_broadcasting,
     drop_neutral_operand,
     spell_out_simple_power,
+    join_disjoint_pads,
     drop_reduction_of_one,
     put_last_axis_in_second_operand,
     convolve_instead_of_folding,

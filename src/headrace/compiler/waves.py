@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from graphlib import TopologicalSorter
 
 from headrace.compiler.fusion import Unit
-from headrace.kernels.statements import Kernel
+from headrace.compiler.sections import Launchable
 from headrace.sizes import typical
 
 
-def in_waves(kernels: Mapping[Unit, Sequence[Kernel]]) -> list[list[Kernel]]:
+def in_waves(kernels: Mapping[Unit, Sequence[Launchable]]) -> list[list[Launchable]]:
     starts: dict[Unit, int] = {}
     for unit in TopologicalSorter({unit: unit.after for unit in kernels}).static_order():
         starts[unit] = max((starts[other] + len(kernels[other]) for other in unit.after), default=0)
@@ -17,7 +17,7 @@ def in_waves(kernels: Mapping[Unit, Sequence[Kernel]]) -> list[list[Kernel]]:
         if unit.before and not unit.after and not unit.can_fail:
             starts[unit] = min(starts[other] for other in unit.before) - len(kernels[unit])
 
-    waves: dict[int, list[Kernel]] = {}
+    waves: dict[int, list[Launchable]] = {}
     for unit, stages in kernels.items():
         for number, kernel in enumerate(stages, starts[unit]):
             waves.setdefault(number, []).append(kernel)

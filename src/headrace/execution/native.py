@@ -86,7 +86,7 @@ class NativeStep:
         return None
 
     def _pattern(self, signature: Signature) -> Pattern:
-        """A size varies if it is declared -1, counts rows of sequences, or is fed and has been seen with another value."""
+        """A size varies if it is declared -1, counts sequences or their rows, or is fed and has had another value."""
         pattern, ragged = [], dict(self._flow.levels)
         for position, (name, (dtype, shape)) in enumerate(zip(self._flow.inputs, signature)):
             declared = self._flow.vars[name].shape if name in self._flow.vars else ()

@@ -14,7 +14,7 @@ import numpy as np
 
 from headrace.graph.closed import Graph, nested, parameter
 from headrace.graph.core import Array, Multiple, Value, measured_in
-from headrace.graph.elementwise import iota
+from headrace.graph.elementwise import Elementwise, iota
 from headrace.graph.facts import current_facts, require, shapes_equal
 from headrace.graph.reductions import Contract
 from headrace.graph.views import reshape
@@ -137,9 +137,8 @@ def scan_with(
         following = [reshape(new, old.shape) for old, new in zip(states, following)]
         outputs = [_as_part(output, schedule) for output in outputs]
         body, captured = close([*states, *parts], [*following, *outputs])
-    saved = [
-        value for value in body.values if isinstance(value.op, Contract) and can_stack(value, schedule, body.measures)
-    ]
+    costly = (_with_additions(value, body) for value in body.values if isinstance(value.op, Contract))
+    saved = [value for value in dict.fromkeys(costly) if can_stack(value, schedule, body.measures)]
     saved = [*(state for state in states if schedule.rows is None or schedule.has_rows(state)), *saved]
     body = replace(body, outputs=[*body.outputs, *saved])
     types = [(x.shape, x.dtype) for x in first] + [(schedule.whole(x.shape), x.dtype) for x in (*outputs, *saved)]
@@ -149,6 +148,15 @@ def scan_with(
     return results[: len(states)], [
         unchanged.get(output, stack) for output, stack in zip(outputs, results[len(states) :])
     ]
+
+
+def _with_additions(product: Value, body: Graph) -> Value:
+    """The whole sum that `product` is only a term of."""
+    while True:
+        users = [value for value in body.values if product in value.inputs]
+        if len(users) != 1 or users[0].op != Elementwise("add") or product in body.outputs:
+            return product
+        product = users[0]
 
 
 def _as_part(output: Value, schedule: Schedule) -> Value:

@@ -90,6 +90,12 @@ class Element(Expr):
 
 
 @dataclass(frozen=True, eq=False)
+class AddressOf(Expr):
+    buffer: Buffer
+    dtype: DType = INT64
+
+
+@dataclass(frozen=True, eq=False)
 class Apply(Expr):
     """A function named as in NumPy, or one of `where`, `multiply_add`, `cast` and `bitcast`."""
 
@@ -184,6 +190,10 @@ def substitute(roots: Sequence[Expr], bindings: Bindings) -> tuple[Expr, ...]:
 
 def elements_in(roots: Iterable[Expr]) -> list[Element]:
     return [expr for expr in walk(roots) if isinstance(expr, Element)]
+
+
+def buffers_in(roots: Iterable[Expr]) -> list[Buffer]:
+    return list(dict.fromkeys(expr.buffer for expr in walk(roots) if isinstance(expr, Element | AddressOf)))
 
 
 def indices_in(roots: Iterable[Expr]) -> list[Size]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import cast
 
-from headrace.kernels.expressions import Buffer, Element, Expr, Reduction, indices_in, replaced, substitute, walk
+from headrace.kernels.expressions import Buffer, Const, Element, Expr, Reduction, indices_in, replaced, substitute, walk
 from headrace.kernels.statements import Assign, Block, Fail
 from headrace.sizes import Shape, Size, Symbol, flatten_index, product, stride_along, unflatten_index
 
@@ -81,6 +81,13 @@ class Group:
         # A register tile retires two multiply-adds in the time of one ordinary operation.
         inner = terms // 2 if self.is_matmul else terms * len(walk(each.term for each in self.reductions))
         return inner + points(self.ranges) * len(walk(self.expressions, stop_at=Reduction))
+
+
+def filling(buffer: Buffer, value: float | Buffer) -> Group:
+    """Sets all of `buffer` to a number, or to the contents of another."""
+    whole = Range.named("i0", buffer.size)
+    source = Element(value, whole.symbol) if isinstance(value, Buffer) else Const(value, buffer.dtype)
+    return Group("copy" if isinstance(value, Buffer) else "fill", (whole,), (Element(buffer, whole.symbol),), (source,))
 
 
 def merge_ranges(group: Group) -> Group:

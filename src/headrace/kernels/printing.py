@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from headrace.kernels.expressions import AcrossLanes, Apply, Const, Element, Expr, Index, Variable, walk
-from headrace.kernels.statements import Assign, Block, Fail, If, Kernel, Lanes, Let, Loop
+from headrace.kernels.expressions import AcrossLanes, AddressOf, Apply, Const, Element, Expr, Index, Variable, walk
+from headrace.kernels.statements import Assign, Block, Break, Continue, Fail, If, Kernel, Lanes, Let, Loop, Repeat
 
 
 def describe(kernel: Kernel) -> str:
@@ -25,6 +25,10 @@ def _block(block: Block) -> Iterator[str]:
                 lines = [f"for {symbol} in range({start}, {stop}, {step}):", *_block(body)]
             case Lanes(symbol, start, count, body):
                 lines = [f"{count} lanes of {symbol} from {start}:", *_block(body)]
+            case Repeat(body):
+                lines = ["repeat:", *_block(body)]
+            case Break() | Continue():
+                lines = [type(statement).__name__.lower()]
             case If(condition, body, otherwise):
                 lines = [
                     *_spell("if {}:", [condition]),
@@ -58,6 +62,8 @@ def _node(expr: Expr, text: dict[Expr, str]) -> str:
         case Apply(name, arguments, dtype):
             function = f"{name}<{dtype}>" if name.endswith("cast") else name
             return f"{function}({', '.join(text[argument] for argument in arguments)})"
+        case AddressOf(buffer):
+            return f"&{buffer.name}"
         case AcrossLanes(combiner, term):
             return f"{combiner}_lanes({text[term]})"
     raise AssertionError(f"{expr} has not been scheduled")

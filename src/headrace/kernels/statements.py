@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeAlias
 
-from headrace.kernels.expressions import Buffer, Element, Expr, Index, Variable, elements_in, symbols_in
+from headrace.kernels.expressions import Buffer, Element, Expr, Index, Variable, buffers_in, symbols_in
 from headrace.sizes import Size, Symbol
 
-Statement: TypeAlias = "Let | Assign | Fail | Loop | Lanes | If"
+Statement: TypeAlias = "Let | Assign | Fail | Loop | Lanes | If | Repeat | Break | Continue"
 Block: TypeAlias = Sequence[Statement]
 
 TASK = Symbol("task")
@@ -66,6 +66,23 @@ class If:
     otherwise: Block = ()
 
 
+@dataclass(frozen=True)
+class Repeat:
+    """Until a Break."""
+
+    body: Block
+
+
+@dataclass(frozen=True)
+class Break:
+    """Leaves the innermost Repeat."""
+
+
+@dataclass(frozen=True)
+class Continue:
+    """Goes back to the top of the innermost Repeat."""
+
+
 def let(symbol: Symbol, size: Size) -> Let:
     return Let(symbol, Index(size))
 
@@ -77,7 +94,7 @@ def assign(target: Element | Variable, value: Expr) -> Assign:
 def each_statement(block: Block) -> Iterator[Statement]:
     for statement in block:
         yield statement
-        if isinstance(statement, Loop | Lanes | If):
+        if isinstance(statement, Loop | Lanes | If | Repeat):
             yield from each_statement(statement.body)
         if isinstance(statement, If):
             yield from each_statement(statement.otherwise)
@@ -93,6 +110,7 @@ def _expressions(statement: Statement) -> Sequence[Expr]:
             return [Index(start), Index(stop)]
         case Lanes(_, start):
             return [Index(start)]
+    return []
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,6 +130,6 @@ class Kernel:
         """The buffers, then the run-time sizes, that the body uses."""
         statements = list(each_statement(self.body))
         expressions = [expr for statement in statements for expr in _expressions(statement)]
-        buffers = dict.fromkeys(each.buffer for each in elements_in(expressions) if each.buffer not in self.scratch)
+        buffers = [buffer for buffer in buffers_in(expressions) if buffer not in self.scratch]
         bound = {statement.symbol for statement in statements if isinstance(statement, Let | Loop | Lanes)}
         return (*buffers, *sorted(symbols_in(*expressions) - bound - {TASK}, key=repr))

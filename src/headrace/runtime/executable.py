@@ -7,15 +7,18 @@ from typing import Any
 import numpy as np
 
 from headrace.runtime.device import Device
-from headrace.runtime.plan import SCRATCH_BYTES, Header, Plan, Status
-from headrace.runtime.scope import Array, Storage, aligned_empty
+from headrace.runtime.plan import SCRATCH_BYTES, Header, Plan, Status, Wave, encode
+from headrace.runtime.scope import ALIGNMENT, Array, Storage, aligned_empty
 
 _KERNEL = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p)
 _BYTE = np.dtype("uint8")
 _WORD_BYTES = 8
+_FIRST_ARENA_BYTES = 8 << 20
+"""Pages that are never touched cost nothing."""
 
 # Plain integers, since looking up an enumeration's member takes a visible share of a small step.
 _POSITION, _POOL, _SIZES = int(Header.POSITION), int(Header.POOL), len(Header)
+_HEAP, _SHORTFALL = int(Header.HEAP), int(Header.SHORTFALL)
 _DONE, _PAUSED = int(Status.DONE), int(Status.PAUSED)
 
 
@@ -28,12 +31,13 @@ class _Workspace:
 
     def __init__(self) -> None:
         self.arena_bytes = -1
-        self.reserve(0)
+        self.reserve(_FIRST_ARENA_BYTES)
 
     def reserve(self, arena_bytes: int) -> None:
         if arena_bytes > self.arena_bytes:
             self.memory = Storage(aligned_empty((SCRATCH_BYTES + arena_bytes,), _BYTE))
             self.arena_bytes = arena_bytes
+            self.end = self.memory.address + SCRATCH_BYTES + arena_bytes // ALIGNMENT * ALIGNMENT
             self.identity = object()
 
 
@@ -66,16 +70,11 @@ class Executable:
         self._idle_frames: list[_Frame] = []
         self.labels = [result.label for result in plan.results]
 
-        code: list[int] = []
-        self._first_change = None
-        for wave in plan.waves:
-            if wave.changes_inputs and self._first_change is None:
-                self._first_change = len(code)
-            words = [wave.worth_sharing]
-            for kernel, tasks, arguments in wave.launches:
-                words += [self._library.addresses[kernel], tasks, len(arguments), *arguments]
-            code += [1 + len(words), *words]
-        self._code = Storage(np.array([*code, 0], np.int64))
+        encoded = encode(plan.code, self._library.addresses)
+        self._code = Storage(np.array([word for words in encoded for word in words], np.int64))
+        changing = (number for number, each in enumerate(plan.code) if isinstance(each, Wave) and each.changes_inputs)
+        self._first_change = sum(map(len, encoded[: next(changing, len(encoded))]))
+        self._in_arena = [(number, result) for number, result in enumerate(plan.results) if result.address is not None]
 
     def serves(self, sizes: list[int]) -> bool:
         frame = self._take_frame()
@@ -92,15 +91,25 @@ class Executable:
         except IndexError:
             workspace = _Workspace()
         try:
-            if frame.prepared_for != (sizes, workspace.identity):
-                self._prepare(frame, sizes, workspace)
-            results = [np.empty(shape, dtype) for shape, dtype in frame.results]
-            addresses = [*inputs, *map(address_of, results), *self._constant_addresses]
-            first, words = _SIZES + len(sizes), frame.words
-            words[first : first + len(addresses)] = addresses
-            run, words[_POOL] = self._device.runner()
-            words[_POSITION] = 0
-            self._run_to_end(run, frame)
+            words = frame.words
+            while True:
+                if frame.prepared_for != (sizes, workspace.identity):
+                    self._prepare(frame, sizes, workspace)
+                results = [np.empty(shape, dtype) for shape, dtype in frame.results]
+                addresses = [*inputs, *map(address_of, results), *self._constant_addresses]
+                first = _SIZES + len(sizes)
+                words[first : first + len(addresses)] = addresses
+                run, words[_POOL] = self._device.runner()
+                words[_POSITION], words[_HEAP], words[_SHORTFALL] = 0, workspace.end, 0
+                if self._run_to_end(run, frame):
+                    break
+                if words[_SHORTFALL] <= 0:
+                    raise CheckFailed
+                # No input is changed until all memory has been found, so the step can simply start again.
+                workspace.reserve(2 * (workspace.arena_bytes + words[_SHORTFALL]))
+            for number, (_, dtype, shape, address) in self._in_arena:
+                results.insert(number, np.empty([words[slot] for slot in shape], dtype))
+                ctypes.memmove(address_of(results[number]), words[address], results[number].nbytes)
             return results
         finally:
             self._idle_frames.append(frame)
@@ -126,20 +135,21 @@ class Executable:
         self._set_up(frame, sizes, workspace.memory.address + SCRATCH_BYTES)
         words[Header.CODE], words[Header.SCRATCH] = self._code.address, workspace.memory.address
         frame.results = [
-            (tuple(words[slot] for slot in shape), np.dtype(dtype)) for _, dtype, shape in self._plan.results
+            (tuple(words[slot] for slot in shape), np.dtype(dtype))
+            for _, dtype, shape, address in self._plan.results
+            if address is None
         ]
         frame.prepared_for = sizes, workspace.identity
 
-    def _run_to_end(self, run: Callable[[int], int], frame: _Frame) -> None:
-        """The runner pauses now and then, so that Python can handle signals."""
+    def _run_to_end(self, run: Callable[[int], int], frame: _Frame) -> bool:
+        """Whether it succeeded. The runner pauses now and then, so that Python can handle signals."""
         try:
             while (status := run(frame.address)) == _PAUSED:
                 pass
         except BaseException:
             # Interrupted with some parameters updated: finish, so that a handler saves a whole step.
-            if self._first_change is not None and frame.words[_POSITION] > self._first_change:
+            if frame.words[_POSITION] > self._first_change:
                 while run(frame.address) == _PAUSED:
                     pass
             raise
-        if status != _DONE:
-            raise CheckFailed
+        return status == _DONE

@@ -5,12 +5,15 @@ Each call has a frame, an array of 64-bit words in which launches find their arg
     the header | run-time sizes | addresses of the inputs, results and constants | what the setup kernel computes
 
 The setup kernel takes the frame as its one argument. It fails if the sizes are not ones that the plan serves, and
-otherwise fills in task counts, the shapes of results and the addresses of temporaries.
+otherwise fills in task counts, the shapes of results and the addresses of temporaries. What depends on data
+is filled in by further setup kernels, which are launches like any other.
 """
 
 import marshal
+from collections.abc import Mapping, Sequence
 from enum import IntEnum
-from typing import NamedTuple
+from itertools import accumulate
+from typing import Any, NamedTuple
 
 SCRATCH_BYTES = 2 << 20
 """The memory that each thread lends to the task it is running."""
@@ -26,6 +29,9 @@ class Header(IntEnum):
     FRAME = 4
     ARENA = 5
     ARENA_BYTES = 6
+    HEAP = 7
+    SHORTFALL = 8
+    """If positive after a failure, the arena lacked at least this many bytes."""
 
 
 class Status(IntEnum):
@@ -48,10 +54,19 @@ class Wave(NamedTuple):
     changes_inputs: bool
 
 
+class Jump(NamedTuple):
+    """To the instruction numbered `target`, if the slot `unless` holds zero."""
+
+    unless: int
+    target: int
+
+
 class Result(NamedTuple):
-    label: str
+    label: Any
     dtype: str
     shape: tuple[int, ...]
+    address: int | None
+    """Given if the shape depends on the data, so that the result is left in the arena."""
 
 
 class Plan(NamedTuple):
@@ -60,17 +75,38 @@ class Plan(NamedTuple):
     objects: dict[str, bytes]
     setup: str
     frame_length: int
-    waves: tuple[Wave, ...]
+    code: tuple[Wave | Jump, ...]
     results: tuple[Result, ...]
     constants: tuple[bytes, ...]
 
 
 def flatten(plan: Plan) -> bytes:
-    waves = [(slot, [tuple(launch) for launch in launches], changes) for slot, launches, changes in plan.waves]
-    return marshal.dumps((*plan[:3], waves, [tuple(result) for result in plan.results], plan.constants))
+    code = [
+        (each[0], [*map(tuple, each.launches)], each[2]) if isinstance(each, Wave) else tuple(each)
+        for each in plan.code
+    ]
+    return marshal.dumps((*plan[:3], code, [tuple(result) for result in plan.results], plan.constants))
 
 
 def restore(data: bytes) -> Plan:
-    objects, setup, frame_length, waves, results, constants = marshal.loads(data)
-    waves = tuple(Wave(slot, tuple(map(Launch._make, launches)), changes) for slot, launches, changes in waves)
-    return Plan(objects, setup, frame_length, waves, tuple(map(Result._make, results)), constants)
+    objects, setup, frame_length, code, results, constants = marshal.loads(data)
+    code = [
+        Jump(*each) if len(each) == 2 else Wave(each[0], tuple(map(Launch._make, each[1])), each[2]) for each in code
+    ]
+    return Plan(objects, setup, frame_length, tuple(code), tuple(map(Result._make, results)), constants)
+
+
+def encode(code: Sequence[Wave | Jump], addresses: Mapping[str, Any]) -> list[list[Any]]:
+    """The words that the runner reads for each instruction, and last for the end."""
+
+    def words(each: Wave | Jump) -> list[Any]:
+        if isinstance(each, Jump):
+            return [-1, each.unless, each.target]
+        launches = [
+            word for kernel, tasks, slots in each.launches for word in (addresses[kernel], tasks, len(slots), *slots)
+        ]
+        return [2 + len(launches), each.worth_sharing, *launches]
+
+    encoded = [*map(words, code), [0]]
+    positions = list(accumulate(map(len, encoded), initial=0))
+    return [[*each[:2], positions[each[2]]] if each[0] < 0 else each for each in encoded]

@@ -8,6 +8,7 @@ from headrace.kernels.expressions import (
     BOOL,
     INT64,
     AcrossLanes,
+    AddressOf,
     Apply,
     Buffer,
     Const,
@@ -17,7 +18,21 @@ from headrace.kernels.expressions import (
     Variable,
     walk,
 )
-from headrace.kernels.statements import TASK, Assign, Block, Fail, If, Kernel, Lanes, Let, Loop, Statement
+from headrace.kernels.statements import (
+    TASK,
+    Assign,
+    Block,
+    Break,
+    Continue,
+    Fail,
+    If,
+    Kernel,
+    Lanes,
+    Let,
+    Loop,
+    Repeat,
+    Statement,
+)
 from headrace.runtime.plan import SCRATCH_BYTES
 from headrace.runtime.scope import ALIGNMENT
 from headrace.sizes import evaluate, round_up
@@ -40,6 +55,8 @@ class _Printer:
         self.indices = Indices(self.builder)
         self.buffers: dict[Buffer, str] = {}
         self.variables: dict[Variable, str] = {}
+        self.repeating: list[tuple[str, str]] = []
+        """The labels at the top of each open Repeat, and after it."""
         self.computed: dict[Expr, Operand] = {}
         """By the statement in hand."""
 
@@ -97,6 +114,23 @@ class _Printer:
                 self.loop(statement)
             case If():
                 self.branch(statement)
+            case Repeat(body):
+                self.repeat(body)
+            case Break() | Continue():
+                builder.emit(f"br label %{self.repeating[-1][isinstance(statement, Break)]}")
+                builder.start_block(builder.fresh("unreachable"))
+
+    def repeat(self, body: Block) -> None:
+        builder = self.builder
+        top, after = builder.fresh("b"), builder.fresh("b")
+        self.repeating.append((top, after))
+        with builder.region():
+            builder.emit(f"br label %{top}")
+            builder.start_block(top)
+            self.block(body)
+            builder.emit(f"br label %{top}")
+        builder.start_block(after)
+        self.repeating.pop()
 
     def branch(self, statement: If) -> None:
         builder = self.builder
@@ -143,6 +177,8 @@ class _Printer:
                 return constant(value, dtype)
             case Index(size):
                 return self.indices.in_each_lane(size)
+            case AddressOf(buffer):
+                return self.builder.value(f"ptrtoint ptr {self.buffers[buffer]} to i64", INT64)
             case Variable():
                 return memory.load(self.builder, self.address(expr), None)
             case Element(when=when):

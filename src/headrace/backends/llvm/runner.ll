@@ -2,9 +2,10 @@
 ; clock_gettime. `runner.py` adds @relax, @flush_denormals and @restore_float_mode for the processor, and
 ; @current_core and @leave_core for the operating system.
 ;
-; `code` is a list of waves, ended by a zero. `frame` holds the call's addresses and sizes, by slot.
+; `code` is a list of waves and jumps, ended by a zero. `frame` holds the call's addresses and sizes, by slot.
 ;   wave:   length in words, slot of "worth sharing", then launches up to that length
 ;   launch: kernel's address, slot of its task count, number of arguments, slot of each argument
+;   jump:   -1, a slot, and the position to go to if that holds zero
 ;
 ; Each thread has a queue holding its share of every launch, so that it meets the same data in wave after wave and
 ; finds it in its own cache. When that is empty it claims from the others. Threads wait for tasks, never for each
@@ -371,11 +372,22 @@ entry:
   %began = call i64 @nanoseconds()
   br label %next
 next:
+  %jumps = phi i64 [0, %entry], [%more_jumps, %jump], [%jumps, %advance], [%jumps_so_far, %check_time]
   %position = load i64, ptr %frame
   %wave = getelementptr i64, ptr %code, i64 %position
   %length = load i64, ptr %wave
-  %ended = icmp eq i64 %length, 0
-  br i1 %ended, label %leave, label %run
+  switch i64 %length, label %run [i64 0, label %leave  i64 -1, label %jump]
+jump:
+  %unless = call i64 @slot(ptr %wave, i64 1, ptr %frame)
+  %taken = icmp eq i64 %unless, 0
+  %target = call i64 @word(ptr %wave, i64 2)
+  %onward = add i64 %position, 3
+  %chosen = select i1 %taken, i64 %target, i64 %onward
+  store i64 %chosen, ptr %frame
+  %more_jumps = add i64 %jumps, 1
+  %phase = and i64 %more_jumps, 255
+  %seldom = icmp eq i64 %phase, 0
+  br i1 %seldom, label %check_time, label %next
 run:
   %worth = call i64 @slot(ptr %wave, i64 1, ptr %frame)
   %large = icmp ne i64 %worth, 0
@@ -386,6 +398,7 @@ advance:
   store i64 %after, ptr %frame
   br i1 %large, label %check_time, label %next
 check_time:
+  %jumps_so_far = phi i64 [%more_jumps, %jump], [%jumps, %advance]
   %now = call i64 @nanoseconds()
   %elapsed = sub i64 %now, %began
   %due = icmp ugt i64 %elapsed, 100000000

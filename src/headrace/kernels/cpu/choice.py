@@ -1,12 +1,13 @@
 """Chooses the schedule for a group, and whether to share out its terms as well as its results."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 from headrace.kernels.cpu.loops import task_count
 from headrace.kernels.cpu.map import schedule_map
-from headrace.kernels.cpu.matmul import ROWS_WORTH_A_PACKING, is_contiguous, schedule_matmul
+from headrace.kernels.cpu.matmul import ROWS_WORTH_A_PACKING, is_contiguous, schedule_matmul, schedule_packed_matmul
 from headrace.kernels.cpu.reduce import schedule_reduce
-from headrace.kernels.expressions import symbols_in
+from headrace.kernels.expressions import Buffer, buffers_in, symbols_in
 from headrace.kernels.group import Group, merge_ranges, points, split_reduction
 from headrace.kernels.maths import expand_maths
 from headrace.kernels.statements import Kernel
@@ -34,6 +35,19 @@ def schedule(group: Group, target: Target) -> list[Kernel]:
     few_rows = clamp(ROWS_WORTH_A_PACKING - group.ranges[0].extent, 0, 1)
     divided, whole = _in_parts(group, parts * few_rows, target), _in_parts(group, 1, target)
     return _only_if(few_rows, divided) + _only_if(1 - few_rows, whole)
+
+
+def with_weights_packed(group: Group, unchanging: Collection[Buffer], target: Target) -> tuple[Kernel, Kernel] | None:
+    """For a matmul in a loop, whose weights are the same in every pass: a kernel to run before it, and one in it."""
+    if not group.is_matmul or not unchanging:
+        return None
+    group = merge_ranges(group.changed(expand_maths))
+    weights, ranges = group.reductions[0].term.operands[1], (group.ranges[-1], *group.reduced)
+    is_fixed = all(buffer in unchanging for buffer in buffers_in([weights])) and symbols_in(weights) <= {
+        each.symbol for each in ranges
+    }
+    count = points(ranges)
+    return schedule_packed_matmul(group, target) if is_fixed and isinstance(count, int) and count > 0 else None
 
 
 def _in_parts(group: Group, parts: Size, target: Target) -> list[Kernel]:

@@ -43,6 +43,12 @@ def schedule_matmul(group: Group, target: Target, work: Size) -> Kernel:
     return _Matmul(group, target).kernel(task_count(work, target), work)
 
 
+def schedule_packed_matmul(group: Group, target: Target) -> tuple[Kernel, Kernel]:
+    """A kernel that packs all of the second factor, and one that multiplies by the result, any number of times."""
+    matmul, work = _Matmul(group, target, is_packed_once=True), group.work()
+    return matmul.packing_kernel(target), matmul.kernel(task_count(work, target), work)
+
+
 def is_contiguous(factor: Expr, along: Range) -> bool:
     return all(stride_along(index, along.symbol) in (0, 1) for index in indices_in([factor]))
 
@@ -76,6 +82,10 @@ class _Chunks:
         run = _RUN - self.first_run if self.outer else 0
         return run * self.length + self.last.symbol - self.start
 
+    @property
+    def overall_position(self) -> Size:
+        return (_RUN if self.outer else 0) * self.last.extent + self.last.symbol
+
     def each_chunk(self, body: Block) -> Block:
         body = [*(let(*bound) for bound in self.bounds), *body]
         return body if self.count == 1 else [Loop(_CHUNK, 0, self.count, body)]
@@ -90,7 +100,7 @@ class _Chunks:
 
 
 class _Matmul:
-    def __init__(self, group: Group, target: Target) -> None:
+    def __init__(self, group: Group, target: Target, is_packed_once: bool = False) -> None:
         [reduction] = group.reductions
         self.group, self.dtype = group, reduction.dtype
         self.a, self.b = reduction.term.operands
@@ -108,6 +118,9 @@ class _Matmul:
         self.panels = ceil_div(self.column.extent, tiling.columns)
         block_panels = min(tiling.panels, self.panels) if isinstance(self.panels, int) else tiling.panels
         self.packed = Buffer("packed", self.dtype, block_panels * tiling.depth * tiling.columns)
+        self.is_packed_once = is_packed_once
+        if is_packed_once:
+            self.packed = Buffer("packed", self.dtype, self.panels * points(group.reduced) * tiling.columns)
         self.sums_stride = block_panels * tiling.columns
         self.sums = Buffer(
             "sums", self.dtype, self.sums_stride * (tiling.rows if self.chunks.count == 1 else tiling.block_rows)
@@ -138,8 +151,18 @@ class _Matmul:
             *nest([each for each in self.batch if each.collides], self._blocks(first_unit * unit, first_panel)),
         ]
         return Kernel(
-            self.group.name, body, points(spread_batch) * row_parts * column_parts, work, [self.packed, self.sums]
+            self.group.name,
+            body,
+            points(spread_batch) * row_parts * column_parts,
+            work,
+            [self.sums] if self.is_packed_once else [self.packed, self.sums],
         )
+
+    def packing_kernel(self, target: Target) -> Kernel:
+        tasks = clamp(task_count(4 * self.packed.size, target), 1, self.panels)
+        first, stop = share(self.panels, TASK, tasks)
+        body = [let(_FIRST_PANEL, first), let(_PANEL_STOP, stop), *self.chunks.each_chunk(self._pack())]
+        return Kernel("pack", body, tasks, 4 * self.packed.size)
 
     def _blocks(self, first_row: Size, first_panel: Size) -> Block:
         tiling = self.tiling
@@ -147,7 +170,7 @@ class _Matmul:
         if self.chunks.count != 1:
             finish = [If(is_less(self.chunks.count - 2, _CHUNK), finish)]
         strips = Loop(_TILE_ROW, _FIRST_ROW, _ROW_STOP, [*self._multiply_strip(), *finish], tiling.rows)
-        block = self.chunks.each_chunk([*self._pack(), strips])
+        block = self.chunks.each_chunk([strips] if self.is_packed_once else [*self._pack(), strips])
         if self.chunks.count == 1:
             block = [let(_FIRST_ROW, first_row), let(_ROW_STOP, _TASK_ROW_STOP), *block]
         else:
@@ -165,6 +188,8 @@ class _Matmul:
 
     def _packed_at(self, column: Size) -> Element:
         term = (_PANEL - _FIRST_PANEL) * self.tiling.depth + self.chunks.position
+        if self.is_packed_once:
+            term = _PANEL * points(self.group.reduced) + self.chunks.overall_position
         return Element(self.packed, term * self.tiling.columns + column)
 
     def _sum_at(self, row: Size, column: Size) -> Element:

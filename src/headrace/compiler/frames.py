@@ -1,0 +1,113 @@
+"""The slots of a frame, and the setup kernels that fill them in.
+
+A step is cut into stretches wherever a size comes from data. Each stretch begins with a setup kernel, which learns
+those sizes, checks them, and works out the task counts and addresses of what follows. The arena holds a stack of
+temporaries at its low end, and at its high end the heap.
+"""
+
+from collections import ChainMap
+from collections.abc import Iterable
+from itertools import count
+
+from headrace.graph.core import measured_in
+from headrace.graph.measuring import LARGEST_SIZE
+from headrace.kernels.expressions import INT64, Buffer, Element, Expr, Index, apply
+from headrace.kernels.statements import Assign, Fail, If, Kernel, Let, Statement, assign
+from headrace.runtime.plan import Header
+from headrace.runtime.scope import ALIGNMENT
+from headrace.sizes import Size, Symbol, round_up
+
+FRAME = Buffer("frame", INT64, 0)
+
+_GAP = 5 * ALIGNMENT
+"""Keeps tensors whose size is a power of two from all starting in the same cache set."""
+
+
+def word(slot: int) -> Element:
+    return Element(FRAME, int(slot))
+
+
+class Frame:
+    def __init__(self, given: Iterable[Buffer | Size]) -> None:
+        self.arena = Symbol("arena")
+        listed = {each: slot for slot, each in enumerate(given, len(Header))}
+        self.length = len(Header) + len(listed)
+        self.slots: ChainMap[Buffer | Size, int] = ChainMap(
+            {FRAME: Header.FRAME.value, self.arena: Header.ARENA.value, **listed}
+        )
+        """A loop's body has a map of its own, since what it computes is not valid outside it."""
+        self.names = (f"address{number}" for number in count())
+        self.first = Setup(self, self.arena)
+        """Runs from Python, once for each new set of sizes."""
+
+    def new_slot(self) -> int:
+        self.length += 1
+        return self.length - 1
+
+
+class Setup:
+    def __init__(self, frame: Frame, top: Size) -> None:
+        self.frame, self.bottom, self.top = frame, top, top
+        self.slots = frame.slots
+        self._statements: list[Statement] = []
+        self._uses_heap = False
+
+    def add(self, *statements: Statement) -> None:
+        self._statements += statements
+
+    def slot(self, size: Size) -> int:
+        """Where `size` will be found from now on."""
+        if size not in self.slots:
+            setup = self if measured_in(size) else self.frame.first
+            setup.slots[size] = setup.stored(Index(size))
+        return self.slots[size]
+
+    def stored(self, value: Expr) -> int:
+        slot = self.frame.new_slot()
+        self.add(assign(word(slot), value))
+        return slot
+
+    def define(self, symbol: Symbol, value: Expr) -> int:
+        self.add(Let(symbol, value))
+        self.slots[symbol] = self.stored(Index(symbol))
+        return self.slots[symbol]
+
+    def measure(self, symbol: Symbol, buffer: Buffer) -> None:
+        value = Element(buffer, 0)
+        self.add(Fail(apply("bitwise_or", apply("less", value, 0), apply("less", LARGEST_SIZE - 1, value))))
+        self.define(symbol, value)
+
+    def on_stack(self, size: Size) -> int:
+        """The slot of an address with `size` bytes."""
+        start, self.top = self.top, Symbol(next(self.frame.names))
+        assert isinstance(start, Symbol)
+        self.define(self.top, Index(start + round_up(size, ALIGNMENT) + _GAP))
+        return self.slots[start]
+
+    def _heap_growth(self, size: Size) -> Assign:
+        self._uses_heap = True
+        return assign(word(Header.HEAP), apply("subtract", word(Header.HEAP), Index(round_up(size + 1, ALIGNMENT))))
+
+    def on_heap(self, size: Size) -> int:
+        self.add(self._heap_growth(size))
+        return self.stored(word(Header.HEAP))
+
+    def grow(self, slot: int, size: Size) -> None:
+        """Have the address in `slot`, whose capacity is in the next slot, hold `size` bytes. It loses its contents."""
+        capacity = size if isinstance(size, int) else 2 * size
+        moved = Assign([word(slot), word(slot + 1)], [word(Header.HEAP), Index(capacity + 1)])
+        self.add(If(apply("less_equal", word(slot + 1), Index(size)), [self._heap_growth(capacity), moved]))
+
+    def kernel(self) -> Kernel | None:
+        statements = list(self._statements)
+        if self is self.frame.first:
+            statements.append(assign(word(Header.ARENA_BYTES), Index(self.top - self.frame.arena)))
+        elif self._uses_heap or self.top != self.bottom:
+            shortfall = apply("subtract", Index(self.top + ALIGNMENT), word(Header.HEAP))
+            statements += [assign(word(Header.SHORTFALL), shortfall), Fail(apply("less", 0, word(Header.SHORTFALL)))]
+        known = [each for each in Kernel("setup", statements).arguments if isinstance(each, Symbol)]
+        return (
+            Kernel("setup", [*(Let(each, word(self.slots[each])) for each in known), *statements])
+            if statements
+            else None
+        )

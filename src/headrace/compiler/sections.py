@@ -1,0 +1,69 @@
+"""A graph once it has become kernels, and before they have been compiled or given addresses."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TypeAlias
+
+from headrace.graph.facts import SizeCheck
+from headrace.kernels.expressions import Buffer
+from headrace.kernels.statements import Kernel
+from headrace.sizes import Size, Symbol
+
+Launchable: TypeAlias = "Kernel | Repetition"
+
+
+@dataclass
+class Section:
+    """A whole step, or the body of a loop."""
+
+    waves: list[list[Launchable]]
+    inputs: list[Buffer]
+    outputs: list[Buffer]
+    measures: dict[Symbol, Buffer]
+    checks: Sequence[SizeCheck]
+    kept: set[Buffer]
+    """Buffers that go on the heap."""
+    aliases: dict[Buffer, Buffer] = field(default_factory=dict)
+    """Buffers that are written over inputs."""
+    prelude: list[Kernel] = field(default_factory=list)
+    """For a loop: kernels that run once, before it."""
+
+
+@dataclass(frozen=True)
+class Carried:
+    first: Buffer
+    current: Buffer
+    following: Buffer
+    last: Buffer
+
+
+@dataclass(frozen=True)
+class Stacked:
+    whole: Buffer
+    part: Buffer
+    start: Size
+    """In elements."""
+
+
+@dataclass(frozen=True, eq=False)
+class Repetition:
+    """A loop. The first carried value is its flag."""
+
+    body: Section
+    carried: Sequence[Carried]
+    stacked: Sequence[Stacked]
+    shared: Sequence[Buffer]
+    """What the body reads from outside."""
+
+    work: Size = 0
+
+    @cached_property
+    def arguments(self) -> tuple[Buffer, ...]:
+        return (*self.shared, *(each.first for each in self.carried), *(each.whole for each in self.stacked))
+
+
+def buffers_of(launch: Launchable) -> list[Buffer]:
+    return [argument for argument in launch.arguments if isinstance(argument, Buffer)]
