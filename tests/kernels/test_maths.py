@@ -78,6 +78,12 @@ def test_a_long_sum_does_not_drift():
     assert mean == pytest.approx(0.1, rel=1e-4)
 
 
+def test_a_strided_sum_in_uneven_parts_takes_each_term_once():
+    total = Function(lambda x: g.reduce_sum(g.slice_axis(x, 1, 0, 1)), (BATCH, 3)).compiled()
+    for rows in (70_001, 485_291):
+        assert total([np.ones((rows, 3), "float32")], rows) == [rows]
+
+
 def test_random_bits_are_the_same_compiled_and_interpreted():
     def build(seed):
         return g.random.uniform(g.random.make_key(seed, 7), (BATCH, 13), g.FLOAT32)

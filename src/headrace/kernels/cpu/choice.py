@@ -16,7 +16,7 @@ from headrace.sizes import Size, clamp, largest
 _RESULTS_WORTH_A_TASK = 2048
 _TERMS_WORTH_A_PART = 256
 _NARROWEST_SHARED, _COLUMNS_IN_A_PAGE = 32, 1024
-_LONGEST_SUM = 1 << 14
+_LONGEST_SUM, _LONGEST_SUM_OF_PRODUCTS = 1 << 10, 1 << 14
 """Rounding error grows with the length of a running sum, so longer ones are added in parts."""
 
 
@@ -58,7 +58,8 @@ def _parts_for_few_results(group: Group, target: Target) -> Size:
     results, terms = points(group.ranges), points(group.reduced)
     if not isinstance(results, int) or results > _RESULTS_WORTH_A_TASK * target.threads:
         return 1
-    return largest(clamp(task_count(group.work(), target), 1, terms // _TERMS_WORTH_A_PART), terms // _LONGEST_SUM)
+    longest = _LONGEST_SUM_OF_PRODUCTS if group.is_matmul else _LONGEST_SUM
+    return largest(clamp(task_count(group.work(), target), 1, terms // _TERMS_WORTH_A_PART), terms // longest)
 
 
 def _parts_of_weights(group: Group, target: Target) -> int:

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from headrace.kernels.cpu.loops import in_pieces, lanes_for, nest, over_range, spread, task_count
 from headrace.kernels.expressions import AcrossLanes, Const, Expr, Reduction, Variable, apply, elements_in, walk
-from headrace.kernels.group import Group, Range
+from headrace.kernels.group import Group, Range, extents
 from headrace.kernels.statements import Assign, Block, Kernel
 from headrace.kernels.target import Target
-from headrace.sizes import Size, stride_along, typical
+from headrace.sizes import Size, stride_along, symbols_of, typical
 
 
 def schedule_reduce(group: Group, target: Target, work: Size) -> Kernel:
@@ -29,7 +29,10 @@ def _lane_range(group: Group) -> Range:
     def contiguous_data(each: Range) -> int:
         return sum(typical(load.buffer.size) for load in loads if stride_along(load.index, each.symbol) == 1)
 
-    return max([*group.ranges[-1:], *reversed(group.reduced), *group.ranges], key=contiguous_data)
+    # Lanes go in step, so they cannot span the parts of a split reduction, whose lengths differ.
+    uneven = symbols_of(*extents(group.reduced))
+    kept = [each for each in group.ranges if each.symbol not in uneven]
+    return max([*kept[-1:], *reversed(group.reduced), *kept], key=contiguous_data)
 
 
 def _width(group: Group, lane: Range, target: Target) -> int:
