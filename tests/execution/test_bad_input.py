@@ -22,6 +22,7 @@ BAD_FEEDS = {
     "rank": ("image", GOOD | {"image": GOOD["image"].reshape(300, -1)}),
     "rows": ("label", GOOD | {"label": GOOD["label"][:7]}),
     "float64": ("image", GOOD | {"image": GOOD["image"].astype("float64")}),
+    "float16": ("image", GOOD | {"image": GOOD["image"].astype("float16")}),
     "float-label": ("label", GOOD | {"label": GOOD["label"].astype("float32")}),
     "label-too-large": ("label", with_last_label(CLASSES)),
     "label-negative": ("label", with_last_label(-1)),
@@ -65,6 +66,13 @@ def test_a_good_step_changes_every_kind_of_state(classifier):
     classifier.executor.run(classifier.main, GOOD, scope=scope)
     unchanged = [name for name, value in state(classifier.main, scope).items() if value == before[name]]
     assert unchanged == ["learning_rate_0"] and {"batch_norm_0.w_1", "fc_0.w_0_beta1_pow_acc_0"} <= set(before)
+
+
+def test_float16_is_refused_even_where_it_is_declared(executor):
+    doubled = fluid.data("half", [1], "float16") * 2
+    with pytest.raises(ProgramError, match="float16") as caught:
+        executor.run(feed={"half": [1]}, fetch_list=[doubled])
+    assert_blames(caught.value, "half")
 
 
 def test_a_forgotten_startup_program_is_named(classifier):

@@ -43,6 +43,9 @@ class _StepRandomness:
 
 def trace(flow: Dataflow, types: Sequence[tuple[DType, Shape]], example: dict[Symbol, int]) -> Trace:
     """Trace for inputs of `types`, whose symbols have the values in `example` for now."""
+    for name, (dtype, _) in zip(flow.inputs, types):
+        if dtype == "float16":
+            raise user_line().error(f"{name} is float16, which headrace does not run yet")
     guards: list[Size] = []
     while True:
         with recording(Facts(example, guards)) as facts:
