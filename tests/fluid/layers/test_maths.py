@@ -58,7 +58,8 @@ def test_refuses_at_the_users_line(names, call, text):
 )
 def test_gives(names, call, expected):
     [result] = fluid.Executor(fluid.CPUPlace()).run(fetch_list=[eval(call, names)])
-    np.testing.assert_allclose(result, np.array(expected, result.dtype), rtol=1e-6, strict=True)
+    assert result.shape == np.shape(expected)
+    np.testing.assert_allclose(result, np.array(expected, result.dtype), rtol=1e-6)
 
 
 def test_reshape_declares_a_size_that_follows_from_the_others(names):
