@@ -3,10 +3,12 @@
 from collections.abc import Iterable
 
 from headrace.errors import user_line
-from headrace.fluid.framework import Block, OpRole, Variable, convert_dtype, dtype_is_floating
+from headrace.fluid.framework import Block, Operator, OpRole, Variable, convert_dtype, dtype_is_floating
+from headrace.fluid.framework.inference import declare_outputs
 from headrace.fluid.framework.variable import name_of
 from headrace.fluid.gradient_plan import GradientPlan, plan_gradients
 from headrace.fluid.missing import missing_names
+from headrace.program.desc import VarType
 
 __all__ = ["append_backward"]
 
@@ -74,6 +76,15 @@ def _add_to_block(plan: GradientPlan, block: Block) -> None:
         op = block._adopt_op(len(block.ops), desc)
         op._set_attr("op_role", OpRole.Backward | (OpRole.Loss if desc is plan.ops[0] else 0))
         op._set_attr("op_role_var", [])
+        if _may_be_sparse(op):
+            declare_outputs(desc, block._var_recursive)
+
+
+def _may_be_sparse(op: Operator) -> bool:
+    """Whether a gradient that `op` gives may be selected rows, unlike the variable that it is declared like."""
+    if op.type == "sum":
+        return any(op.block._var_recursive(name).type == VarType.SELECTED_ROWS for name in op.input_arg_names)
+    return op.type.startswith("lookup_table") and op.has_attr("is_sparse") and op.attr("is_sparse")
 
 
 __getattr__ = missing_names("paddle.fluid.backward")

@@ -14,7 +14,16 @@ from headrace.fluid.layer_helper import LayerHelper
 from headrace.fluid.missing import missing_names
 from headrace.fluid.regularizer import WeightDecayRegularizer, append_regularization_ops
 
-__all__ = ["SGD", "Adam", "AdamOptimizer", "Momentum", "MomentumOptimizer", "SGDOptimizer"]
+__all__ = [
+    "SGD",
+    "Adagrad",
+    "AdagradOptimizer",
+    "Adam",
+    "AdamOptimizer",
+    "Momentum",
+    "MomentumOptimizer",
+    "SGDOptimizer",
+]
 
 Gradients = Iterable[tuple[Variable, Variable | None]]
 
@@ -172,6 +181,32 @@ class MomentumOptimizer(Optimizer):
         return {"Velocity": self._add_accumulator("velocity", param)}
 
 
+class AdagradOptimizer(Optimizer):
+    """Divides each element's step by the root of the sum of its squared gradients."""
+
+    type = "adagrad"
+
+    def __init__(
+        self,
+        learning_rate: float | Variable,
+        epsilon: float = 1e-6,
+        parameter_list: Variables | None = None,
+        regularization: WeightDecayRegularizer | None = None,
+        grad_clip: None = None,
+        name: str | None = None,
+        initial_accumulator_value: float = 0.0,
+    ) -> None:
+        super().__init__(learning_rate, parameter_list, regularization, grad_clip, name)
+        self._epsilon = _number(epsilon, "epsilon")
+        self.initial_accumulator_value = _number(initial_accumulator_value, "initial_accumulator_value")
+
+    def _attributes(self) -> dict[str, Any]:
+        return {"epsilon": self._epsilon}
+
+    def _create_state(self, param: Variable) -> dict[str, Variable]:
+        return {"Moment": self._add_accumulator("moment", param, self.initial_accumulator_value)}
+
+
 class AdamOptimizer(Optimizer):
     """Scales each step by running averages of the gradient and its square. `lazy_mode` concerns sparse gradients."""
 
@@ -207,6 +242,7 @@ class AdamOptimizer(Optimizer):
 
 SGD = SGDOptimizer
 Momentum = MomentumOptimizer
+Adagrad = AdagradOptimizer
 Adam = AdamOptimizer
 
 __getattr__ = missing_names("paddle.fluid.optimizer")

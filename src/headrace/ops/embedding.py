@@ -5,6 +5,7 @@ from headrace.graph import Value
 from headrace.ops.attributes import Long
 from headrace.ops.define import operator
 from headrace.ops.samples import Sample, floats, ints
+from headrace.ops.values import SelectedRows
 
 _NO_PADDING = -1
 _GRADIENT = "Ids Out@GRAD W -> W@GRAD"
@@ -25,6 +26,7 @@ def _rows(table: Value, ids: Value, padding_idx: int) -> Value:
     "W Ids -> Out",
     gradient=_GRADIENT,
     ignores=_IGNORED,
+    lod_from="Ids",
     samples=[Sample(floats(4, 3), ints(7, 1, high=4)), Sample(floats(3, 2), ints(2, 4, 1, high=3), padding_idx=1)],
     rejects=[
         (Sample(floats(4, 3), ints(2, 1, low=4, high=5)), "the id 4 at [0, 0] is outside [0, 4)"),
@@ -44,6 +46,7 @@ def lookup_table(table: Value, ids: Value, *, padding_idx: Long = _NO_PADDING) -
     "W Ids -> Out",
     gradient=_GRADIENT,
     ignores=_IGNORED,
+    lod_from="Ids",
     samples=[Sample(floats(4, 3), ints(3, 2, high=4)), Sample(floats(3, 2), ints(6, 1, high=3), padding_idx=0)],
     rejects=[(Sample(floats(4, 3), floats(2)), "must be an integer"), (Sample(floats(4), ints(2)), "a matrix")],
 )
@@ -56,7 +59,10 @@ def lookup_table_v2(table: Value, ids: Value, *, padding_idx: Long = _NO_PADDING
 @lookup_table_v2.gradient
 def _lookup_table_grad(
     ids: Value, d_out: Value, table: Value, *, padding_idx: Long = _NO_PADDING, is_sparse: bool = False
-) -> Value:
-    g.require(not is_sparse, "the attribute is_sparse=True is not supported")
+) -> Value | SelectedRows:
+    """As in Fluid, a sparse gradient lists the row of `padding_idx` like any other, though nothing reads that row."""
+    if is_sparse:
+        index = g.reshape(g.checked_index(ids, table.shape[0], "id"), (ids.size,))
+        return SelectedRows(g.reshape(d_out, (ids.size, table.shape[1])), index, table.shape[0])
     rows = _rows(table, ids, padding_idx)
     return g.vjp({rows: g.reshape(d_out, rows.shape)}, [table])[0]

@@ -93,6 +93,8 @@ def infer_outputs(op: OpDesc, declaration: Callable[[str], VarDesc]) -> None:
             shape = (held.height, *tensor.shape[1:]) if isinstance(held, SelectedRows) else tensor.shape
             var.shape, var.dtype = tuple(as_declared(shape)), ELEMENT_TYPES[tensor.dtype]
             var.lod_level = len(held.levels) if isinstance(held, Ragged) else 0
+            if isinstance(held, SelectedRows) or var.type == VarType.SELECTED_ROWS:
+                var.type = VarType.SELECTED_ROWS if isinstance(held, SelectedRows) else VarType.LOD_TENSOR
 
 
 def gradient_ops(op: OpDesc, gradient_of: Callable[[str], str]) -> list[OpDesc]:

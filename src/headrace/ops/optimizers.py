@@ -1,9 +1,16 @@
 """Updates of parameters. Factors common to all elements are worked out before they are broadcast."""
 
+from collections.abc import Callable
+
 from headrace import graph as g
 from headrace.graph import Value
 from headrace.ops.define import operator
 from headrace.ops.samples import Sample, floats
+from headrace.ops.selected_rows import densified, full_shape, without_repeats
+from headrace.ops.values import SelectedRows
+
+Gradient = Value | SelectedRows
+Updated = tuple[Value, ...]
 
 
 def _scalar(x: Value, noun: str, param: Value) -> Value:
@@ -11,9 +18,15 @@ def _scalar(x: Value, noun: str, param: Value) -> Value:
     return g.cast(g.reshape(x, ()), param.dtype)
 
 
-def _require_like(param: Value, *others: Value) -> None:
-    for other in others:
-        g.require(g.shapes_equal(other.shape, param.shape), f"cannot update the parameter {param} with {other}")
+def _update(rule: Callable[..., Updated], grad: Gradient, param: Value, *state: Value, lazily: bool = True) -> Updated:
+    """`rule(grad, param, *state)`. Lazily, it reads and writes only the rows that a sparse gradient lists."""
+    for shape in map(full_shape, (grad, *state)):
+        g.require(g.shapes_equal(shape, param.shape), f"cannot update the parameter {param} from a {list(shape)}")
+    if isinstance(grad, Value) or not lazily:
+        return rule(densified(grad), param, *state)
+    grad, tables = without_repeats(grad), (param, *state)
+    updated = rule(grad.values, *(g.take_rows(table, grad.rows) for table in tables))
+    return tuple(g.replace_rows(table, grad.rows, rows) for table, rows in zip(tables, updated, strict=True))
 
 
 _MATRIX, _POSITIVE, _FRACTION = floats(3, 5), floats(3, 5, low=0), floats(1, low=0.1, high=0.9)
@@ -27,10 +40,10 @@ _MATRIX, _POSITIVE, _FRACTION = floats(3, 5), floats(3, 5, low=0), floats(1, low
         (Sample(_MATRIX, _FRACTION, floats(5)), "cannot update"),
     ],
 )
-def sgd(param: Value, rate: Value, grad: Value) -> Value:
+def sgd(param: Value, rate: Value, grad: Gradient) -> Value:
     """One step against the gradient."""
-    _require_like(param, grad)
-    return param - _scalar(rate, "the learning rate", param) * grad
+    rate = _scalar(rate, "the learning rate", param)
+    return _update(lambda grad, param: (param - rate * grad,), grad, param)[0]
 
 
 @operator(
@@ -42,19 +55,58 @@ def sgd(param: Value, rate: Value, grad: Value) -> Value:
     rejects=[(Sample(_MATRIX, _MATRIX, floats(5), _FRACTION, mu=0.9), "cannot update")],
 )
 def momentum(
-    param: Value, grad: Value, velocity: Value, rate: Value, *, mu: float, use_nesterov: bool = False
-) -> tuple[Value, Value]:
-    """The velocity sums gradients, and the learning rate scales it only when it is applied."""
-    _require_like(param, grad, velocity)
-    velocity = velocity * mu + grad
-    direction = grad + velocity * mu if use_nesterov else velocity
-    return param - _scalar(rate, "the learning rate", param) * direction, velocity
+    param: Value, grad: Gradient, velocity: Value, rate: Value, *, mu: float, use_nesterov: bool = False
+) -> Updated:
+    """The velocity sums gradients, and the learning rate scales it only when it is applied. Every row moves."""
+    rate = _scalar(rate, "the learning rate", param)
+
+    def rule(grad: Value, param: Value, velocity: Value) -> Updated:
+        velocity = velocity * mu + grad
+        return param - rate * (grad + velocity * mu if use_nesterov else velocity), velocity
+
+    return _update(rule, grad, param, velocity, lazily=False)
+
+
+@operator(
+    "Param Grad Moment LearningRate -> ParamOut MomentOut",
+    samples=[Sample(_MATRIX, _MATRIX, _POSITIVE, _FRACTION), Sample(_MATRIX, _MATRIX, _POSITIVE, _FRACTION, epsilon=1)],
+    rejects=[(Sample(_MATRIX, _MATRIX, floats(5), _FRACTION), "cannot update")],
+)
+def adagrad(param: Value, grad: Gradient, moment: Value, rate: Value, *, epsilon: float = 1e-6) -> Updated:
+    """Each element's step shrinks with the sum of its squared gradients."""
+    rate = _scalar(rate, "the learning rate", param)
+
+    def rule(grad: Value, param: Value, moment: Value) -> Updated:
+        moment = moment + grad * grad
+        return param - rate * grad / (g.sqrt(moment) + epsilon), moment
+
+    return _update(rule, grad, param, moment)
+
+
+@operator(
+    "Param Grad AvgSquaredGrad AvgSquaredUpdate -> ParamOut AvgSquaredGradOut AvgSquaredUpdateOut",
+    samples=[
+        Sample(_MATRIX, _MATRIX, _POSITIVE, _POSITIVE),
+        Sample(_MATRIX, _MATRIX, _POSITIVE, _POSITIVE, rho=0.5, epsilon=0.1),
+    ],
+)
+def adadelta(
+    param: Value, grad: Gradient, grads: Value, steps: Value, *, rho: float = 0.95, epsilon: float = 1e-6
+) -> Updated:
+    """`grads` and `steps` are running averages of squares, whose ratio takes the place of a learning rate."""
+
+    def rule(grad: Value, param: Value, grads: Value, steps: Value) -> Updated:
+        grads = rho * grads + (1 - rho) * (grad * grad)
+        step = g.sqrt((steps + epsilon) / (grads + epsilon)) * grad
+        return param - step, grads, rho * steps + (1 - rho) * (step * step)
+
+    return _update(rule, grad, param, grads, steps, lazily=False)
 
 
 @operator(
     "Param Grad LearningRate Moment1 Moment2 Beta1Pow Beta2Pow"
     " -> ParamOut Moment1Out Moment2Out Beta1PowOut Beta2PowOut",
-    ignores="lazy_mode min_row_size_to_use_multithread",  # both concern sparse gradients only
+    ignores="min_row_size_to_use_multithread",
     samples=[
         Sample(_MATRIX, _MATRIX, _FRACTION, _MATRIX, _POSITIVE, _FRACTION, _FRACTION),
         Sample(_MATRIX, _MATRIX, _FRACTION, _MATRIX, _POSITIVE, _FRACTION, _FRACTION, beta1=0.5, beta2=0.7, epsilon=1),
@@ -63,7 +115,7 @@ def momentum(
 )
 def adam(
     param: Value,
-    grad: Value,
+    grad: Gradient,
     rate: Value,
     moment1: Value,
     moment2: Value,
@@ -73,12 +125,15 @@ def adam(
     beta1: float = 0.9,
     beta2: float = 0.999,
     epsilon: float = 1e-8,
-) -> tuple[Value, ...]:
+    lazy_mode: bool = False,
+) -> Updated:
     """The correction for bias goes into the learning rate, and leaves `epsilon` as it is."""
-    _require_like(param, grad, moment1, moment2)
     bias1, bias2 = 1 - _scalar(beta1_pow, "Beta1Pow", param), 1 - _scalar(beta2_pow, "Beta2Pow", param)
     rate = _scalar(rate, "the learning rate", param) * (g.sqrt(bias2) / bias1)
-    moment1 = beta1 * moment1 + (1 - beta1) * grad
-    moment2 = beta2 * moment2 + (1 - beta2) * grad * grad
-    param = param - rate * (moment1 / (g.sqrt(moment2) + epsilon))
-    return param, moment1, moment2, beta1_pow * beta1, beta2_pow * beta2
+
+    def rule(grad: Value, param: Value, moment1: Value, moment2: Value) -> Updated:
+        moment1 = beta1 * moment1 + (1 - beta1) * grad
+        moment2 = beta2 * moment2 + (1 - beta2) * grad * grad
+        return param - rate * (moment1 / (g.sqrt(moment2) + epsilon)), moment1, moment2
+
+    return *_update(rule, grad, param, moment1, moment2, lazily=lazy_mode), beta1_pow * beta1, beta2_pow * beta2

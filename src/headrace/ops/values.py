@@ -94,6 +94,8 @@ class SelectedRows(Structured):
     noun = "selected rows"
     rows: Value
     height: Size
+    merged: bool = False
+    """Whether Fluid would list each row once, in rising order. That work is put off until it can be seen."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -48,9 +48,8 @@ def look_up(
     dtype: DTypeSpec,
 ) -> Variable:
     """Make a table, and append one of the two operators that read it."""
-    for argument, given in (("is_sparse", is_sparse), ("is_distributed", is_distributed)):
-        if given:
-            raise user_line().error(f"embedding: {argument}=True is not supported yet", "leave it out")
+    if is_distributed:
+        raise user_line().error("embedding: is_distributed=True is not supported yet", "leave it out")
     if len(size) != 2:
         raise user_line().error(f"embedding: size must be [rows, width], got {list(size)}")
     if padding_idx is not None and padding_idx < 0:
@@ -59,7 +58,7 @@ def look_up(
         padding_idx += size[0]
     helper = LayerHelper("embedding")
     table = helper.create_parameter(param_attr, size, dtype)
-    return helper.emit(op_type, {"Ids": ids, "W": table}, padding_idx=padding_idx, is_sparse=False)
+    return helper.emit(op_type, {"Ids": ids, "W": table}, padding_idx=padding_idx, is_sparse=is_sparse)
 
 
 def embedding(

@@ -1,0 +1,58 @@
+"""Sparse gradients. All but `densified` cost what the rows cost, whatever the height of the table."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from headrace import graph as g
+from headrace.graph import Value
+from headrace.graph.core import Array
+from headrace.ops.values import SelectedRows
+from headrace.sizes import Shape
+
+_GOLDEN = 2654435769
+"""2**32 over the golden ratio. Multiplying by it spreads ids evenly, even if they are in steps."""
+
+
+def _number_distinct(item: int, ids: Array, numbers: Array, distinct: Array, count: Array, buckets: Array) -> None:
+    """Number the ids as they first appear. A bucket holds 1 + a number, and at most half of them fill."""
+    found = 0
+    for i in range(len(ids)):
+        bucket = ids[i] % 2147483648 * _GOLDEN % 4294967296 * len(buckets) // 4294967296
+        while buckets[bucket] != 0 and distinct[buckets[bucket] - 1] != ids[i]:
+            bucket = bucket + 1 if bucket + 1 < len(buckets) else 0
+        if buckets[bucket] == 0:
+            distinct[found] = ids[i]
+            found += 1
+            buckets[bucket] = found
+        numbers[i] = buckets[bucket] - 1
+    count[0] = found
+
+
+def without_repeats(x: SelectedRows) -> SelectedRows:
+    """The same tensor, with each row listed once, in no particular order."""
+    [listed] = x.rows.shape
+    outputs = [([size], g.INT64) for size in (listed, listed, 1, 2 * listed)]
+    numbers, distinct, found, _ = g.routine(_number_distinct, [x.rows], outputs, work=16 * listed)
+    count = g.measure(found)
+    return replace(x, values=g.scatter_rows(x.values, numbers, count), rows=g.slice_axis(distinct, 0, 0, count))
+
+
+def listed_values(x: SelectedRows) -> Value:
+    """The values as Fluid would list them."""
+    if not x.merged:
+        return x.values
+    x = without_repeats(x)
+    return g.take_rows(x.values, g.arg_top(-x.rows, x.rows.shape[0]))
+
+
+def full_shape(x: Value | SelectedRows) -> Shape:
+    return x.shape if isinstance(x, Value) else (x.height, *x.values.shape[1:])
+
+
+def densified(x: Value | SelectedRows) -> Value:
+    return x if isinstance(x, Value) else g.scatter_rows(x.values, x.rows, x.height)
+
+
+def added(parts: Sequence[SelectedRows]) -> SelectedRows:
+    values, rows = g.concat([part.values for part in parts], 0), g.concat([part.rows for part in parts], 0)
+    return SelectedRows(values, rows, parts[0].height, merged=True)
