@@ -12,7 +12,7 @@ from headrace.fluid.framework.operator import Operator, attribute, current_name_
 from headrace.fluid.framework.variable import Parameter, Variable
 from headrace.fluid.framework.views import BlockView
 from headrace.program import wire
-from headrace.program.desc import BlockDesc, OpDesc
+from headrace.program.desc import Attribute, AttrType, BlockDesc, OpDesc
 
 if TYPE_CHECKING:
     from headrace.fluid.framework.program import Program
@@ -66,6 +66,11 @@ class Block:
     def _var_recursive(self, name: str) -> Variable:
         var = self._find_var_recursive(name)
         if var is None:
+            if any(block.has_var(name) for block in self.program.blocks):
+                hint = "make a variable before the block, and assign to it inside"
+                raise user_line().error(
+                    f"{name} exists only in the loop or branch that made it", hint
+                )
             hint = "a variable belongs to the program that was the default when it was made"
             raise user_line().error(f"the program has no variable {name}", hint)
         return var
@@ -150,7 +155,9 @@ class Block:
             "op_namescope": current_name_scope(),
         }
         for name, value in {**labels, **(attrs or {})}.items():
-            if value is not None:
+            if isinstance(value, Block):
+                op.attrs[name] = Attribute(AttrType.BLOCK, value.idx)
+            elif value is not None:
                 op.attrs[name] = attribute(type, name, value, origin)
         return op
 

@@ -22,6 +22,10 @@ _SHAPES_COMPARED_LATE = {
 
 def declare_outputs(op: OpDesc, find: Callable[[str], Variable]) -> None:
     """Set the shapes and dtypes of the outputs. A misfit that the right feed would mend is left for the run to find."""
+    if op.type == "assign" and any(find(name).type == VarType.LOD_TENSOR_ARRAY for name in op.input_names()):
+        array, copy = (find(names[0])._desc for names in (op.input_names(), op.output_names()))
+        copy.type, copy.shape, copy.dtype, copy.lod_level = array.type, array.shape, array.dtype, array.lod_level
+        return None
 
     def infer(**assumed: VarDesc) -> None:
         ops.infer_outputs(op, lambda name: assumed.get(name, find(name)._desc))

@@ -136,6 +136,12 @@ class Operator:
         value = self._attribute(name).value
         return list(value) if isinstance(value, tuple) else value
 
+    def _block_attr_id(self, name: str) -> int:
+        return int(self._attribute(name).value)
+
+    def _block_attr(self, name: str) -> Block:
+        return self.block.program.block(self._block_attr_id(name))
+
     def attr_type(self, name: str) -> AttrType:
         return self._attribute(name).type
 

@@ -15,7 +15,7 @@ from headrace.fluid.framework.roles import OpRole, role_of
 from headrace.fluid.framework.variable import Parameter, Variable, name_of
 from headrace.fluid.framework.views import ProgramView
 from headrace.program import pruning, wire
-from headrace.program.desc import ProgramDesc
+from headrace.program.desc import BlockDesc, ProgramDesc
 
 Target = Variable | Operator | str
 
@@ -83,6 +83,22 @@ class Program:
 
     def current_block(self) -> Block:
         return self.blocks[self.current_block_idx]
+
+    def _create_block(self, parent_idx: int | None = None) -> Block:
+        """A new block, by default inside the current one, which becomes current until `_rollback`."""
+        parent_idx = self.current_block_idx if parent_idx is None else parent_idx
+        self.current_block_idx = len(self.blocks)
+        self._desc.blocks.append(BlockDesc(self.current_block_idx, parent_idx))
+        self.blocks.append(Block(self, self.current_block_idx))
+        self._edited()
+        return self.current_block()
+
+    def _rollback(self) -> None:
+        self.current_block_idx = self.current_block().parent_idx
+
+    def _discard_blocks(self, first: int) -> None:
+        del self.blocks[first:], self._desc.blocks[first:]
+        self._edited()
 
     def list_vars(self) -> Iterator[Variable]:
         """The variables of every block."""

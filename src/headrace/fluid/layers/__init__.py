@@ -3,17 +3,25 @@
 from headrace.fluid.layers import control_flow, loss, metric_op, nn, ops
 from headrace.fluid.layers.activations import *  # noqa: F403
 from headrace.fluid.layers.arithmetic import *  # noqa: F403
+from headrace.fluid.layers.arrays import *  # noqa: F403
+from headrace.fluid.layers.branches import *  # noqa: F403
 from headrace.fluid.layers.classification import *  # noqa: F403
 from headrace.fluid.layers.convolution import *  # noqa: F403
 from headrace.fluid.layers.dense import *  # noqa: F403
+from headrace.fluid.layers.dynamic_rnn import *  # noqa: F403
+from headrace.fluid.layers.if_else import *  # noqa: F403
 from headrace.fluid.layers.io import data
 from headrace.fluid.layers.logic import *  # noqa: F403
+from headrace.fluid.layers.loops import *  # noqa: F403
 from headrace.fluid.layers.losses import *  # noqa: F403
 from headrace.fluid.layers.normalization import *  # noqa: F403
 from headrace.fluid.layers.pooling import *  # noqa: F403
+from headrace.fluid.layers.rank_tables import *  # noqa: F403
+from headrace.fluid.layers.recurrent import *  # noqa: F403
 from headrace.fluid.layers.reductions import *  # noqa: F403
 from headrace.fluid.layers.sampling import *  # noqa: F403
 from headrace.fluid.layers.shapes import *  # noqa: F403
+from headrace.fluid.layers.static_rnn import *  # noqa: F403
 from headrace.fluid.layers.tensor import *  # noqa: F403
 from headrace.fluid.missing import missing_names
 
