@@ -5,17 +5,21 @@ import zlib
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
+from ops.structure import ADAPTERS, densifying, height_of, is_part, joined, levels_of, parts_of, selecting, taken_apart
 
 from headrace.errors import Origin
 from headrace.execution import Step, interpreting
 from headrace.execution.dataflow import RANDOM_STATE
+from headrace.graph.facts import Facts, recording
 from headrace.graph.random import make_key
 from headrace.graph.sources import Input
 from headrace.ops import OPERATORS, gradient_ops, make_attribute
 from headrace.ops.registry import Operator
-from headrace.ops.samples import Draw, Sample
+from headrace.ops.samples import Cut, Draw, Sample, Selection
+from headrace.ops.values import Ragged, SelectedRows, tensor_of
 from headrace.program.desc import ELEMENT_TYPES, EMPTY, GRAD, BlockDesc, OpDesc, ProgramDesc, VarDesc
 from headrace.runtime.scope import Scope
 
@@ -44,14 +48,26 @@ def declare(name, array, symbolic):
     return VarDesc(name, dtype=ELEMENT_TYPES[array.dtype], shape=shape)
 
 
+def declarations(feeds, symbolic):
+    variables = {name: declare(name, array, symbolic) for name, array in feeds.items()}
+    for name, var in variables.items():
+        var.lod_level = len(levels_of(name, feeds))
+    return variables
+
+
 def run(ops, feeds, fetches, symbolic=False):
     """The fetched arrays by name. Random operators draw the same numbers on every call."""
     variables = {name: VarDesc(name) for op in ops for name in op.output_names()}
-    variables |= {name: declare(name, array, symbolic) for name, array in feeds.items()}
+    variables |= declarations(feeds, symbolic)
+    selections = [selecting(name, height) for name in feeds if (height := height_of(name, feeds)) is not None]
+    ops = [*selections, *ops, *map(densifying, fetches)]
+    fed = [name for name in feeds if not is_part(name) or name.endswith(":rows")]
     scope = Scope()
     scope.declare(RANDOM_STATE).assign(np.array([7, 0], np.int64))
-    step = Step(ProgramDesc([BlockDesc(vars=variables, ops=list(ops))]), list(feeds), list(fetches))
-    return dict(zip(fetches, step.run(scope, list(feeds.values()))))
+    with patch.dict(OPERATORS, ADAPTERS):
+        step = Step(ProgramDesc([BlockDesc(vars=variables, ops=ops)]), fed, list(fetches))
+        results = step.run(scope, [joined(name, feeds) for name in fed])
+    return {part: array for name, result in zip(fetches, results) for part, array in taken_apart(name, result).items()}
 
 
 def interpret(ops, feeds, fetches):
@@ -98,6 +114,8 @@ class Case:
 
     def _feed(self, local_name, spec):
         name = self.prefix + local_name
+        self.feeds |= parts_of(name, spec)
+        spec = spec.tensor if isinstance(spec, Cut | Selection) else spec
         if isinstance(spec, Draw):
             self.drawn.add(name)
         array = draw(spec, local_name) if isinstance(spec, Draw) else np.asarray(spec)
@@ -126,8 +144,15 @@ class Case:
     def _traced(self):
         """For each output slot, its variables and their values, which are None where they are left unset."""
         values = {name: Input(name, array.shape, array.dtype)() for name, array in self.feeds.items()}
-        inputs = {slot: [values[name] for name in names] for slot, names in self.inputs.items()}
-        results = self.operator.lower(inputs, self.attrs, FixedKey())
+
+        def held(name):
+            if (height := height_of(name, self.feeds)) is not None:
+                return SelectedRows(values[name], values[f"{name}:rows"], height)
+            return Ragged(values[name], tuple(levels)) if (levels := levels_of(name, values)) else values[name]
+
+        with recording(Facts({})):
+            inputs = {slot: list(map(held, names)) for slot, names in self.inputs.items()}
+            results = self.operator.lower(inputs, self.attrs, FixedKey())
         return {
             slot: {self._output_name(slot, number): value for number, value in enumerate(values)}
             for slot, values in results.items()
@@ -145,7 +170,9 @@ class Case:
 
     @cached_property
     def results(self):
-        return {name: value for each in self._traced.values() for name, value in each.items() if value is not None}
+        """The outputs that hold tensors, and those tensors."""
+        held = {name: value for each in self._traced.values() for name, value in each.items() if value is not None}
+        return {name: tensor for name, value in held.items() if (tensor := tensor_of(value)) is not None}
 
     @cached_property
     def backward(self):
@@ -157,11 +184,14 @@ class Case:
     @cached_property
     def cotangents(self):
         read = {name for op in self.backward for name in op.input_names()}
-        return {
-            name + GRAD: draw_like(value, name.removeprefix(self.prefix))
-            for name, value in self.results.items()
-            if name + GRAD in read
-        }
+        outputs = [name for name in self.results if name + GRAD in read]
+        cotangents = {}
+        for part, array in interpret([self.op], self.feeds, outputs).items() if outputs else ():
+            name, colon, level = part.partition(":")
+            cotangents[name + GRAD + colon + level] = (
+                array if level else draw_like(array, name.removeprefix(self.prefix))
+            )
+        return cotangents
 
     @cached_property
     def gradients(self):
@@ -177,7 +207,9 @@ class Case:
         return [*self.results, *self.gradients]
 
     def interpret(self):
-        return interpret(self.ops, self.feeds | self.cotangents, self.fetches)
+        """Fluid is careless of the offsets of gradients, so those are left out."""
+        found = interpret(self.ops, self.feeds | self.cotangents, self.fetches)
+        return {name: array for name, array in found.items() if f"{GRAD}:" not in name}
 
 
 CASES = [

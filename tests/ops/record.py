@@ -9,7 +9,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from cases import CASES, RECORDED, family
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+from ops.cases import CASES, RECORDED, family
 
 
 def job(case):

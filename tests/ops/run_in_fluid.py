@@ -15,22 +15,49 @@ def append_gradient(block, op, job):
         for name in desc.output_arg_names():
             if not block.has_var(name):
                 block.create_var(name=name, persistable=True)
-        block.desc.append_op().copy_from(desc)
+        added = block.desc.append_op()
+        added.copy_from(desc)
+        added.infer_var_type(block.desc)  # a sparse gradient is selected rows
     block._sync_with_cpp()
 
 
 def read(scope, name, dtype):
-    tensor = scope.find_var(name).get_tensor()
+    """Selected rows come back dense."""
+    try:
+        tensor = scope.find_var(name).get_tensor()
+    except fluid.core.EnforceNotMet:
+        selected = scope.find_var(name).get_selected_rows()
+        values = np.array(selected.get_tensor())
+        dense = np.zeros((selected.height(), *values.shape[1:]), values.dtype)
+        np.add.at(dense, selected.rows(), values)
+        return dense
     if dtype and not tensor._is_initialized() and 0 in tensor.shape():
         return np.zeros(tensor.shape(), dtype)  # XShape has a shape and no storage
     return np.array(tensor)
 
 
+def feed(block, scope, name, arrays):
+    """The names of the parts are those of structure.py."""
+    array, selected = arrays[name], f"{name}:rows" in arrays
+    if selected:
+        holder, height = scope.var(name).get_selected_rows(), arrays[f"{name}:height"].item()
+        holder.set_rows(arrays[f"{name}:rows"].tolist())
+        holder.set_height(height)
+        declared = {"shape": (height, *array.shape[1:]), "type": fluid.core.VarDesc.VarType.SELECTED_ROWS}
+    else:
+        holder, lod = scope.var(name), [each.tolist() for part, each in arrays.items() if part.startswith(f"{name}:")]
+        holder.get_tensor().set_lod(lod)
+        declared = {"shape": array.shape, "lod_level": len(lod)}
+    holder.get_tensor().set(array, fluid.CPUPlace())
+    block.create_var(name=name, dtype=array.dtype, persistable=True, **declared)
+
+
 def run(job):
     block, scope = fluid.Program().global_block(), fluid.Scope()
-    for name, (dtype, shape, values) in job["feeds"].items():
-        block.create_var(name=name, dtype=dtype, shape=shape, persistable=True)
-        scope.var(name).get_tensor().set(np.array(values, dtype).reshape(shape), fluid.CPUPlace())
+    arrays = {name: np.array(values, dtype).reshape(shape) for name, (dtype, shape, values) in job["feeds"].items()}
+    for name in arrays:
+        if ":" not in name:
+            feed(block, scope, name, arrays)
     for name in {name for names in job["outputs"].values() for name in names} - set(job["feeds"]):
         block.create_var(name=name, dtype=job["results"].get(name, "float32"), persistable=True)
     inputs, outputs = (
@@ -41,7 +68,12 @@ def run(job):
     if job["gradients"]:
         append_gradient(block, op, job)
     fluid.Executor(fluid.CPUPlace()).run(block.program, scope=scope)
-    return {name: read(scope, name, job["results"].get(name)) for name in [*job["results"], *job["gradients"]]}
+    found = {name: read(scope, name, job["results"].get(name)) for name in [*job["results"], *job["gradients"]]}
+    for name in job["results"]:
+        if block.var(name).type == fluid.core.VarDesc.VarType.LOD_TENSOR:
+            for number, level in enumerate(scope.find_var(name).get_tensor().lod()):
+                found[f"{name}:{number}"] = np.array(level, np.int64)
+    return found
 
 
 if __name__ == "__main__":

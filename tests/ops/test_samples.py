@@ -6,11 +6,12 @@ from functools import cache
 
 import numpy as np
 import pytest
-from ops.cases import CASES, FORWARD, RECORDED, Case, assert_close, declare, draw_like, family, interpret
+from ops.cases import CASES, FORWARD, RECORDED, Case, assert_close, declarations, draw_like, family, interpret
+from ops.structure import height_of, is_part, joined, levels_of
 
 from headrace.errors import ProgramError
 from headrace.ops import infer_outputs
-from headrace.program.desc import GRAD, NUMPY_TYPES, VarDesc
+from headrace.program.desc import GRAD, NUMPY_TYPES, VarDesc, VarType
 
 
 def each_case(cases):
@@ -39,8 +40,10 @@ def test_has_samples(operator):
 @each_case([case for case in CASES if case.sample.reference is None])
 def test_matches_the_original(case):
     expected = recordings(family(case.operator)).get(case.key, {})
-    assert sorted(expected) == sorted(case.fetches), f"run `python tests/ops/record.py {family(case.operator)}`"
-    for name, actual in case.interpret().items():
+    assert expected, f"run `python tests/ops/record.py {family(case.operator)}`"
+    found = case.interpret()
+    assert sorted(found) == sorted(expected)
+    for name, actual in found.items():
         if case.sample.is_random:
             assert (actual.dtype, actual.shape) == (expected[name].dtype, expected[name].shape), name
         else:
@@ -49,8 +52,12 @@ def test_matches_the_original(case):
 
 @each_case([case for case in CASES if case.sample.reference is not None])
 def test_matches_its_reference(case):
+    def given(name):
+        height = height_of(name, case.feeds)
+        return joined(name, case.feeds) if height is None else (case.feeds[name], case.feeds[f"{name}:rows"], height)
+
     def argument(slot):
-        arrays = [case.feeds[name] for name in case.inputs[slot.name]]
+        arrays = list(map(given, case.inputs[slot.name]))
         return arrays if slot.is_list else next(iter(arrays), None)
 
     with np.errstate(all="ignore"):
@@ -64,22 +71,29 @@ def test_matches_its_reference(case):
 @pytest.mark.parametrize("symbolic", [False, True], ids=["known", "symbolic"])
 def test_declares_what_it_gives(case, symbolic):
     variables = {name: VarDesc(name, shape=None) for name in case.op.output_names()}
-    variables |= {name: declare(name, array, symbolic) for name, array in case.feeds.items()}
+    variables |= declarations(case.feeds, symbolic)
+    for name, array in case.feeds.items():
+        if (height := height_of(name, case.feeds)) is not None:
+            variables[name].type, variables[name].shape = VarType.SELECTED_ROWS, (height, *array.shape[1:])
     infer_outputs(case.op, variables.__getitem__)
-    for name, array in interpret([case.op], case.feeds, case.results).items():
-        shape = variables[name].shape
+    found = interpret([case.op], case.feeds, case.results)
+    measured = any(not isinstance(size, int) for value in case.results.values() for size in value.shape)
+    symbolic = symbolic or measured or any(map(is_part, case.feeds))
+    for name in case.results:
+        array, shape = found[name], variables[name].shape
         if symbolic and shape is None:
             continue  # the definition needs the value of that size
         if symbolic:
             shape = tuple(size if declared < 0 else declared for declared, size in zip(shape, array.shape, strict=True))
         assert (NUMPY_TYPES[variables[name].dtype], shape) == (array.dtype, array.shape), name
+        assert variables[name].lod_level == len(levels_of(name, found)), name
 
 
 @each_case([case for case in CASES if case.operator.gradient_maker])
 def test_gradient_matches_finite_differences(case):
     case = case.widened()
     results = case.interpret()
-    outputs = [name.removesuffix(GRAD) for name in case.cotangents]
+    outputs = [name.removesuffix(GRAD) for name in case.cotangents if not is_part(name)]
     # The step that balances rounding against curvature. Only a cast gives anything coarser than float64.
     step = max((float(np.finfo(results[name].dtype).eps) for name in outputs), default=0) ** (1 / 3)
 

@@ -25,6 +25,7 @@ def operator(
     ignores: str = "",
     lod_from: str | None = None,
     saves: str = "",
+    scratch: str = "",
     samples: Sequence[Sample],
     rejects: Sequence[tuple[Sample, str]] = (),
 ) -> Callable[[Callable[..., Any]], Operator]:
@@ -32,7 +33,8 @@ def operator(
 
     `slots` reads like `X Y? -> Out`, and `gradient` gives the slots of the gradient operator in the same way.
     `ignores` names attributes that cannot change the result. Each of `rejects` comes with part of its error.
-    An operator that loops names in `saves` an output slot which its gradient lists; see `Operator`.
+    An operator that loops names in `saves` an output slot which its gradient lists. For that, `scratch`
+    and `lod_from`, see `Operator`.
     """
 
     def register(function: Callable[..., Any]) -> Operator:
@@ -41,6 +43,7 @@ def operator(
         forward = Operator(
             name, *parse_slots(slots), function, frozenset(ignores.split()), samples, rejects, lod_from, saves
         )
+        forward.scratch = frozenset(scratch.split())
         OPERATORS[name] = forward
         if gradient:
             derivation = _SavedGradient if saves else _DerivedGradient
@@ -84,9 +87,8 @@ class _DerivedGradient(Operator):
 
     @cached_property
     def kinds(self) -> dict[str, Kinds]:
-        return {slot.name: self.forward.kinds.get(slot.name, (Value,)) for slot in self.inputs} | {
-            self.forward.saves: (Saved,)
-        }
+        special = self.forward.kinds | dict.fromkeys(self.forward.opaque, (Saved,))
+        return {slot.name: special.get(slot.name, (Value,)) for slot in self.inputs}
 
     def _differentiate(self, *arguments: Any, **attrs: Any) -> Any:
         given = {slot.name: argument for slot, argument in zip(self.inputs, arguments)}

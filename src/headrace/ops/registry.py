@@ -68,6 +68,8 @@ class Operator:
     """By default the first input slot. An empty string is none."""
     saves: str = ""
     """An output slot that is to hold the operator's trace, for its gradient."""
+    scratch: frozenset[str] = frozenset()
+    """Output slots that only Fluid's own gradient kernel reads. The definition gives None for them."""
     gradient_type: str | None = None
     gradient_maker: GradientMaker | None = field(default=None, repr=False)
 
@@ -86,6 +88,11 @@ class Operator:
     def kinds(self) -> dict[str, Kinds]:
         """What each input slot takes."""
         return dict(zip((slot.name for slot in self.inputs), positional_kinds(self.function)))
+
+    @property
+    def opaque(self) -> frozenset[str]:
+        """The output slots that hold no tensor, though they do in Fluid."""
+        return self.scratch.union(self.saves.split())
 
     def default_attributes(self) -> dict[str, Attribute]:
         defaults = {name: each.default for name, each in self.parameters.items() if each.default is not each.empty}
@@ -120,6 +127,7 @@ class Operator:
         outputs: Slots = {
             slot.name: list(each) if slot.is_list else [each] for slot, each in zip(self.outputs, results, strict=True)
         }
+        outputs |= {name: [Saved({}, {})] for name in self.scratch}
         if self.saves:
             outputs[self.saves] = [Saved(given, dict(outputs))]
         if any(Ragged in kinds for kinds in self.kinds.values()):

@@ -34,8 +34,34 @@ def exactly(values: ArrayLike, dtype: str = "float32") -> NDArray[Any]:
     return np.array(values, dtype)
 
 
+@dataclass(frozen=True)
+class Cut:
+    """A tensor cut into sequences."""
+
+    tensor: Draw | NDArray[Any]
+    lengths: tuple[list[int], ...]
+    """For each level, outermost first."""
+
+
+def ragged(lengths: list[int], items: Draw | NDArray[Any] | Cut) -> Cut:
+    """Sequences of the rows of a tensor. Sequences of sequences give another level."""
+    return Cut(items.tensor, (lengths, *items.lengths)) if isinstance(items, Cut) else Cut(items, (lengths,))
+
+
+@dataclass(frozen=True)
+class Selection:
+    tensor: Draw | NDArray[Any]
+    rows: list[int]
+    height: int
+
+
+def selected(rows: list[int], values: Draw | NDArray[Any], height: int) -> Selection:
+    """Selected rows. An operator's result of this kind is compared as the dense tensor that it stands for."""
+    return Selection(values, rows, height)
+
+
 class Sample:
-    """The arguments of one call. An input is a Draw, an array, None, or a list for a slot that takes one.
+    """The arguments of one call. An input is what a function above gives, None, or a list of those.
 
     Results are compared with those recorded from Fluid. Gradients are also checked numerically, but only for
     inputs that are drawn, so an array may sit on a kink or hold NaN.
@@ -47,7 +73,10 @@ class Sample:
         self.is_random = False
 
     def against(self, reference: Callable[..., Any]) -> "Sample":
-        """Where Fluid is wrong or lacks the case: compare with a NumPy function of the inputs instead."""
+        """Where Fluid is wrong or lacks the case: compare with a NumPy function of the inputs instead.
+
+        It takes sequences as `(rows, levels)` and selected rows as `(values, rows, height)`, and returns arrays.
+        """
         self.reference = reference
         return self
 

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 CALLS = Path(__file__).with_name("calls")
-INPUTS = {
+INPUTS = {  # shape, dtype and any LoD level
     "x": ([-1, 3, 4], "float32"),
     "y": ([-1, 3, 4], "float32"),
     "row": ([4], "float32"),
@@ -23,6 +23,12 @@ INPUTS = {
     "scores": ([-1, 5], "float32"),
     "label": ([-1, 1], "int64"),
     "mask": ([-1, 3], "bool"),
+    "lengths": ([-1], "int64"),
+    "words": ([-1, 1], "int64", 1),
+    "tags": ([-1, 1], "int64", 1),
+    "sequence": ([-1, 12], "float32", 1),
+    "other_sequence": ([-1, 12], "float32", 1),
+    "nested": ([-1, 12], "float32", 2),
 }
 
 
@@ -33,7 +39,7 @@ def calls_in(family):
 
 def declare_inputs(fluid):
     """The names that a call may use."""
-    inputs = {name: fluid.data(name, shape, dtype) for name, (shape, dtype) in INPUTS.items()}
+    inputs = {name: fluid.data(name, *declared) for name, declared in INPUTS.items()}
     for var in inputs.values():
         var.stop_gradient = False
     return {"fluid": fluid, "layers": fluid.layers, "np": np, **inputs}
@@ -47,7 +53,8 @@ def describe_op(op):
 
 def describe_var(var):
     # Fluid multiplies unknown sizes as if they were the number -1.
-    return [[max(size, -1) for size in var.shape], int(var.dtype), var.persistable, var.stop_gradient]
+    described = [[max(size, -1) for size in var.shape], int(var.dtype), var.persistable, var.stop_gradient]
+    return [*described, var.lod_level] if var.lod_level else described
 
 
 def describe(fluid, call):

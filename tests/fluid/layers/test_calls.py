@@ -27,6 +27,12 @@ def drop_idle_attributes(description):
                 del attrs[name]
 
 
+def drop_opaque_variables(description):
+    for op_type, _, outputs, _ in description["ops"]:
+        for name in (name for slot in OPERATORS[op_type].opaque for name in outputs.get(slot, [])):
+            description["vars"].pop(name, None)
+
+
 @pytest.mark.parametrize(
     ("family", "call"), [(path.stem, call) for path in sorted(CALLS.glob("*.txt")) for call in calls_in(path.stem)]
 )
@@ -35,6 +41,7 @@ def test_builds_what_the_original_builds(family, call):
     actual, expected = describe(fluid, call), recorded(family)[call]
     for description in (actual, expected):
         drop_idle_attributes(description)
+        drop_opaque_variables(description)
     for ours, theirs in zip(actual["ops"] + actual["startup"], expected["ops"] + expected["startup"]):
         for name in OPERATORS[ours[0]].ignores - ours[3].keys():
             theirs[3].pop(name, None)  # Fluid fills these in when it loads a program
