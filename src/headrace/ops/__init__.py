@@ -18,9 +18,11 @@ from headrace.ops import (
     optimizers,
     pooling,
     random,
+    recurrent,
     reductions,
     reshaping,
     reversing,
+    selected_rows,
     unary,
 )
 from headrace.ops.lowering import gradient_ops, infer_outputs, lower

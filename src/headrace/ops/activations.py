@@ -119,7 +119,13 @@ def gelu(x: Value, *, approximate: bool = False) -> Value:
 @operator("X -> Out", gradient=FROM_OUTPUT, samples=_samples())
 def sigmoid(x: Value) -> Value:
     decay = _decay(x)
-    return g.where(x < 0, decay, 1) / (1 + decay)
+    out = g.where(x < 0, decay, 1) / (1 + decay)
+    return g.with_gradient(out, [x, out], _sigmoid_rule)
+
+
+def _sigmoid_rule(cotangent: Value, x: Value, out: Value) -> tuple[Value, None]:
+    """Far cheaper than the derived one, for the gates in a loop."""
+    return _sigmoid_gradient(out, cotangent), None
 
 
 @sigmoid.gradient

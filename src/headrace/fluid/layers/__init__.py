@@ -20,6 +20,7 @@ from headrace.fluid.layers.rank_tables import *  # noqa: F403
 from headrace.fluid.layers.recurrent import *  # noqa: F403
 from headrace.fluid.layers.reductions import *  # noqa: F403
 from headrace.fluid.layers.sampling import *  # noqa: F403
+from headrace.fluid.layers.selected_rows import *  # noqa: F403
 from headrace.fluid.layers.shapes import *  # noqa: F403
 from headrace.fluid.layers.static_rnn import *  # noqa: F403
 from headrace.fluid.layers.tensor import *  # noqa: F403
