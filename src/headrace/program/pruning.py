@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable
 
 from headrace.program.desc import Attribute, AttrType, BlockDesc, OpDesc, ProgramDesc
+from headrace.program.nesting import blocks_under, writes_in_part
 
 
 def prune(
@@ -11,27 +12,63 @@ def prune(
     """A copy that computes only `targets` and the operators at the positions `kept_ops`, given `feeds`."""
     pruned, feeds, targets = program.copy(), set(feeds), set(targets)
     block = pruned.blocks[0]
-    needed, kept = targets - feeds, []
+    replaced = feeds - _inputs(block)
+    needed, kept = targets - replaced, []
     for position, op in reversed(list(enumerate(block.ops))):
         # A parameter that is asked for is wanted as it stands, and not after one more step of training.
-        if position in kept_ops or (not needed.isdisjoint(op.output_names()) and not _is_update(op)):
+        if position in kept_ops or (not needed.isdisjoint(op.output_names()) and not _is_update(pruned, op)):
             kept.append(op)
-            needed.update(name for name in op.input_names() if name not in feeds)
+            needed.update(name for name in _depends_on(op) if name not in replaced)
     block.ops = kept[::-1]
     drop_unused_vars(pruned, keep=targets | feeds)
     return pruned
 
 
-def _is_update(op: OpDesc) -> bool:
-    return "ParamOut" in op.outputs
+def _depends_on(op: OpDesc) -> list[str]:
+    return op.input_names() + (op.output_names() if writes_in_part(op) else [])
+
+
+def _inputs(block: BlockDesc) -> set[str]:
+    """The variables that are used before any operator sets them. Feeding one replaces none of its later updates."""
+    inputs: set[str] = set()
+    written: set[str] = set()
+    for op in block.ops:
+        inputs.update(name for name in _depends_on(op) if name not in written)
+        written.update(op.output_names())
+    return inputs
+
+
+def _is_update(program: ProgramDesc, op: OpDesc) -> bool:
+    inner = (each for block in blocks_under(program, [op]) for each in block.ops)
+    return any("ParamOut" in each.outputs for each in (op, *inner))
+
+
+def _blocks_in_use(program: ProgramDesc) -> list[BlockDesc]:
+    first = program.blocks[0]
+    return sorted([first, *blocks_under(program, first.ops)], key=lambda block: block.idx)
 
 
 def drop_unused_vars(program: ProgramDesc, keep: Iterable[str] = ()) -> None:
-    """Remove the declarations that no operator mentions."""
-    used = {name for block in program.blocks for op in block.ops for name in op.input_names() + op.output_names()}
-    used.update(keep)
+    """Remove the declarations that no operator mentions, of those that can run."""
+    used = set(keep)
+    for op in (op for block in _blocks_in_use(program) for op in block.ops):
+        used.update(op.input_names(), op.output_names())
+        used.update(op.attrs["ex_states"].value if "ex_states" in op.attrs else ())
     for block in program.blocks:
         block.vars = {name: var for name, var in block.vars.items() if name in used}
+
+
+def drop_unused_blocks(program: ProgramDesc) -> list[int]:
+    """Remove the blocks that no operator runs, and number the others afresh. Returns their former numbers."""
+    program.blocks = _blocks_in_use(program)
+    numbers = {block.idx: number for number, block in enumerate(program.blocks)}
+    for block in program.blocks:
+        links = (block.idx, block.parent_idx, block.forward_block_idx)
+        block.idx, block.parent_idx, block.forward_block_idx = (numbers.get(link, -1) for link in links)
+        for op in block.ops:
+            held = {name: attr.value for name, attr in op.attrs.items() if attr.type == AttrType.BLOCK}
+            op.attrs |= {name: Attribute(AttrType.BLOCK, numbers.get(index, -1)) for name, index in held.items()}
+    return list(numbers)
 
 
 def set_test_mode(program: ProgramDesc) -> None:

@@ -139,9 +139,10 @@ class Program:
 
     def _derived(self, desc: ProgramDesc) -> Program:
         """Wraps a changed copy of this program's description, with what only the Python objects know."""
+        sources = [self.block(index) for index in pruning.drop_unused_blocks(desc)]
         program = Program._construct_from_desc(desc)
         program._seed = self._seed
-        for block, source in zip(program.blocks, self.blocks):
+        for block, source in zip(program.blocks, sources):
             for name, declared in block._desc.vars.items():
                 var = copy.copy(source.vars[name])
                 var._attach(block, declared)
