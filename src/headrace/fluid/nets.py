@@ -11,12 +11,13 @@ from headrace.fluid.layers.convolution import conv2d
 from headrace.fluid.layers.normalization import batch_norm
 from headrace.fluid.layers.pooling import pool2d
 from headrace.fluid.layers.sampling import dropout
+from headrace.fluid.layers.sequences import sequence_conv, sequence_pool
 from headrace.fluid.layers.shapes import split
 from headrace.fluid.layers.windows import PaddingSpec, Pair
 from headrace.fluid.missing import missing_names
 from headrace.fluid.param_attr import ParamSpec
 
-__all__ = ["glu", "img_conv_group", "simple_img_conv_pool"]
+__all__ = ["glu", "img_conv_group", "sequence_conv_pool", "simple_img_conv_pool"]
 
 
 def simple_img_conv_pool(
@@ -86,6 +87,20 @@ def img_conv_group(
             x = batch_norm(x, act=conv_act)
             x = dropout(x, drop_rate) if abs(drop_rate) > 1e-5 else x
     return pool2d(x, pool_size, pool_type, pool_stride, use_cudnn=use_cudnn)
+
+
+def sequence_conv_pool(
+    input: Variable,
+    num_filters: int,
+    filter_size: int,
+    param_attr: ParamSpec = None,
+    act: str | None = "sigmoid",
+    pool_type: str = "max",
+    bias_attr: ParamSpec = None,
+) -> Variable:
+    """sequence_conv, then sequence_pool."""
+    x = sequence_conv(input, num_filters, filter_size, bias_attr=bias_attr, param_attr=param_attr, act=act)
+    return sequence_pool(x, pool_type)
 
 
 def glu(input: Variable, dim: int = -1) -> Variable:

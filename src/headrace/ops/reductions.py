@@ -93,6 +93,7 @@ def mean(x: Value) -> Value:
     rejects=[(Sample(floats(2, 3), k=4), "cannot take the top 4"), (Sample(floats(2, 3), k=0), "the top 0")],
 )
 def top_k(x: Value, *, k: int = 1) -> tuple[Value, Value]:
+    g.require(k > 0, f"cannot take the top {k} of each row")
     indices = g.arg_top(x, k)
     return g.gather(x, indices, -1), indices
 

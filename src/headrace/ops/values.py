@@ -83,6 +83,24 @@ def offsets_from(lengths: Value) -> Value:
     return g.pad(g.cumulative_sum(g.cast(lengths, g.INT64)), [(1, 0)])
 
 
+def outline(lengths: Value, total: Size | None = None) -> Ragged:
+    """Sequences of those lengths, whose rows are yet to be found. Their `total` is measured unless it is given."""
+    offsets = offsets_from(lengths)
+    rows = g.measure(item_at(offsets, lengths.shape[0])) if total is None else total
+    return Ragged(g.iota([rows], 0), (offsets,))
+
+
+def evenly_cut(rows: Value, count: Size, length: Size) -> Ragged:
+    return Ragged(rows, (g.iota([count + 1], 0) * length,))
+
+
+def one_each(integers: Value, count: Size, noun: str) -> Value:
+    """As an int64 vector, with an element for each of `count` sequences."""
+    fits = integers.dtype.kind in "iu" and g.sizes_equal(integers.size, count)
+    g.require(fits, f"needs one integer {noun} for each sequence, got {integers}")
+    return g.cast(g.reshape(integers, (count,)), g.INT64)
+
+
 def item_at(vector: Value, position: Size) -> Value:
     return g.reshape(g.slice_axis(vector, 0, position, 1), ())
 

@@ -1,6 +1,6 @@
 """Functions that append operators to the default program and return their outputs."""
 
-from headrace.fluid.layers import control_flow, loss, metric_op, nn, ops
+from headrace.fluid.layers import control_flow, loss, metric_op, nn, ops, sequence_lod
 from headrace.fluid.layers.activations import *  # noqa: F403
 from headrace.fluid.layers.arithmetic import *  # noqa: F403
 from headrace.fluid.layers.arrays import *  # noqa: F403
@@ -21,6 +21,7 @@ from headrace.fluid.layers.recurrent import *  # noqa: F403
 from headrace.fluid.layers.reductions import *  # noqa: F403
 from headrace.fluid.layers.sampling import *  # noqa: F403
 from headrace.fluid.layers.selected_rows import *  # noqa: F403
+from headrace.fluid.layers.sequences import *  # noqa: F403
 from headrace.fluid.layers.shapes import *  # noqa: F403
 from headrace.fluid.layers.static_rnn import *  # noqa: F403
 from headrace.fluid.layers.tensor import *  # noqa: F403
