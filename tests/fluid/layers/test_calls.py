@@ -10,6 +10,9 @@ from headrace import fluid
 from headrace.ops import OPERATORS
 from headrace.ops.attributes import HINTS
 
+MISDECLARED = {"ctc_align": {"Output"}, "edit_distance": {"Out"}}
+"""Outputs that Fluid declares with another dtype or LoD level than it gives them."""
+
 
 @cache
 def recorded(family):
@@ -29,7 +32,11 @@ def drop_idle_attributes(description):
 
 def drop_opaque_variables(description):
     for op_type, _, outputs, _ in description["ops"]:
-        for name in (name for slot in OPERATORS[op_type].opaque for name in outputs.get(slot, [])):
+        for name in (
+            name
+            for slot in OPERATORS[op_type].opaque | MISDECLARED.get(op_type, set())
+            for name in outputs.get(slot, [])
+        ):
             description["vars"].pop(name, None)
 
 

@@ -14,6 +14,8 @@ from headrace.fluid.layers.io import data
 from headrace.fluid.layers.logic import *  # noqa: F403
 from headrace.fluid.layers.loops import *  # noqa: F403
 from headrace.fluid.layers.losses import *  # noqa: F403
+from headrace.fluid.layers.many_classes import *  # noqa: F403
+from headrace.fluid.layers.metrics import *  # noqa: F403
 from headrace.fluid.layers.normalization import *  # noqa: F403
 from headrace.fluid.layers.pooling import *  # noqa: F403
 from headrace.fluid.layers.rank_tables import *  # noqa: F403
@@ -24,6 +26,7 @@ from headrace.fluid.layers.selected_rows import *  # noqa: F403
 from headrace.fluid.layers.sequences import *  # noqa: F403
 from headrace.fluid.layers.shapes import *  # noqa: F403
 from headrace.fluid.layers.static_rnn import *  # noqa: F403
+from headrace.fluid.layers.structured import *  # noqa: F403
 from headrace.fluid.layers.tensor import *  # noqa: F403
 from headrace.fluid.missing import missing_names
 
