@@ -155,15 +155,15 @@ def _accumulate(state: Value, batch: Value, window: int) -> tuple[Value, Value]:
     """The counts for the last `window` batches, or with 0 for all; and the next state.
 
     A window's state is a ring of its batches' counts, then their sum, then the number of batches so far. With
-    no window that last place may be there too, unused.
+    no window that last place may be there at first, and is dropped.
     """
     [buckets] = batch.shape
     size = (window + 1) * buckets + (window > 0 or state.shape == (buckets + 1,))
     fits = state.dtype == g.INT64 and g.sizes_equal(state.size, size)
     g.require(fits, f"needs {size} int64 counts for these thresholds and slide_steps, got {state}")
     if not window:
-        total = g.reshape(state, (size,)) + g.pad(batch, [(0, size - buckets)])
-        return g.slice_axis(total, 0, 0, buckets), g.reshape(total, state.shape)
+        total = g.slice_axis(g.reshape(state, (size,)), 0, 0, buckets) + batch
+        return total, g.reshape(total, (1, buckets))
     ring, total, seen = g.split(g.reshape(state, (size,)), [window * buckets, buckets, 1], 0)
     ring, oldest = g.reshape(ring, (window, buckets)), g.fmod(seen, window)
     total = total + batch - g.reshape(g.take_rows(ring, oldest), batch.shape)
