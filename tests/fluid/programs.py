@@ -98,7 +98,60 @@ def classifier(fluid):
     return [prediction, loss, accuracy]
 
 
+def sparse_tables(fluid):
+    layers, optimizers = fluid.layers, fluid.optimizer
+    ids, column = fluid.data("ids", [None, 2], "int64"), fluid.data("column", [None, 1], "int64")
+    updates = {
+        "sgd": optimizers.SGD(0.1),
+        "decayed": optimizers.SGD(0.1, regularization=fluid.regularizer.L2Decay(0.2)),
+        "momentum": optimizers.Momentum(0.1, 0.9),
+        "adagrad": optimizers.Adagrad(0.1, 0.01, initial_accumulator_value=0.5),
+        "lazy": optimizers.Adam(0.1, lazy_mode=True),
+        "adadelta": optimizers.Adadelta(0.1, 0.01, 0.8),
+        "ftrl": optimizers.Ftrl(0.1, l1=0.01, l2=0.01),  # alike, since Fluid uses l1 for both
+    }
+    losses = []
+    for name in updates:
+        first = fluid.embedding(ids, [5, 3], is_sparse=True, padding_idx=1, param_attr=name)
+        second = layers.embedding(column, [5, 3], is_sparse=name not in ("adadelta", "ftrl"), param_attr=name)
+        losses.append(layers.mean(layers.tanh(first)) * layers.mean(second))
+    loss = layers.sums(losses)
+    for param, grad in fluid.backward.append_backward(loss):
+        updates[param.name].apply_gradients([(param, grad)])
+    return [loss]
+
+
+def sparse_arithmetic(fluid):
+    layers = fluid.layers
+    rows = fluid.embedding(fluid.data("ids", [None, 2], "int64"), [5, 3], is_sparse=True)
+    [(table, grad)] = fluid.backward.append_backward(layers.reduce_sum(layers.tanh(rows)))
+    twice = layers.sums([grad, grad])
+    halved = layers.elementwise_mul(twice, layers.fill_constant([1], "float32", 0.5))
+    sparse = [grad, twice, halved, layers.merge_selected_rows(grad), layers.clip(grad, 0.0, 2.0), layers.assign(grad)]
+    sparse += [layers.square(grad), layers.sqrt(twice), layers.abs(grad)]
+    listed = [layers.get_tensor_from_selected_rows(each) for each in sparse]
+    for each in listed:
+        each.desc.set_shape([-1, 3])  # Fluid declares the height of the table
+    return [*listed, layers.sums([grad, table, twice])]
+
+
+def averaged(fluid):
+    losses, layers = regression(fluid), fluid.layers
+    param = fluid.default_main_program().all_parameters()[0]
+    for shortest, longest, fraction in [(1, 9, 0.0), (2, 9, 0.0), (1, 9, 0.7), (3, 9, 0.0), (1, 2, 5.0), (4, 4, 0.0)]:
+        state = {f"sum_{number}": (param.shape, 0.0, "float32") for number in (1, 2, 3)}
+        state.update({name: ([1], 0, "int64") for name in ("num_accumulates", "old_num_accumulates", "num_updates")})
+        state = {name: layers.create_global_var(*each, persistable=True) for name, each in state.items()}
+        inputs, outputs = ({side + name: var for name, var in state.items()} for side in ("in_", "out_"))
+        attrs = {"min_average_window": shortest, "max_average_window": longest, "average_window": fraction}
+        param.block.append_op(
+            type="average_accumulates", inputs=dict(inputs, param=param), outputs=outputs, attrs=attrs
+        )
+    return losses
+
+
 PROGRAMS = [arithmetic, slices, initializers, regression, shared_weights, cut_gradients, two_losses, classifier]
+PROGRAMS += [sparse_tables, sparse_arithmetic, averaged]
 
 
 @contextmanager

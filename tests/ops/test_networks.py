@@ -63,14 +63,6 @@ def test_the_gradient_alone_checks_its_indices(op_type):
         interpret(case.backward, case.feeds | case.cotangents | forward, case.gradients)
 
 
-def test_a_sparse_lookup_runs_but_has_no_gradient():
-    table, ids = np.eye(3, dtype="float32"), np.array([2, 0])
-    case = case_of("lookup_table_v2", table, ids, is_sparse=True, remote_prefetch=True)
-    np.testing.assert_array_equal(interpret([case.op], case.feeds, case.results)["Out.result0"], table[ids])
-    with pytest.raises(ProgramError, match="is_sparse=True is not supported"):
-        case.interpret()
-
-
 def test_an_empty_batch_leaves_the_running_statistics_alone():
     case = case_of("batch_norm", floats(0, 3, 2, 2), *[floats(3, low=0.5)] * 4)
     results = case.interpret()

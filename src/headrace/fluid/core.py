@@ -9,10 +9,21 @@ from headrace.fluid.framework.views import BlockView, OpView, ProgramView, VarVi
 from headrace.fluid.lod_tensor import LoDTensor
 from headrace.fluid.missing import missing_names
 from headrace.fluid.places import CPUPlace, CUDAPinnedPlace, CUDAPlace, Place, is_compiled_with_cuda
+from headrace.fluid.predictor import (
+    AnalysisConfig,
+    AnalysisPredictor,
+    PaddleBuf,
+    PaddleDType,
+    PaddleTensor,
+    ZeroCopyTensor,
+    create_paddle_predictor,
+)
 from headrace.fluid.scope import Scope
 from headrace.program.desc import EMPTY, AttrType
 
 __all__ = [
+    "AnalysisConfig",
+    "AnalysisPredictor",
     "AttrType",
     "BlockDesc",
     "CPUPlace",
@@ -21,11 +32,16 @@ __all__ = [
     "EnforceNotMet",
     "LoDTensor",
     "OpDesc",
+    "PaddleBuf",
+    "PaddleDType",
+    "PaddleTensor",
     "Place",
     "ProgramDesc",
     "Scope",
     "Tensor",
     "VarDesc",
+    "ZeroCopyTensor",
+    "create_paddle_predictor",
     "is_compiled_with_cuda",
 ]
 

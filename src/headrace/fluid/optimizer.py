@@ -1,8 +1,8 @@
 """Optimizers: each appends the backward pass, weight decay and one update operator for each parameter."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from numbers import Real
-from typing import Any
+from typing import Any, ClassVar
 
 from headrace.errors import user_line
 from headrace.fluid import unique_name
@@ -15,14 +15,8 @@ from headrace.fluid.missing import missing_names
 from headrace.fluid.regularizer import WeightDecayRegularizer, append_regularization_ops
 
 __all__ = [
-    "SGD",
-    "Adagrad",
-    "AdagradOptimizer",
-    "Adam",
-    "AdamOptimizer",
-    "Momentum",
-    "MomentumOptimizer",
-    "SGDOptimizer",
+    *("SGD", "Adadelta", "Adagrad", "Adam", "Ftrl", "Momentum"),
+    *("AdadeltaOptimizer", "AdagradOptimizer", "AdamOptimizer", "FtrlOptimizer", "MomentumOptimizer", "SGDOptimizer"),
 ]
 
 Gradients = Iterable[tuple[Variable, Variable | None]]
@@ -32,6 +26,9 @@ class Optimizer:
     """A subclass names its operator in `type`, and gives the operator's attributes and state."""
 
     type: str
+    _takes_learning_rate = True
+    _output_slots: ClassVar[Mapping[str, str]] = {}
+    """Where the operator writes what it read from a slot, if not to that slot + "Out"."""
 
     def __init__(
         self,
@@ -56,7 +53,7 @@ class Optimizer:
         return {}
 
     def _create_state(self, param: Variable) -> dict[str, Variable]:
-        """What the operator keeps for `param` between steps, by input slot. It writes each to that slot + "Out"."""
+        """What the operator keeps for `param` between steps, by input slot."""
         return {}
 
     def minimize(
@@ -109,8 +106,10 @@ class Optimizer:
         for param, grad in pairs:
             with program._optimized_guard([param, grad]), name_scope("optimizer"):
                 updated = {"Param": param, **self._states[param]}
-                inputs = {**updated, "Grad": grad, "LearningRate": self._create_param_lr(param)}
-                outputs = {f"{slot}Out": var for slot, var in updated.items()}
+                inputs: dict[str, Variable | None] = {**updated, "Grad": grad}
+                if self._takes_learning_rate:
+                    inputs["LearningRate"] = self._create_param_lr(param)
+                outputs = {self._output_slots.get(slot, f"{slot}Out"): var for slot, var in updated.items()}
                 block.append_op(self.type, inputs, outputs, self._attributes())
         return block.ops[start:]
 
@@ -208,7 +207,10 @@ class AdagradOptimizer(Optimizer):
 
 
 class AdamOptimizer(Optimizer):
-    """Scales each step by running averages of the gradient and its square. `lazy_mode` concerns sparse gradients."""
+    """Scales each step by running averages of the gradient and its square.
+
+    With `lazy_mode`, the rows that a sparse gradient does not list stand still, and so cost nothing.
+    """
 
     type = "adam"
 
@@ -240,9 +242,73 @@ class AdamOptimizer(Optimizer):
         }
 
 
+class AdadeltaOptimizer(Optimizer):
+    """Scales each step by the ratio of recent steps to recent gradients. As in Fluid, `learning_rate` has no effect."""
+
+    type = "adadelta"
+    _takes_learning_rate = False
+
+    def __init__(
+        self,
+        learning_rate: float | Variable,
+        epsilon: float = 1e-6,
+        rho: float = 0.95,
+        parameter_list: Variables | None = None,
+        regularization: WeightDecayRegularizer | None = None,
+        grad_clip: None = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(learning_rate, parameter_list, regularization, grad_clip, name)
+        self._epsilon, self._rho = _number(epsilon, "epsilon"), _number(rho, "rho")
+
+    def _attributes(self) -> dict[str, Any]:
+        return {"epsilon": self._epsilon, "rho": self._rho}
+
+    def _create_state(self, param: Variable) -> dict[str, Variable]:
+        return {
+            "AvgSquaredGrad": self._add_accumulator("_avg_squared_grad", param),
+            "AvgSquaredUpdate": self._add_accumulator("_avg_squared_update", param),
+        }
+
+
+class FtrlOptimizer(Optimizer):
+    """Follows the regularized leader. The rows that a sparse gradient does not list keep their values."""
+
+    type = "ftrl"
+    _output_slots: ClassVar[Mapping[str, str]] = {
+        "SquaredAccumulator": "SquaredAccumOut",
+        "LinearAccumulator": "LinearAccumOut",
+    }
+
+    def __init__(
+        self,
+        learning_rate: float | Variable,
+        l1: float = 0.0,
+        l2: float = 0.0,
+        lr_power: float = -0.5,
+        parameter_list: Variables | None = None,
+        regularization: WeightDecayRegularizer | None = None,
+        grad_clip: None = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(learning_rate, parameter_list, regularization, grad_clip, name)
+        self._l1, self._l2, self._lr_power = _number(l1, "l1"), _number(l2, "l2"), _number(lr_power, "lr_power")
+
+    def _attributes(self) -> dict[str, Any]:
+        return {"l1": self._l1, "l2": self._l2, "lr_power": self._lr_power}
+
+    def _create_state(self, param: Variable) -> dict[str, Variable]:
+        return {
+            "SquaredAccumulator": self._add_accumulator("squared", param),
+            "LinearAccumulator": self._add_accumulator("linear", param),
+        }
+
+
 SGD = SGDOptimizer
 Momentum = MomentumOptimizer
 Adagrad = AdagradOptimizer
 Adam = AdamOptimizer
+Adadelta = AdadeltaOptimizer
+Ftrl = FtrlOptimizer
 
 __getattr__ = missing_names("paddle.fluid.optimizer")

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from headrace.fluid.framework import Block, Variable, name_scope
 from headrace.fluid.missing import missing_names
+from headrace.program.desc import VarType
 
 __all__ = ["L1Decay", "L1DecayRegularizer", "L2Decay", "L2DecayRegularizer"]
 
@@ -46,16 +47,23 @@ def append_regularization_ops(
     parameters_and_grads: Iterable[tuple[Variable, Variable | None]],
     regularization: WeightDecayRegularizer | None = None,
 ) -> list[tuple[Variable, Variable | None]]:
-    """Add each parameter's own decay, or else `regularization`, to its gradient in place."""
-    pairs = list(parameters_and_grads)
+    """Add each parameter's own decay, or else `regularization`, to its gradient."""
     with name_scope("regularization"):
-        for param, grad in pairs:
-            regularizer = getattr(param, "regularizer", None) or regularization
-            if grad is not None and regularizer is not None:
-                with grad.block.program._optimized_guard([param, grad]):
-                    term = regularizer(param, grad, grad.block)
-                    grad.block.append_op("sum", {"X": [grad, term]}, {"Out": grad})
-    return pairs
+        return [
+            (param, _decayed(param, grad, getattr(param, "regularizer", None) or regularization))
+            for param, grad in parameters_and_grads
+        ]
+
+
+def _decayed(param: Variable, grad: Variable | None, regularizer: WeightDecayRegularizer | None) -> Variable | None:
+    """A dense gradient is changed in place. A sparse one gives a new variable, which is dense: every row decays."""
+    if grad is None or regularizer is None:
+        return grad
+    with grad.block.program._optimized_guard([param, grad]):
+        term = regularizer(param, grad, grad.block)
+        total = grad.block.create_var(name=f"{grad.name}@NEWGRAD@") if grad.type == VarType.SELECTED_ROWS else grad
+        grad.block.append_op("sum", {"X": [grad, term]}, {"Out": total})
+    return total
 
 
 L1Decay = L1DecayRegularizer

@@ -12,6 +12,8 @@ from headrace.ops.constants import element_type
 from headrace.ops.define import operator
 from headrace.ops.gradients import attribute, gradient_op
 from headrace.ops.samples import Sample, bools, exactly, floats, ints
+from headrace.ops.selected_rows import added, densified, full_shape, merge_selected_rows, on_values
+from headrace.ops.values import SelectedRows
 from headrace.program.desc import OpDesc, VarType
 
 GradientOf = Callable[[str], str]
@@ -24,7 +26,7 @@ def _back_through(op: OpDesc, gradient_of: GradientOf, op_type: str, **attrs: fl
 
 
 @operator("X -> Out", samples=[Sample(floats(3, 2)), Sample(ints(4))])
-def assign(x: Value) -> Value:
+def assign(x: Value | SelectedRows) -> Value | SelectedRows:
     return x
 
 
@@ -65,11 +67,13 @@ def _cast_gradient(op: OpDesc, gradient_of: GradientOf) -> list[OpDesc]:
         Sample(ints(6, low=-9), scale=2.5, bias=1.7),
     ],
 )
-def scale(x: Value, *, scale: float = 1.0, bias: float = 0.0, bias_after_scale: bool = True) -> Value:
+def scale(
+    x: Value | SelectedRows, *, scale: float = 1.0, bias: float = 0.0, bias_after_scale: bool = True
+) -> Value | SelectedRows:
     """For integers, `scale` and `bias` lose their fractions first."""
     if bias == 0:
-        return x if scale == 1 else x * scale
-    return x * scale + bias if bias_after_scale else (x + bias) * scale
+        return x if scale == 1 else on_values(lambda x: x * scale, x, linear=True)
+    return on_values(lambda x: x * scale + bias if bias_after_scale else (x + bias) * scale, x)
 
 
 @scale.gradient_ops
@@ -83,10 +87,17 @@ def _scale_gradient(op: OpDesc, gradient_of: GradientOf) -> list[OpDesc]:
     samples=[Sample([floats(5, 3)] * 3), Sample([floats(4)]), Sample([ints(2, 3)] * 2)],
     rejects=[(Sample([floats(2, 3), floats(1, 3)]), "must have the same shape")],
 )
-def add_all(xs: list[Value]) -> Value:
-    for x in xs:
-        g.require(g.shapes_equal(xs[0].shape, x.shape), f"{xs[0]} and {x} must have the same shape")
-    return reduce(Value.__add__, xs)
+def add_all(xs: list[Value | SelectedRows]) -> Value | SelectedRows:
+    """The sum is selected rows only if every term is."""
+    first, *others = map(full_shape, xs)
+    for shape in others:
+        g.require(
+            g.shapes_equal(first, shape), f"the terms must have the same shape, got {list(first)} and {list(shape)}"
+        )
+    dense, sparse = [x for x in xs if isinstance(x, Value)], [x for x in xs if isinstance(x, SelectedRows)]
+    if not dense:
+        return added(sparse)
+    return reduce(Value.__add__, [*dense, densified(added(sparse))] if sparse else dense)
 
 
 @add_all.gradient_ops
@@ -131,8 +142,8 @@ def clamp(x: Value, low: float, high: float) -> Value:
     samples=[Sample(floats(5, 3), min=-0.5, max=0.3), Sample(exactly([0, 1, 2, np.nan]), min=0, max=2)],
     rejects=[(Sample(floats(2), min=1, max=0), "1.0 is above the upper limit 0.0")],
 )
-def clip(x: Value, *, min: float, max: float) -> Value:
-    return clamp(x, min, max)
+def clip(x: Value | SelectedRows, *, min: float, max: float) -> Value | SelectedRows:
+    return on_values(lambda x: clamp(x, min, max), merge_selected_rows(x))
 
 
 @operator(

@@ -9,6 +9,8 @@ from headrace.graph import Value
 from headrace.ops.define import operator
 from headrace.ops.registry import Operator
 from headrace.ops.samples import Sample, bools, exactly, floats, ints
+from headrace.ops.selected_rows import on_values
+from headrace.ops.values import SelectedRows
 
 Binary = Callable[[Value, Value], Value]
 
@@ -101,9 +103,10 @@ def elementwise_sub(x: Value, y: Value) -> Value:
     return x - y
 
 
-@_broadcasting("elementwise_mul", [*_pairs(), _SIGNED], _GRADIENT)
-def elementwise_mul(x: Value, y: Value) -> Value:
-    return x * y
+@operator("X Y -> Out", gradient=_GRADIENT, samples=[*_pairs(), _SIGNED])
+def elementwise_mul(x: Value | SelectedRows, y: Value, *, axis: int = -1) -> Value | SelectedRows:
+    g.require(isinstance(x, Value) or y.size == 1, f"selected rows can be multiplied by one number only, got {y}")
+    return on_values(lambda x: Value.__mul__(*_align(x, y, axis)), x, linear=True)
 
 
 _broadcasting("elementwise_div", [*_pairs(0.5, 2), _SIGNED], f"Out {_GRADIENT}", [_BY_ZERO])(divide)

@@ -27,7 +27,11 @@ def _rows(table: Value, ids: Value, padding_idx: int) -> Value:
     gradient=_GRADIENT,
     ignores=_IGNORED,
     lod_from="Ids",
-    samples=[Sample(floats(4, 3), ints(7, 1, high=4)), Sample(floats(3, 2), ints(2, 4, 1, high=3), padding_idx=1)],
+    samples=[
+        Sample(floats(4, 3), ints(7, 1, high=4)),
+        Sample(floats(3, 2), ints(2, 4, 1, high=3), padding_idx=1),
+        Sample(floats(4, 3), ints(7, 1, high=4), is_sparse=True),
+    ],
     rejects=[
         (Sample(floats(4, 3), ints(2, 1, low=4, high=5)), "the id 4 at [0, 0] is outside [0, 4)"),
         (Sample(floats(4, 3), ints(2, 1, low=-1, high=0)), "the id -1 at [0, 0]"),
@@ -47,7 +51,11 @@ def lookup_table(table: Value, ids: Value, *, padding_idx: Long = _NO_PADDING) -
     gradient=_GRADIENT,
     ignores=_IGNORED,
     lod_from="Ids",
-    samples=[Sample(floats(4, 3), ints(3, 2, high=4)), Sample(floats(3, 2), ints(6, 1, high=3), padding_idx=0)],
+    samples=[
+        Sample(floats(4, 3), ints(3, 2, high=4)),
+        Sample(floats(3, 2), ints(6, 1, high=3), padding_idx=0),
+        Sample(floats(9, 2), ints(3, 2, high=4), is_sparse=True, remote_prefetch=True),
+    ],
     rejects=[(Sample(floats(4, 3), floats(2)), "must be an integer"), (Sample(floats(4), ints(2)), "a matrix")],
 )
 def lookup_table_v2(table: Value, ids: Value, *, padding_idx: Long = _NO_PADDING) -> Value:

@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 from headrace import graph as g
 from headrace.graph import Value
+from headrace.ops.attributes import Long
 from headrace.ops.define import operator
-from headrace.ops.samples import Sample, floats
+from headrace.ops.samples import Sample, exactly, floats, selected
 from headrace.ops.selected_rows import densified, full_shape, without_repeats
 from headrace.ops.values import SelectedRows
 
@@ -21,7 +22,7 @@ def _scalar(x: Value, noun: str, param: Value) -> Value:
 def _update(rule: Callable[..., Updated], grad: Gradient, param: Value, *state: Value, lazily: bool = True) -> Updated:
     """`rule(grad, param, *state)`. Lazily, it reads and writes only the rows that a sparse gradient lists."""
     for shape in map(full_shape, (grad, *state)):
-        g.require(g.shapes_equal(shape, param.shape), f"cannot update the parameter {param} from a {list(shape)}")
+        g.require(g.shapes_equal(shape, param.shape), f"cannot update {param} with the shape {list(shape)}")
     if isinstance(grad, Value) or not lazily:
         return rule(densified(grad), param, *state)
     grad, tables = without_repeats(grad), (param, *state)
@@ -30,14 +31,16 @@ def _update(rule: Callable[..., Updated], grad: Gradient, param: Value, *state: 
 
 
 _MATRIX, _POSITIVE, _FRACTION = floats(3, 5), floats(3, 5, low=0), floats(1, low=0.1, high=0.9)
+_SPARSE = selected([2, 0, 2, 2], floats(4, 5), 3)
 
 
 @operator(
     "Param LearningRate Grad -> ParamOut",
-    samples=[Sample(_MATRIX, _FRACTION, _MATRIX)],
+    samples=[Sample(_MATRIX, _FRACTION, _MATRIX), Sample(_MATRIX, _FRACTION, _SPARSE)],
     rejects=[
         (Sample(_MATRIX, floats(5), _MATRIX), "must be one number"),
         (Sample(_MATRIX, _FRACTION, floats(5)), "cannot update"),
+        (Sample(floats(2, 5), _FRACTION, _SPARSE), "cannot update"),
     ],
 )
 def sgd(param: Value, rate: Value, grad: Gradient) -> Value:
@@ -51,6 +54,7 @@ def sgd(param: Value, rate: Value, grad: Gradient) -> Value:
     samples=[
         Sample(_MATRIX, _MATRIX, _MATRIX, _FRACTION, mu=0.9),
         Sample(_MATRIX, _MATRIX, _MATRIX, _FRACTION, mu=0.5, use_nesterov=True),
+        Sample(_MATRIX, _SPARSE, _MATRIX, _FRACTION, mu=0.5, use_nesterov=True),
     ],
     rejects=[(Sample(_MATRIX, _MATRIX, floats(5), _FRACTION, mu=0.9), "cannot update")],
 )
@@ -69,7 +73,7 @@ def momentum(
 
 @operator(
     "Param Grad Moment LearningRate -> ParamOut MomentOut",
-    samples=[Sample(_MATRIX, _MATRIX, _POSITIVE, _FRACTION), Sample(_MATRIX, _MATRIX, _POSITIVE, _FRACTION, epsilon=1)],
+    samples=[Sample(_MATRIX, _MATRIX, _POSITIVE, _FRACTION), Sample(_MATRIX, _SPARSE, _POSITIVE, _FRACTION, epsilon=1)],
     rejects=[(Sample(_MATRIX, _MATRIX, floats(5), _FRACTION), "cannot update")],
 )
 def adagrad(param: Value, grad: Gradient, moment: Value, rate: Value, *, epsilon: float = 1e-6) -> Updated:
@@ -93,12 +97,15 @@ def adagrad(param: Value, grad: Gradient, moment: Value, rate: Value, *, epsilon
 def adadelta(
     param: Value, grad: Gradient, grads: Value, steps: Value, *, rho: float = 0.95, epsilon: float = 1e-6
 ) -> Updated:
-    """`grads` and `steps` are running averages of squares, whose ratio takes the place of a learning rate."""
+    """`grads` and `steps` are running averages of squares, whose ratio takes the place of a learning rate.
+
+    Unlike the paper, Fluid works the step out a second time, once `steps` has taken it in.
+    """
 
     def rule(grad: Value, param: Value, grads: Value, steps: Value) -> Updated:
         grads = rho * grads + (1 - rho) * (grad * grad)
-        step = g.sqrt((steps + epsilon) / (grads + epsilon)) * grad
-        return param - step, grads, rho * steps + (1 - rho) * (step * step)
+        steps = rho * steps + (1 - rho) * ((steps + epsilon) / (grads + epsilon) * (grad * grad))
+        return param - g.sqrt((steps + epsilon) / (grads + epsilon)) * grad, grads, steps
 
     return _update(rule, grad, param, grads, steps, lazily=False)
 
@@ -110,6 +117,8 @@ def adadelta(
     samples=[
         Sample(_MATRIX, _MATRIX, _FRACTION, _MATRIX, _POSITIVE, _FRACTION, _FRACTION),
         Sample(_MATRIX, _MATRIX, _FRACTION, _MATRIX, _POSITIVE, _FRACTION, _FRACTION, beta1=0.5, beta2=0.7, epsilon=1),
+        Sample(_MATRIX, _SPARSE, _FRACTION, _MATRIX, _POSITIVE, _FRACTION, _FRACTION),
+        Sample(_MATRIX, _SPARSE, _FRACTION, _MATRIX, _POSITIVE, _FRACTION, _FRACTION, lazy_mode=True),
     ],
     rejects=[(Sample(_MATRIX, _MATRIX, _FRACTION, _MATRIX, _POSITIVE, floats(2), _FRACTION), "must be one number")],
 )
@@ -127,8 +136,13 @@ def adam(
     epsilon: float = 1e-8,
     lazy_mode: bool = False,
 ) -> Updated:
-    """The correction for bias goes into the learning rate, and leaves `epsilon` as it is."""
-    bias1, bias2 = 1 - _scalar(beta1_pow, "Beta1Pow", param), 1 - _scalar(beta2_pow, "Beta2Pow", param)
+    """The correction for bias goes into the learning rate, and leaves `epsilon` as it is.
+
+    As in Fluid, a sparse gradient gets the correction of the next step.
+    """
+    next_powers = beta1_pow * beta1, beta2_pow * beta2
+    power1, power2 = next_powers if isinstance(grad, SelectedRows) else (beta1_pow, beta2_pow)
+    bias1, bias2 = 1 - _scalar(power1, "Beta1Pow", param), 1 - _scalar(power2, "Beta2Pow", param)
     rate = _scalar(rate, "the learning rate", param) * (g.sqrt(bias2) / bias1)
 
     def rule(grad: Value, param: Value, moment1: Value, moment2: Value) -> Updated:
@@ -136,4 +150,85 @@ def adam(
         moment2 = beta2 * moment2 + (1 - beta2) * grad * grad
         return param - rate * (moment1 / (g.sqrt(moment2) + epsilon)), moment1, moment2
 
-    return *_update(rule, grad, param, moment1, moment2, lazily=lazy_mode), beta1_pow * beta1, beta2_pow * beta2
+    return *_update(rule, grad, param, moment1, moment2, lazily=lazy_mode), *next_powers
+
+
+@operator(
+    "Param SquaredAccumulator LinearAccumulator Grad LearningRate -> ParamOut SquaredAccumOut LinearAccumOut",
+    samples=[
+        Sample(_MATRIX, _POSITIVE, _MATRIX, _MATRIX, _FRACTION),
+        Sample(_MATRIX, _POSITIVE, _MATRIX, _MATRIX, _FRACTION, l1=0.5, l2=0.2, lr_power=-0.7),
+    ],
+)
+def ftrl(
+    param: Value,
+    squares: Value,
+    linear: Value,
+    grad: Gradient,
+    rate: Value,
+    *,
+    l1: float = 0.0,
+    l2: float = 0.0,
+    lr_power: float = -0.5,
+) -> Updated:
+    """Follow the regularized leader: the parameter is worked out afresh from two sums, and `l1` makes it sparse."""
+    rate = _scalar(rate, "the learning rate", param)
+
+    def slowness(squares: Value) -> Value:
+        return g.sqrt(squares) if lr_power == -0.5 else g.power(squares, g.as_value(-lr_power, squares.dtype))
+
+    def rule(grad: Value, param: Value, before: Value, linear: Value) -> Updated:
+        squares = before + grad * grad
+        linear = linear + grad - (slowness(squares) - slowness(before)) / rate * param
+        shrunk = (l1 * g.sign(linear) - linear) / (slowness(squares) / rate + 2 * l2)
+        return g.where(g.absolute(linear) <= l1, 0, shrunk), squares, linear
+
+    return _update(rule, grad, param, squares, linear)
+
+
+_LONGEST_SUM = 16384
+"""After so many steps the first sum moves to the second, before it grows too large to take in small terms."""
+
+
+def _after(steps: int) -> Sample:
+    return Sample(*[_MATRIX] * 4, *(exactly([count], "int64") for count in (2, 4, steps)), max_average_window=10000)
+
+
+@operator(
+    "param in_sum_1 in_sum_2 in_sum_3 in_num_accumulates in_old_num_accumulates in_num_updates"
+    " -> out_sum_1 out_sum_2 out_sum_3 out_num_accumulates out_old_num_accumulates out_num_updates",
+    samples=[
+        _after(9).against(lambda x, a, b, c, count, last, steps: (a + x, b, c, count + 1, last, steps + 1)),
+        _after(_LONGEST_SUM - 1).against(
+            lambda x, a, b, c, count, last, steps: (0 * a, a + b + x, c, count + 1, last, steps + 1)
+        ),
+    ],
+)
+def average_accumulates(
+    param: Value,
+    recent: Value,
+    earlier: Value,
+    last_window: Value,
+    count: Value,
+    last_count: Value,
+    steps: Value,
+    *,
+    average_window: float = 0.0,
+    max_average_window: Long,
+    min_average_window: Long = 10000,
+) -> Updated:
+    """Sums of a parameter's values over this window and the last. A window is about `average_window` of all steps."""
+    g.require(min_average_window <= max_average_window, "min_average_window is above max_average_window")
+    count, steps, recent = count + 1, steps + 1, recent + param
+    window = g.minimum(g.cast(g.cast(steps, g.FLOAT32) * average_window, steps.dtype), max_average_window)
+    closes = count >= g.maximum(window, min_average_window)
+    moves = g.equal(g.fmod(steps, g.as_value(_LONGEST_SUM, steps.dtype)), 0)
+    total = recent + earlier
+    sums = g.where(closes | moves, 0, recent), g.where(closes, 0, g.where(moves, total, earlier))
+    return (
+        *sums,
+        g.where(closes, total, last_window),
+        g.where(closes, 0, count),
+        g.where(closes, count, last_count),
+        steps,
+    )

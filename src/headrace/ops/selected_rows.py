@@ -1,11 +1,13 @@
 """Sparse gradients. All but `densified` cost what the rows cost, whatever the height of the table."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from headrace import graph as g
 from headrace.graph import Value
 from headrace.graph.core import Array
+from headrace.ops.define import operator
+from headrace.ops.samples import Sample, floats, selected
 from headrace.ops.values import SelectedRows
 from headrace.sizes import Shape
 
@@ -37,12 +39,23 @@ def without_repeats(x: SelectedRows) -> SelectedRows:
     return replace(x, values=g.scatter_rows(x.values, numbers, count), rows=g.slice_axis(distinct, 0, 0, count))
 
 
-def listed_values(x: SelectedRows) -> Value:
-    """The values as Fluid would list them."""
+def _as_listed(x: SelectedRows) -> SelectedRows:
+    """With the rows as Fluid would list them."""
     if not x.merged:
-        return x.values
+        return x
     x = without_repeats(x)
-    return g.take_rows(x.values, g.arg_top(-x.rows, x.rows.shape[0]))
+    order = g.arg_top(-x.rows, x.rows.shape[0])
+    return SelectedRows(g.take_rows(x.values, order), g.take_rows(x.rows, order), x.height)
+
+
+def on_values(
+    function: Callable[[Value], Value], x: Value | SelectedRows, linear: bool = False
+) -> Value | SelectedRows:
+    """Apply an elementwise function to a tensor, or to the rows that are listed. A linear one need not see them."""
+    if isinstance(x, Value):
+        return function(x)
+    x = x if linear else _as_listed(x)
+    return replace(x, values=function(x.values))
 
 
 def full_shape(x: Value | SelectedRows) -> Shape:
@@ -56,3 +69,17 @@ def densified(x: Value | SelectedRows) -> Value:
 def added(parts: Sequence[SelectedRows]) -> SelectedRows:
     values, rows = g.concat([part.values for part in parts], 0), g.concat([part.rows for part in parts], 0)
     return SelectedRows(values, rows, parts[0].height, merged=True)
+
+
+_REPEATED = selected([4, 1, 4, 0, 4], floats(5, 3), 6)
+
+
+@operator("X -> Out", samples=[Sample(_REPEATED)])
+def merge_selected_rows(x: Value | SelectedRows) -> Value | SelectedRows:
+    """A tensor counts as a list of all its rows, here and below."""
+    return x if isinstance(x, Value) else replace(x, merged=True)
+
+
+@operator("X -> Out", samples=[Sample(_REPEATED)])
+def get_tensor_from_selected_rows(x: Value | SelectedRows) -> Value:
+    return x if isinstance(x, Value) else _as_listed(x).values

@@ -6,6 +6,8 @@ from headrace import graph as g
 from headrace.graph import Value
 from headrace.ops.define import operator
 from headrace.ops.samples import Sample, exactly, floats, ints
+from headrace.ops.selected_rows import on_values
+from headrace.ops.values import SelectedRows
 
 FROM_INPUT = "Out@GRAD X -> X@GRAD"
 FROM_OUTPUT = "Out Out@GRAD -> X@GRAD"
@@ -20,7 +22,13 @@ def _unary(op_type: str, function: Callable[[Value], Value], gradient: str, samp
     operator("X -> Out", type=op_type, gradient=gradient, samples=samples)(lambda x: function(x))
 
 
-_unary("abs", g.absolute, FROM_INPUT, [*_ANY, _HALVES, Sample(ints(5, low=-9))])
+def _sparse_unary(op_type: str, function: Callable[[Value], Value], gradient: str, samples: list[Sample]) -> None:
+    @operator("X -> Out", type=op_type, gradient=gradient, samples=samples)
+    def definition(x: Value | SelectedRows) -> Value | SelectedRows:
+        return on_values(function, x)
+
+
+_sparse_unary("abs", g.absolute, FROM_INPUT, [*_ANY, _HALVES, Sample(ints(5, low=-9))])
 _unary("ceil", lambda x: -g.floor(-x), _ZERO, [*_ANY, _HALVES])
 _unary("cos", g.cos, FROM_INPUT, _ANY)
 _unary("erf", g.erf, FROM_INPUT, _ANY)
@@ -28,8 +36,8 @@ _unary("exp", g.exp, FROM_OUTPUT, _ANY)
 _unary("floor", g.floor, _ZERO, [*_ANY, _HALVES])
 _unary("log", g.log, FROM_INPUT, _POSITIVE)
 _unary("sin", g.sin, FROM_INPUT, _ANY)
-_unary("sqrt", g.sqrt, FROM_OUTPUT, _POSITIVE)
-_unary("square", lambda x: x * x, FROM_INPUT, [*_ANY, Sample(ints(5, low=-9))])
+_sparse_unary("sqrt", g.sqrt, FROM_OUTPUT, _POSITIVE)
+_sparse_unary("square", lambda x: x * x, FROM_INPUT, [*_ANY, Sample(ints(5, low=-9))])
 _unary("tanh", g.tanh, FROM_OUTPUT, _ANY)
 
 

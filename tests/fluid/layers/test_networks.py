@@ -63,7 +63,7 @@ def test_batch_norm_in_place_has_no_gradient(images):
     ("call", "text"),
     [
         ("layers.fc(fluid.data('any', [-1, -1, -1]), 3)", "needs a fixed shape"),
-        ("layers.embedding(label, [9, 2], is_sparse=True)", "is_sparse=True is not supported"),
+        ("layers.embedding(label, [9, 2], is_distributed=True)", "is_distributed=True is not supported"),
         ("fluid.embedding(label, [9, 2], is_distributed=True)", "is_distributed=True is not supported"),
         ("layers.embedding(label, [9])", "size must be [rows, width]"),
         ("layers.embedding(label, [9, 2], padding_idx=-10)", "padding_idx -10 is outside"),

@@ -19,9 +19,9 @@ from headrace.fluid.io.variables import (
 from headrace.fluid.layer_helper import LayerHelper
 from headrace.fluid.notices import warn
 from headrace.program import folders, pruning, wire
-from headrace.program.desc import VarType
+from headrace.program.desc import ProgramDesc, VarType
 
-_MODEL_FILE = "__model__"
+MODEL_FILE = "__model__"
 
 
 def _in_folder(filename: PathName | None) -> str | None:
@@ -30,7 +30,7 @@ def _in_folder(filename: PathName | None) -> str | None:
 
 
 def _model_path(dirname: PathName, model_filename: PathName | None) -> Path:
-    return as_path(dirname) / (_in_folder(model_filename) or _MODEL_FILE)
+    return as_path(dirname) / (_in_folder(model_filename) or MODEL_FILE)
 
 
 def save_inference_model(
@@ -106,10 +106,15 @@ def load_inference_model(
     else:
         raise user_line().error("with no dirname, model_filename must be the bytes of the model")
 
+    feeds, fetches = inputs_and_outputs(desc, source)
+    program = Program._construct_from_desc(desc)
+    load_persistables(executor, dirname, program, params_filename)
+    return [program, feeds, [program.global_block().var(name) for name in fetches]]
+
+
+def inputs_and_outputs(desc: ProgramDesc, source: str) -> tuple[list[str], list[str]]:
     feeds, fetches = pruning.feed_names(desc.blocks[0]), pruning.fetch_names(desc.blocks[0])
     for name in feeds + fetches:
         if name not in desc.blocks[0].vars:
             raise Origin(source).error(f"the program is damaged: it feeds or fetches {name}, but does not declare it")
-    program = Program._construct_from_desc(desc)
-    load_persistables(executor, dirname, program, params_filename)
-    return [program, feeds, [program.global_block().var(name) for name in fetches]]
+    return feeds, fetches

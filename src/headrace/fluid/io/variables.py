@@ -1,7 +1,7 @@
 """Saving variables from the global scope, and loading them into it. No function here uses its `executor`."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from io import BytesIO
 from pathlib import Path
 from typing import TypeAlias
@@ -11,7 +11,7 @@ from headrace.fluid.executor import Executor
 from headrace.fluid.framework import Parameter, Program, Variable
 from headrace.fluid.framework.defaults import program_or_default
 from headrace.fluid.notices import warn
-from headrace.fluid.scope import global_scope
+from headrace.fluid.scope import Scope, global_scope
 from headrace.program import folders
 from headrace.program.desc import VarDesc, VarType
 from headrace.program.tensors import TensorRecord, read_tensors
@@ -120,8 +120,12 @@ def load_vars(
     else:
         combined = None if filename is None else as_path(filename)
         records = folders.read_variables(as_path(dirname or ""), chosen, combined)
+    store(records, global_scope())
+
+
+def store(records: Mapping[str, TensorRecord], scope: Scope) -> None:
     for name, record in records.items():
-        tensor = global_scope().declare(name)
+        tensor = scope.declare(name)
         tensor.assign(record.array)
         tensor.offsets = record.offsets
 

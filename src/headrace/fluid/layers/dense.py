@@ -70,5 +70,8 @@ def embedding(
     param_attr: ParamSpec = None,
     dtype: DTypeSpec = "float32",
 ) -> Variable:
-    """The row of a table for each id, in place of the ids' last axis of size 1. `padding_idx` gives zeros."""
+    """The row of a table for each id, in place of the ids' last axis of size 1. `padding_idx` gives zeros.
+
+    With `is_sparse`, the table's gradient holds only the rows that were read.
+    """
     return look_up("lookup_table", input, size, is_sparse, is_distributed, padding_idx, param_attr, dtype)
