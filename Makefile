@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
-.PHONY: demo test test-all test-packaging lint
+.PHONY: demo test test-all test-clients test-packaging lint
 
 demo: .venv/has-examples
 	$(BIN)/python examples/digits.py
@@ -12,7 +12,10 @@ test: .venv/has-dev
 	$(PYTEST) $(ARGS)
 
 test-all: .venv/has-dev
-	HEADRACE_TEST_ALL=1 HEADRACE_TEST_GRAPHS=300 $(PYTEST) -m "not packaging" $(ARGS)
+	HEADRACE_TEST_ALL=1 HEADRACE_TEST_GRAPHS=300 $(PYTEST) -m "not clients and not packaging" $(ARGS)
+
+test-clients: .venv/has-clients
+	$(PYTEST) -m clients tests/clients $(ARGS)
 
 test-packaging: .venv/has-dev
 	$(BIN)/python -m pytest -m packaging tests/packaging $(ARGS)
@@ -29,4 +32,10 @@ $(BIN)/pip:
 
 .venv/has-examples .venv/has-dev: .venv/has-%: pyproject.toml | $(BIN)/pip
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	touch $@
+
+# LAC asks for Paddle itself, and its setup.py needs pkg_resources.
+.venv/has-clients: .venv/has-dev
+	$(BIN)/python -m pip install --quiet "setuptools<80" wheel
+	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation jieba==0.42.1 lac==2.1.2
 	touch $@
