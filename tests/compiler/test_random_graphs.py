@@ -12,7 +12,7 @@ from graphs import BATCH, Function
 from headrace import graph as g
 from headrace.backends.llvm.machine import host_targets
 from headrace.errors import OperandError
-from headrace.sizes import typical
+from headrace.sizes import stride_along, typical
 
 SIZES = [1, 2, 3, 5, 7, 9, 11, 17, 19, 33, 37]
 GRAPHS = int(os.environ.get("HEADRACE_TEST_GRAPHS", "40"))
@@ -147,4 +147,9 @@ def random_function(seed):
 @pytest.mark.parametrize("seed", range(GRAPHS))
 def test_compiled_matches_interpreted(seed):
     targets = host_targets()
-    random_function(seed).check(batches=(5, 6, 43), target=targets[seed % len(targets)], threads=seed % 4 + 1)
+    function = random_function(seed)
+    # The last batch is large enough for kernels to be shared out and for sums to be split.
+    largest = max(typical(value.size) for value in function.graph.values)
+    squares = any(stride_along(value.size, BATCH) is None for value in function.graph.values)
+    batches = (5, 6, 43) if squares else (5, 6, 43, min(64 * (1 << 21) // largest, 2999) | 1)
+    function.check(batches, target=targets[seed % len(targets)], threads=seed % 4 + 1)

@@ -142,7 +142,7 @@ def fuse(tasks: Sequence[Task], outputs: Collection[Buffer]) -> list[Unit]:
     for task in _in_order(tasks):
         new = Unit(len(units), task)
         sources = dict.fromkeys(writers[read] for read in new.reads if read in writers)
-        shared = [read for read, in_step in new.reads.items() if _is_worth_sharing(read, in_step, new)]
+        shared = [read for read in new.reads if typical(read.size) >= _WORTH_SHARING]
         siblings = [unit for read in shared for unit in list(readers[read])[-4:]]
         home = next((unit for unit in [*sources, *siblings] if unit.accepts(new, sources)), new)
         if home is new:
@@ -168,11 +168,6 @@ def _in_order(tasks: Sequence[Task]) -> list[Task]:
         return [writers[buffer] for buffer in reads if buffer in writers]
 
     return post_order(tasks, earlier) if any(task.needs for task in tasks) else list(tasks)
-
-
-def _is_worth_sharing(buffer: Buffer, in_step: bool, unit: Unit) -> bool:
-    group = unit.open_group
-    return group is not None and (in_step or bool(group.reduced)) and typical(buffer.size) >= _WORTH_SHARING
 
 
 def update_in_place(

@@ -143,8 +143,8 @@ def _pruned_loop(op: Loop, node: Value, used: Collection[int]) -> tuple[Value, l
     kept = sorted({0, *used})
     while True:
         starts = tuple(op.starts[position - op.carried] for position in kept if position >= op.carried)
-        extents = [g.as_value(start, g.INT64) for start in set(starts)]  # which keeps their measures
-        body = _pruned(replace(op.body, outputs=[*(op.body.outputs[position] for position in kept), *extents]))
+        checks = [*op.body.checks, *(SizeCheck(start, 0, node.site) for start in set(starts))]  # keeps their measures
+        body = _pruned(replace(op.body, outputs=[op.body.outputs[position] for position in kept], checks=checks))
         reached = {value.op for value in body.values}
         read = [position for position, each in enumerate(body.inputs) if each.op in reached]
         needed = sorted({*kept, *(position for position in read if position < op.carried)})

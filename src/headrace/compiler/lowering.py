@@ -54,12 +54,11 @@ class Lowering:
         section = Section([], list(inputs), written[: len(graph.outputs)], measures, graph.checks, kept, aliases)
         is_branch = isinstance(graph.outputs[0].op, Constant) if loop else True
         unchanging = inputs[loop.carried :] if loop and not is_branch else ()
-        section.waves = in_waves(
-            {
-                unit: [each for stage in unit.stages for each in self._scheduled(stage, section, unchanging)]
-                for unit in units
-            }
-        )
+        launches = {
+            unit: [each for stage in unit.stages for each in self._scheduled(stage, section, unchanging)]
+            for unit in units
+        }
+        section.waves = in_waves(launches, set(measures.values()))
         return section
 
     def _buffers(

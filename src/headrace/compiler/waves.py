@@ -5,16 +5,17 @@ from graphlib import TopologicalSorter
 
 from headrace.compiler.fusion import Unit
 from headrace.compiler.sections import Launchable
+from headrace.kernels.expressions import Buffer
 from headrace.sizes import typical
 
 
-def in_waves(kernels: Mapping[Unit, Sequence[Launchable]]) -> list[list[Launchable]]:
+def in_waves(kernels: Mapping[Unit, Sequence[Launchable]], measures: set[Buffer]) -> list[list[Launchable]]:
     starts: dict[Unit, int] = {}
     for unit in TopologicalSorter({unit: unit.after for unit in kernels}).static_order():
         starts[unit] = max((starts[other] + len(kernels[other]) for other in unit.after), default=0)
     # What depends on nothing would hold its memory from the very start, so it waits until it is needed.
     for unit in kernels:
-        if unit.before and not unit.after and not unit.can_fail:
+        if unit.before and not unit.after and not unit.can_fail and measures.isdisjoint(unit.writes):
             starts[unit] = min(starts[other] for other in unit.before) - len(kernels[unit])
 
     waves: dict[int, list[Launchable]] = {}

@@ -42,7 +42,7 @@ class Tensor:
 
     def __init__(self, storage: Storage | None = None) -> None:
         self.storage = storage
-        self.offsets: list[list[int]] = []
+        self.offsets: list[Array] = []
 
     def assign(self, values: Array) -> None:
         """Hold a copy of `values`, in the present storage if it fits."""

@@ -22,12 +22,15 @@ from headrace.kernels.expressions import (
     symbols_in,
 )
 from headrace.kernels.group import Group, Range, coordinates, extents, points, share
-from headrace.kernels.statements import TASK, Assign, Block, If, Kernel, Lanes, Let, Loop, assign, let
+from headrace.kernels.statements import TASK, Assign, Block, If, Kernel, Lanes, Loop, Statement, assign, let
 from headrace.kernels.target import Target
 from headrace.sizes import Size, Symbol, ceil_div, clamp, largest, smallest, stride_along, symbols_of
 
 ROWS_WORTH_A_PACKING = 256
 _UNROLLED_TERMS = 8
+_PANELS_FOR_FEW_ROWS = 3
+_CROWDING_STRIDE = 512
+"""Terms that lie a multiple of this many bytes apart fall in too few cache sets to stay there from panel to panel."""
 
 # The bounds of the piece of work in hand, from the outermost loop to the innermost.
 _ROW_PARTS, _COLUMN_PARTS, _ROW_PART, _COLUMN_PART = map(
@@ -49,8 +52,12 @@ def schedule_packed_matmul(group: Group, target: Target) -> tuple[Kernel, Kernel
     return matmul.packing_kernel(target), matmul.kernel(task_count(work, target), work)
 
 
+def _strides(factor: Expr, along: Range) -> list[Size | None]:
+    return [stride_along(index, along.symbol) for index in indices_in([factor])]
+
+
 def is_contiguous(factor: Expr, along: Range) -> bool:
-    return all(stride_along(index, along.symbol) in (0, 1) for index in indices_in([factor]))
+    return all(stride in (0, 1) for stride in _strides(factor, along))
 
 
 class _Chunks:
@@ -118,6 +125,14 @@ class _Matmul:
         self.panels = ceil_div(self.column.extent, tiling.columns)
         block_panels = min(tiling.panels, self.panels) if isinstance(self.panels, int) else tiling.panels
         self.packed = Buffer("packed", self.dtype, block_panels * tiling.depth * tiling.columns)
+        strides = _strides(self.a, group.reduced[-1])
+        is_crowded = any(
+            isinstance(each, int) and each and each * self.dtype.itemsize % _CROWDING_STRIDE == 0 for each in strides
+        )
+        self.strip = (
+            Buffer("strip", self.dtype, tiling.depth * tiling.rows) if is_crowded and block_panels > 2 else None
+        )
+        """A copy of the first factor for the rows in hand."""
         self.is_packed_once = is_packed_once
         if is_packed_once:
             self.packed = Buffer("packed", self.dtype, self.panels * points(group.reduced) * tiling.columns)
@@ -155,7 +170,7 @@ class _Matmul:
             body,
             points(spread_batch) * row_parts * column_parts,
             work,
-            [self.sums] if self.is_packed_once else [self.packed, self.sums],
+            [each for each in (self.sums, self.strip, None if self.is_packed_once else self.packed) if each],
         )
 
     def packing_kernel(self, target: Target) -> Kernel:
@@ -186,10 +201,10 @@ class _Matmul:
             whole = last if count == 0 else [If(is_less(_PANEL, count), whole, last)]
         return [Loop(_PANEL, _FIRST_PANEL, _PANEL_STOP, whole)]
 
-    def _packed_at(self, column: Size) -> Element:
-        term = (_PANEL - _FIRST_PANEL) * self.tiling.depth + self.chunks.position
+    def _packed_at(self, column: Size, panel: Size = _PANEL) -> Element:
+        term = (panel - _FIRST_PANEL) * self.tiling.depth + self.chunks.position
         if self.is_packed_once:
-            term = _PANEL * points(self.group.reduced) + self.chunks.overall_position
+            term = panel * points(self.group.reduced) + self.chunks.overall_position
         return Element(self.packed, term * self.tiling.columns + column)
 
     def _sum_at(self, row: Size, column: Size) -> Element:
@@ -214,25 +229,48 @@ class _Matmul:
 
     def _multiply_strip(self) -> Block:
         """Rows past the end repeat the last one."""
-        setup: list[Let] = []
+        setup: list[Statement] = []
         factors: list[Expr] = []
         for row in range(self.tiling.rows):
             at = coordinates(smallest(_TILE_ROW + row, _ROW_STOP - 1), self.rows)
             own = {symbol: Symbol(f"{symbol}_of_row{row}") for symbol in at}
             setup += [let(own[symbol], at[symbol]) for symbol in at]
             factors += substitute([self.a], own)
-        whole = last = self._tile(factors, self.tiling.vectors)
+        if self.strip is not None:
+            copies = [Element(self.strip, self.chunks.position * len(factors) + row) for row in range(len(factors))]
+            setup += self.chunks.each_term([Assign(copies, factors)])
+            factors = list(copies)
+
+        def columns(count: int, panel: Size = _PANEL) -> list[tuple[Size, int]]:
+            return [(panel, vector * self.tiling.lanes) for vector in range(count)]
+
+        whole = last = self._tile(factors, columns(self.tiling.vectors))
         vectors = ceil_div(self.column.extent % self.tiling.columns, self.tiling.lanes)
         if isinstance(vectors, int) and 0 < vectors < self.tiling.vectors:
-            last = self._tile(factors, vectors)
-        return [*setup, *self._each_panel(whole, last)]
+            last = self._tile(factors, columns(vectors))
+        tiles = self._each_panel(whole, last)
+        if self.is_packed_once and (few := self.tiling.rows // _PANELS_FOR_FEW_ROWS):
+            # Late steps of a scan have a row or two. The registers that those leave free take more panels.
+            panels = [smallest(_PANEL + ahead, _PANEL_STOP - 1) for ahead in range(_PANELS_FOR_FEW_ROWS)]
+            wide = self._tile(factors[:few], [each for panel in panels for each in columns(self.tiling.vectors, panel)])
+            tiles = [
+                If(
+                    is_less(few, _ROW_STOP - _TILE_ROW),
+                    tiles,
+                    [Loop(_PANEL, _FIRST_PANEL, _PANEL_STOP, wide, len(panels))],
+                )
+            ]
+        return [*setup, *tiles]
 
-    def _tile(self, factors: Sequence[Expr], vectors: int) -> Block:
+    def _tile(self, factors: Sequence[Expr], columns: Sequence[tuple[Size, int]]) -> Block:
+        """`columns` gives the panel of each vector, and its first column there."""
         lanes = self.tiling.lanes
-        cells = [(row, vector) for row in range(len(factors)) for vector in range(vectors)]
+        cells = [(row, vector) for vector in range(len(columns)) for row in range(len(factors))]
+        cells.sort(key=lambda cell: cell[len(factors) < len(columns)])  # so that few of the operands are live at once
         totals = [Variable(f"total{row}_{vector}", self.dtype, lanes) for row, vector in cells]
-        sums = [self._sum_at(row, _PANEL * self.tiling.columns + vector * lanes + _LANE) for row, vector in cells]
-        weights = [self._packed_at(vector * lanes + _LANE) for vector in range(vectors)]
+        places = [panel * self.tiling.columns + first + _LANE for panel, first in columns]
+        sums = [self._sum_at(row, places[vector]) for row, vector in cells]
+        weights = [self._packed_at(first + _LANE, panel) for panel, first in columns]
         products = [
             apply("multiply_add", factors[row], weights[vector], total) for (row, vector), total in zip(cells, totals)
         ]
