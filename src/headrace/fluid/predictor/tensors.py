@@ -96,7 +96,7 @@ class PaddleTensor:
     def __init__(self, data: ArrayLike | None = None, name: str = "", lod: Levels = (), copy: bool = True) -> None:
         self._hold(name, np.zeros(0, np.float32) if data is None else _in_paddle_type(data), list(map(list, lod)))
         if data is None:
-            self.shape = []
+            self.shape: list[int] = []
 
     def _hold(self, name: str, array: Array, lod: list[list[int]]) -> None:
         self.name, self.lod, self.shape = name, lod, list(array.shape)
