@@ -13,10 +13,12 @@ from ops.structure import ADAPTERS, densifying, height_of, is_part, joined, leve
 from headrace.errors import Origin
 from headrace.execution import Step, interpreting
 from headrace.execution.dataflow import RANDOM_STATE
+from headrace.graph.core import measured_in
 from headrace.graph.facts import Facts, recording
 from headrace.graph.random import make_key
 from headrace.graph.sources import Input
 from headrace.ops import OPERATORS, gradient_ops, make_attribute
+from headrace.ops.control.define import ControlOperator
 from headrace.ops.registry import Operator
 from headrace.ops.samples import Cut, Draw, Sample, Selection
 from headrace.ops.values import Ragged, SelectedRows, tensor_of
@@ -25,7 +27,11 @@ from headrace.runtime.scope import Scope
 
 RECORDED = Path(__file__).with_name("recorded")
 GRADIENT_TYPES = {operator.gradient_type for operator in OPERATORS.values()}
-FORWARD = [operator for operator in OPERATORS.values() if operator.type not in GRADIENT_TYPES]
+FORWARD = [
+    operator
+    for operator in OPERATORS.values()
+    if operator.type not in GRADIENT_TYPES and not isinstance(operator, ControlOperator)
+]
 
 
 def family(operator):
@@ -197,6 +203,16 @@ class Case:
     def gradients(self):
         written = {name for op in self.backward for name in op.output_names()}
         return [name + GRAD for name in self.feeds if name + GRAD in written]
+
+    @cached_property
+    def marks(self):
+        """Different offsets for each input, by which to see whose reach the outputs. Only where it cannot read them."""
+        if any(Ragged in kinds for kinds in self.operator.kinds.values()) or any(map(is_part, self.feeds)):
+            return {}
+        if any(measured_in(*value.shape[:1]) for value in self.results.values()):
+            return {}  # whether the offsets fit would be known only as the step runs
+        marked = [name for name, array in self.feeds.items() if array.ndim and name not in self.results]
+        return {f"{name}:0": np.array([0] * n + [len(self.feeds[name])]) for n, name in enumerate(marked, 1)}
 
     @property
     def ops(self):

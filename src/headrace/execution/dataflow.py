@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from headrace.errors import user_line
-from headrace.ops import OPERATORS
+from headrace.ops.control.access import Blocks
 from headrace.program.desc import BlockDesc, OpDesc, VarDesc
 
 RANDOM_STATE = "@RANDOM_STATE@"
@@ -19,7 +19,9 @@ def offsets_name(variable: str, level: int) -> str:
 
 @dataclass(frozen=True)
 class Dataflow:
+    blocks: Sequence[BlockDesc]
     ops: tuple[OpDesc, ...]
+    """Those of the first block that compute something."""
     vars: dict[str, VarDesc]
     feeds: tuple[str, ...]
     reads: tuple[str, ...]
@@ -46,17 +48,31 @@ class Dataflow:
     @cached_property
     def digest(self) -> str:
         """Covers everything that a trace depends on, except the types of the inputs."""
-        content = repr((self.ops, self.feeds, self.reads, self.fetches, self.writes, self.levels))
+        nested = (self.blocks[1:], sorted(Blocks(self.blocks).arrays))
+        content = repr((self.ops, nested, self.feeds, self.reads, self.fetches, self.writes, self.levels))
         return hashlib.sha256(content.encode(errors="backslashreplace")).hexdigest()
 
     def first_reader(self, name: str) -> OpDesc | None:
-        return next((op for op in self.ops if name in op.input_names()), None)
+        return _first_reader(self.blocks, name)
 
 
-def analyse(block: BlockDesc, feeds: Sequence[str], fetches: Sequence[str]) -> Dataflow:
-    """Raises ProgramError if the block needs a variable that is neither fed, computed nor persistable."""
+def _first_reader(blocks: Sequence[BlockDesc], name: str) -> OpDesc | None:
+    """For choice, not one that only holds the block which reads it."""
+    readers = [op for block in blocks for op in block.ops if name in op.input_names()]
+    return min(readers, key=lambda op: "sub_block" in op.attrs, default=None)
+
+
+def analyse(
+    block: BlockDesc, feeds: Sequence[str], fetches: Sequence[str], nested: Sequence[BlockDesc] = ()
+) -> Dataflow:
+    """Raises ProgramError if the block needs a variable that is neither fed, computed nor persistable.
+
+    `nested` are the program's other blocks.
+    """
+    blocks = Blocks([block, *nested])
+    variables = {name: var for each in nested for name, var in each.vars.items() if var.persistable} | block.vars
     ops = tuple(op for op in block.ops if op.type not in ("feed", "fetch"))
-    persistable = {name for name, var in block.vars.items() if var.persistable}
+    persistable = {name for name, var in variables.items() if var.persistable and name not in blocks.arrays}
     known = dict.fromkeys(feeds)
     reads = []
 
@@ -67,6 +83,7 @@ def analyse(block: BlockDesc, feeds: Sequence[str], fetches: Sequence[str]) -> D
             reads.append(name)
             known[name] = None
         elif reader is not None:
+            reader = _first_reader(blocks.all, name) or reader
             hint = f"add {name!r} to the feed; it has {list(feeds)}"
             raise user_line().error(f"{name} was not fed, and {reader.type} (made at {reader.origin}) needs it", hint)
         elif name in block.vars:
@@ -74,17 +91,20 @@ def analyse(block: BlockDesc, feeds: Sequence[str], fetches: Sequence[str]) -> D
         else:
             raise user_line().error(f"cannot fetch {name}: the program has no such variable")
 
-    written = dict.fromkeys(feeds)
+    written, is_random = dict.fromkeys(feeds), False
     for op in ops:
-        for name in op.input_names():
+        access = blocks.access(op)
+        kept = [name for name in access.writes if name in persistable and access.is_conditional]
+        for name in (*access.needs, *kept):  # a block that does not run leaves the stored value
             need(name, op)
-        known |= dict.fromkeys(op.output_names())
-        written |= dict.fromkeys(op.output_names())
+        known |= dict.fromkeys(access.writes)
+        written |= dict.fromkeys(access.writes)
+        is_random |= access.is_random
     for name in fetches:
         need(name, None)
 
-    writes = [name for name in written if name in persistable]
-    if any(op.type in OPERATORS and "random" in OPERATORS[op.type].parameters for op in ops):
+    writes = [name for name in written if name in variables and variables[name].persistable]
+    if is_random:
         reads.append(RANDOM_STATE)
         writes.append(RANDOM_STATE)
-    return Dataflow(ops, block.vars, tuple(feeds), tuple(reads), tuple(fetches), tuple(writes))
+    return Dataflow(blocks.all, ops, variables, tuple(feeds), tuple(reads), tuple(fetches), tuple(writes))

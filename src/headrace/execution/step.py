@@ -27,7 +27,7 @@ class Step:
 
     def __init__(self, program: ProgramDesc, feeds: Sequence[str], fetches: Sequence[str]) -> None:
         self.edits = program.edits
-        self._flow = analyse(program.blocks[0], feeds, fetches)
+        self._flow = analyse(program.blocks[0], feeds, fetches, program.blocks[1:])
         self._runs_once = self._flow.only_initialises
         self._native: dict[Levels, NativeStep] = {}
         self._latest: tuple[Levels, Signature, Executable, list[int]] | None = None
@@ -69,7 +69,10 @@ class Step:
         if name == RANDOM_STATE:
             storage = scope.declare(name).storage = Storage.copy_of(np.array([secrets.randbits(63), 0], np.int64))
             return storage
-        reader = self._flow.first_reader(name)
+        reader, var = self._flow.first_reader(name), self._flow.vars[name]
+        if reader and reader.type == "sum" and reader.output_names() == [name] and min(var.shape, default=0) > 0:
+            # Fluid's evaluators keep running totals that no startup program sets.
+            return Storage.copy_of(np.zeros(var.shape, NUMPY_TYPES[var.dtype]))
         use = f", and {reader.type} (made at {reader.origin}) needs it" if reader else ""
         hint = "run the startup program or load the parameters first, in the same scope"
         raise user_line().error(f"{name} has no value in the scope{use}", hint)
@@ -89,7 +92,7 @@ class Step:
                 scope.declare(place).assign(result)
                 scope.declare(place).offsets = []
             elif isinstance(place, str):
-                scope.declare(place).offsets.append(result.tolist())
+                scope.declare(place).offsets.append(result)
             elif level < 0:
                 fetched.append(result)
             elif level == 0:

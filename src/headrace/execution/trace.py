@@ -1,7 +1,7 @@
 """From the operators of a step to its graph."""
 
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from headrace import graph as g
@@ -13,7 +13,8 @@ from headrace.graph.core import DType
 from headrace.graph.facts import Facts, recording
 from headrace.graph.random import Key, make_key
 from headrace.graph.sources import Input
-from headrace.ops import lower
+from headrace.ops.control.access import Blocks
+from headrace.ops.control.frames import Frame, require_set
 from headrace.ops.lowering import as_declared
 from headrace.ops.values import Held, Ragged
 from headrace.program.desc import OpDesc
@@ -28,19 +29,6 @@ class Trace:
     graph: Graph
     labels: list[Label]
     guards: list[Size]
-
-
-@dataclass(frozen=True)
-class _StepRandomness:
-    op: OpDesc
-    state: Held | None
-
-    def fresh(self, seed: int) -> Key:
-        assert isinstance(self.state, Value)
-        entropy, step = (g.reshape(part, ()) for part in g.split(self.state, [1, 1], 0))
-        # Its output's name identifies an operator in any clone or file of the program.
-        identity = zlib.crc32(min(self.op.output_names(), default="").encode(errors="backslashreplace"))
-        return make_key(seed or entropy, identity, step)
 
 
 def trace(flow: Dataflow, types: Sequence[tuple[DType, Shape]], example: dict[Symbol, int]) -> Trace:
@@ -66,22 +54,22 @@ def _apply_ops(flow: Dataflow, values: dict[str, Held], example: dict[Symbol, in
         return as_declared(tuple(substitute(size, example) for size in shape))
 
     state = values.get(RANDOM_STATE)
-    for op in flow.ops:
-        _require_set(op.input_names(), values)
-        values |= lower(op, values, _StepRandomness(op, state), as_fed)
+
+    def key(op: OpDesc, seed: int) -> Key:
+        assert isinstance(state, Value)
+        entropy, step = (g.reshape(part, ()) for part in g.split(state, [1, 1], 0))
+        # Its output's name identifies an operator in any clone or file of the program.
+        identity = zlib.crc32(min(op.output_names(), default="").encode(errors="backslashreplace"))
+        return make_key(seed or entropy, identity, step)
+
+    Frame(Blocks(flow.blocks), values, key, as_fed).run(flow.ops, flow.fetches + flow.writes)
     if isinstance(state, Value):
         values[RANDOM_STATE] = state + g.iota([2], 0)  # the entropy stays, and the count goes up by one
     return values
 
 
-def _require_set(names: Sequence[str], values: Mapping[str, Held]) -> None:
-    for name in names:
-        if name not in values:
-            raise user_line().error(f"{name} has no value: the operator that lists it as an output leaves it unset")
-
-
 def _outputs(flow: Dataflow, values: dict[str, Held]) -> dict[Label, Value]:
-    _require_set(flow.fetches, values)
+    require_set(flow.fetches, values)
     places: list[tuple[int | str, str]] = [
         *enumerate(flow.fetches),
         *((name, name) for name in flow.writes if name in values),

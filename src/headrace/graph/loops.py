@@ -87,7 +87,7 @@ class Loop(Multiple):
         return [gradients.get(position) for position in range(len(inputs))]
 
 
-def _flag(x: Value) -> Value:
+def as_flag(x: Value) -> Value:
     require(x.dtype == BOOL and sizes_equal(x.size, 1), f"the condition must be one boolean, got {x}")
     return reshape(x, ())
 
@@ -99,7 +99,7 @@ def while_loop(
 
     Their sizes may change from pass to pass. `body` is traced again each time that it is found to change more of them.
     """
-    facts, condition = current_facts(), _flag(condition)
+    facts, condition = current_facts(), as_flag(condition)
     shapes = [value.shape for value in initial]
     while True:
         with nested() as close:
@@ -120,7 +120,7 @@ def while_loop(
             tape = parameter((), INT64)
             entry = keep(concat([reshape(word, (1,)) for word in (tape, *map(keep, parameters))], 0))
             new_sizes = [as_value(size, INT64) for size in _sizes_by_symbol(shapes, initial, following).values()]
-            graph, captured = close([*parameters, tape], [_flag(proceed), *new_sizes, *following, entry])
+            graph, captured = close([*parameters, tape], [as_flag(proceed), *new_sizes, *following, entry])
             break
 
     # Outside the loop the sizes are other symbols, so that the body can be traced again beside its results.

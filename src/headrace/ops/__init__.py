@@ -4,11 +4,13 @@ from headrace.ops import (
     activations,
     arithmetic,
     batch_norm,
+    beam_search,
     binary,
     borders,
     classification,
     constants,
     convolution,
+    counting,
     crf,
     ctc,
     embedding,
@@ -21,6 +23,7 @@ from headrace.ops import (
     normalization,
     optimizers,
     pooling,
+    positions,
     random,
     recurrent,
     reductions,
@@ -33,5 +36,6 @@ from headrace.ops import (
     sequence_windows,
     unary,
 )
+from headrace.ops.control import array_access, branches, loops, rank_tables
 from headrace.ops.lowering import gradient_ops, infer_outputs, lower
 from headrace.ops.registry import OPERATORS, make_attribute

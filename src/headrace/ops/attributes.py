@@ -11,6 +11,7 @@ from headrace.graph import Value
 from headrace.program.desc import Attribute, AttrType
 
 Long = Annotated[int, "long"]
+BlockIndex = Annotated[int, "block"]
 Ints = tuple[int, ...]
 Longs = Annotated[Ints, "long"]
 Floats = tuple[float, ...]
@@ -20,6 +21,7 @@ _ANNOTATED_TYPES: dict[Any, AttrType] = {
     bool: AttrType.BOOLEAN,
     int: AttrType.INT,
     Long: AttrType.LONG,
+    BlockIndex: AttrType.BLOCK,
     float: AttrType.FLOAT,
     str: AttrType.STRING,
     Ints: AttrType.INTS,

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from headrace.errors import OperandError
 from headrace.graph import Value
 from headrace.graph.core import topological
+from headrace.graph.heap import HeapWords
 from headrace.sizes import Shape, symbols_of
 
 ShowShape = Callable[[Shape], list[int]]
@@ -23,7 +24,7 @@ def refuse_absurd_sizes(outputs: Mapping[str, Value], inputs: Iterable[Value], s
     """Raise OperandError if a value on the way from `inputs` to `outputs` is beyond any machine."""
     for value in reversed(topological(outputs.values(), known=set(inputs))):
         shape = show(value.shape)
-        if value.rank > MAX_RANK or abs(math.prod(shape)) > MAX_ELEMENTS:
+        if (value.rank > MAX_RANK or abs(math.prod(shape)) > MAX_ELEMENTS) and not isinstance(value.op, HeapWords):
             raise OperandError(f"computing {', '.join(outputs)} takes {value.dtype}{shape}, which is too large")
 
 

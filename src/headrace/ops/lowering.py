@@ -8,8 +8,10 @@ from headrace.graph.core import DType, Site, building
 from headrace.graph.facts import Facts, UnknownSize, recording
 from headrace.graph.random import Key, make_key
 from headrace.graph.sources import Input
+from headrace.ops.control.arrays import TensorArray
+from headrace.ops.control.define import ON_ARRAYS, ControlOperator
 from headrace.ops.diagnostics import ShowShape, refuse_absurd_sizes, sizes_shown
-from headrace.ops.registry import OPERATORS, Randomness, find_operator
+from headrace.ops.registry import OPERATORS, Operator, Randomness, find_operator
 from headrace.ops.values import Held, Ragged, SelectedRows, tensor_of
 from headrace.program.desc import ELEMENT_TYPES, EMPTY, NUMPY_TYPES, OpDesc, VarDesc, VarType
 from headrace.sizes import Shape, Symbol
@@ -20,7 +22,8 @@ def as_declared(shape: Shape) -> list[int]:
 
 
 def _described(held: Held, show: ShowShape) -> str:
-    text = "" if (tensor := tensor_of(held)) is None else f"{tensor.dtype}{show(tensor.shape)}"
+    tensor = None if isinstance(held, TensorArray) else tensor_of(held)
+    text = "" if tensor is None else f"{tensor.dtype}{show(tensor.shape)}"
     return text if isinstance(held, Value) else f"{held.noun} of {text}".removesuffix(" of ")
 
 
@@ -28,15 +31,26 @@ def _tensors(variables: Mapping[str, Held]) -> dict[str, Value]:
     return {name: tensor for name, held in variables.items() if (tensor := tensor_of(held)) is not None}
 
 
+def subject(op: OpDesc, operands: Mapping[str, Held], show: ShowShape) -> str:
+    """How an error names an operator."""
+    return f"{op.type}({', '.join(f'{name}: {_described(held, show)}' for name, held in operands.items())})"
+
+
+def _definition(op: OpDesc, operands: Mapping[str, Held]) -> Operator:
+    if op.type in ON_ARRAYS and any(isinstance(held, TensorArray) for held in operands.values()):
+        return ON_ARRAYS[op.type]
+    return find_operator(op.type)
+
+
 def lower(op: OpDesc, values: Mapping[str, Held], random: Randomness, show: ShowShape) -> dict[str, Held]:
     """The value of each variable that `op` sets. Errors name its inputs, with shapes as `show` gives them."""
-    operands = ", ".join(f"{name}: {_described(values[name], show)}" for name in op.input_names())
-    read = list(_tensors({name: values[name] for name in op.input_names()}).values())
-    with building(Site(op.origin, f"{op.type}({operands})")), sizes_shown(read, show):
+    operands = {name: values[name] for name in op.input_names()}
+    read = list(_tensors(operands).values())
+    with building(Site(op.origin, subject(op, operands, show))), sizes_shown(read, show):
         inputs = {
             slot: [None if name == EMPTY else values[name] for name in names] for slot, names in op.inputs.items()
         }
-        results = find_operator(op.type).lower(inputs, op.attrs, random)
+        results = _definition(op, operands).lower(inputs, op.attrs, random)
         outputs: dict[str, Held] = {}
         for slot, names in op.outputs.items():
             if names and slot in results:
@@ -57,7 +71,14 @@ class _AnyKey:
 
 
 def infer_outputs(op: OpDesc, declaration: Callable[[str], VarDesc]) -> None:
-    """Set the declared shape, dtype and LoD level of the outputs of `op`, from those of its inputs."""
+    """Set the declared shape, dtype and LoD level of the outputs of `op`, from those of its inputs.
+
+    Control flow, and whatever works on arrays, is left to its layer.
+    """
+    if isinstance(OPERATORS.get(op.type), ControlOperator) or (
+        op.type in ON_ARRAYS and any(declaration(name).type == VarType.LOD_TENSOR_ARRAY for name in op.input_names())
+    ):
+        return
     symbols = (Symbol(f"size{number}") for number in count())
 
     kinds = OPERATORS[op.type].kinds if op.type in OPERATORS else {}

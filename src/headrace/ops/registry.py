@@ -11,7 +11,7 @@ from headrace.graph import Value, require
 from headrace.graph.random import Key
 from headrace.ops.attributes import HINTS, declared_types, keyword_parameters, positional_kinds, typed_attribute
 from headrace.ops.samples import Sample
-from headrace.ops.values import Composite, Held, Ragged, Saved, aliased
+from headrace.ops.values import Composite, Held, Ragged, Saved, aliased, cut_like
 from headrace.program.desc import GRAD, Attribute, AttrType, OpDesc
 
 Slots = dict[str, list[Held | None]]
@@ -54,7 +54,7 @@ class Operator:
     It returns a value for each output slot (a list for a list slot, None for one it leaves unset).
 
     A parameter's annotation says what it takes. Given sequences, one that takes only a Value gets their rows; and if
-    no parameter takes Ragged, each output with as many rows gets the offsets of the slot `lod_from`.
+    no parameter takes Ragged, offsets pass as `lod_from` says to outputs that have as many rows.
     """
 
     type: str
@@ -65,7 +65,7 @@ class Operator:
     samples: Sequence[Sample] = ()
     rejects: Sequence[tuple[Sample, str]] = ()
     lod_from: str | None = None
-    """By default the first input slot. An empty string is none."""
+    """As in `X -> Out Indices`. By default, from the first input to the first output; an empty string passes none."""
     saves: str = ""
     """An output slot that is to hold the operator's trace, for its gradient."""
     scratch: frozenset[str] = frozenset()
@@ -121,7 +121,7 @@ class Operator:
         }
         if self.saves:
             given = {name: list(map(aliased, each)) for name, each in given.items()}
-        keywords = self._keywords(attrs) | ({"random": random} if "random" in self.parameters else {})
+        keywords = self.keywords(attrs) | ({"random": random} if "random" in self.parameters else {})
         results = self.function(*(_argument(slot, given[slot.name]) for slot in self.inputs), **keywords)
         results = results if len(self.outputs) > 1 else [results]
         outputs: Slots = {
@@ -138,16 +138,13 @@ class Operator:
         if slot.endswith(GRAD) and slot.removesuffix(GRAD) in inputs:
             sources = inputs[slot.removesuffix(GRAD)]
         else:
-            source = self.inputs[0].name if self.lod_from is None and self.inputs else self.lod_from or ""
-            sources = inputs.get(source, [])[:1] * len(outputs)
-        return [
-            like.holding(value)
-            if isinstance(like, Ragged) and isinstance(value, Value) and value.shape[:1] == like.values.shape[:1]
-            else value
-            for value, like in zip_longest(outputs, sources[: len(outputs)])
-        ]
+            route = self.inputs[0].name if self.lod_from is None and self.inputs else self.lod_from or ""
+            source, _, targets = route.partition(" -> ")
+            passes = slot in (targets.split() or [self.outputs[0].name])
+            sources = inputs.get(source, [])[:1] * len(outputs) if passes else []
+        return [cut_like(value, like) for value, like in zip_longest(outputs, sources[: len(outputs)])]
 
-    def _keywords(self, attrs: Mapping[str, Attribute]) -> dict[str, Any]:
+    def keywords(self, attrs: Mapping[str, Attribute]) -> dict[str, Any]:
         keywords = {name: default.value for name, default in self.default_attributes().items()}
         for name, attribute in attrs.items():
             if name in self.attribute_types:

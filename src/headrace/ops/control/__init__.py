@@ -1,0 +1,1 @@
+"""Operators that run blocks, and the tensor arrays and rank tables that go with them."""

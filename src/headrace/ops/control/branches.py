@@ -1,0 +1,147 @@
+"""Running a block or not, and choosing between variables or between their rows."""
+
+from collections.abc import Callable, Iterable
+from functools import partial, reduce
+
+from headrace import graph as g
+from headrace.graph import Value
+from headrace.graph.branches import Branch
+from headrace.ops.attributes import BlockIndex, Strings
+from headrace.ops.control.arrays import TensorArray
+from headrace.ops.control.carrying import Form, Variables, common_form, flattened, rebuilt
+from headrace.ops.control.cotangents import gradient_like, mapped
+from headrace.ops.control.define import control_operator, program_operator
+from headrace.ops.control.frames import Call
+from headrace.ops.control.items import Tensor, below, concatenated, grouped, item_count, levels_of, rows_of, take_items
+from headrace.ops.control.saving import gradients, saving
+from headrace.ops.values import Held, Ragged, tensor_of
+from headrace.program.desc import EMPTY
+
+
+def if_then(condition: Value, run: Callable[[], Variables], before: Variables, names: Iterable[str]) -> dict[str, Held]:
+    """The variables in `names`, as `run` leaves them if `condition` holds, and otherwise as they were."""
+    forms: dict[str, Form] = {}
+
+    def body() -> list[Value]:
+        after = run()
+        changed = [name for name in names if name in after and after[name] is not before.get(name)]
+        forms.update({name: common_form(name, before.get(name), after[name]) for name in changed})
+        return flattened(form.given(after[name]) for name, form in forms.items())
+
+    branch = Branch(body)
+    otherwise = {name: form.given(before.get(name)) for name, form in forms.items()}
+    return rebuilt(otherwise, branch.taken_if(condition, flattened(otherwise.values())))
+
+
+def _run_conditionally(call: Call, is_scalar: bool) -> dict[str, Held]:
+    values = call.frame.values
+    if is_scalar:
+        condition = rows_of(call.tensor("Cond"))
+    else:
+        given = [tensor_of(values[name]) for name in call.op.inputs.get("Input", []) if name in values]
+        sizes = dict.fromkeys(each.size for each in given if each is not None)
+        condition = reduce(Value.__and__, (g.as_value(size, g.INT64) > 0 for size in sizes), g.as_value(1, g.BOOL))
+    return if_then(condition, lambda: call.run_block({}, call.wanted), values, call.wanted)
+
+
+@program_operator("Cond[] Input[] -> Out[] Scope", reads="Cond", runs_block=True)
+def conditional_block(
+    call: Call, *, sub_block: BlockIndex, is_scalar_condition: bool = False, skip_eager_deletion_vars: Strings = ()
+) -> dict[str, Held]:
+    """Runs the block if Cond is true or, without `is_scalar_condition`, if no tensor in Input is empty."""
+    return saving(call, "Scope", partial(_run_conditionally, is_scalar=is_scalar_condition))
+
+
+@program_operator("Cond[] Input[] Out[] Out@GRAD[] Scope -> Input@GRAD[]", reads="Out@GRAD Scope")
+def conditional_block_grad(
+    call: Call, *, sub_block: BlockIndex, is_scalar_condition: bool = False, skip_eager_deletion_vars: Strings = ()
+) -> dict[str, Held]:
+    return gradients(call, "Scope", "Out@GRAD", _fitted)
+
+
+def _fitted(cotangent: Value, x: Value) -> Value:
+    """The branch that was not taken gets zeros, which have the shape of the other's result."""
+    if cotangent.shape == x.shape:
+        return cotangent
+    return g.reshape(g.take_rows(g.reshape(cotangent, (cotangent.size,)), g.iota([x.size], 0)), x.shape)
+
+
+def _choice(mask: Value, count: int) -> Value:
+    g.require(g.sizes_equal(mask.size, 1), f"the mask must be one integer, got {mask}")
+    return g.checked_index(g.reshape(mask, ()), count, "mask")
+
+
+@control_operator("X[] Mask -> Out", gradient="select_output Mask X=Out@GRAD -> Out=X@GRAD")
+def select_input(xs: list[Value | Ragged | TensorArray], mask: Value) -> Held:
+    choice, chosen = _choice(mask, len(xs)), dict[str, Held](X=xs[0])
+    for number, x in enumerate(xs[1:], 1):
+        chosen |= if_then(g.equal(choice, number), partial(dict, X=x), chosen, ["X"])
+    return chosen["X"]
+
+
+@program_operator("X Mask -> Out[]", reads="X Mask", gradient="select_input Mask X=Out@GRAD -> Out=X@GRAD")
+def select_output(call: Call) -> dict[str, Held]:
+    """The outputs that the mask does not choose, which Fluid leaves unset, are zeros."""
+    names = call.op.outputs.get("Out", [])
+    if not call.has_value("X"):
+        return {}
+    x, choice = call.frame.values[call.input("X")], _choice(rows_of(call.tensor("Mask")), len(names))
+    return {
+        name: mapped(partial(_only_if, g.equal(choice, number)), x)
+        for number, name in enumerate(names)
+        if name != EMPTY
+    }
+
+
+def _only_if(condition: Value, x: Value) -> Value:
+    return g.where(condition, x, 0)
+
+
+def _flags(mask: Value) -> Value:
+    g.require(mask.dtype == g.BOOL and mask.rank > 0, f"the mask must have a boolean for each row, got {mask}")
+    return g.reshape(mask, mask.shape[:1])
+
+
+def _ranks(flags: Value) -> tuple[Value, Value]:
+    """How many are true before each, and in all."""
+    ones = g.cast(flags, g.INT64)
+    return g.cumulative_sum(ones) - ones, g.reduce_sum(ones)
+
+
+@control_operator(
+    "X Mask -> OutTrue OutFalse",
+    gradient="merge_lod_tensor InFalse=OutFalse@GRAD InTrue=OutTrue@GRAD Mask X -> Out=X@GRAD",
+)
+def split_lod_tensor(x: Value | Ragged, mask: Value, *, level: int = 0) -> tuple[Tensor, Tensor]:
+    """The rows, or the sequences at `level`, for which the mask is true; and the others."""
+    g.require(0 <= level < max(len(levels_of(x)), 1), f"the input has no level {level}")
+    items, flags = below(x, level), _flags(mask)
+    g.require(g.sizes_equal(item_count(items), flags.size), f"cannot split {item_count(items)} items by {mask}")
+
+    def share(chosen: Value) -> Tensor:
+        ranks, total = _ranks(chosen)
+        places = g.scatter_rows(g.where(chosen, g.iota(chosen.shape, 0), 0), ranks, g.measure(total))
+        return take_items(items, places)
+
+    return share(flags), share(~flags)
+
+
+@program_operator(
+    "X Mask InTrue InFalse -> Out",
+    reads="X Mask InTrue InFalse",
+    gradient="split_lod_tensor Mask X=Out@GRAD -> OutFalse=InFalse@GRAD OutTrue=InTrue@GRAD",
+)
+def merge_lod_tensor(call: Call, *, level: int = 0) -> dict[str, Held]:
+    """Undoes `split_lod_tensor`. X gives the levels around `level`; as a gradient, also zeros for a missing side."""
+    x, flags = call.tensor("X"), _flags(rows_of(call.tensor("Mask")))
+    g.require(0 <= level <= len(levels_of(x)), f"the input has no level {level}")
+    sides = [
+        call.tensor(slot) if call.has_value(slot) else split_lod_tensor(gradient_like(x, {}), flags, level=level)[side]
+        for side, slot in enumerate(("InTrue", "InFalse"))
+    ]
+    counts = list(map(item_count, sides))
+    ranks = g.where(flags, _ranks(flags)[0], _ranks(~flags)[0])
+    is_there = ranks < g.where(flags, g.as_value(counts[0], g.INT64), counts[1])
+    ranks = g.check(ranks, is_there, "a block gave fewer rows than the mask has for it: {position} is missing")
+    merged = take_items(concatenated(sides), ranks + g.where(flags, 0, g.as_value(counts[0], g.INT64)))
+    return {call.output("Out"): grouped(merged, *levels_of(x)[:level])}

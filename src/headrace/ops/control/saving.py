@@ -1,0 +1,60 @@
+"""The gradient of an operator that runs a block is found from the operator's own trace. Its block is never run."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from headrace import graph as g
+from headrace.graph import Value
+from headrace.ops.control.access import forward_name
+from headrace.ops.control.cotangents import exactly_like, gradient_like, mapped, paired, pull_back
+from headrace.ops.control.frames import Call
+from headrace.ops.values import Composite, Held
+from headrace.program.desc import EMPTY
+
+
+@dataclass(frozen=True, eq=False)
+class Steps(Composite):
+    """What Fluid's step scopes hold here: variables by name, before and after."""
+
+    noun = "saved steps"
+    before: dict[str, Held]
+    after: dict[str, Held]
+
+
+def saving(call: Call, slot: str, run: Callable[[Call], dict[str, Held]]) -> dict[str, Held]:
+    """What `run` sets, and in `slot` the trace of it."""
+    access, values = call.frame.blocks.access(call.op), call.frame.values
+    names = [*call.op.input_names(), *access.reads, *access.writes]
+    before = {name: mapped(g.alias, values[name]) for name in dict.fromkeys(names) if name in values}
+    after = run(call.seeing(before))
+    return after | dict.fromkeys(call.op.outputs.get(slot, []), Steps(before, after))
+
+
+def gradients(
+    call: Call, slot: str, cotangent_slot: str, fit: Callable[[Value, Value], Value] = exactly_like
+) -> dict[str, Held]:
+    """Gradients are matched with their variables by name, for Fluid's lists of them leave some out."""
+    values, steps = call.frame.values, call.frame.values.get(call.input(slot))
+    g.require(isinstance(steps, Steps), f"{call.input(slot)} does not come from the operator that it differentiates")
+    assert isinstance(steps, Steps)
+    given = {forward_name(name): name for name in call.op.inputs.get(cotangent_slot, []) if name in values}
+    wanted = [name for name in call.op.output_names() if forward_name(name) in steps.before]
+    listed = set(map(forward_name, wanted))
+    # Fluid takes the gradient of an overwritten variable to pass straight through, unless the block reads it too.
+    wanted += [name for variable, name in given.items() if variable in steps.before and variable not in listed]
+
+    last = steps.before | steps.after
+    flowing = [pair for each, name in given.items() if each in last for pair in paired(last[each], values[name], fit)]
+    variables = list(dict.fromkeys(map(forward_name, wanted)))
+    found = dict(zip(variables, pull_back(flowing, [steps.before[name] for name in variables])))
+    results: dict[str, Held] = {}
+    for name in wanted:  # where a variable is listed twice, its parts will be added
+        results.setdefault(name, found[forward_name(name)])
+        found[forward_name(name)] = gradient_like(found[forward_name(name)], {})
+    return _counters_wound_back(call, steps) | results
+
+
+def _counters_wound_back(call: Call, steps: Steps) -> dict[str, Held]:
+    """Fluid's gradient block undoes each increment, and the operators after it rely on that."""
+    undone = call.frame.blocks.inside(call.op).writes
+    return {name: steps.before[name] for name in undone if name != EMPTY and name in steps.before}
