@@ -71,7 +71,6 @@ def test_every_form_of_fetch(doubled, executor):
         ({"x": np.array([["a"]])}, "the feed for x has the dtype <U1"),
         ({"x": ROWS.astype("float64")}, "x was fed float64"),
         ({"x": fluid.LoDTensor()}, "x was fed a LoDTensor that has no value"),
-        ({"x": fluid.create_lod_tensor(ROWS, [[1, 1]], CPU)}, "x was fed sequences"),
     ],
 )
 def test_a_bad_feed_names_the_variable_and_the_line(doubled, executor, feed, message):

@@ -1,4 +1,4 @@
-"""Records what Fluid 1.8.5 gives for each sample, in one file for each module of operators.
+"""Records what Fluid 1.8.5 gives for each sample, and which offsets it passes on, for each module of operators.
 
 FLUID_PYTHON=/path/to/python-with-paddle python tests/ops/record.py [FAMILY...]
 """
@@ -12,6 +12,8 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from ops.cases import CASES, RECORDED, family
+
+RECORDABLE = [case for case in CASES if case.sample.reference is None]
 
 
 def job(case):
@@ -28,11 +30,12 @@ def job(case):
         },
         "results": {name: value.dtype.name for name, value in case.results.items()},
         "gradients": case.gradients,
+        "marks": {name: (level.dtype.name, level.shape, level.tolist()) for name, level in case.marks.items()},
     }
 
 
 def record(name):
-    jobs = [job(case) for case in CASES if family(case.operator) == name and case.sample.reference is None]
+    jobs = [job(case) for case in RECORDABLE if family(case.operator) == name]
     if not jobs:
         sys.exit(f"headrace.ops.{name} has no samples to record")
     command = [os.environ["FLUID_PYTHON"], Path(__file__).with_name("run_in_fluid.py"), RECORDED / f"{name}.npz"]
@@ -42,4 +45,4 @@ def record(name):
 if __name__ == "__main__":
     if "FLUID_PYTHON" not in os.environ:
         sys.exit(__doc__)
-    sys.exit(any([record(name) for name in sys.argv[1:] or sorted({family(case.operator) for case in CASES})]))  # noqa: C419
+    sys.exit(any([record(name) for name in sys.argv[1:] or sorted({family(case.operator) for case in RECORDABLE})]))  # noqa: C419

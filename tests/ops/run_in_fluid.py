@@ -2,6 +2,7 @@
 
 import json
 import sys
+from pathlib import Path
 
 import numpy as np
 from paddle import fluid
@@ -76,13 +77,25 @@ def run(job):
     return found
 
 
+def passed_offsets(job):
+    """With the inputs marked, the offsets of each output. Those that do not cover its rows are of no use."""
+    found = run({**job, "feeds": {**job["feeds"], **job["marks"]}, "gradients": []})
+    levels = {name: found[f"{name}:0"].tolist() for name in job["results"] if f"{name}:0" in found}
+    return {f"{name}:0": level for name, level in levels.items() if level[-1] == len(found[name])}
+
+
 if __name__ == "__main__":
-    arrays, failed = {}, False
+    arrays, offsets, failed = {}, {}, False
     for job in json.load(sys.stdin):
         try:
             arrays.update({f"{job['key']}/{name}": array for name, array in run(job).items()})
+            if job["marks"]:
+                offsets[job["key"]] = passed_offsets(job)
         except Exception as error:
             failed = True
             print(f"Fluid cannot run {job['label']}:", str(error).split("Summary:")[-1].strip("-\n "), file=sys.stderr)
     np.savez_compressed(sys.argv[1], **arrays)
+    if offsets:
+        lines = ",\n".join(f'"{key}": {json.dumps(each)}' for key, each in offsets.items())
+        Path(sys.argv[1]).with_suffix(".json").write_text(f"{{\n{lines}\n}}\n")
     sys.exit(failed)

@@ -1,5 +1,6 @@
 """Every operator, on the interpreter: its values, declarations, gradients and errors."""
 
+import json
 import re
 from collections import defaultdict
 from functools import cache
@@ -48,6 +49,15 @@ def test_matches_the_original(case):
             assert (actual.dtype, actual.shape) == (expected[name].dtype, expected[name].shape), name
         else:
             assert_close(actual, expected[name], name)
+
+
+@each_case([case for case in CASES if case.sample.reference is None and case.marks])
+def test_passes_on_the_offsets_that_the_original_does(case):
+    path = RECORDED / f"{family(case.operator)}.json"
+    assert path.exists(), f"run `python tests/ops/record.py {family(case.operator)}`"
+    found = interpret([case.op], case.feeds | case.marks, case.results)
+    offsets = {name: level.tolist() for name, level in found.items() if is_part(name)}
+    assert offsets == json.loads(path.read_text())[case.key]
 
 
 @each_case([case for case in CASES if case.sample.reference is not None])

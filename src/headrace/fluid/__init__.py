@@ -28,7 +28,7 @@ from headrace.fluid.framework import (
     require_version,
 )
 from headrace.fluid.input import embedding, one_hot
-from headrace.fluid.lod_tensor import LoDTensor, create_lod_tensor
+from headrace.fluid.lod_tensor import LoDTensor, create_lod_tensor, create_random_int_lodtensor
 from headrace.fluid.missing import missing_names
 from headrace.fluid.param_attr import ParamAttr
 from headrace.fluid.places import (

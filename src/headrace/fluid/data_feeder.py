@@ -1,6 +1,7 @@
 """From a batch of samples to a feed."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, chain
 from typing import Any
 
 import numpy as np
@@ -25,12 +26,12 @@ class DataFeeder:
         block = program_or_default(program).global_block()
         self._vars = [each if isinstance(each, Variable) else block.var(name_of(each)) for each in feed_list]
         self.feed_names, self.place = [var.name for var in self._vars], place
-        for var in self._vars:
-            if var.lod_level:
-                raise user_line().error(f"{var.name} has lod_level={var.lod_level}: sequences are not supported yet")
 
     def feed(self, iterable: Batch) -> dict[str, LoDTensor]:
-        """The samples stacked into one tensor for each variable, in its dtype and with its number of axes."""
+        """The samples stacked into one tensor for each variable, in its dtype and with its number of axes.
+
+        For a variable with a `lod_level`, a sample holds a sequence of rows, nested that deep.
+        """
         samples = list(iterable)
         for number, sample in enumerate(samples):
             count = len(sample) if hasattr(sample, "__len__") else None
@@ -48,6 +49,13 @@ class DataFeeder:
 
 def _stacked(var: Variable, values: list[Any]) -> LoDTensor:
     subject = f"the batch for {var.name}"
+    offsets = []
+    for _ in range(var.lod_level):
+        try:
+            offsets.append([0, *accumulate(map(len, values))])
+        except TypeError:
+            raise user_line().error(f"{subject} is not made of sequences {var.lod_level} deep") from None
+        values = list(chain.from_iterable(values))
     array = native_array(values, subject, convert_dtype(var.dtype))
     if array.ndim != len(var.shape) and var.shape.count(-1) <= 1:
         try:
@@ -55,7 +63,10 @@ def _stacked(var: Variable, values: list[Any]) -> LoDTensor:
         except ValueError:
             shapes = f"{list(array.shape)}, which does not fit the declared {list(var.shape)}"
             raise user_line().error(f"{subject} has the shape {shapes}") from None
-    return LoDTensor._holding(array)
+    tensor = LoDTensor._holding(array, offsets)
+    if not tensor.has_valid_recursive_sequence_lengths():
+        raise user_line().error(f"the items in {subject} are not rows of the declared {list(var.shape)}")
+    return tensor
 
 
 __getattr__ = missing_names("paddle.fluid.data_feeder")

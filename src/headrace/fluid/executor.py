@@ -91,11 +91,7 @@ class Executor:
 
 
 def _as_lod_tensor(result: Array | Sequences) -> LoDTensor:
-    if not isinstance(result, Sequences):
-        return LoDTensor._holding(result)
-    tensor = LoDTensor._holding(result.rows)
-    tensor.offsets = [np.asarray(level).tolist() for level in result.levels]
-    return tensor
+    return LoDTensor._holding(*result) if isinstance(result, Sequences) else LoDTensor._holding(result)
 
 
 def _as_dict(feed: Any) -> Mapping[str, Any]:

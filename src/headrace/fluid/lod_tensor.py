@@ -1,7 +1,7 @@
 """The tensors that scripts read from a scope, set, feed and fetch."""
 
-from collections.abc import Sequence
-from itertools import accumulate, chain, pairwise
+from collections.abc import Iterable, Sequence
+from itertools import accumulate, chain
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from headrace.errors import user_line
 from headrace.fluid.places import CPUPlace, Place
 from headrace.program.desc import ELEMENT_TYPES, VarType
+from headrace.program.tensors import are_nested_offsets
 from headrace.runtime.scope import Array, Storage, Tensor
 
 Levels = Sequence[Sequence[int]]
@@ -36,9 +37,9 @@ class LoDTensor(Tensor):
         self.set_recursive_sequence_lengths(recursive_sequence_lengths)
 
     @classmethod
-    def _holding(cls, array: Array) -> "LoDTensor":
+    def _holding(cls, array: Array, offsets: Iterable[ArrayLike] = ()) -> "LoDTensor":
         tensor = cls()
-        tensor.storage = Storage(array)
+        tensor.storage, tensor.offsets = Storage(array), [np.asarray(level, np.int64) for level in offsets]
         return tensor
 
     def _values(self) -> Array:
@@ -79,33 +80,28 @@ class LoDTensor(Tensor):
 
     def lod(self) -> list[list[int]]:
         """The offsets of the sequences at each level."""
-        return [list(level) for level in self.offsets]
+        return [level.tolist() for level in self.offsets]
 
     def set_lod(self, lod: Levels) -> None:
-        offsets = [[int(offset) for offset in level] for level in lod]
-        if not _are_nested_offsets(offsets):
+        offsets = [list(map(int, level)) for level in lod]
+        if not are_nested_offsets(offsets):
             hint = "each level starts at 0, never falls, and ends at the number of sequences in the next"
             raise user_line().error(f"{offsets} are not the offsets of sequences", hint)
-        self.offsets = offsets
+        self.offsets = [np.array(level, np.int64) for level in offsets]
 
     def recursive_sequence_lengths(self) -> list[list[int]]:
-        return [[end - start for start, end in pairwise(level)] for level in self.offsets]
+        return [np.diff(level).tolist() for level in self.offsets]
 
     def set_recursive_sequence_lengths(self, recursive_sequence_lengths: Levels) -> None:
         self.set_lod([[0, *accumulate(level)] for level in recursive_sequence_lengths])
 
     def has_valid_recursive_sequence_lengths(self) -> bool:
         """Whether the sequences cover the rows exactly."""
-        return not self.offsets or self.offsets[-1][-1:] == self.shape()[:1]
+        return not self.offsets or self.offsets[-1][-1:].tolist() == self.shape()[:1]
 
     def __str__(self) -> str:
         values = "no value" if self.storage is None else f"{self._values().dtype}{self.shape()}\n{self._values()}"
-        return f"LoDTensor with lod {self.offsets}: {values}"
-
-
-def _are_nested_offsets(offsets: list[list[int]]) -> bool:
-    rising = all(level[:1] == [0] and level == sorted(level) for level in offsets)
-    return rising and all(outer[-1] == len(inner) - 1 for outer, inner in pairwise(offsets))
+        return f"LoDTensor with lod {self.lod()}: {values}"
 
 
 def as_numpy(tensor: LoDTensor | list[Any]) -> Any:
@@ -129,3 +125,11 @@ def create_lod_tensor(data: ArrayLike, recursive_seq_lens: Levels, place: Place)
     if not tensor.has_valid_recursive_sequence_lengths():
         raise user_line().error(f"the lengths {recursive_seq_lens} do not add up to the {tensor.shape()[0]} rows")
     return tensor
+
+
+def create_random_int_lodtensor(
+    recursive_seq_lens: Levels, base_shape: Sequence[int], place: Place, low: int, high: int
+) -> LoDTensor:
+    """Sequences of rows of `base_shape`, from NumPy's global generator. Both `low` and `high` may be drawn."""
+    shape = (sum(recursive_seq_lens[-1]), *base_shape)
+    return create_lod_tensor(np.random.randint(low, high + 1, shape, np.int64), recursive_seq_lens, place)

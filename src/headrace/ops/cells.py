@@ -18,7 +18,7 @@ ACTIVATIONS: dict[str, Activation] = {"identity": lambda x: x, "sigmoid": sigmoi
 
 
 def activation_of(name: str | int) -> Activation:
-    known: dict[str | int, Activation] = {**ACTIVATIONS, **dict(enumerate(ACTIVATIONS.values()))}
+    known: dict[str | int, Activation] = dict([*ACTIVATIONS.items(), *enumerate(ACTIVATIONS.values())])
     g.require(name in known, f"an activation must be one of {', '.join(ACTIVATIONS)}; got {name!r}")
     return known[name]
 
@@ -83,6 +83,7 @@ class Gru:
 @operator(
     "X C_prev -> C H",
     gradient="C C@GRAD? C_prev H@GRAD? X -> C_prev@GRAD X@GRAD",
+    lod_from="",
     samples=[Sample(floats(5, 12), floats(5, 3), forget_bias=0.7), Sample(floats(1, 4), floats(1, 1))],
     rejects=[(Sample(floats(2, 8), floats(2, 3)), "X must have the shape [2, 12]")],
 )
@@ -98,6 +99,7 @@ def lstm_unit(x: Value, cell: Value, *, forget_bias: float = 0.0) -> tuple[Value
     "Input HiddenPrev Weight Bias? -> Gate ResetHiddenPrev Hidden",
     gradient="Bias? Gate Hidden@GRAD HiddenPrev Input ResetHiddenPrev Weight"
     " -> Bias@GRAD HiddenPrev@GRAD Input@GRAD Weight@GRAD",
+    lod_from="",
     samples=[
         Sample(floats(5, 9), floats(5, 3), floats(3, 9), floats(1, 9)),
         Sample(floats(2, 6), floats(2, 2), floats(2, 6), origin_mode=True),

@@ -78,6 +78,7 @@ def _softmax_grad(out: Value, d_out: Value, *, axis: int = -1) -> Value:
     "Logits Label -> Softmax Loss",
     gradient="Label Loss@GRAD Softmax -> Logits@GRAD",
     ignores="numeric_stable_mode",
+    lod_from="Logits -> Softmax Loss",
     samples=[
         Sample(floats(4, 5), ints(4, 1, high=5)),
         Sample(floats(2, 3, 4), ints(2, 1, 4, high=3), axis=1),
@@ -126,6 +127,7 @@ def _softmax_with_cross_entropy_grad(
     "X Label -> Y XShape MatchX",
     gradient="Label MatchX XShape Y@GRAD -> X@GRAD",
     gradient_type="cross_entropy_grad2",
+    lod_from="X -> Y XShape",
     samples=[
         Sample(floats(4, 5, low=0.1), ints(4, 1, high=5)),
         Sample(floats(2, 3, 4, low=0.1), ints(2, 3, high=4), ignore_index=2),

@@ -70,6 +70,7 @@ depthwise_conv2d = operator(
 @operator(
     _SLOTS,
     gradient=_GRADIENT,
+    lod_from="",
     samples=[
         Sample(floats(2, 3, 3, 4), floats(3, 2, 4, 4), strides=[2, 2], paddings=[1, 1]),
         Sample(floats(2, 4, 3, 2), floats(4, 3, 2, 3), groups=2, dilations=[2, 1], paddings=[1, 0, 0, 1]),
@@ -118,5 +119,6 @@ depthwise_conv2d_transpose = operator(
     _SLOTS,
     type="depthwise_conv2d_transpose",
     gradient=_GRADIENT,
+    lod_from="",
     samples=[Sample(floats(2, 3, 3, 2), floats(3, 1, 4, 4), groups=3, strides=[2, 2], paddings=[1, 1])],
 )(conv2d_transpose.function)

@@ -4,8 +4,9 @@ import numpy as np
 
 from headrace import graph as g
 from headrace.graph import Value
+from headrace.ops.activations import softplus
 from headrace.ops.define import operator
-from headrace.ops.samples import Sample, floats
+from headrace.ops.samples import Sample, floats, ints
 from headrace.sizes import product
 
 _PROBABILITIES = floats(4, 1, low=0.05, high=0.95)
@@ -76,6 +77,7 @@ def log_loss(predicted: Value, label: Value, *, epsilon: float) -> Value:
 @operator(
     "X Y -> Residual Out",
     gradient="Out@GRAD Residual -> X@GRAD Y@GRAD",
+    lod_from="X -> Out",
     samples=[Sample(floats(9, 1), floats(9, 1), delta=0.6), Sample(floats(3, 4), floats(3, 4), delta=1)],
     rejects=[(Sample(floats(3, 4), floats(3, 1), delta=1), "the same shape")],
 )
@@ -90,6 +92,7 @@ def huber_loss(x: Value, y: Value, *, delta: float) -> tuple[Value, Value]:
 @operator(
     "X Y InsideWeight? OutsideWeight? -> Diff Out",
     gradient="Diff InsideWeight? Out@GRAD OutsideWeight? -> X@GRAD Y@GRAD",
+    lod_from="",
     samples=[Sample(floats(4, 5), floats(4, 5)), Sample(*[floats(3, 2, 4)] * 4, sigma=2)],
     rejects=[(Sample(floats(4, 5), floats(4, 1)), "the same shape"), (Sample(floats(4), floats(4)), "a row for each")],
 )
@@ -118,6 +121,7 @@ def _smooth_l1_loss_grad(
 @operator(
     "X Target -> Loss",
     gradient="Loss@GRAD Target X -> X@GRAD",
+    lod_from="",
     samples=[Sample(floats(3, 4), floats(3, 4), reduction=each) for each in ("mean", "batchmean", "sum", "none")],
     rejects=[(Sample(floats(3, 4), floats(3, 4), reduction="max"), "reduction must be")],
 )
@@ -160,3 +164,21 @@ def cos_sim(x: Value, y: Value) -> tuple[Value, Value, Value]:
     rows_match = y.shape[0] == 1 or g.sizes_equal(y.shape[0], x.shape[0]) or g.sizes_equal(y.shape[0], 1)
     g.require(rows_match and g.shapes_equal(x.shape[1:], y.shape[1:]), f"cannot compare the rows of {x} and {y}")
     return _row_sums(x * y) / (x_norm * y_norm), x_norm, y_norm
+
+
+@operator(
+    "X Label -> Y",
+    gradient="Label X Y@GRAD -> X@GRAD",
+    samples=[Sample(floats(5, 4, low=-3, high=3), ints(5, 1, high=4)), Sample(floats(3, 2), ints(3, 1, high=2))],
+    rejects=[
+        (Sample(floats(2, 3), np.array([[0], [3]])), "the label 3 at [1, 0] is outside [0, 3)"),
+        (Sample(floats(2, 3), ints(3, 1, high=3)), "one label for each row"),
+    ],
+)
+def bpr_loss(x: Value, label: Value) -> Value:
+    """The mean of `softplus(other - labelled)` over the other scores of each row."""
+    last = g.axis_of(x, -1)
+    g.require(g.shapes_equal(label.shape, (*x.shape[:-1], 1)), f"needs one label for each row of {x}, got {label}")
+    label = g.checked_index(label, x.shape[last], "label")
+    losses = g.where(g.equal(g.iota(x.shape, last), label), 0, softplus(x - g.gather(x, label, last)))
+    return g.reduce_sum(losses, [last], True) / (x.shape[last] - 1)

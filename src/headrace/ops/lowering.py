@@ -12,8 +12,8 @@ from headrace.ops.control.arrays import TensorArray
 from headrace.ops.control.define import ON_ARRAYS, ControlOperator
 from headrace.ops.diagnostics import ShowShape, refuse_absurd_sizes, sizes_shown
 from headrace.ops.registry import OPERATORS, Operator, Randomness, find_operator
-from headrace.ops.values import Held, Ragged, SelectedRows, tensor_of
-from headrace.program.desc import ELEMENT_TYPES, EMPTY, NUMPY_TYPES, OpDesc, VarDesc, VarType
+from headrace.ops.values import Held, Ragged, SelectedRows, cut_like, tensor_of
+from headrace.program.desc import ELEMENT_TYPES, EMPTY, GRAD, NUMPY_TYPES, OpDesc, VarDesc, VarType
 from headrace.sizes import Shape, Symbol
 
 
@@ -42,14 +42,17 @@ def _definition(op: OpDesc, operands: Mapping[str, Held]) -> Operator:
     return find_operator(op.type)
 
 
+def _operand(name: str, values: Mapping[str, Held]) -> Held | None:
+    """A gradient that lost its offsets on the way, as through a reshape, gets those of its variable."""
+    return None if name == EMPTY else cut_like(values[name], values.get(name.partition(GRAD)[0]))
+
+
 def lower(op: OpDesc, values: Mapping[str, Held], random: Randomness, show: ShowShape) -> dict[str, Held]:
     """The value of each variable that `op` sets. Errors name its inputs, with shapes as `show` gives them."""
     operands = {name: values[name] for name in op.input_names()}
     read = list(_tensors(operands).values())
     with building(Site(op.origin, subject(op, operands, show))), sizes_shown(read, show):
-        inputs = {
-            slot: [None if name == EMPTY else values[name] for name in names] for slot, names in op.inputs.items()
-        }
+        inputs = {slot: [_operand(name, values) for name in names] for slot, names in op.inputs.items()}
         results = _definition(op, operands).lower(inputs, op.attrs, random)
         outputs: dict[str, Held] = {}
         for slot, names in op.outputs.items():

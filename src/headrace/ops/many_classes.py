@@ -115,6 +115,7 @@ _NEGATIVES = {"num_total_classes": 5, "num_neg_samples": 3, "custom_neg_classes"
     gradient="Bias? Cost@GRAD CustomDistAlias? CustomDistAliasProbs? CustomDistProbs? Input Label SampleLabels"
     " SampleLogits SampleWeight? Weight -> Bias@GRAD Weight@GRAD Input@GRAD",
     ignores=_IGNORED,
+    lod_from="",
     samples=[
         Sample(*_EXAMPLES, floats(5, 1), num_total_classes=5, sampler=1).random(),
         Sample(*_EXAMPLES, floats(5, 1), floats(4, 1), **_NEGATIVES),

@@ -70,6 +70,7 @@ def lrn(
 @operator(
     "X -> Norm Out",
     gradient="Norm Out@GRAD X -> X@GRAD",
+    lod_from="",
     samples=[Sample(floats(2, 3, 4), axis=1), Sample(floats(3, 4), axis=-1, epsilon=0.5)],
     rejects=[(Sample(floats(3, 4), axis=2), "has no axis 2")],
 )

@@ -109,6 +109,7 @@ def _pool2d_grad(
 @operator(
     "X -> Out Mask",
     gradient="Mask Out@GRAD X -> X@GRAD",
+    lod_from="",
     samples=[
         Sample(floats(2, 2, 7, 6), ksize=[3, 2], adaptive=True),
         Sample(floats(1, 2, 5, 6), ksize=[3, 3], strides=[2, 2], paddings=[1, 1]),

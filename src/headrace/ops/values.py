@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, TypeAlias
 
 from headrace import graph as g
 from headrace.graph import Value
+from headrace.graph.facts import known_equal
 from headrace.sizes import Size
 
 
@@ -56,7 +58,7 @@ class Ragged(Structured):
 
     @property
     def lengths(self) -> Value:
-        return g.slice_axis(self.offsets, 0, 1, self.count) - self.starts
+        return _differences(self.offsets)
 
     @cached_property
     def owners(self) -> Value:
@@ -70,6 +72,13 @@ class Ragged(Structured):
 
     def holding(self, values: Value) -> Ragged:
         return Ragged(values, self.levels)
+
+
+def cut_like(held: Held | None, like: Held | None) -> Held | None:
+    """A plain tensor gets the offsets of sequences that are known to have as many rows."""
+    if isinstance(held, Value) and isinstance(like, Ragged) and held.rank:
+        return like.holding(held) if known_equal(held.shape[0], like.values.shape[0]) else held
+    return held
 
 
 def segment_ids(offsets: Value, items: Size) -> Value:
@@ -88,6 +97,16 @@ def outline(lengths: Value, total: Size | None = None) -> Ragged:
     offsets = offsets_from(lengths)
     rows = g.measure(item_at(offsets, lengths.shape[0])) if total is None else total
     return Ragged(g.iota([rows], 0), (offsets,))
+
+
+def end_to_end(levels: Sequence[Value]) -> Value:
+    """The offsets of several batches, as those of one."""
+    return offsets_from(g.concat([_differences(level) for level in levels], 0))
+
+
+def _differences(offsets: Value) -> Value:
+    count = offsets.shape[0] - 1
+    return g.slice_axis(offsets, 0, 1, count) - g.slice_axis(offsets, 0, 0, count)
 
 
 def evenly_cut(rows: Value, count: Size, length: Size) -> Ragged:

@@ -4,6 +4,7 @@ import io
 import math
 import struct
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import BinaryIO
 
 import numpy as np
@@ -25,6 +26,12 @@ _MAX_DESCRIPTION_BYTES = 1024
 class TensorRecord:
     array: Array
     offsets: list[list[int]] = field(default_factory=list)
+
+
+def are_nested_offsets(offsets: list[list[int]]) -> bool:
+    """Whether each level rises from 0, and ends at the number of sequences in the next."""
+    rising = all(level[:1] == [0] and level == sorted(level) for level in offsets)
+    return rising and all(outer[-1] == len(inner) - 1 for outer, inner in pairwise(offsets))
 
 
 def write_tensor(file: BinaryIO, record: TensorRecord) -> None:
@@ -71,6 +78,9 @@ class _Reader:
         if var.shape and not (dtype == NUMPY_TYPES[var.dtype] and _fits(shape, var.shape)):
             declared = f"{NUMPY_TYPES[var.dtype]}{list(var.shape)}"
             raise self._error(f"the file holds {dtype}{list(shape)}, but the program declares {declared}")
+        self._require(
+            not offsets or (len(shape) > 0 and offsets[-1][-1:] == [shape[0]] and are_nested_offsets(offsets))
+        )
         array = np.frombuffer(self._bytes(math.prod(shape) * dtype.itemsize), dtype.newbyteorder("<"))
         return TensorRecord(array.reshape(shape), offsets)
 

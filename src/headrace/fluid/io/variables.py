@@ -6,6 +6,8 @@ from io import BytesIO
 from pathlib import Path
 from typing import TypeAlias
 
+import numpy as np
+
 from headrace.errors import user_line
 from headrace.fluid.executor import Executor
 from headrace.fluid.framework import Parameter, Program, Variable
@@ -66,7 +68,7 @@ def _record(name: str) -> TensorRecord:
     if tensor is None or tensor.storage is None:
         hint = "run the startup program or load the parameters first, in the same scope"
         raise user_line().error(f"cannot save {name}: it has no value in the scope", hint)
-    return TensorRecord(tensor.storage.array, tensor.offsets)
+    return TensorRecord(tensor.storage.array, [level.tolist() for level in tensor.offsets])
 
 
 def file_contents(folder: Path, names: Iterable[str], filename: PathName | None) -> dict[Path, folders.Content]:
@@ -127,7 +129,7 @@ def store(records: Mapping[str, TensorRecord], scope: Scope) -> None:
     for name, record in records.items():
         tensor = scope.declare(name)
         tensor.assign(record.array)
-        tensor.offsets = record.offsets
+        tensor.offsets = [np.array(level, np.int64) for level in record.offsets]
 
 
 def save_params(

@@ -69,7 +69,7 @@ def sequence_conv(
     act: str | None = None,
     name: str | None = None,
 ) -> Variable:
-    """A fully connected layer on the `filter_size` rows that start `padding_start` from each row: by default, around it.
+    """A fully connected layer on `filter_size` rows, from `padding_start` past each row: by default, around it.
 
     Rows outside the sequence are zeros. As in Fluid, `padding` has no effect.
     """
