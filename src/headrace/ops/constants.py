@@ -10,7 +10,9 @@ from headrace.graph import Value
 from headrace.graph.core import DType
 from headrace.ops.attributes import Floats, Ints, Longs
 from headrace.ops.define import operator
-from headrace.ops.samples import Sample, bools, exactly, floats, ints
+from headrace.ops.samples import Sample, bools, exactly, floats, int32s, ints, ragged
+from headrace.ops.size_inputs import Parts, sizes
+from headrace.ops.values import Ragged
 from headrace.program.desc import NUMPY_TYPES, VarType
 from headrace.sizes import Shape, product
 
@@ -45,9 +47,12 @@ def _filled(shape: Shape, code: int, value: float, text: str) -> Value:
 
 
 @operator(
-    "-> Out",
+    "ValueTensor? ShapeTensor? ShapeTensorList[]? -> Out",
+    lod_from="",
     samples=[
         Sample(shape=(5, 3), value=0.1),
+        Sample(None, int32s(2, 3), value=2),
+        Sample(floats(1), None, [int32s(2), int32s(3)], shape=(-1, 3)),
         Sample(shape=(2,), dtype=VarType.INT64, str_value=str(2**60 + 1)),
         Sample(shape=(2,), dtype=VarType.INT32, value=-3.7),
         Sample(shape=(2,), dtype=VarType.BOOL, value=1, str_value="1.0"),
@@ -62,8 +67,21 @@ def _filled(shape: Shape, code: int, value: float, text: str) -> Value:
         (Sample(shape=(1,), dtype=99), "99 is not the number of a dtype"),
     ],
 )
-def fill_constant(*, shape: Longs = (), dtype: int = VarType.FP32, value: float = 0.0, str_value: str = "") -> Value:
-    return _filled(shape, dtype, value, str_value)
+def fill_constant(
+    fill: Value | None,
+    whole: Value | None,
+    parts: Parts,
+    *,
+    shape: Longs = (),
+    dtype: int = VarType.FP32,
+    value: float = 0.0,
+    str_value: str = "",
+) -> Value:
+    wanted = tuple(sizes(shape, whole, parts))
+    if fill is None:
+        return _filled(wanted, dtype, value, str_value)
+    g.require(g.sizes_equal(fill.size, 1), f"the value must be one number, got {fill}")
+    return g.broadcast(g.cast(g.reshape(fill, ()), element_type(dtype)), checked_shape(wanted))
 
 
 @operator(
@@ -71,11 +89,13 @@ def fill_constant(*, shape: Longs = (), dtype: int = VarType.FP32, value: float 
     samples=[
         Sample(floats(5, 3), shape=(-1, 2), value=1.5),
         Sample(ints(5, 3), shape=(2, 1), input_dim_idx=1, output_dim_idx=1, dtype=VarType.INT64, str_value="7"),
+        Sample(ragged([2, 1], ragged([3, 0, 2], floats(5, 4))), shape=(-1, 2)),
+        Sample(ragged([3, 2], floats(5, 4)), shape=(-1, 2), input_dim_idx=1),
     ],
     rejects=[(Sample(floats(5), shape=(1, 2), output_dim_idx=2), "[1, 2] has no axis 2")],
 )
 def fill_constant_batch_size_like(
-    like: Value,
+    like: Value | Ragged,
     *,
     shape: Ints,
     input_dim_idx: int = 0,
@@ -84,6 +104,9 @@ def fill_constant_batch_size_like(
     value: float = 0.0,
     str_value: str = "",
 ) -> Value:
+    """The batch size of sequences is their number."""
+    if isinstance(like, Ragged):
+        like = like.lengths if input_dim_idx == 0 else like.values
     return _filled(with_batch_size(shape, output_dim_idx, like, input_dim_idx), dtype, value, str_value)
 
 
@@ -127,3 +150,8 @@ def assign_value(
 @operator("Input -> Out", type="shape", samples=[Sample(floats(5, 3, 2)), Sample(ints(4))])
 def shape_of(x: Value) -> Value:
     return g.concat([g.full((1,), size, g.INT32) for size in x.shape], 0)
+
+
+@operator("X -> Out", lod_from="", samples=[Sample(floats(5, 3)), Sample(ints(0, 3))])
+def is_empty(x: Value) -> Value:
+    return g.equal(g.full((1,), x.size, g.INT64), 0)

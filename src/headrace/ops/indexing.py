@@ -4,29 +4,44 @@ import numpy as np
 
 from headrace import graph as g
 from headrace.graph import Value
-from headrace.graph.indexing import Scatter
 from headrace.ops.attributes import Ints
 from headrace.ops.constants import element_type
 from headrace.ops.define import operator
 from headrace.ops.reshaping import squeeze
-from headrace.ops.samples import Sample, exactly, floats, ints
+from headrace.ops.samples import Sample, floats, int32s, ints
+from headrace.ops.size_inputs import Integer, Parts, as_size, from_data, integers, sizes
 from headrace.program.desc import VarType
-from headrace.sizes import Size, largest, smallest
+from headrace.sizes import Size, bounds_of, largest, smallest
 
 _FAR = 10**6
 """Programs write "to the end" as some number beyond this."""
 
 
-def _position(index: int, size: Size) -> Size:
-    if index >= _FAR and g.size_at_least(index, size):
+def _from_front(index: Integer, size: Size) -> Value:
+    index = g.as_value(index, g.INT64)
+    return g.where(index < 0, index + size, index)
+
+
+def _position(index: Integer, size: Size) -> Size:
+    if isinstance(index, Value) or (from_data(index) and bounds_of(index)[0] < 0):
+        return as_size(g.minimum(g.maximum(_from_front(index, size), 0), size))
+    if isinstance(index, int) and index >= _FAR and g.size_at_least(index, size):
         return size  # rather than a minimum, which later operators could not tell is the same size
-    return largest(size + index, 0) if index < 0 else smallest(index, size)
+    return smallest(index, size) if g.size_at_least(index, 0) else largest(size + index, 0)
+
+
+def _cut(x: Value, axis: int, start: Integer, end: Integer, is_dropped: bool) -> Value:
+    size = x.shape[g.axis_of(x, axis)]
+    if is_dropped and from_data(start):  # x[i], whose shape need not wait for i
+        return g.gather(x, g.along_axis(g.checked_index(_from_front(start, size), size, "index"), 0, x.rank), axis)
+    first = _position(start, size)
+    return g.slice_axis(x, axis, first, largest(_position(end, size) - first, 0))
 
 
 @operator(
-    "Input -> Out",
+    "Input StartsTensor? EndsTensor? StartsTensorList[]? EndsTensorList[]? -> Out",
     type="slice",
-    gradient="Input Out@GRAD -> Input@GRAD",
+    gradient="EndsTensor? EndsTensorList[]? Input Out@GRAD StartsTensor? StartsTensorList[]? -> Input@GRAD",
     ignores="infer_flags",
     samples=[
         Sample(floats(5, 6, 4), axes=(0, 1), starts=(1, -4), ends=(2**31 - 1, -1)),
@@ -34,37 +49,58 @@ def _position(index: int, size: Size) -> Size:
         Sample(floats(3, 4), axes=(0,), starts=(1,), ends=(2,), decrease_axis=(0,)),
         Sample(ints(4), axes=(0,), starts=(-1,), ends=(10**7,), decrease_axis=(0,)),
         Sample(floats(3, 4), axes=(-1,), starts=(3,), ends=(1,)).against(lambda x: x[:, 3:1]),
+        Sample(floats(5, 6), int32s(1, -4), int32s(9, -1), axes=(0, 1)).against(lambda x, *_: x[1:, -4:-1]),
+        Sample(floats(3, 4), None, None, [int32s(2)], [int32s(3)], axes=(1,), decrease_axis=(1,)).against(
+            lambda x, *_: x[:, 2]
+        ),
     ],
     rejects=[
         (Sample(floats(3, 4), axes=(0, 1), starts=(0,), ends=(1,)), "a start and an end for each axis"),
         (Sample(floats(3), axes=(0,), starts=(3,), ends=(4,), decrease_axis=(0,)), "does not have size 1"),
+        (Sample(floats(3), int32s(3), int32s(4), axes=(0,), decrease_axis=(0,)), "the index 3"),
     ],
 )
-def take_slice(x: Value, *, axes: Ints, starts: Ints = (), ends: Ints = (), decrease_axis: Ints = ()) -> Value:
+def take_slice(
+    x: Value,
+    all_starts: Value | None,
+    all_ends: Value | None,
+    each_start: Parts,
+    each_end: Parts,
+    *,
+    axes: Ints,
+    starts: Ints = (),
+    ends: Ints = (),
+    decrease_axis: Ints = (),
+) -> Value:
     """Python's `start:end` on each of `axes`. Then each of `decrease_axis`, which must hold one element, is dropped."""
-    g.require(len(axes) == len(starts) == len(ends), "needs a start and an end for each axis")
-    for axis, start, end in zip(axes, starts, ends):
-        size = x.shape[g.axis_of(x, axis)]
-        first = _position(start, size)
-        x = g.slice_axis(x, axis, first, largest(_position(end, size) - first, 0))
+    firsts, lasts = integers(starts, all_starts, each_start), integers(ends, all_ends, each_end)
+    g.require(len(axes) == len(firsts) == len(lasts), "needs a start and an end for each axis")
+    for axis, start, end in zip(axes, firsts, lasts):
+        x = _cut(x, axis, start, end, axis in decrease_axis)
     x = squeeze(x, axes=decrease_axis) if decrease_axis else x
     return g.reshape(x, x.shape or (1,))
 
 
 @operator(
-    "X -> Out",
-    gradient="Out@GRAD X -> X@GRAD",
-    samples=[Sample(floats(5, 1, 3), expand_times=(2, 4, 1)), Sample(ints(2, 3), expand_times=(1, 2))],
+    "X ExpandTimes? expand_times_tensor[]? -> Out",
+    gradient="ExpandTimes? Out@GRAD X expand_times_tensor[]? -> X@GRAD",
+    samples=[
+        Sample(floats(5, 1, 3), expand_times=(2, 4, 1)),
+        Sample(ints(2, 3), expand_times=(1, 2)),
+        Sample(floats(2, 3), int32s(3, 2)),
+        Sample(floats(2, 3), None, [int32s(2), int32s(1)], expand_times=(-1, 1)),
+    ],
     rejects=[
         (Sample(floats(2), expand_times=(1, 2)), "a positive count for each axis"),
         (Sample(floats(2), expand_times=(0,)), "a positive count for each axis"),
     ],
 )
-def expand(x: Value, *, expand_times: Ints = ()) -> Value:
+def expand(x: Value, all_times: Value | None = None, each_times: Parts = (), *, expand_times: Ints = ()) -> Value:
     """`numpy.tile`."""
-    valid = len(expand_times) == x.rank and all(times > 0 for times in expand_times)
-    g.require(valid, f"expand_times needs a positive count for each axis of {x}, got {list(expand_times)}")
-    pairs = list(zip(expand_times, x.shape))
+    counts = sizes(expand_times, all_times, each_times)
+    valid = len(counts) == x.rank and all(times != 0 and g.size_at_least(times, 0) for times in counts)
+    g.require(valid, f"expand_times needs a positive count for each axis of {x}, got {counts}")
+    pairs = list(zip(counts, x.shape))
     spaced = g.reshape(x, [each for size in x.shape for each in (1, size)])
     repeated = g.broadcast(spaced, [each for pair in pairs for each in pair])
     return g.reshape(repeated, [times * size for times, size in pairs])
@@ -94,46 +130,6 @@ def _pad_gradient(cotangent: Value, *, paddings: Ints) -> Value:
     for axis, (before, after) in enumerate(_widths(cotangent, paddings)):
         cotangent = g.slice_axis(cotangent, axis, before, cotangent.shape[axis] - before - after)
     return cotangent
-
-
-def _rows(index: Value, x: Value) -> Value:
-    is_column = index.rank == 1 or (index.rank == 2 and g.sizes_equal(index.shape[1], 1))
-    g.require(is_column, f"the index must have the shape [N] or [N, 1], got {index}")
-    return g.checked_index(g.reshape(index, index.shape[:1]), x.shape[0], "index")
-
-
-@operator(
-    "X Index -> Out",
-    gradient="Index Out@GRAD X -> X@GRAD",
-    samples=[
-        Sample(floats(5, 3, 2), ints(9, high=5), overwrite=False),
-        Sample(floats(4), exactly([[3], [0]], "int32")),
-        Sample(exactly([[1, 2], [3, 4], [5, 6]]), np.array([1, 0, 1, 1, 0])),
-        Sample(ints(4, 2), ints(3, high=4)),
-    ],
-    rejects=[
-        (Sample(floats(3, 2), np.array([0, 3])), "the index 3 at [1] is outside [0, 3)"),
-        (Sample(floats(3, 2), np.array([-1])), "the index -1"),
-        (Sample(floats(3, 2), ints(2, 2, high=3)), "[N] or [N, 1]"),
-        (Sample(floats(3, 2), floats(2)), "must be an integer"),
-    ],
-)
-def gather(x: Value, index: Value, *, overwrite: bool = True) -> Value:
-    """Rows of `x`. With `overwrite`, a row that is taken several times gets only the last gradient, not their sum."""
-    return g.gather(x, g.along_axis(_rows(index, x), 0, x.rank), 0)
-
-
-def _is_last_of_its_value(rows: Value) -> Value:
-    same = g.equal(g.along_axis(rows, 0, 2), rows)
-    return g.equal(g.reduce_max(g.where(same, g.iota(same.shape, 1), 0), [1]), g.iota(rows.shape, 0))
-
-
-@gather.gradient
-def _gather_gradient(index: Value, cotangent: Value, x: Value, *, overwrite: bool = True) -> Value:
-    rows = _rows(index, x)
-    if overwrite:
-        cotangent = g.where(g.along_axis(_is_last_of_its_value(rows), 0, x.rank), cotangent, 0)
-    return Scatter(0, x.shape[0])(cotangent, g.broadcast(g.along_axis(rows, 0, x.rank), cotangent.shape))
 
 
 @operator(

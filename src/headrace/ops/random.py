@@ -12,7 +12,7 @@ from headrace.ops.attributes import Ints, Longs
 from headrace.ops.constants import checked_shape, element_type, with_batch_size
 from headrace.ops.define import operator
 from headrace.ops.registry import Randomness
-from headrace.ops.samples import Sample, floats
+from headrace.ops.samples import Sample, exactly, floats
 from headrace.program.desc import VarType
 from headrace.sizes import Shape
 
@@ -70,6 +70,7 @@ def uniform_random(
 
 @operator(
     "Input -> Out",
+    lod_from="",
     samples=[Sample(floats(2, 5), shape=[3, -1], input_dim_idx=1, output_dim_idx=1, min=3, max=4).random()],
     rejects=[(Sample(floats(2, 5), shape=[-1, 3], output_dim_idx=2), "has no axis 2")],
 )
@@ -109,7 +110,7 @@ def gaussian_random(
     return g.random.normal(_key(random, seed), _checked(shape), _float_type(dtype)) * std + mean
 
 
-@operator("Input -> Out", samples=[Sample(floats(4, 5), shape=[-1, 3], mean=2, std=3).random()])
+@operator("Input -> Out", lod_from="", samples=[Sample(floats(4, 5), shape=[-1, 3], mean=2, std=3).random()])
 def gaussian_random_batch_size_like(
     x: Value,
     *,
@@ -206,3 +207,19 @@ def _dropout_grad(
     dropout_implementation: str = "downgrade_in_infer",
 ) -> Value:
     return g.where(mask > 0, d_out * _kept_scale(dropout_prob, dropout_implementation, is_test), 0)
+
+
+@operator(
+    "X -> Out",
+    samples=[
+        Sample(floats(5, 3, low=0)).random(),
+        Sample(exactly([[0.2, 0.2, 0.6], [0.6, 0.4, 0.0], [0.1, 0.0, 0.0]]), min=0.3, max=0.35),
+    ],
+    rejects=[(Sample(floats(5)), "a row of probabilities")],
+)
+def sampling_id(x: Value, *, min: float = 0.0, max: float = 1.0, seed: int = 0, random: Randomness) -> Value:
+    """For each row, the first place where its running sum passes a number drawn from [min, max); or else the last."""
+    g.require(x.rank == 2 and g.size_at_least(x.shape[1], 1), f"needs a row of probabilities for each id, got {x}")
+    drawn = g.random.uniform(_key(random, seed), (x.shape[0], 1), x.dtype) * (max - min) + min
+    passed = g.reduce_sum(g.cast(g.cumulative_sum(x) <= drawn, g.INT64), [1])
+    return g.minimum(passed, x.shape[1] - 1)

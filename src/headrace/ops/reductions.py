@@ -10,7 +10,7 @@ from headrace.ops.attributes import Ints, Long
 from headrace.ops.binary import booleans, divide
 from headrace.ops.constants import element_type
 from headrace.ops.define import operator
-from headrace.ops.samples import Sample, bools, exactly, floats, ints
+from headrace.ops.samples import Sample, bools, exactly, floats, int32s, ints
 from headrace.program.desc import VarType
 from headrace.sizes import product
 
@@ -74,6 +74,7 @@ _reduction("reduce_any", lambda x, axes, keep: g.reduce_max(booleans(x), axes, k
 @operator(
     "X -> Out",
     gradient=_FROM_INPUT,
+    lod_from="",
     samples=[Sample(floats(5, 3)), Sample(floats(1, dtype="float64"))],
     rejects=[(Sample(ints(3)), "needs floating-point")],
 )
@@ -82,26 +83,35 @@ def mean(x: Value) -> Value:
 
 
 @operator(
-    "X -> Out Indices",
+    "X K? -> Out Indices",
     gradient="Indices Out@GRAD X -> X@GRAD",
+    lod_from="X -> Out Indices",
     samples=[
         Sample(floats(5, 7), k=3),
         Sample(floats(2, 3, 4)),
         Sample(floats(4), k=4),
+        Sample(floats(3, 4), int32s(2)),
         Sample(exactly([[1, 2, 2, 1]]), k=3).against(lambda x: (exactly([[2, 2, 1]]), [[1, 2, 0]])),
     ],
     rejects=[(Sample(floats(2, 3), k=4), "cannot take the top 4"), (Sample(floats(2, 3), k=0), "the top 0")],
 )
-def top_k(x: Value, *, k: int = 1) -> tuple[Value, Value]:
-    g.require(k > 0, f"cannot take the top {k} of each row")
-    indices = g.arg_top(x, k)
+def top_k(x: Value, given_k: Value | None = None, *, k: int = 1) -> tuple[Value, Value]:
+    count = k if given_k is None else g.measure(given_k)
+    g.require(g.size_at_least(count, 1), f"cannot take the top {count} of each row of {x}")
+    indices = g.arg_top(x, count)
     return g.gather(x, indices, -1), indices
+
+
+@top_k.gradient
+def _top_k_gradient(indices: Value, cotangent: Value, x: Value) -> Value:
+    return g.scatter(cotangent, indices, -1, x.shape[-1])
 
 
 def _position_of(op_type: str, extreme: Reducer) -> None:
     @operator(
         "X -> Out",
         type=op_type,
+        lod_from="",
         samples=[
             Sample(floats(5, 7, 2), axis=1),
             Sample(ints(9, 4, high=3), axis=0),

@@ -4,53 +4,77 @@ Each operator has a second version, whose extra output XShape lets its gradient 
 """
 
 from collections.abc import Callable, Sequence
-from functools import wraps
+from functools import reduce, wraps
 from typing import Any
 
 from headrace import graph as g
 from headrace.graph import Value
 from headrace.ops.attributes import Ints
 from headrace.ops.define import operator
-from headrace.ops.samples import Sample, floats, ints
+from headrace.ops.samples import Sample, floats, int32s, ints
+from headrace.ops.size_inputs import Integer, Parts, axes_from, integers, of_unknown_shape
 from headrace.sizes import Size, product
 
 Definition = Callable[..., Value]
+
+
+def _shaped_back(cotangent: Value, shape_holder: Value) -> Value:
+    return g.reshape(cotangent, shape_holder.shape[1:])
 
 
 def _two_versions(
     *,
     gradient: str = "Out@GRAD X -> X@GRAD",
     ignores: str = "",
+    tensors: str = "",
     samples: Sequence[Sample],
     rejects: Sequence[tuple[Sample, str]],
 ) -> Callable[[Definition], Definition]:
+    """`tensors` are the slots in which the second version can take its attribute."""
+
     def register(function: Definition) -> Definition:
         @wraps(function)
-        def with_shape(x: Value, **attrs: Any) -> tuple[Value, Value]:
-            return function(x, **attrs), g.full((0, *x.shape), 0, x.dtype)
+        def with_shape(x: Value, *given: Any, **attrs: Any) -> tuple[Value, Value]:
+            return function(x, *given, **attrs), g.full((0, *x.shape), 0, x.dtype)
 
         operator("X -> Out", gradient=gradient, ignores=ignores, samples=samples[:1])(function)
-        operator(
-            "X -> Out XShape",
+        second = operator(
+            f"X {tensors} -> Out XShape",
             type=f"{function.__name__}2",
             gradient="Out@GRAD XShape -> X@GRAD",
             ignores=ignores,
             samples=samples,
             rejects=rejects,
         )(with_shape)
+        if tensors:  # which the gradient operator does not list, so it cannot be derived
+            second.gradient(_shaped_back)
         return function
 
     return register
 
 
+def _resolved(x: Value, shape: Sequence[Integer]) -> list[Size]:
+    """Any 0 or -1 that comes from the data is replaced as the step runs."""
+    scalars = [g.as_value(size, g.INT64) for size in shape]
+    scalars[: x.rank] = [g.where(g.equal(size, 0), kept, size) for size, kept in zip(scalars, x.shape)]
+    rest = g.floor_divide(x.size, g.absolute(reduce(Value.__mul__, scalars, g.constant(1, g.INT64))))
+    return [
+        g.measure(g.where(g.equal(scalar, -1), rest, scalar)) if isinstance(size, Value) else size
+        for size, scalar in zip(shape, scalars)
+    ]
+
+
 @_two_versions(
     gradient="Out Out@GRAD X -> X@GRAD",
     ignores="inplace",
+    tensors="Shape? ShapeTensor[]?",
     samples=[
         Sample(floats(5, 3, 4), shape=(0, -1, 2)),
         Sample(floats(5, 3, 4), shape=(-1, 6)),
         Sample(floats(2, 3), shape=(2, 3)),
         Sample(ints(2, 3), shape=(3, 1, 2)),
+        Sample(floats(2, 3, 4), int32s(0, -1, 6)),
+        Sample(floats(2, 3, 4), None, [int32s(8), int32s(3)], shape=(-1, 3)),
     ],
     rejects=[
         (Sample(floats(2, 3), shape=(4, -1)), "cannot reshape float32[2, 3] to [4, -1]"),
@@ -60,17 +84,17 @@ def _two_versions(
         (Sample(floats(6), shape=(6, 0)), "has no axis 1"),
     ],
 )
-def reshape(x: Value, *, shape: Ints = ()) -> Value:
+def reshape(x: Value, whole: Value | None = None, parts: Parts = (), *, shape: Ints = ()) -> Value:
     """A 0 in `shape` keeps that size of `x`, and a -1 takes what is left."""
-    valid = len(shape) > 0 and shape.count(-1) <= 1 and min(shape) >= -1
-    g.require(valid, f"shape needs sizes, with at most one -1 and no other negative size; got {list(shape)}")
-    kept = [g.axis_of(x, axis) for axis, size in enumerate(shape) if size == 0]
+    sizes = _resolved(x, integers(shape, whole, parts))
+    valid = len(sizes) > 0 and sizes.count(-1) <= 1 and all(size == -1 or g.size_at_least(size, 0) for size in sizes)
+    g.require(valid, f"shape needs sizes, with at most one -1 and no other negative size; got {sizes}")
+    kept = [g.axis_of(x, axis) for axis, size in enumerate(sizes) if size == 0]
     # Leaving the kept sizes out of the division lets them be 0.
     rest = product(size for axis, size in enumerate(x.shape) if axis not in kept)
-    given = product(size for size in shape if size > 0)
-    g.require(g.sizes_equal(rest % given, 0), f"cannot reshape {x} to {list(shape)}")
-    sizes = [x.shape[axis] if size == 0 else rest // given if size < 0 else size for axis, size in enumerate(shape)]
-    return g.reshape(x, sizes)
+    given = product(size for size in sizes if size not in (0, -1))
+    g.require(-1 not in sizes or g.sizes_equal(rest % given, 0), f"cannot reshape {x} to {sizes}")
+    return g.reshape(x, [x.shape[at] if n == 0 else rest // given if n == -1 else n for at, n in enumerate(sizes)])
 
 
 @_two_versions(
@@ -114,17 +138,23 @@ def squeeze(x: Value, *, axes: Ints = ()) -> Value:
 
 
 @_two_versions(
+    tensors="AxesTensor? AxesTensorList[]?",
     samples=[
         Sample(floats(5, 3), axes=(1,)),
         Sample(floats(2, 3), axes=(0, -1, 1)),
         Sample(ints(2, 3), axes=(2, 0)),
     ],
-    rejects=[(Sample(floats(2, 3), axes=(3,)), "cannot insert axis 3")],
+    rejects=[
+        (Sample(floats(2, 3), axes=(3,)), "cannot insert axis 3"),
+        (Sample(floats(2, 3), int32s(1)), "an axis cannot depend on the data"),
+    ],
 )
-def unsqueeze(x: Value, *, axes: Ints = ()) -> Value:
+def unsqueeze(x: Value, whole: Value | None = None, parts: Parts = (), *, axes: Ints = ()) -> Value:
     """Inserts axes of size 1, one after another."""
+    if (inserted := axes_from(axes, whole, parts)) is None:
+        return of_unknown_shape(x, x.rank + len(integers(axes, whole, parts)))
     shape = list(x.shape)
-    for axis in axes:
+    for axis in inserted:
         g.require(-len(shape) - 1 <= axis <= len(shape), f"cannot insert axis {axis} into {shape}")
         shape.insert(axis % (len(shape) + 1), 1)
     return g.reshape(x, shape)

@@ -34,6 +34,11 @@ def exactly(values: ArrayLike, dtype: str = "float32") -> NDArray[Any]:
     return np.array(values, dtype)
 
 
+def int32s(*values: int) -> NDArray[Any]:
+    """A shape, or some other attribute, as a tensor."""
+    return exactly(values, "int32")
+
+
 @dataclass(frozen=True)
 class Cut:
     """A tensor cut into sequences."""

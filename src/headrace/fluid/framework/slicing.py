@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from headrace.errors import user_line
 from headrace.fluid.framework.arithmetic import derive
+from headrace.program.desc import VarType
 
 if TYPE_CHECKING:
     from headrace.fluid.framework.variable import Variable
@@ -15,12 +16,44 @@ _TO_THE_END = 10_000_000
 """Fluid's mark for an open end, which is kept so that programs come out the same."""
 
 
-def _constant(var: Variable, bound: Any) -> int | None:
+def _is_variable(var: Variable, bound: Any) -> bool:
+    return getattr(bound, "block", None) is not None and bound.block.program is var.block.program
+
+
+def _bound(var: Variable, given: Any) -> Any:
+    """None, a whole number or a variable."""
     try:
-        return None if bound is None else operator.index(bound)
+        return given if given is None or _is_variable(var, given) else operator.index(given)
     except TypeError:
-        message = f"{var.name} can be indexed by whole numbers and slices of them, got {type(bound).__name__}"
+        message = (
+            f"{var.name} can be indexed by whole numbers, variables and slices of them, got {type(given).__name__}"
+        )
         raise user_line().error(message) from None
+
+
+def _as_variable(var: Variable, bound: int | Variable, dtype: VarType = VarType.INT32) -> Variable:
+    if not isinstance(bound, int):
+        return bound
+    attrs = {"shape": [1], "dtype": dtype, "value": bound, "str_value": str(bound), "force_cpu": True}
+    constant = derive(var, "fill_constant", {}, "_generated_var", **attrs)
+    constant.stop_gradient = True
+    return constant
+
+
+def _next(position: Variable) -> Variable:
+    one = _as_variable(position, 1, position.dtype)
+    return derive(position, "elementwise_add", {"X": position, "Y": one}, "_generated_var", axis=-1)
+
+
+def _sliced(var: Variable, ranges: list[tuple[int, Any, Any]], dropped: list[int]) -> Variable:
+    axes, starts, ends = zip(*ranges)
+    inputs: dict[str, Any] = {"Input": var}
+    attrs = {"infer_flags": [1 if all(isinstance(each, int) for each in bounds) else -1 for bounds in ranges]}
+    for name, bounds in (("starts", starts), ("ends", ends)):
+        attrs[name] = [bound if isinstance(bound, int) else -1 for bound in bounds]
+        if not all(isinstance(bound, int) for bound in bounds):
+            inputs[f"{name.title()}TensorList"] = [_as_variable(var, bound) for bound in bounds]
+    return derive(var, "slice", inputs, f"{var.name}_slice", axes=axes, decrease_axis=dropped, **attrs)
 
 
 def _one_per_axis(var: Variable, item: Any) -> list[Any]:
@@ -35,33 +68,33 @@ def _one_per_axis(var: Variable, item: Any) -> list[Any]:
 
 
 def index(var: Variable, item: Any) -> Variable:
-    """`var[item]`, for constant indices and slices."""
-    ranges: list[tuple[int, int, int]] = []
+    """`var[item]`, for indices and slices of numbers and variables."""
+    ranges: list[tuple[int, Any, Any]] = []
     dropped: list[int] = []
     reversed_axes = []
     for axis, entry in enumerate(_one_per_axis(var, item)):
         size = var.shape[axis]
         if isinstance(entry, slice):
-            start, end, step = (_constant(var, bound) for bound in (entry.start, entry.stop, entry.step))
-            if (start, end, step) == (None, None, -1):
+            start, end, step = (_bound(var, bound) for bound in (entry.start, entry.stop, entry.step))
+            is_whole = start is None and end is None
+            if is_whole and isinstance(step, int) and step == -1:
                 reversed_axes.append(axis - len(dropped))
-            elif step not in (None, 1):
+            elif _is_variable(var, step) or step not in (None, 1):
                 raise user_line().error(f"{var.name} can be sliced with a step of 1, or reversed with ::-1")
-            elif (start, end) != (None, None):
-                ranges.append((axis, start or 0, max(_TO_THE_END, size) if end is None else end))
-        elif (position := _constant(var, entry)) is None:
+            elif not is_whole:
+                ranges.append((axis, 0 if start is None else start, max(_TO_THE_END, size) if end is None else end))
+        elif (position := _bound(var, entry)) is None:
             raise user_line().error(f"{var.name} cannot be indexed by None", "add an axis with layers.unsqueeze")
+        elif not isinstance(position, int):
+            ranges.append((axis, position, _next(position)))
+            dropped.append(axis)
         elif size >= 0 and not -size <= position < size:
             raise IndexError(f"index {position} is outside axis {axis} of {var.name}, which has the size {size}")
         else:
             ranges.append((axis, position, position + 1 or max(_TO_THE_END, size)))
             dropped.append(axis)
 
-    out = var
-    if ranges:
-        axes, starts, ends = zip(*ranges)
-        attrs = {"axes": axes, "starts": starts, "ends": ends, "decrease_axis": dropped, "infer_flags": [1] * len(axes)}
-        out = derive(var, "slice", {"Input": var}, f"{var.name}_slice", **attrs)
+    out = _sliced(var, ranges, dropped) if ranges else var
     if reversed_axes:
         out = derive(var, "reverse", {"X": out}, f"{var.name}_slice_reverse", axis=reversed_axes)
     return out

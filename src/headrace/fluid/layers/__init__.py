@@ -4,6 +4,7 @@ from headrace.fluid.layers import control_flow, loss, metric_op, nn, ops, sequen
 from headrace.fluid.layers.activations import *  # noqa: F403
 from headrace.fluid.layers.arithmetic import *  # noqa: F403
 from headrace.fluid.layers.arrays import *  # noqa: F403
+from headrace.fluid.layers.beam_search import *  # noqa: F403
 from headrace.fluid.layers.branches import *  # noqa: F403
 from headrace.fluid.layers.classification import *  # noqa: F403
 from headrace.fluid.layers.convolution import *  # noqa: F403
@@ -18,6 +19,7 @@ from headrace.fluid.layers.many_classes import *  # noqa: F403
 from headrace.fluid.layers.metrics import *  # noqa: F403
 from headrace.fluid.layers.normalization import *  # noqa: F403
 from headrace.fluid.layers.pooling import *  # noqa: F403
+from headrace.fluid.layers.positions import *  # noqa: F403
 from headrace.fluid.layers.rank_tables import *  # noqa: F403
 from headrace.fluid.layers.recurrent import *  # noqa: F403
 from headrace.fluid.layers.reductions import *  # noqa: F403

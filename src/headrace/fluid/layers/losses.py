@@ -4,7 +4,7 @@ from headrace.fluid.framework import Variable
 from headrace.fluid.layer_helper import LayerHelper
 from headrace.fluid.layers.reductions import reduce_mean
 
-__all__ = ["cos_sim", "huber_loss", "kldiv_loss", "log_loss", "mse_loss", "smooth_l1", "square_error_cost"]
+__all__ = ["bpr_loss", "cos_sim", "huber_loss", "kldiv_loss", "log_loss", "mse_loss", "smooth_l1", "square_error_cost"]
 
 
 def square_error_cost(input: Variable, label: Variable) -> Variable:
@@ -53,3 +53,8 @@ def kldiv_loss(x: Variable, target: Variable, reduction: str = "mean", name: str
 def cos_sim(X: Variable, Y: Variable) -> Variable:
     """The cosine between each row of `X` and the same row of `Y`, or its only one."""
     return LayerHelper("cos_sim").emit("cos_sim", {"X": X, "Y": Y}, ["Out", "XNorm", "YNorm"])[0]
+
+
+def bpr_loss(input: Variable, label: Variable, name: str | None = None) -> Variable:
+    """Bayesian personalised ranking: the mean of `softplus(other - labelled)` over the other scores of each row."""
+    return LayerHelper("bpr_loss", name=name).emit("bpr_loss", {"X": input, "Label": label}, "Y")

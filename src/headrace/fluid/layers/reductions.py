@@ -6,6 +6,7 @@ from typing import Protocol
 from headrace.fluid.framework import Variable
 from headrace.fluid.layer_helper import LayerHelper
 from headrace.fluid.layers.arguments import listed, without_gradient
+from headrace.fluid.layers.size_inputs import number_or_variable
 
 __all__ = [
     *("argmax", "argmin", "mean", "reduce_all", "reduce_any", "reduce_max", "reduce_mean", "reduce_min"),
@@ -47,9 +48,10 @@ def mean(x: Variable, name: str | None = None) -> Variable:
     return LayerHelper("mean", name=name).emit("mean", {"X": x})
 
 
-def topk(input: Variable, k: int, name: str | None = None) -> tuple[Variable, Variable]:
+def topk(input: Variable, k: int | Variable, name: str | None = None) -> tuple[Variable, Variable]:
     """The `k` largest on the last axis, largest first, and their positions. Both have `stop_gradient` set."""
-    values, indices = LayerHelper("top_k", name=name).emit("top_k", {"X": input}, ["Out", "Indices"], k=k)
+    helper, (number, variable) = LayerHelper("top_k", name=name), number_or_variable(k)
+    values, indices = helper.emit("top_k", {"X": input, "K": variable}, ["Out", "Indices"], k=number)
     return without_gradient(values), without_gradient(indices)
 
 

@@ -10,6 +10,7 @@ __all__ = [
     "dropout",
     "gaussian_random",
     "gaussian_random_batch_size_like",
+    "sampling_id",
     "uniform_random",
     "uniform_random_batch_size_like",
 ]
@@ -90,3 +91,10 @@ def gaussian_random_batch_size_like(
     """gaussian_random, whose axis `output_dim_idx` is as long as the axis `input_dim_idx` of `input`."""
     sizes = {"shape": shape, "input_dim_idx": input_dim_idx, "output_dim_idx": output_dim_idx}
     return _draw("gaussian_random_batch_size_like", {"Input": input}, dtype, mean=mean, std=std, seed=seed, **sizes)
+
+
+def sampling_id(
+    x: Variable, min: float = 0.0, max: float = 1.0, seed: int = 0, dtype: DTypeSpec = "float32"
+) -> Variable:
+    """Draw a position from each row of probabilities. As in Fluid, they are int64 whatever `dtype` says."""
+    return LayerHelper("sampling_id").emit("sampling_id", {"X": x}, min=min, max=max, seed=seed)

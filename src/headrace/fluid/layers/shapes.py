@@ -6,33 +6,43 @@ from typing import Any
 
 from headrace.errors import user_line
 from headrace.fluid.framework import Variable
-from headrace.fluid.layer_helper import LayerHelper
+from headrace.fluid.layer_helper import LayerHelper, Named
 from headrace.fluid.layers.arguments import listed, without_gradient
+from headrace.fluid.layers.size_inputs import Integers, constants_of, number_or_variable, size_inputs
 from headrace.ops.joining import MAX_PARTS
 
 __all__ = [
-    *("concat", "expand", "flatten", "gather", "one_hot", "pad", "reshape", "shape", "slice", "split", "squeeze"),
-    *("stack", "transpose", "unsqueeze"),
+    *("concat", "expand", "flatten", "is_empty", "one_hot", "pad", "reshape", "reverse", "shape", "slice", "split"),
+    *("squeeze", "stack", "transpose", "unsqueeze", "unstack"),
 ]
 
 
-def _rearrange(helper: LayerHelper, op_type: str, x: Variable, out: Variable | None = None, **attrs: Any) -> Variable:
-    return helper.emit(op_type, {"X": x}, ["Out", "XShape"], into={"Out": out}, **attrs)[0]
+def _rearrange(
+    helper: LayerHelper,
+    op_type: str,
+    x: Variable,
+    sizes: Named | None = None,
+    out: Variable | None = None,
+    **attrs: Any,
+) -> Variable:
+    return helper.emit(op_type, {"X": x, **(sizes or {})}, ["Out", "XShape"], into={"Out": out}, **attrs)[0]
 
 
 def reshape(
     x: Variable,
-    shape: Sequence[int],
-    actual_shape: None = None,
+    shape: Integers,
+    actual_shape: Variable | None = None,
     act: str | None = None,
     inplace: bool = False,
     name: str | None = None,
 ) -> Variable:
     """A 0 in `shape` keeps that size of `x`, and a -1 takes what is left. With `inplace`, `x` itself changes."""
-    if actual_shape is not None:
-        raise user_line().error("reshape: actual_shape is not supported yet", "use 0 and -1 in shape")
     helper = LayerHelper("reshape2", name=name, act=act)
-    return helper.append_activation(_rearrange(helper, "reshape2", x, x if inplace else None, shape=shape))
+    sizes = size_inputs(helper, shape, "Shape", "ShapeTensor")
+    if not sizes and actual_shape is not None:
+        sizes = {"Shape": without_gradient(actual_shape)}
+    out = _rearrange(helper, "reshape2", x, sizes, x if inplace else None, shape=constants_of(shape))
+    return helper.append_activation(out)
 
 
 def transpose(x: Variable, perm: Sequence[int], name: str | None = None) -> Variable:
@@ -50,14 +60,17 @@ def squeeze(input: Variable, axes: Sequence[int], name: str | None = None) -> Va
     return _rearrange(LayerHelper("squeeze", name=name), "squeeze2", input, axes=axes)
 
 
-def unsqueeze(input: Variable, axes: int | Sequence[int], name: str | None = None) -> Variable:
+def unsqueeze(input: Variable, axes: int | Integers, name: str | None = None) -> Variable:
     """Insert axes of size 1, one after another."""
-    return _rearrange(LayerHelper("unsqueeze2", name=name), "unsqueeze2", input, axes=listed(axes))
+    helper, given = LayerHelper("unsqueeze2", name=name), axes if isinstance(axes, Variable) else listed(axes)
+    tensors = size_inputs(helper, given, "AxesTensor", "AxesTensorList")
+    return _rearrange(helper, "unsqueeze2", input, tensors, axes=None if tensors else given)
 
 
-def concat(input: Variable | Sequence[Variable], axis: int = 0, name: str | None = None) -> Variable:
+def concat(input: Variable | Sequence[Variable], axis: int | Variable = 0, name: str | None = None) -> Variable:
     """Join variables along an axis that they have."""
-    return LayerHelper("concat", name=name).emit("concat", {"X": input}, axis=axis)
+    number, variable = number_or_variable(axis)
+    return LayerHelper("concat", name=name).emit("concat", {"X": input, "AxisTensor": variable}, axis=number)
 
 
 def stack(x: Variable | Sequence[Variable], axis: int = 0) -> Variable:
@@ -65,40 +78,65 @@ def stack(x: Variable | Sequence[Variable], axis: int = 0) -> Variable:
     return LayerHelper("stack").emit("stack", {"X": x}, "Y", axis=axis)
 
 
+def unstack(x: Variable, axis: int = 0, num: int | None = None) -> list[Variable]:
+    """A variable for each position on `axis`, without that axis. `num` is needed if its size is not declared."""
+    helper = LayerHelper("unstack", input=x)
+    shape = helper.input().shape
+    if num is None and -len(shape) <= axis < len(shape):
+        num = shape[axis]
+    if num is None or not 0 < num <= MAX_PARTS:
+        raise user_line().error(
+            f"unstack: needs the size of axis {axis} of {x.name}, from 1 to {MAX_PARTS}", "give num"
+        )
+    return helper.emit("unstack", {"X": x}, ["Y"] * num, axis=axis, num=num)
+
+
 def split(
-    input: Variable, num_or_sections: int | Sequence[int], dim: int = -1, name: str | None = None
+    input: Variable, num_or_sections: int | Sequence[int | Variable], dim: int | Variable = -1, name: str | None = None
 ) -> list[Variable]:
     """Cut axis `dim` into that many equal parts, or into parts of those sizes, where a -1 takes what is left."""
     helper = LayerHelper("split", name=name, input=input)
     rank = len(helper.input().shape)
-    axis = dim + rank if isinstance(dim, int) and -rank <= dim < 0 else dim  # Fluid cannot load a negative one
+    # Fluid cannot load a negative axis.
+    axis, variable = number_or_variable(dim + rank if isinstance(dim, int) and -rank <= dim < 0 else dim)
+    inputs = {"X": input, "AxisTensor": variable}
     if isinstance(num_or_sections, Integral):
         if int(num_or_sections) > MAX_PARTS:
             raise user_line().error(f"split: cannot cut {input.name} into more than {MAX_PARTS} parts")
-        return helper.emit("split", {"X": input}, ["Out"] * int(num_or_sections), num=num_or_sections, axis=axis)
+        return helper.emit("split", inputs, ["Out"] * int(num_or_sections), num=num_or_sections, axis=axis)
     sections = listed(num_or_sections)
-    return helper.emit("split", {"X": input}, ["Out"] * len(sections), sections=sections, axis=axis)
+    inputs |= size_inputs(helper, sections, "", "SectionsTensorList")
+    return helper.emit("split", inputs, ["Out"] * len(sections), sections=constants_of(sections), axis=axis)
 
 
-def slice(input: Variable, axes: Sequence[int], starts: Sequence[int], ends: Sequence[int]) -> Variable:
+def slice(input: Variable, axes: Sequence[int], starts: Integers, ends: Integers) -> Variable:
     """Python's `start:end` on each of `axes`."""
-    flags = [1] * len(listed(axes))
-    return LayerHelper("slice").emit("slice", {"Input": input}, axes=axes, starts=starts, ends=ends, infer_flags=flags)
+    helper, flags = LayerHelper("slice"), [1] * len(listed(axes))
+    inputs = {"Input": input}
+    for slot, bounds in (("StartsTensor", starts), ("EndsTensor", ends)):
+        inputs |= size_inputs(helper, bounds, slot, f"{slot}List")
+        each_bound = [bounds] * len(flags) if isinstance(bounds, Variable) else listed(bounds)
+        flags = [-1 if isinstance(bound, Variable) else flag for flag, bound in zip(flags, each_bound)]
+    return helper.emit(
+        "slice", inputs, axes=axes, starts=constants_of(starts), ends=constants_of(ends), infer_flags=flags
+    )
 
 
-def expand(x: Variable, expand_times: Sequence[int], name: str | None = None) -> Variable:
+def expand(x: Variable, expand_times: Integers, name: str | None = None) -> Variable:
     """Tile `x` that many times along each axis."""
-    return LayerHelper("expand", name=name).emit("expand", {"X": x}, expand_times=expand_times)
+    helper = LayerHelper("expand", name=name)
+    counts = size_inputs(helper, expand_times, "ExpandTimes", "expand_times_tensor")
+    return helper.emit("expand", {"X": x, **counts}, expand_times=constants_of(expand_times))
+
+
+def reverse(x: Variable, axis: int | Sequence[int]) -> Variable:
+    """`x` backwards along one axis or several."""
+    return LayerHelper("reverse").emit("reverse", {"X": x}, axis=listed(axis))
 
 
 def pad(x: Variable, paddings: Sequence[int], pad_value: float = 0.0, name: str | None = None) -> Variable:
     """Surround `x` with `pad_value`. `paddings` holds the widths before and after each axis in turn."""
     return LayerHelper("pad", name=name).emit("pad", {"X": x}, paddings=paddings, pad_value=pad_value)
-
-
-def gather(input: Variable, index: Variable, overwrite: bool = True) -> Variable:
-    """The rows at `index`. With `overwrite`, a row taken several times gets only the last of its gradients."""
-    return LayerHelper("gather").emit("gather", {"X": input, "Index": index}, overwrite=overwrite)
 
 
 def one_hot(input: Variable, depth: int, allow_out_of_range: bool = False) -> Variable:
@@ -110,3 +148,9 @@ def one_hot(input: Variable, depth: int, allow_out_of_range: bool = False) -> Va
 def shape(input: Variable) -> Variable:
     """The sizes that `input` has when the program runs, as int32."""
     return LayerHelper("shape").emit("shape", {"Input": input})
+
+
+def is_empty(x: Variable, cond: Variable | None = None) -> Variable:
+    """Whether `x` has no elements, written to `cond` if that is given."""
+    out = LayerHelper("is_empty").emit("is_empty", {"X": x}, into={"Out": cond})
+    return without_gradient(out)

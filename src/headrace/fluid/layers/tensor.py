@@ -11,6 +11,7 @@ from headrace.fluid.framework import DTypeSpec, Parameter, Variable, convert_dty
 from headrace.fluid.initializer import Constant, Initializer
 from headrace.fluid.layer_helper import LayerHelper
 from headrace.fluid.layers.arguments import without_gradient
+from headrace.fluid.layers.size_inputs import Integers, constants_of, has_variable
 from headrace.fluid.layers.spellings import any_layer
 from headrace.fluid.param_attr import ParamAttr, ParamSpec
 from headrace.runtime.scope import Array
@@ -83,22 +84,37 @@ def _filling(dtype: DTypeSpec, value: float) -> dict[str, Any]:
     """The attributes for a constant. Its text keeps the digits that a float32 attribute loses."""
     number = value.item() if isinstance(value, np.ndarray | np.generic) and value.size == 1 else value
     if not isinstance(number, int | float):
-        found = "a Variable, which is not supported yet" if isinstance(value, Variable) else repr(value)
+        found = "a Variable" if isinstance(value, Variable) else repr(value)
         raise user_line().error(f"the value to fill with must be a number, got {found}")
     is_whole = "int" in convert_dtype(dtype) and math.isfinite(number)
     text = str(int(number) if is_whole else float(number))
     return {"dtype": convert_np_dtype_to_dtype_(dtype), "value": number, "str_value": text}
 
 
+def _shape_inputs(shape: Integers) -> dict[str, Any]:
+    def as_int32(size: int | Variable) -> Variable:
+        if not isinstance(size, Variable):
+            return fill_constant([1], "int32", size, force_cpu=True)
+        return cast(size, "int32") if convert_dtype(without_gradient(size).dtype) == "int64" else size
+
+    if isinstance(shape, Variable):
+        return {"ShapeTensor": as_int32(shape)}
+    return {"ShapeTensorList": list(map(as_int32, shape))} if has_variable(shape) else {}
+
+
 def fill_constant(
-    shape: Sequence[int], dtype: DTypeSpec, value: float, force_cpu: bool = False, out: Variable | None = None
+    shape: Integers, dtype: DTypeSpec, value: float | Variable, force_cpu: bool = False, out: Variable | None = None
 ) -> Variable:
     """`value` in every element, written to `out` if that is given. `force_cpu` has no effect."""
     helper = LayerHelper("fill_constant")
     if out is not None and convert_dtype(out.dtype) != convert_dtype(dtype):
         raise user_line().error(f"fill_constant: {out.name} is {convert_dtype(out.dtype)}, not {convert_dtype(dtype)}")
-    attrs = {"shape": shape, "force_cpu": force_cpu, **_filling(dtype, value)}
-    return without_gradient(helper.emit("fill_constant", {}, "Out", into={"Out": out}, **attrs))
+    inputs, attrs = _shape_inputs(shape), {"shape": constants_of(shape), "force_cpu": force_cpu}
+    if isinstance(value, Variable):
+        inputs["ValueTensor"], attrs["dtype"] = value, convert_np_dtype_to_dtype_(dtype)
+    else:
+        attrs |= _filling(dtype, value)
+    return without_gradient(helper.emit("fill_constant", inputs, "Out", into={"Out": out}, **attrs))
 
 
 def fill_constant_batch_size_like(
@@ -117,12 +133,12 @@ def fill_constant_batch_size_like(
     return without_gradient(LayerHelper(op_type).emit(op_type, {"Input": input}, "Out", into=None, **attrs))
 
 
-def zeros(shape: Sequence[int], dtype: DTypeSpec, force_cpu: bool = False) -> Variable:
+def zeros(shape: Integers, dtype: DTypeSpec, force_cpu: bool = False) -> Variable:
     """0 in every element. `force_cpu` has no effect."""
     return fill_constant(shape, dtype, 0, force_cpu)
 
 
-def ones(shape: Sequence[int], dtype: DTypeSpec, force_cpu: bool = False) -> Variable:
+def ones(shape: Integers, dtype: DTypeSpec, force_cpu: bool = False) -> Variable:
     """1 in every element. `force_cpu` has no effect."""
     return fill_constant(shape, dtype, 1, force_cpu)
 
