@@ -6,6 +6,7 @@ from dataclasses import replace
 from headrace.compiler.bodies import groups_of
 from headrace.compiler.fusion import Stage, Task, fuse, update_in_place
 from headrace.compiler.layouts import choose_layouts
+from headrace.compiler.repeats import Schedules
 from headrace.compiler.roots import choose_roots
 from headrace.compiler.routines import Tensor, routine_kernel
 from headrace.compiler.sections import Carried, Launchable, Repetition, Section, Stacked, buffers_of
@@ -31,6 +32,7 @@ class Lowering:
 
     def __init__(self, target: Target) -> None:
         self.target = target
+        self.schedules = Schedules(target)
         self.constants: dict[Constant, Buffer] = {}
 
     def section(
@@ -126,6 +128,6 @@ class Lowering:
             return [stage]
         packed: tuple[Kernel, Kernel] | None = cpu.with_weights_packed(stage, unchanging, self.target)
         if packed is None:
-            return cpu.schedule(stage, self.target)
+            return self.schedules.of(stage)
         section.prelude.append(packed[0])
         return [packed[1]]

@@ -20,8 +20,8 @@ from headrace.kernels.target import Target
 from headrace.runtime.plan import Header, Jump, Launch, Plan, Result, Wave
 from headrace.sizes import Size, Symbol, largest, symbols_of, total
 
-Compile = Callable[[Kernel], tuple[str, bytes]]
-"""Gives a kernel's symbol and its object."""
+Compile = Callable[[Kernel, dict[str, bytes]], str]
+"""Gives a kernel's symbol, and adds its object to the others."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +81,7 @@ class _Planner:
     def __init__(self, frame: Frame, target: Target, compile_kernel: Compile) -> None:
         self.frame, self.target, self.compile_kernel = frame, target, compile_kernel
         self.objects: dict[str, bytes] = {}
+        self.symbols: dict[Kernel, str] = {}
         self.start = Setup(frame, frame.arena)
         """Runs first in every step, to mark the buffers of loops as having no memory yet."""
         self.pending: list[Wave | Setup | tuple[int, _Label] | _Label] = [self.start]
@@ -89,8 +90,10 @@ class _Planner:
 
     def compiled(self, kernel: Kernel | None) -> str:
         assert kernel is not None and kernel.arguments, "the runner counts on it"
-        symbol, self.objects[symbol] = self.compile_kernel(kernel)
-        return symbol
+        kernel = kernel.original or kernel
+        if kernel not in self.symbols:
+            self.symbols[kernel] = self.compile_kernel(kernel, self.objects)
+        return self.symbols[kernel]
 
     def wave(self, kernels: Sequence[Kernel], setup: Setup, changes_inputs: bool = False) -> Wave:
         def launch(kernel: Kernel) -> Launch:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeAlias
 
@@ -124,10 +124,18 @@ class Kernel:
     """Roughly how many scalar operations all its tasks come to."""
     scratch: Sequence[Buffer] = ()
     """Buffers of constant size that each task has to itself."""
+    original: Kernel | None = None
+    """If given, this is that kernel called on other `buffers`, and needs no code of its own."""
+    buffers: Mapping[Buffer, Buffer] = field(default_factory=dict)
+
+    def on(self, buffers: Mapping[Buffer, Buffer]) -> Kernel:
+        return replace(self, original=self, buffers=buffers)
 
     @cached_property
     def arguments(self) -> tuple[Buffer | Symbol, ...]:
         """The buffers, then the run-time sizes, that the body uses."""
+        if self.original is not None:
+            return tuple(self.buffers[each] if isinstance(each, Buffer) else each for each in self.original.arguments)
         statements = list(each_statement(self.body))
         expressions = [expr for statement in statements for expr in _expressions(statement)]
         buffers = [buffer for buffer in buffers_in(expressions) if buffer not in self.scratch]

@@ -43,11 +43,13 @@ class LlvmBackend:
         self._forget_pool()
         os.register_at_fork(after_in_child=self._forget_pool)
 
-    def compile(self, kernel: Kernel) -> tuple[str, bytes]:
-        """A symbol, which equal kernels share, and the object that defines it."""
+    def compile(self, kernel: Kernel, objects: dict[str, bytes]) -> str:
+        """Its symbol, which equal kernels share. `objects` gets the one that defines it."""
         text = print_kernel(kernel)
         symbol = f"kernel_{digest(text)[:24]}"
-        return symbol, self._object(text.replace(ENTRY, symbol))
+        if symbol not in objects:
+            objects[symbol] = self._object(text.replace(ENTRY, symbol))
+        return symbol
 
     def runner_object(self) -> bytes:
         return self._object(runner.runner_text(self.machine))

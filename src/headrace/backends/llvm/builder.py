@@ -89,7 +89,7 @@ class Builder:
 
     def depth(self, text: str) -> int:
         """Of the innermost region that defines a value named in `text`."""
-        return max((self._depths.get(name, 0) for name in _NAME.findall(text)), default=0)
+        return max(map(self._depths.__getitem__, _NAME.findall(text)), default=0)
 
     def fresh(self, stem: str = "%v") -> str:
         return f"{stem}{next(self._numbers)}"
@@ -123,7 +123,7 @@ class Builder:
         self.block = label
 
     def stack_slot(self, kind: str) -> str:
-        name = self.fresh()
+        name = self.fresh("%slot")
         self.prologue.append(f"  {name} = alloca {kind}")
         return name
 

@@ -45,7 +45,7 @@ _ATTRIBUTES = 'nounwind "min-legal-vector-width"="512"'
 
 
 def print_kernel(kernel: Kernel) -> str:
-    return _Printer(kernel).module()
+    return _Printer(kernel.original or kernel).module()
 
 
 class _Printer:
