@@ -43,11 +43,13 @@ class Symbolic:
     def __add__(self, other: Size) -> Size:
         if not isinstance(other, int | Symbolic):
             return NotImplemented
-        return total((self, other))
+        return self if other == 0 else total((self, other))
 
     def __mul__(self, other: Size) -> Size:
         if not isinstance(other, int | Symbolic):
             return NotImplemented
+        if isinstance(other, int):
+            return self if other == 1 else _normalise({atoms: k * other for atoms, k in self.terms.items()})
         result: Terms = {}
         for left, a in self.terms.items():
             for right, b in terms_of(other).items():
@@ -62,10 +64,10 @@ class Symbolic:
         return self * -1
 
     def __sub__(self, other: Size) -> Size:
-        return self + -other
+        return _difference(self, other) if isinstance(other, int | Symbolic) else NotImplemented
 
     def __rsub__(self, other: Size) -> Size:
-        return -self + other
+        return _difference(other, self)
 
     def __floordiv__(self, other: Size) -> Size:
         return _divide(self, other)
@@ -166,6 +168,13 @@ def _normalise(terms: Terms) -> Size:
         return terms.get((), 0)
     (atoms, k), *others = terms.items()
     return atoms[0] if not others and k == 1 and len(atoms) == 1 else Polynomial(terms)
+
+
+def _difference(a: Size, b: Size) -> Size:
+    terms = dict(terms_of(a))
+    for atoms, k in terms_of(b).items():
+        terms[atoms] = terms.get(atoms, 0) - k
+    return _normalise(terms)
 
 
 def _divide(dividend: Size, divisor: Size) -> Size:
@@ -271,8 +280,9 @@ def clamp(size: Size, low: Size, high: Size) -> Size:
 
 def stride_along(index: Size, symbol: Symbol) -> Size | None:
     """How far `index` moves for each step of `symbol`, or None if that varies."""
-    stride, rest = _split_multiples(index, symbol)
-    return None if symbol in symbols_of(stride, rest) else stride
+    terms = {atoms: k for atoms, k in terms_of(index).items() if any(symbol in atom.symbols for atom in atoms)}
+    stride, rest = _split_multiples(_normalise(terms), symbol)
+    return None if rest != 0 or symbol in symbols_of(stride) else stride
 
 
 def typical(size: Size) -> int:
