@@ -102,8 +102,8 @@ def _loss_and_shares(steps: Spans, log_odds: Value, labels: Spans, blank: int) -
     cells, inputs = g.measure(item_at(cell_offsets, steps.count)), [table, symbols, skips, log_odds]
     outputs = [((cells,), g.FLOAT64), ((steps.count,), g.FLOAT64)]
     reached, totals = g.routine(_sum_alignments, inputs, outputs, items=steps.count, work=128 * cells)
-    outputs = [(symbols.shape, g.FLOAT64), (log_odds.shape, log_odds.dtype)]
-    _, shares = g.routine(_share_out, [*inputs, reached, totals], outputs, items=steps.count, work=128 * cells)
+    backward = [(symbols.shape, g.FLOAT64), (log_odds.shape, log_odds.dtype)]
+    _, shares = g.routine(_share_out, [*inputs, reached, totals], backward, items=steps.count, work=128 * cells)
     return g.cast(-totals, log_odds.dtype), shares
 
 

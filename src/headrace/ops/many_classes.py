@@ -266,7 +266,7 @@ def _hierarchical_sigmoid_grad(
     d_out: Value,
     codes: Value | None,
     table: Value | None,
-    unused: Saved,
+    unused: Value | Saved,
     weights: Value,
     x: Value,
     *,

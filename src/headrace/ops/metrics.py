@@ -155,10 +155,10 @@ def _accumulate(state: Value, batch: Value, window: int) -> tuple[Value, Value]:
     """The counts for the last `window` batches, or with 0 for all; and the next state.
 
     A window's state is a ring of its batches' counts, then their sum, then the number of batches so far. With
-    no window that last place may be there at first, and is dropped.
+    no window, a vector has that last place too, and loses it.
     """
     [buckets] = batch.shape
-    size = (window + 1) * buckets + (window > 0 or state.shape == (buckets + 1,))
+    size = (window + 1) * buckets + (window > 0 or state.rank == 1)
     fits = state.dtype == g.INT64 and g.sizes_equal(state.size, size)
     g.require(fits, f"needs {size} int64 counts for these thresholds and slide_steps, got {state}")
     if not window:

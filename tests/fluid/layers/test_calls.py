@@ -10,7 +10,7 @@ from headrace import fluid
 from headrace.ops import OPERATORS
 from headrace.ops.attributes import HINTS
 
-MISDECLARED = {"ctc_align": {"Output"}, "edit_distance": {"Out"}}
+MISDECLARED = {"beam_search": {"selected_ids", "selected_scores"}, "ctc_align": {"Output"}, "edit_distance": {"Out"}}
 """Outputs that Fluid declares with another dtype or LoD level than it gives them."""
 
 
