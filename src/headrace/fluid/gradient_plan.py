@@ -6,15 +6,19 @@ and an overwritten version that a gradient needs is copied first.
 
 from collections import Counter, defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain, count
 from typing import Any
 
 from headrace import ops
 from headrace.errors import Origin
-from headrace.program.desc import EMPTY, GRAD, BlockDesc, OpDesc
+from headrace.fluid.block_gradients import BLOCK_SLOTS, Wanted, block_gradient_op, gradients_in, reached_through
+from headrace.ops.control.access import Blocks
+from headrace.program.desc import EMPTY, GRAD, BlockDesc, OpDesc, ProgramDesc
 
 _VERSION = "@VERSION@"
+_EARLIER = "Earlier"
+"""A slot of our own, for the array as it was before a write."""
 
 
 def _variable(version: str) -> str:
@@ -32,28 +36,45 @@ class GradientPlan:
     """The name of each variable's gradient."""
 
 
-def plan_gradients(block: BlockDesc, loss: str, wanted: Callable[[str], bool], origin: Origin) -> GradientPlan:
-    """The backward pass from `loss`, through the variables that are `wanted`."""
-    return _Planner(block, wanted, origin).plan(loss)
+def plan_gradients(program: ProgramDesc, block: BlockDesc, loss: str, wanted: Wanted, origin: Origin) -> GradientPlan:
+    """The backward pass from `loss`, through the operators of `block` and the variables that are `wanted`."""
+    return _Planner(Blocks(program.blocks), block, wanted, origin).plan(loss)
 
 
 class _Versions:
     """The operators of a block, rewritten so that each name is written once."""
 
-    def __init__(self, block: BlockDesc) -> None:
-        self._writes: Counter[str] = Counter()
+    def __init__(self, blocks: Blocks, block: BlockDesc) -> None:
+        self._blocks, self._writes = blocks, Counter[str]()
         self.overwritten_at: dict[str, int] = {}
         self.ops: list[OpDesc] = []
+        persistent = {name for name, var in block.vars.items() if var.persistable}
+        have_values = set(persistent)
         for position, op in enumerate(block.ops):
             if op.type in ("feed", "fetch"):
                 continue
+            op = self._spelled_out(op, have_values)
+            have_values.update(op.input_names(), op.output_names())
             inputs = self._latest_in(op.inputs)
             # Updates of state, such as running statistics, are not differentiated.
-            state = {name for name in op.input_names() if name in block.vars and block.vars[name].persistable}
-            for name in set(op.output_names()) - state:
+            state = () if op.type in BLOCK_SLOTS else persistent.intersection(op.input_names())
+            for name in set(op.output_names()).difference(state):
                 self.overwritten_at[self.latest(name)] = position
                 self._writes[name] += 1
             self.ops.append(OpDesc(op.type, inputs, self._latest_in(op.outputs), op.attrs, op.origin))
+
+    def _spelled_out(self, op: OpDesc, have_values: set[str]) -> OpDesc:
+        """`op`, listing all that its block uses; and as inputs too, the outputs that may keep some of their value."""
+        op = op.copy()
+        if op.type == "write_to_array":
+            op.inputs[_EARLIER] = [name for name in op.output_names() if name in have_values]
+        elif (slots := BLOCK_SLOTS.get(op.type)) is not None:
+            inside = self._blocks.inside(op)
+            read = dict.fromkeys([*inside.reads, *(name for name in inside.writes if name in have_values)])
+            listed = {name for slot in slots.sources for name in op.inputs.get(slot, [])}
+            op.inputs.setdefault(slots.sources[-1], []).extend(name for name in read if name not in listed)
+            op.outputs[slots.results] = list(dict.fromkeys([*op.outputs.get(slots.results, []), *inside.writes]))
+        return op
 
     def latest(self, name: str) -> str:
         return EMPTY if name == EMPTY else f"{name}{_VERSION}{self._writes[name]}"
@@ -63,9 +84,9 @@ class _Versions:
 
 
 class _Planner:
-    def __init__(self, block: BlockDesc, wanted: Callable[[str], bool], origin: Origin) -> None:
-        self._block, self._wanted, self._origin = block, wanted, origin
-        self._versions = _Versions(block)
+    def __init__(self, blocks: Blocks, block: BlockDesc, wanted: Wanted, origin: Origin) -> None:
+        self._blocks, self._block, self._wanted, self._origin = blocks, block, wanted, origin
+        self._versions = _Versions(blocks, block)
         self._plan = GradientPlan()
         self._parts: defaultdict[str, list[tuple[list[str], int]]] = defaultdict(list)
         """For a version, the places in output slots that hold a part of its gradient and await a name."""
@@ -88,27 +109,61 @@ class _Planner:
         return self._plan
 
     def _differentiate(self, forward: OpDesc) -> None:
-        def gradient_of(version: str) -> str:
-            return version + GRAD if version != EMPTY and self._wanted(_variable(version)) else EMPTY
-
-        def gradients_in(names: list[str]) -> list[str]:
-            return [name.removesuffix(GRAD) for name in names if name.endswith(GRAD)]
-
+        if forward.type in BLOCK_SLOTS:
+            return self._differentiate_block(forward)
+        if forward.type == "write_to_array":
+            return self._differentiate_write(forward)
         useful = [
             op
-            for op in ops.gradient_ops(forward, gradient_of)
+            for op in ops.gradient_ops(forward, self._gradient_of)
             if gradients_in(op.output_names()) and any(each in self._parts for each in gradients_in(op.input_names()))
         ]
         if len(useful) > 1:
             written = set(map(_variable, forward.output_names()))
             self._kept_apart.update(version for version in forward.input_names() if _variable(version) in written)
-        for op in map(OpDesc.copy, useful):
-            op.inputs = {slot: [self._operand(name) for name in names] for slot, names in sorted(op.inputs.items())}
-            self._plan.ops.append(op)
-            for _, names in sorted(op.outputs.items()):
-                for place, name in enumerate(names):
-                    if name != EMPTY:
-                        self._parts[name.removesuffix(GRAD)].append((names, place))
+        if forward.type == "read_from_array":
+            # The gradient is one write, to an array that must not still hold the gradient of a later version.
+            self._kept_apart.update(each for each in forward.inputs["X"] if _variable(each) in self._plan.gradients)
+        for op in useful:
+            self._append(op, self._operand)
+
+    def _differentiate_write(self, forward: OpDesc) -> None:
+        """Reading the entry's gradient takes it out of the array's. What is left belongs to the array as it was."""
+        (x,), (array,) = forward.inputs["X"], forward.outputs["Out"]
+        earlier = next(map(self._gradient_of, forward.inputs[_EARLIER]), EMPTY)
+        (read,) = ops.gradient_ops(forward, lambda version: version + GRAD)
+        if self._gradient_of(x) == EMPTY:
+            if earlier == EMPTY:
+                return
+            read.outputs["Out"] = [self._declare_part(_variable(x))]
+        self._append(read, self._operand)
+        if earlier != EMPTY:
+            self._append(self._op("assign", [array + GRAD], earlier), self._operand)
+
+    def _differentiate_block(self, forward: OpDesc) -> None:
+        results = [_variable(version) for version in forward.output_names() if version in self._parts]
+        plain = replace(forward, inputs={slot: list(map(_variable, names)) for slot, names in forward.inputs.items()})
+        reached = reached_through(self._blocks, plain, results, self._wanted)
+        op = block_gradient_op(
+            forward,
+            lambda version: self._gradient_of(version) if _variable(version) in reached else EMPTY,
+            lambda version: version + GRAD if version in self._parts else EMPTY,
+        )
+        if op.output_names():
+            # It reads the saved trace in place of the forward variables, so none of them needs a copy.
+            self._append(op, lambda name: self._operand(name) if name.endswith(GRAD) else _variable(name) or name)
+
+    def _gradient_of(self, version: str) -> str:
+        return version + GRAD if version != EMPTY and self._wanted(self._block.idx, _variable(version)) else EMPTY
+
+    def _append(self, op: OpDesc, operand: Callable[[str], str]) -> None:
+        op = op.copy()
+        op.inputs = {slot: list(map(operand, names)) for slot, names in sorted(op.inputs.items())}
+        self._plan.ops.append(op)
+        for _, names in sorted(op.outputs.items()):
+            for place, name in enumerate(names):
+                if name.endswith(GRAD):
+                    self._parts[name.removesuffix(GRAD)].append((names, place))
 
     def _operand(self, name: str) -> str:
         if name == EMPTY:

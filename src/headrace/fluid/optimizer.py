@@ -76,7 +76,7 @@ class Optimizer:
         callbacks: None = None,
     ) -> list[tuple[Variable, Variable]]:
         """The first half of `minimize`: append the backward pass, and return parameters with their gradients."""
-        parameters = loss.block.all_parameters() if isinstance(loss, Variable) else []
+        parameters = loss.block.program.all_parameters() if isinstance(loss, Variable) else []
         frozen = [parameter.name for parameter in parameters if not parameter.trainable]
         excluded = variable_names(no_grad_set or (), "no_grad_set") + frozen
         return append_backward(loss, parameter_list or self._parameter_list, excluded, callbacks)
@@ -101,7 +101,7 @@ class Optimizer:
             rate = _persistent(name, self._learning_rate, shape=[1], dtype=dtype, stop_gradient=True)
             self._learning_rate_map[program] = rate
 
-        block = program.global_block()
+        block = program.current_block()
         start = len(block.ops)
         for param, grad in pairs:
             with program._optimized_guard([param, grad]), name_scope("optimizer"):

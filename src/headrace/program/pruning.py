@@ -16,7 +16,7 @@ def prune(
     needed, kept = targets - replaced, []
     for position, op in reversed(list(enumerate(block.ops))):
         # A parameter that is asked for is wanted as it stands, and not after one more step of training.
-        if position in kept_ops or (not needed.isdisjoint(op.output_names()) and not _is_update(pruned, op)):
+        if position in kept_ops or not needed.isdisjoint(_results(pruned, op)):
             kept.append(op)
             needed.update(name for name in _depends_on(op) if name not in replaced)
     block.ops = kept[::-1]
@@ -38,9 +38,11 @@ def _inputs(block: BlockDesc) -> set[str]:
     return inputs
 
 
-def _is_update(program: ProgramDesc, op: OpDesc) -> bool:
+def _results(program: ProgramDesc, op: OpDesc) -> set[str]:
+    """What `op` writes, except by an optimizer's update."""
     inner = (each for block in blocks_under(program, [op]) for each in block.ops)
-    return any("ParamOut" in each.outputs for each in (op, *inner))
+    updated = (name for each in (op, *inner) if "ParamOut" in each.outputs for name in each.output_names())
+    return set(op.output_names()).difference(updated)
 
 
 def _blocks_in_use(program: ProgramDesc) -> list[BlockDesc]:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from headrace.ops.control.define import ProgramOperator
+from headrace.ops.control.define import STOPS, ProgramOperator
 from headrace.ops.registry import OPERATORS
 from headrace.program.desc import EMPTY, GRAD, BlockDesc, OpDesc, VarType
 
@@ -105,11 +105,14 @@ class Blocks:
             live.update(access.reads)
         return wanted[::-1]
 
-    def stopped(self, block: BlockDesc) -> set[str]:
-        """The variables that `block` sets and that pass no gradient back.
+    def stopped(self, holder: OpDesc) -> set[str]:
+        """The variables that pass no gradient back, of those that the block of `holder` sets.
 
-        A file does not say so. But a gradient block then has a gradient for what is made from one, and none for it.
+        Fluid's files do not say. But a gradient block then has a gradient for what is made from one, and none for it.
         """
+        if STOPS in holder.attrs:
+            return set(holder.attrs[STOPS].value)
+        block = self.held_by(holder)
         backward = [op for each in self.all if each.forward_block_idx == block.idx for op in each.ops]
         flowing = {forward_name(name) for op in backward for name in op.input_names() + op.output_names()}
         used = {name for op in block.ops if not flowing.isdisjoint(op.output_names()) for name in op.input_names()}

@@ -7,6 +7,9 @@ from typing import Any
 from headrace.ops.registry import OPERATORS, Operator, parse_slots
 from headrace.program.desc import EMPTY, GRAD, OpDesc
 
+STOPS = "no_grad_vars"
+"""Our own attribute of an operator that runs a block: the variables in the block that pass no gradient back."""
+
 
 @dataclass
 class ControlOperator(Operator):
@@ -46,6 +49,7 @@ def program_operator(
     def register(function: Callable[..., Any]) -> Operator:
         operator = ProgramOperator(type or function.__name__, *parse_slots(slots), function, frozenset(ignores.split()))
         operator.reads, operator.runs_block = tuple(reads.split()), runs_block
+        operator.ignores |= {STOPS}
         return _register(operator, gradient)
 
     return register

@@ -39,10 +39,11 @@ class Frame:
                 {name: Listed() for name in op.input_names() if name in self.blocks.arrays and name not in self.values}
             )
             require_set(self.blocks.access(op).needs, self.values)
-            results = Call(op, self, later).results()
-            self.values.update(
-                {name: mapped(g.stop_gradient, held) if name in stopped else held for name, held in results.items()}
-            )
+            self.values.update(_cut(Call(op, self, later).results(), stopped))
+
+
+def _cut(values: Mapping[str, Held], stopped: Container[str]) -> dict[str, Held]:
+    return {name: mapped(g.stop_gradient, held) if name in stopped else held for name, held in values.items()}
 
 
 def require_set(names: Iterable[str], values: Mapping[str, Held]) -> None:
@@ -112,9 +113,10 @@ class Call:
         frame = self.frame
         block = frame.blocks.held_by(self.op)
         own = own_variables(block)
-        values = {name: held for name, held in frame.values.items() if name not in own} | dict(given)
+        stopped = frame.blocks.stopped(self.op)
+        values = {name: held for name, held in frame.values.items() if name not in own} | _cut(given, stopped)
         inner = replace(frame, values=values, passes=frame.passes if number is None else (*frame.passes, number))
-        inner.run(block.ops if ops is None else ops, wanted, frame.blocks.stopped(block))
+        inner.run(block.ops if ops is None else ops, wanted, stopped)
         return values
 
 
