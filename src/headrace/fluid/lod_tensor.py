@@ -1,7 +1,7 @@
 """The tensors that scripts read from a scope, set, feed and fetch."""
 
 from collections.abc import Iterable, Sequence
-from itertools import accumulate, chain
+from itertools import accumulate, chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike, DTypeLike
 from headrace.errors import user_line
 from headrace.fluid.places import CPUPlace, Place
 from headrace.program.desc import ELEMENT_TYPES, VarType
-from headrace.program.tensors import are_nested_offsets
 from headrace.runtime.scope import Array, Storage, Tensor
 
 Levels = Sequence[Sequence[int]]
@@ -84,7 +83,7 @@ class LoDTensor(Tensor):
 
     def set_lod(self, lod: Levels) -> None:
         offsets = [list(map(int, level)) for level in lod]
-        if not are_nested_offsets(offsets):
+        if not _are_nested_offsets(offsets):
             hint = "each level starts at 0, never falls, and ends at the number of sequences in the next"
             raise user_line().error(f"{offsets} are not the offsets of sequences", hint)
         self.offsets = [np.array(level, np.int64) for level in offsets]
@@ -102,6 +101,11 @@ class LoDTensor(Tensor):
     def __str__(self) -> str:
         values = "no value" if self.storage is None else f"{self._values().dtype}{self.shape()}\n{self._values()}"
         return f"LoDTensor with lod {self.lod()}: {values}"
+
+
+def _are_nested_offsets(offsets: list[list[int]]) -> bool:
+    rising = all(level[:1] == [0] and level == sorted(level) for level in offsets)
+    return rising and all(outer[-1] == len(inner) - 1 for outer, inner in pairwise(offsets))
 
 
 def as_numpy(tensor: LoDTensor | list[Any]) -> Any:

@@ -111,7 +111,7 @@ def sizes_equal(a: Size, b: Size) -> bool:
 def known_equal(a: Size, b: Size) -> bool:
     """Whether they are the same size, or the step already checks that they are. This adds no guard and no check."""
     checks = {} if (facts := _facts.get()) is None else facts.findings.checks
-    return a == b or all(SizeCheck(x, y, current_site()) in checks for x, y in ((a, b), (b, a)))
+    return all(bounds_of(x - y)[0] >= 0 or SizeCheck(x, y, current_site()) in checks for x, y in ((a, b), (b, a)))
 
 
 def size_at_least(a: Size, b: Size) -> bool:

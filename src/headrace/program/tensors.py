@@ -4,7 +4,6 @@ import io
 import math
 import struct
 from dataclasses import dataclass, field
-from itertools import pairwise
 from typing import BinaryIO
 
 import numpy as np
@@ -26,12 +25,6 @@ _MAX_DESCRIPTION_BYTES = 1024
 class TensorRecord:
     array: Array
     offsets: list[list[int]] = field(default_factory=list)
-
-
-def are_nested_offsets(offsets: list[list[int]]) -> bool:
-    """Whether each level rises from 0, and ends at the number of sequences in the next."""
-    rising = all(level[:1] == [0] and level == sorted(level) for level in offsets)
-    return rising and all(outer[-1] == len(inner) - 1 for outer, inner in pairwise(offsets))
 
 
 def write_tensor(file: BinaryIO, record: TensorRecord) -> None:
@@ -78,16 +71,15 @@ class _Reader:
         if var.shape and not (dtype == NUMPY_TYPES[var.dtype] and _fits(shape, var.shape)):
             declared = f"{NUMPY_TYPES[var.dtype]}{list(var.shape)}"
             raise self._error(f"the file holds {dtype}{list(shape)}, but the program declares {declared}")
-        self._require(
-            not offsets or (len(shape) > 0 and offsets[-1][-1:] == [shape[0]] and are_nested_offsets(offsets))
-        )
         array = np.frombuffer(self._bytes(math.prod(shape) * dtype.itemsize), dtype.newbyteorder("<"))
         return TensorRecord(array.reshape(shape), offsets)
 
     def _level(self) -> list[int]:
         [length] = self._unpack("<Q")
         self._require(length % _OFFSET.itemsize == 0)
-        return list(np.frombuffer(self._bytes(length), _OFFSET).tolist())
+        level = np.frombuffer(self._bytes(length), _OFFSET).tolist()
+        self._require(max(level, default=0) < 2**63)
+        return list(level)
 
     def _unpack(self, layout: str) -> tuple[int, ...]:
         return struct.unpack(layout, self._bytes(struct.calcsize(layout)))

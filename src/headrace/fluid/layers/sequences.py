@@ -37,8 +37,14 @@ def sequence_pool(input: Variable, pool_type: str, is_test: bool = False, pad_va
 
     "sqrt" is the sum over the square root of the length. `is_test` has no effect.
     """
-    attrs = {"pooltype": pool_type.upper(), "is_test": is_test, "pad_value": pad_value}
-    pooled, _ = LayerHelper("sequence_pool").emit("sequence_pool", {"X": input}, ["Out", "MaxIndex"], **attrs)
+    pooled, _ = LayerHelper("sequence_pool").emit(
+        "sequence_pool",
+        {"X": input},
+        ["Out", "MaxIndex"],
+        pooltype=pool_type.upper(),
+        is_test=is_test,
+        pad_value=pad_value,
+    )
     return pooled
 
 
