@@ -9,9 +9,10 @@ from headrace import graph as g
 from headrace.errors import OperandError
 from headrace.graph import Value
 from headrace.graph.facts import current_facts
-from headrace.ops.control.arrays import Element, Linked, Listed, TensorArray, linked
+from headrace.ops.control.arrays import Element, Linked, Listed, Sizes, TensorArray, linked
 from headrace.ops.control.items import deepened, levels_of, rows_of, with_levels
 from headrace.ops.values import Held, Ragged, tensor_of, with_tensor
+from headrace.sizes import Size
 
 Variables = Mapping[str, Held]
 
@@ -31,9 +32,9 @@ class Form:
             return replace(linked(held or Listed()), element=element)
         assert element is not None
         if held is None:
-            rows = g.full([size or 0 for size in element.shape], 0, element.dtype)
+            rows = g.full(_or_zero(element.shape), 0, element.dtype)
             levels: list[Value] = []
-            for count in (each or 0 for each in element.counts):
+            for count in _or_zero(element.counts):
                 items = levels[0].shape[0] - 1 if levels else rows.shape[0]
                 levels.insert(0, g.minimum(g.iota([count + 1], 0), 1) * items)
             return with_levels(rows, levels)
@@ -48,6 +49,10 @@ class Form:
             own = Element.of(held)
             return self.element is not None and own.fits(self.element) and own.least_depth == len(self.element.counts)
         return isinstance(held, Linked) and held.element == self.element
+
+
+def _or_zero(sizes: Sizes) -> list[Size]:
+    return [0 if size is None else size for size in sizes]
 
 
 def common_form(name: str, before: Held | None, after: Held) -> Form:

@@ -29,7 +29,7 @@ def mapped(function: Callable[[Value], Value], held: Kind) -> Kind:
 def gradient_like(held: Kind, found: Mapping[Value, Value | None]) -> Kind:
     """In the form of `held`, with zeros for each tensor that is not `found`."""
     gradient = mapped(lambda tensor: g.zeros_like(tensor) if (each := found.get(tensor)) is None else each, held)
-    return replace(gradient, is_gradient=True) if isinstance(gradient, TensorArray) else gradient  # type: ignore[return-value]
+    return replace(gradient, is_gradient=True) if isinstance(gradient, TensorArray) else gradient
 
 
 def pull_back(flowing: Iterable[tuple[Value, Value]], inputs: Sequence[Kind]) -> list[Kind]:
