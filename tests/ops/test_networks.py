@@ -1,8 +1,11 @@
 """What samples cannot show of the network operators: ties, ignored and bad labels, and sizes that change."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 from ops.cases import CASES, Case, assert_close, declare, family, interpret
+from ops.structure import ADAPTERS, densifying
 
 from headrace.errors import ProgramError
 from headrace.execution.dataflow import RANDOM_STATE, analyse
@@ -85,6 +88,7 @@ def resized(case, sizes):
     return Case(case.operator, Sample(*(resize(*each) for each in slots.items()), **case.sample.attrs))
 
 
+@patch.dict(OPERATORS, ADAPTERS)
 def assert_one_trace_serves(case, first, *others):
     """Trace with symbols wherever `first` and `others[0]` differ, then run at each of `others`."""
 
@@ -94,7 +98,8 @@ def assert_one_trace_serves(case, first, *others):
     traced, varied = resized(case, first), resized(case, others[0])
     variables = {name: VarDesc(name) for op in traced.ops for name in op.output_names()}
     variables |= {name: declare(name, array, False) for name, array in feeds_of(traced).items()}
-    flow = analyse(BlockDesc(vars=variables, ops=traced.ops), list(feeds_of(traced)), traced.fetches)
+    ops = [*traced.ops, *map(densifying, traced.fetches)]
+    flow = analyse(BlockDesc(vars=variables, ops=ops), list(feeds_of(traced)), traced.fetches)
     state = {RANDOM_STATE: np.array([7, 0], np.int64)}
     shapes = {
         name: tuple(
