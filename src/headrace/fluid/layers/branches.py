@@ -167,4 +167,5 @@ def switch_case(
     if default is None:
         *pairs, (_, default) = sorted(pairs)
     index = branch_index if convert_dtype(branch_index.dtype) == "int64" else cast(branch_index, "int64")
-    return _chained([(equal(index, fill_constant([1], "int64", number)), branch) for number, branch in pairs], default)
+    tests = [(equal(index, fill_constant([1], "int64", number)), branch) for number, branch in pairs]
+    return _chained(tests[::-1], default)  # the order in which Fluid builds them, and so numbers their parameters
