@@ -16,6 +16,7 @@ from headrace.graph import Value
 from headrace.graph.closed import Graph, measures_used_by
 from headrace.graph.core import INT64, Multiple, Result, topological
 from headrace.graph.heap import HeapWords, Keep
+from headrace.graph.indexing import Check
 from headrace.graph.loops import Loop
 from headrace.graph.routines import Routine
 from headrace.graph.sources import Constant, Input
@@ -34,6 +35,10 @@ class Lowering:
         self.target = target
         self.schedules = Schedules(target)
         self.constants: dict[Constant, Buffer] = {}
+        self.steady: set[Buffer] = set()
+        """Buffers that seldom change from call to call, as the weights of a trained model."""
+        self.once: list[list[Launchable]] = []
+        """Waves that need run only when one of those has changed."""
 
     def section(
         self, graph: Graph, inputs: Sequence[Buffer], updates: Mapping[int, int], loop: Loop | None = None
@@ -46,22 +51,59 @@ class Lowering:
         written = [storage.buffers[value] for value in outputs]
         measures = dict(zip(graph.measures, written[len(graph.outputs) :]))
 
+        if self.steady:
+            roots = self._set_aside_steady(outputs, roots, storage)
+
         # A loop's stacked output is written straight to its place, which must be known by then.
         places = dict(zip(outputs[loop.carried :], loop.starts)) if loop else {}
         units = fuse([self._task(root, storage, measures, places.get(root, 0)) for root in roots], written)
-        aliases = update_in_place(
-            units, [(written[new], inputs[old]) for new, old in updates.items()], measures.values()
-        )
+        overwrites = [(written[new], inputs[old]) for new, old in updates.items()]
+        aliases = update_in_place(units, overwrites, measures.values())
         kept = {storage.buffers[root.inputs[0]] for root in roots if isinstance(root.op, Keep)}
         section = Section([], list(inputs), written[: len(graph.outputs)], measures, graph.checks, kept, aliases)
         is_branch = isinstance(graph.outputs[0].op, Constant) if loop else True
-        unchanging = inputs[loop.carried :] if loop and not is_branch else ()
+        unchanging = self.steady.union(inputs[loop.carried :] if loop and not is_branch else ())
         launches = {
             unit: [each for stage in unit.stages for each in self._scheduled(stage, section, unchanging)]
             for unit in units
         }
         section.waves = in_waves(launches, set(measures.values()))
         return section
+
+    def _set_aside_steady(self, outputs: Sequence[Value], roots: Sequence[Value], storage: Storage) -> list[Value]:
+        """Schedule the roots that depend only on steady inputs to run once, and return the others."""
+        values = topological(outputs)
+        loop_starts = (x for value in values if isinstance(value.op, Loop) for x in value.inputs[: value.op.carried])
+        placed_elsewhere = {
+            *outputs,
+            *loop_starts,
+            *(value.inputs[0] for value in values if isinstance(value.op, Keep)),
+        }
+        computed, varying = set(roots), set[Value]()
+        from_inputs: set[Value] = set()
+        for value in values:
+            if isinstance(value.op, Input):
+                (from_inputs if storage.buffers[value] in self.steady else varying).add(value)
+            elif (
+                isinstance(value.op, Multiple | Check)
+                or value in placed_elsewhere
+                or value.op.symbols
+                or symbols_of(*value.shape)
+                or not varying.isdisjoint(value.inputs)
+                or (value in computed and from_inputs.isdisjoint(value.inputs))  # cheaper to make than to keep
+            ):
+                varying.add(value)
+            elif not from_inputs.isdisjoint(value.inputs):
+                from_inputs.add(value)
+        steady = {root: storage.buffers[root] for root in roots if root in from_inputs}
+        units = fuse([groups_of(root, storage)[0] for root in steady], set(steady.values()))
+        launches = {
+            unit: [each for stage in unit.stages if isinstance(stage, Group) for each in self.schedules.of(stage)]
+            for unit in units
+        }
+        self.once += in_waves(launches, set())
+        self.steady.update(steady.values())
+        return [root for root in roots if root not in steady]
 
     def _buffers(
         self, outputs: Sequence[Value], roots: Sequence[Value], inputs: Mapping[object, Buffer]
@@ -129,5 +171,8 @@ class Lowering:
         packed: tuple[Kernel, Kernel] | None = cpu.with_weights_packed(stage, unchanging, self.target)
         if packed is None:
             return self.schedules.of(stage)
-        section.prelude.append(packed[0])
+        if len(set(buffers_of(packed[0])) - self.steady) == 1:  # all but the packed copy itself
+            self.once.append([packed[0]])
+        else:
+            section.prelude.append(packed[0])
         return [packed[1]]

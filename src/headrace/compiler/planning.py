@@ -18,7 +18,8 @@ from headrace.kernels.expressions import INT64, Apply, Buffer, Const, Element, I
 from headrace.kernels.statements import Assign, Fail, Kernel, assign
 from headrace.kernels.target import Target
 from headrace.runtime.plan import Header, Jump, Launch, Plan, Result, Wave
-from headrace.sizes import Size, Symbol, largest, symbols_of, total
+from headrace.runtime.scope import ALIGNMENT
+from headrace.sizes import Size, Symbol, evaluate, largest, round_up, symbols_of, total
 
 Compile = Callable[[Kernel, dict[str, bytes]], str]
 """Gives a kernel's symbol, and adds its object to the others."""
@@ -34,13 +35,17 @@ class Computation:
     symbols: Sequence[Symbol]
     guards: Sequence[Size] = ()
     """The plan refuses sizes for which one of these is negative."""
+    steady: Sequence[Value] = ()
+    """Inputs that seldom change. What follows from them alone is kept from call to call."""
 
 
 def lower(computation: Computation, lowering: Lowering) -> Section:
     graph = prepare(computation.graph)
     positions = {value: position for position, value in enumerate(graph.inputs)}
     updates = {new: positions[old] for new, old in enumerate(computation.destinations) if isinstance(old, Value)}
-    return lowering.section(graph, [Buffer(f"in{number}", x.dtype, x.size) for x, number in positions.items()], updates)
+    inputs = [Buffer(f"in{number}", x.dtype, x.size) for x, number in positions.items()]
+    lowering.steady.update(inputs[positions[x]] for x in computation.steady if not symbols_of(*x.shape))
+    return lowering.section(graph, inputs, updates)
 
 
 def make_plan(computation: Computation, target: Target, compile_kernel: Compile) -> Plan:
@@ -55,6 +60,7 @@ def make_plan(computation: Computation, target: Target, compile_kernel: Compile)
     frame.slots.update({new: frame.slots[old] for new, old in section.aliases.items()})
     frame.first.add(*(Fail(is_less(guard, 0)) for guard in computation.guards))
     planner = _Planner(frame, target, compile_kernel)
+    lasting_bytes = planner.when_stale(lowering.once)
     last = planner.section(section, frame.first.top, [buffer for _, _, buffer in returned if buffer not in direct])
     results = tuple(
         Result(
@@ -68,7 +74,13 @@ def make_plan(computation: Computation, target: Target, compile_kernel: Compile)
     code = planner.finish()
     setup = planner.compiled(frame.first.kernel())
     return Plan(
-        planner.objects, setup, frame.length, code, results, tuple(constant.data for constant in lowering.constants)
+        planner.objects,
+        setup,
+        frame.length,
+        lasting_bytes,
+        code,
+        results,
+        tuple(constant.data for constant in lowering.constants),
     )
 
 
@@ -105,6 +117,18 @@ class _Planner:
 
         worth_sharing = setup.slot(total(kernel.work for kernel in kernels) // (2 * grain(self.target)))
         return Wave(worth_sharing, tuple(map(launch, kernels)), changes_inputs)
+
+    def when_stale(self, waves: Sequence[Sequence[Launchable]]) -> int:
+        """Has `waves` run only if the caller says so. Returns the bytes that their results take."""
+        frame, used, fresh = self.frame, 0, _Label()
+        self.pending += [(Header.STALE.value, fresh)] if waves else []
+        for wave in waves:
+            for buffer in (buffer for launch in wave for buffer in buffers_of(launch) if buffer not in frame.slots):
+                frame.slots[buffer] = frame.first.stored(apply("add", word(Header.LASTING), used))
+                used += evaluate(round_up(buffer.bytes, ALIGNMENT), {})
+            self.pending.append(self.wave([launch for launch in wave if isinstance(launch, Kernel)], frame.first))
+        self.pending.append(fresh)
+        return used
 
     def section(self, section: Section, top: Size, lasting: Sequence[Buffer] = ()) -> Setup:
         """`lasting` must outlive its waves. Returns its last setup."""

@@ -133,7 +133,9 @@ class NativeStep:
                 uses[label] = new
             elif new is not old:
                 uses[old] = new
-        return Computation(replace(traced.graph, outputs=list(uses.values())), list(uses), list(example), traced.guards)
+        steady = [traced.graph.inputs[len(self._flow.feeds) + at] for at in self._flow.steady]
+        graph = replace(traced.graph, outputs=list(uses.values()))
+        return Computation(graph, list(uses), list(example), traced.guards, steady)
 
 
 def _run_time_sizes(pattern: Pattern, signature: Signature) -> list[int] | None:

@@ -54,10 +54,14 @@ class Step:
                 self._native[levels] = NativeStep(replace(self._flow, levels=levels))
             latest = self._latest = (levels, signature, *self._native[levels].find(signature))
         _, _, executable, sizes = latest
+        addresses = [*map(address_of, arrays), *[storage.address for storage in state]]
         try:
-            results = executable(sizes, [*map(address_of, arrays), *[storage.address for storage in state]])
+            results = executable(sizes, addresses, [state[at].version for at in self._flow.steady])
         except CheckFailed:
             _explain_failure(replace(self._flow, levels=levels), arrays, state)
+        finally:
+            for at in self._flow.updated:
+                state[at].changed()
         return self._deliver(scope, executable.labels, results)
 
     def _stored(self, scope: Scope, name: str, ragged: dict[str, Sequences]) -> Storage:

@@ -18,7 +18,7 @@ _FIRST_ARENA_BYTES = 8 << 20
 
 # Plain integers, since looking up an enumeration's member takes a visible share of a small step.
 _POSITION, _POOL, _SIZES = int(Header.POSITION), int(Header.POOL), len(Header)
-_HEAP, _SHORTFALL = int(Header.HEAP), int(Header.SHORTFALL)
+_HEAP, _SHORTFALL, _STALE = int(Header.HEAP), int(Header.SHORTFALL), int(Header.STALE)
 _DONE, _PAUSED = int(Status.DONE), int(Status.PAUSED)
 
 
@@ -53,8 +53,11 @@ def address_of(array: Array) -> int:
 
 
 class _Frame:
-    def __init__(self, length: int) -> None:
-        self.words: Any = (ctypes.c_int64 * length)()
+    def __init__(self, plan: Plan) -> None:
+        self.words: Any = (ctypes.c_int64 * plan.frame_length)()
+        self.lasting = Storage(aligned_empty((plan.lasting_bytes,), _BYTE))
+        self.words[Header.LASTING] = self.lasting.address
+        self.computed_from: list[int] | None = None
         self.address = self.words[Header.FRAME] = ctypes.addressof(self.words)
         self.prepared_for: tuple[list[int], object] | None = None
         self.results: list[tuple[tuple[int, ...], np.dtype[np.generic]]] = []
@@ -83,8 +86,8 @@ class Executable:
         finally:
             self._idle_frames.append(frame)
 
-    def __call__(self, sizes: list[int], inputs: list[int]) -> list[Array]:
-        """`sizes` are ones that it serves, and `inputs` are addresses."""
+    def __call__(self, sizes: list[int], inputs: list[int], versions: list[int] | None = None) -> list[Array]:
+        """`sizes` are ones that it serves, `inputs` are addresses, and `versions` are those of the steady inputs."""
         frame = self._take_frame()
         try:
             workspace = _idle_workspaces.pop()
@@ -92,6 +95,7 @@ class Executable:
             workspace = _Workspace()
         try:
             words = frame.words
+            words[_STALE], frame.computed_from = versions is None or versions != frame.computed_from, None
             while True:
                 if frame.prepared_for != (sizes, workspace.identity):
                     self._prepare(frame, sizes, workspace)
@@ -107,6 +111,7 @@ class Executable:
                     raise CheckFailed
                 # No input is changed until all memory has been found, so the step can simply start again.
                 workspace.reserve(2 * (workspace.arena_bytes + words[_SHORTFALL]))
+            frame.computed_from = versions
             for number, (_, dtype, shape, address) in self._in_arena:
                 results.insert(number, np.empty([words[slot] for slot in shape], dtype))
                 ctypes.memmove(address_of(results[number]), words[address], results[number].nbytes)
@@ -119,7 +124,7 @@ class Executable:
         try:
             return self._idle_frames.pop()
         except IndexError:
-            return _Frame(self._plan.frame_length)
+            return _Frame(self._plan)
 
     def _set_up(self, frame: _Frame, sizes: list[int], arena: int) -> bool:
         frame.prepared_for = None

@@ -32,6 +32,10 @@ class Header(IntEnum):
     HEAP = 7
     SHORTFALL = 8
     """If positive after a failure, the arena lacked at least this many bytes."""
+    LASTING = 9
+    """The address of what is kept from call to call, such as packed weights."""
+    STALE = 10
+    """Nonzero if that must be computed again."""
 
 
 class Status(IntEnum):
@@ -75,6 +79,7 @@ class Plan(NamedTuple):
     objects: dict[str, bytes]
     setup: str
     frame_length: int
+    lasting_bytes: int
     code: tuple[Wave | Jump, ...]
     results: tuple[Result, ...]
     constants: tuple[bytes, ...]
@@ -85,15 +90,15 @@ def flatten(plan: Plan) -> bytes:
         (each[0], [*map(tuple, each.launches)], each[2]) if isinstance(each, Wave) else tuple(each)
         for each in plan.code
     ]
-    return marshal.dumps((*plan[:3], code, [tuple(result) for result in plan.results], plan.constants))
+    return marshal.dumps((*plan[:4], code, [tuple(result) for result in plan.results], plan.constants))
 
 
 def restore(data: bytes) -> Plan:
-    objects, setup, frame_length, code, results, constants = marshal.loads(data)
+    objects, setup, frame_length, lasting_bytes, code, results, constants = marshal.loads(data)
     code = [
         Jump(*each) if len(each) == 2 else Wave(each[0], tuple(map(Launch._make, each[1])), each[2]) for each in code
     ]
-    return Plan(objects, setup, frame_length, tuple(code), tuple(map(Result._make, results)), constants)
+    return Plan(objects, setup, frame_length, lasting_bytes, tuple(code), tuple(map(Result._make, results)), constants)
 
 
 def encode(code: Sequence[Wave | Jump], addresses: Mapping[str, Any]) -> list[list[Any]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,9 @@ Array = NDArray[Any]
 
 ALIGNMENT = 64
 """Bytes in a cache line, and in the widest vector."""
+
+
+_versions = itertools.count()
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
@@ -23,12 +27,17 @@ def aligned_empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
 class Storage:
     """A row-major array that never moves, with what a step needs to know of it worked out once."""
 
-    __slots__ = ("address", "array", "signature")
+    __slots__ = ("address", "array", "signature", "version")
 
     def __init__(self, array: Array) -> None:
         self.array = array
         self.address: int = array.ctypes.data
         self.signature = (array.dtype, array.shape)
+        self.version = next(_versions)
+
+    def changed(self) -> None:
+        """Whoever writes to the array says so afterwards. No two contents, of any storage, share a version."""
+        self.version = next(_versions)
 
     @classmethod
     def copy_of(cls, values: Array) -> Storage:
@@ -48,6 +57,7 @@ class Tensor:
         """Hold a copy of `values`, in the present storage if it fits."""
         if self.storage is not None and self.storage.signature == (values.dtype, values.shape):
             self.storage.array[...] = values
+            self.storage.changed()
         else:
             self.storage = Storage.copy_of(values)
 
