@@ -29,7 +29,8 @@ def test_bytecode_is_not_shared_with_plain_python(tmp_path):
 
 def test_numpy_is_amended_only_when_imported(tmp_path):
     source = """
-        import importlib.util, logging, sys
+        import importlib.util, logging, sys, warnings
+        warnings.filterwarnings("ignore", "`in1d` is deprecated")  # NumPy 2.0 to 2.3 still have their own
         print(float(len(sys.argv)), importlib.util.find_spec("numpy").name, "numpy" in sys.modules)
 
         import numpy as np
