@@ -33,23 +33,24 @@ def _scores_and_moves(steps: Spans, weights: Value) -> tuple[Value, Value]:
 
 
 def _viterbi(
-    sequence: int, starts: Array, lengths: Array, scores: Array, moves: Array, best: Array, path: Array
+    sequence: int, starts: Array, lengths: Array, scores: Array, into: Array, best: Array, path: Array
 ) -> None:
     """`best` is the score of the best path to each tag. Only the winning path's moves are looked for afterwards."""
     first, end, tags = starts[sequence], starts[sequence] + lengths[sequence], scores.shape[1]
     for row in range(first, end):
         for tag in range(tags):
-            best[row, tag] = 0.0 if row == first else -np.inf
-        for source in range(0 if row == first else tags):
-            so_far = best[row - 1, source]
-            for tag in range(tags):
-                best[row, tag] = max(best[row, tag], so_far + moves[source, tag])
-        for tag in range(tags):
-            best[row, tag] += scores[row, tag]
+            highest = 0.0
+            if row > first:
+                highest = -np.inf
+                for source in range(tags):
+                    score = best[row - 1, source] + into[tag, source]
+                    if score > highest:
+                        highest = score
+            best[row, tag] = highest + scores[row, tag]
     for row in range(end - 1, first - 1, -1):
         highest = -np.inf
         for tag in range(tags):
-            score = best[row, tag] + (0.0 if row == end - 1 else moves[tag, path[row + 1]])
+            score = best[row, tag] + (0.0 if row == end - 1 else into[path[row + 1], tag])
             if score > highest:
                 highest = score
                 path[row] = tag
@@ -79,7 +80,7 @@ def crf_decoding(
     scores, moves = _scores_and_moves(steps, weights)
     _, path = g.routine(
         _viterbi,
-        [steps.starts, steps.lengths, scores, moves],
+        [steps.starts, steps.lengths, scores, g.transpose(moves, [1, 0])],
         [(scores.shape, g.FLOAT64), (scores.shape[:1], g.INT64)],
         items=steps.count,
         work=2 * scores.size * scores.shape[1],
