@@ -9,6 +9,7 @@ from typing import ClassVar, TypeAlias
 
 from headrace import graph as g
 from headrace.graph import Value
+from headrace.graph.core import measured_in
 from headrace.graph.facts import known_equal
 from headrace.sizes import Size
 
@@ -76,9 +77,13 @@ class Ragged(Structured):
 
 def cut_like(held: Held | None, like: Held | None) -> Held | None:
     """A plain tensor gets the offsets of sequences that are known to have as many rows."""
-    if isinstance(held, Value) and isinstance(like, Ragged) and held.rank:
-        return like.holding(held) if known_equal(held.shape[0], like.values.shape[0]) else held
-    return held
+    if not (isinstance(held, Value) and isinstance(like, Ragged) and held.rank):
+        return held
+    rows, *row = like.values.shape
+    # Flattening keeps the rows if each has one element, which only the sizes being fed may show.
+    if held.shape[0] == like.values.size and not measured_in(*row) and g.shapes_equal(tuple(row), (1,) * len(row)):
+        return like.holding(g.reshape(held, (rows, *held.shape[1:])))
+    return like.holding(held) if known_equal(held.shape[0], rows) else held
 
 
 def segment_ids(offsets: Value, items: Size) -> Value:
