@@ -7,6 +7,7 @@ from functools import cached_property
 
 from headrace.errors import user_line
 from headrace.ops.control.access import Blocks
+from headrace.ops.imitation import imitates_lstm_gradient
 from headrace.program.desc import BlockDesc, OpDesc, VarDesc
 
 RANDOM_STATE = "@RANDOM_STATE@"
@@ -61,7 +62,8 @@ class Dataflow:
     def digest(self) -> str:
         """Covers everything that a trace depends on, except the types of the inputs."""
         nested = (self.blocks[1:], sorted(Blocks(self.blocks).arrays))
-        content = repr((self.ops, nested, self.feeds, self.reads, self.fetches, self.writes, self.levels))
+        variables = (self.feeds, self.reads, self.fetches, self.writes, self.levels)
+        content = repr((self.ops, nested, variables, imitates_lstm_gradient()))
         return hashlib.sha256(content.encode(errors="backslashreplace")).hexdigest()
 
     def first_reader(self, name: str) -> OpDesc | None:

@@ -46,15 +46,17 @@ class Lstm:
     peepholes: Sequence[Value] = ()
     """None, or the weights with which the input, forget and output gates see the cell."""
     cell_clip: float = 0
+    output_trains_cell: bool = True
 
     def __call__(self, candidate: Value, admit: Value, keep: Value, emit: Value, cell: Value) -> tuple[Value, Value]:
         """From the gates before their activations and the last cell, to the output and the next cell."""
         if self.peepholes:
             admit, keep = admit + cell * self.peepholes[0], keep + cell * self.peepholes[1]
         cell = clipped(self.candidate(candidate) * self.gate(admit) + cell * self.gate(keep), self.cell_clip)
+        seen = cell if self.output_trains_cell else g.stop_gradient(cell)
         if self.peepholes:
-            emit = emit + cell * self.peepholes[2]
-        return self.gate(emit) * self.cell(cell), cell
+            emit = emit + seen * self.peepholes[2]
+        return self.gate(emit) * self.cell(seen), cell
 
 
 class Gru:

@@ -4,11 +4,13 @@ Fluid's outputs called Batch... serve only the gradient. Here BatchGate holds al
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 from headrace import graph as g
 from headrace.graph import Value
 from headrace.ops.cells import Gru, Lstm, activation_of, clipped, matrix_size, shaped
 from headrace.ops.define import operator
+from headrace.ops.imitation import imitates_lstm_gradient
 from headrace.ops.samples import Sample, floats, ragged
 from headrace.ops.time_major import time_major
 from headrace.ops.values import Ragged
@@ -18,6 +20,7 @@ FirstStates = Mapping[str, tuple[Value | None, Size]]
 """By slot, a state's first value (None for zeros) and its width."""
 
 _LSTM_INPUT, _GRU_INPUT = ragged([2, 4, 1, 4], floats(11, 12)), ragged([2, 4, 1, 4], floats(11, 9))
+_doubles = partial(floats, dtype="float64")
 _STATE, _PROJECTED = floats(4, 3), (floats(2, 12), floats(3, 2))
 
 
@@ -46,7 +49,9 @@ def _lstm_step(
     widths = [4 * size, size, size, size] if use_peepholes else [4 * size]
     bias, *peepholes = g.split(shaped(bias, "Bias", 1, (7 if use_peepholes else 4) * size), widths, 1)
     for_gates, for_cell, for_candidate = map(activation_of, activations)
-    update = Lstm(for_gates, for_cell, for_candidate, peepholes, cell_clip)
+    # Where Fluid takes its AVX kernel, it forgets the gradient that passes from the output into the cell.
+    is_faulty = imitates_lstm_gradient() and weight.dtype == g.FLOAT32 and size % 8 == 0 and cell_clip <= 0
+    update = Lstm(for_gates, for_cell, for_candidate, peepholes, cell_clip, output_trains_cell=not is_faulty)
 
     def step(x: Value, hidden: Value, cell: Value) -> tuple[Value, Value]:
         candidate, admit, keep, emit = g.split(x + bias + g.matmul(hidden, weight), [size] * 4, 1)
@@ -67,6 +72,8 @@ def _lstm_step(
         Sample(ragged([0, 3, 0, 2], floats(5, 12)), None, None, floats(3, 12), floats(1, 21)),
         Sample(_LSTM_INPUT, None, None, floats(3, 12), floats(1, 21), gate_activation="tanh", cell_activation="relu"),
         Sample(_LSTM_INPUT, None, None, floats(3, 12), floats(1, 21), candidate_activation="identity"),
+        # In float32, Fluid's AVX kernel drops the cell's gradient at a size that 8 divides.
+        Sample(ragged([3, 2], _doubles(5, 32)), None, None, _doubles(8, 32), _doubles(1, 56)),
     ],
     rejects=[
         (Sample(floats(2, 12), None, None, floats(3, 12), floats(1, 21)), "Input needs sequences"),
