@@ -2,6 +2,7 @@
 
 from headrace.fluid import (
     backward,
+    contrib,
     core,
     executor,
     framework,

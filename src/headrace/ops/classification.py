@@ -6,6 +6,7 @@ from headrace import graph as g
 from headrace.graph import Value
 from headrace.ops.define import operator
 from headrace.ops.samples import Sample, floats, ints
+from headrace.ops.values import Held, Ragged, with_tensor
 from headrace.sizes import largest
 
 _LOWEST_LOGIT = -64
@@ -187,7 +188,7 @@ def _cross_entropy_grad(
         (Sample(floats(7, 2), ints(7, 2), ints(7, 1, low=-2, high=-1)), "the label -2 at [0, 0] is negative"),
     ],
 )
-def accuracy(top_scores: Value, top_classes: Value, label: Value) -> tuple[Value, Value, Value]:
+def accuracy(top_scores: Value | Ragged, top_classes: Value, label: Value) -> tuple[Held, Value, Value]:
     """The share of rows whose label is among their top classes, the number of those, and the number of rows."""
     g.require(top_classes.rank == 2, f"needs a row of classes for each example, got {top_classes}")
     rows = top_classes.shape[0]
@@ -196,4 +197,5 @@ def accuracy(top_scores: Value, top_classes: Value, label: Value) -> tuple[Value
     label = g.check(label, label >= 0, "the label {value} at {position} is negative")
     is_correct = g.reduce_max(g.equal(top_classes, g.cast(label, top_classes.dtype)), [1])
     correct = g.reduce_sum(g.cast(is_correct, g.INT32), keep=True)
-    return g.cast(correct, g.FLOAT32) / largest(rows, 1), correct, g.full([1], rows, g.INT32)
+    # As in Fluid, the share has the offsets of the scores, although it has one row.
+    return with_tensor(top_scores, g.cast(correct, g.FLOAT32) / largest(rows, 1)), correct, g.full([1], rows, g.INT32)

@@ -4,10 +4,13 @@ from headrace.fluid.layers import control_flow, loss, metric_op, nn, ops, sequen
 from headrace.fluid.layers.activations import *  # noqa: F403
 from headrace.fluid.layers.arithmetic import *  # noqa: F403
 from headrace.fluid.layers.arrays import *  # noqa: F403
+from headrace.fluid.layers.beam_decoder import *  # noqa: F403
 from headrace.fluid.layers.beam_search import *  # noqa: F403
 from headrace.fluid.layers.branches import *  # noqa: F403
+from headrace.fluid.layers.cells import *  # noqa: F403
 from headrace.fluid.layers.classification import *  # noqa: F403
 from headrace.fluid.layers.convolution import *  # noqa: F403
+from headrace.fluid.layers.decoders import *  # noqa: F403
 from headrace.fluid.layers.dense import *  # noqa: F403
 from headrace.fluid.layers.dynamic_rnn import *  # noqa: F403
 from headrace.fluid.layers.if_else import *  # noqa: F403
@@ -23,6 +26,7 @@ from headrace.fluid.layers.positions import *  # noqa: F403
 from headrace.fluid.layers.rank_tables import *  # noqa: F403
 from headrace.fluid.layers.recurrent import *  # noqa: F403
 from headrace.fluid.layers.reductions import *  # noqa: F403
+from headrace.fluid.layers.rnn import *  # noqa: F403
 from headrace.fluid.layers.sampling import *  # noqa: F403
 from headrace.fluid.layers.selected_rows import *  # noqa: F403
 from headrace.fluid.layers.sequences import *  # noqa: F403
