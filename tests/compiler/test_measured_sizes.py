@@ -76,3 +76,14 @@ def test_replacing_rows_in_place_touches_only_those_rows():
 def test_replacing_rows_leaves_an_input_that_is_not_updated():
     function = Function(lambda table: g.replace_rows(table, g.iota([2], 0) * 3, g.full([2, 3], 9, table.dtype)), (5, 3))
     function.check()
+
+
+def test_gathering_from_what_a_loop_has_grown():
+    def build(x, index):
+        def longer(rows):
+            return g.as_value(rows.shape[0], g.INT64) < 6, [g.concat([rows, x], 0)]
+
+        [grown] = g.while_loop(g.constant(True, g.BOOL), [x], longer)
+        return g.take_rows(grown, index)
+
+    Function(build, (2, 3), ((4,), "int64")).check()

@@ -49,7 +49,9 @@ def groups_of(root: Value, storage: Storage) -> tuple[Task, frozenset[Symbol]]:
     body = _Body(root, storage)
     groups = body.groups(type(root.op).__name__.lower())
     is_closed = len(groups) != 1 or bool(groups[0].failures) or isinstance(root.op, Concat)
-    sizes = measures_used_by(root).union(*(measures_used_by(value) for value, _, _ in body.known))
+    visited = {root, *(value for value, _, _ in body.known)}
+    gathered_from = {value.inputs[0] for value in visited if isinstance(value.op, Gather)}
+    sizes = frozenset[Symbol]().union(*map(measures_used_by, visited | gathered_from))
     return Task(groups, [storage.buffers[root]], is_closed=is_closed), sizes
 
 
