@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from headrace.graph.autodiff import Alias
-from headrace.graph.core import DType, Measured, Value, measured_in, serial_numbers, topological
+from headrace.graph.core import DType, Measured, Result, Value, measured_in, serial_numbers, topological
 from headrace.graph.elementwise import Cast, Elementwise
 from headrace.graph.facts import Findings, SizeCheck, current_facts
 from headrace.graph.reductions import Contract, Reduce
@@ -104,7 +104,9 @@ def nested(hoist: bool = False) -> Iterator[Close]:
         roots = [*outputs, *body.measures.values()]
         outside: set[Value] = set()
         for value in post_order(roots, lambda value: value.inputs if value.serial > began else ()):
-            if not _is_trivial(value) and (value.serial < began or (hoist and _is_invariant(value, outside))):
+            # A loop is not a tensor, so what is picked from an earlier one is passed in, however late it is picked.
+            is_earlier = (value.inputs[0] if isinstance(value.op, Result) else value).serial < began
+            if not _is_trivial(value) and (is_earlier or (hoist and _is_invariant(value, outside))):
                 outside.add(value)
         reached = post_order(roots, lambda value: () if value in outside else value.inputs)
         stand_ins = {value: parameter(value.shape, value.dtype) for value in reached if value in outside}
