@@ -56,7 +56,8 @@ def loop_with_arrays(fluid):
 
     _, x, history = layers.while_loop(lambda step, *_: step < count, body, [step, x, history])
     stacked, joined = (layers.tensor_array_to_tensor(squares, use_stack=each)[0] for each in (True, False))
-    return [x, layers.array_length(history), stacked, joined, layers.array_read(history, count)]
+    by_other_names = [layers.concat([squares]), layers.stack(history)]
+    return [x, layers.array_length(history), stacked, joined, layers.array_read(history, count), *by_other_names]
 
 
 def branches(fluid):

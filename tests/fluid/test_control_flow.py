@@ -137,3 +137,61 @@ def test_pruning_drops_unused_blocks_with_their_parameters(x, executor, tmp_path
     program, _, fetches = fluid.io.load_inference_model(tmp_path, executor)
     np.testing.assert_array_equal(executor.run(program, {"x": X}, fetches)[0], X * 4)
     assert [path.name for path in tmp_path.iterdir()] == ["__model__"]
+
+
+def weight(name):
+    return layers.create_parameter([1], "float32", name, default_initializer=fluid.initializer.Constant(1))
+
+
+def test_training_leaves_a_loops_results_and_skips_parameters_that_the_loss_does_not_need(x, executor):
+    def step(x):
+        layers.relu(x * weight("idle"))
+        return x * weight("used") * 2
+
+    out = twice(step, x * 1)
+    _, pairs = fluid.optimizer.SGD(0.1).minimize(layers.mean(out))
+    assert [parameter.name for parameter, _ in pairs] == ["used"]
+    executor.run(fluid.default_startup_program())
+    result, gradient = executor.run(feed={"x": X}, fetch_list=[out, "used@GRAD"])
+    np.testing.assert_array_equal(result, X * 4)
+    np.testing.assert_allclose(gradient, [16])
+
+
+def test_two_losses_can_each_be_differentiated_through_one_loop(x, executor):
+    scale = weight("scale")
+    out = twice(lambda x: x * scale, x * 1)
+    gradients = [fluid.backward.append_backward(loss)[0][1] for loss in (layers.mean(out), layers.reduce_sum(out))]
+    executor.run(fluid.default_startup_program())
+    np.testing.assert_allclose(executor.run(feed={"x": X}, fetch_list=gradients), [[4], [12]])
+
+
+def test_each_branch_can_have_its_own_optimizer(x, executor):
+    task, scale = fluid.data("task", [1], "int64"), weight("scale")
+    shared = twice(lambda x: x * scale, x * 1)
+
+    def train(loss, rate):
+        fluid.optimizer.Momentum(rate, 0.9, regularization=fluid.regularizer.L2Decay(1)).minimize(loss)
+        return loss
+
+    loss = layers.switch_case(
+        task, [lambda: train(layers.mean(shared), 0.1), lambda: train(layers.reduce_sum(shared), 1)]
+    )
+    main = fluid.default_main_program()
+    for program, chosen, expected in [(main, 0, [2, 0.5]), (main, 1, [6, -12]), (main.clone(for_test=True), 1, [6, 1])]:
+        executor.run(fluid.default_startup_program())
+        results = executor.run(program, {"x": X, "task": np.array([chosen])}, [loss, scale])
+        np.testing.assert_allclose(np.ravel(results), expected)
+
+
+def test_stopping_a_memory_truncates_the_gradient(x, executor):
+    rnn, scale, steps, start = layers.StaticRNN(), weight("scale"), layers.stack([x, x]), x * 1
+    with rnn.step():
+        memory = rnn.memory(start)
+        memory.stop_gradient = True
+        updated = memory * scale + rnn.step_input(steps)
+        rnn.update_memory(memory, updated)
+        rnn.output(updated)
+    fluid.backward.append_backward(layers.reduce_sum(rnn()[1]))
+    executor.run(fluid.default_startup_program())
+    program = fluid.Program.parse_from_string(fluid.default_main_program().desc.serialize_to_string())
+    np.testing.assert_allclose(executor.run(program, {"x": X}, ["scale@GRAD"])[0], [12])

@@ -1,9 +1,12 @@
 """Gradients through loops, branches and arrays agree with finite differences, in float64."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 
 from headrace import fluid
+from headrace.execution import interpreting
 from headrace.fluid import layers
 
 X = np.random.default_rng(0).uniform(-1, 1, (4, 3))
@@ -227,7 +230,7 @@ def a_sparse_embedding_inside_and_outside_a_loop(x):
     return hidden
 
 
-def evaluate(values, fetches):
+def evaluate(values, fetches, how=interpreting):
     """Run in a new scope, whose random state starts afresh, from those values of `x` and the parameters."""
     scope, place = fluid.Scope(), fluid.CPUPlace()
     for name in values.keys() - {"x"}:
@@ -235,7 +238,9 @@ def evaluate(values, fetches):
     feed = {"x": values["x"]}
     if fluid.default_main_program().global_block().var("x").lod_level:
         feed = {"x": fluid.create_lod_tensor(values["x"], [LENGTHS], place)}
-    return [np.array(each) for each in fluid.Executor(place).run(None, feed, fetches, scope=scope, return_numpy=False)]
+    with how():
+        results = fluid.Executor(place).run(None, feed, fetches, scope=scope, return_numpy=False)
+    return list(map(np.array, results))
 
 
 def differentiate(build, lod_level=0):
@@ -260,6 +265,14 @@ def test_gradients_match_finite_differences(build):
         above, below = (evaluate(values | {name: value + each}, [loss])[0].item() for each in (nudge, -nudge))
         assert 2 * np.sum(gradients.get(name, 0) * nudge) == pytest.approx(above - below, rel=1e-6, abs=1e-13), name
     assert np.any(gradients["x"])
+
+
+@pytest.mark.parametrize("build", [dropout_in_nested_loops, branches_in_a_loop, an_array_that_loops_fill_and_read])
+def test_compiled_gradients_are_the_interpreters(build):
+    _, values, gradients = differentiate(build)
+    compiled = evaluate(values, [f"{name}@GRAD" for name in gradients], how=nullcontext)
+    for ours, expected in zip(compiled, gradients.values()):
+        np.testing.assert_allclose(ours, expected, rtol=1e-9, atol=1e-12)
 
 
 @pytest.mark.parametrize("where", ["loop", "branch", "static_rnn"])

@@ -68,9 +68,7 @@ class Block:
         if var is None:
             if any(block.has_var(name) for block in self.program.blocks):
                 hint = "make a variable before the block, and assign to it inside"
-                raise user_line().error(
-                    f"{name} exists only in the loop or branch that made it", hint
-                )
+                raise user_line().error(f"{name} exists only in the loop or branch that made it", hint)
             hint = "a variable belongs to the program that was the default when it was made"
             raise user_line().error(f"the program has no variable {name}", hint)
         return var

@@ -4,6 +4,7 @@ from headrace.errors import user_line
 from headrace.fluid import unique_name
 from headrace.fluid.framework import DTypeSpec, Variable
 from headrace.fluid.layer_helper import LayerHelper
+from headrace.fluid.layers.arguments import listed
 from headrace.fluid.layers.blocks import check_scalar, check_variable, declare_like
 from headrace.program.desc import VarType
 
@@ -59,15 +60,24 @@ def tensor_array_to_tensor(
 ) -> tuple[Variable, Variable]:
     """The tensors of an array, concatenated or stacked along `axis`; and the size of each along that axis."""
     check_variable(input, "tensor_array_to_tensor: input", ARRAY)
-    shape = list(input.shape)
-    rank = len(shape) + use_stack
-    if shape and not -rank <= axis < rank:
-        raise user_line().error(f"tensor_array_to_tensor: axis {axis} is outside the result's {rank} axes")
+    return join_array(LayerHelper("tensor_array_to_tensor", name=name), input, axis, use_stack)
+
+
+def sole_array(given: object) -> Variable | None:
+    """The array, if that is all that a layer was given in place of a list of variables."""
+    variables: list[Variable] = listed(given)
+    return variables[0] if [getattr(each, "type", None) for each in variables] == [ARRAY] else None
+
+
+def join_array(helper: LayerHelper, array: Variable, axis: int, use_stack: bool) -> tuple[Variable, Variable]:
+    shape = list(array.shape)
     if shape:
+        rank = len(shape) + use_stack
+        if not -rank <= axis < rank:
+            raise user_line().error(f"{helper.layer_type}: axis {axis} is outside the result's {rank} axes")
         shape[axis % rank : axis % rank + (not use_stack)] = [-1]
-    helper = LayerHelper("tensor_array_to_tensor", name=name)
-    out = temporary_like(helper, input, shape=shape, lod_level=0)
+    out = temporary_like(helper, array, shape=shape, lod_level=0)
     sizes = helper.create_variable_for_type_inference("int32")
     outputs = {"Out": out, "OutIndex": sizes}
-    helper.append_op("tensor_array_to_tensor", {"X": input}, outputs, {"axis": axis, "use_stack": use_stack})
+    helper.append_op("tensor_array_to_tensor", {"X": array}, outputs, {"axis": axis, "use_stack": use_stack})
     return out, sizes

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 from headrace.errors import user_line
@@ -134,7 +134,9 @@ def _check_pairs(pairs: Any, argument: str) -> None:
 
 def _chained(pairs: Sequence[tuple[Variable, Branch]], default: Branch) -> Any:
     check_callable(default, "default")
-    return reduce(lambda otherwise, pair: partial(cond, *pair, otherwise), reversed(pairs), default)()
+    for pred, function in reversed(pairs):
+        default = partial(cond, pred, function, default)
+    return default()
 
 
 def case(

@@ -8,6 +8,7 @@ from headrace.errors import user_line
 from headrace.fluid.framework import Variable
 from headrace.fluid.layer_helper import LayerHelper, Named
 from headrace.fluid.layers.arguments import listed, without_gradient
+from headrace.fluid.layers.arrays import join_array, sole_array
 from headrace.fluid.layers.size_inputs import Integers, constants_of, number_or_variable, size_inputs
 from headrace.ops.joining import MAX_PARTS
 
@@ -68,13 +69,17 @@ def unsqueeze(input: Variable, axes: int | Integers, name: str | None = None) ->
 
 
 def concat(input: Variable | Sequence[Variable], axis: int | Variable = 0, name: str | None = None) -> Variable:
-    """Join variables along an axis that they have."""
+    """Join variables, or the tensors of an array, along an axis that they have."""
+    if (array := sole_array(input)) is not None and not isinstance(axis, Variable):
+        return join_array(LayerHelper("concat", name=name), array, axis, use_stack=False)[0]
     number, variable = number_or_variable(axis)
     return LayerHelper("concat", name=name).emit("concat", {"X": input, "AxisTensor": variable}, axis=number)
 
 
 def stack(x: Variable | Sequence[Variable], axis: int = 0) -> Variable:
-    """Join variables of one shape along a new axis."""
+    """Join variables of one shape, or the tensors of an array, along a new axis."""
+    if (array := sole_array(x)) is not None:
+        return join_array(LayerHelper("stack"), array, axis, use_stack=True)[0]
     return LayerHelper("stack").emit("stack", {"X": x}, "Y", axis=axis)
 
 
