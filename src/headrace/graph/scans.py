@@ -17,6 +17,7 @@ from headrace.graph.core import Array, Multiple, Value, measured_in
 from headrace.graph.elementwise import Elementwise, iota
 from headrace.graph.facts import current_facts, require, shapes_equal
 from headrace.graph.reductions import Contract
+from headrace.graph.scan_hoisting import hoist_row_work
 from headrace.graph.views import reshape
 from headrace.sizes import Shape, Size, Symbol, symbols_of
 
@@ -137,12 +138,14 @@ def scan_with(
         following = [reshape(new, old.shape) for old, new in zip(states, following)]
         outputs = [_as_part(output, schedule) for output in outputs]
         body, captured = close([*states, *parts], [*following, *outputs])
+    if schedule.rows is not None and not schedule.backwards:
+        body, inputs, captured = hoist_row_work(body, len(states), inputs, captured, schedule.time, schedule.rows)
     costly = (_with_additions(value, body) for value in body.values if isinstance(value.op, Contract))
     saved = [value for value in dict.fromkeys(costly) if can_stack(value, schedule, body.measures)]
     saved = [*(state for state in states if schedule.rows is None or schedule.has_rows(state)), *saved]
     body = replace(body, outputs=[*body.outputs, *saved])
     types = [(x.shape, x.dtype) for x in first] + [(schedule.whole(x.shape), x.dtype) for x in (*outputs, *saved)]
-    op = Scan(tuple(types), body, schedule, len(states), len(parts), len(saved))
+    op = Scan(tuple(types), body, schedule, len(states), len(inputs), len(saved))
     results = op.results(op(starts, *first, *inputs, *captured))
     unchanged = dict(zip(parts, inputs))
     return results[: len(states)], [

@@ -7,6 +7,7 @@ from headrace import graph as g
 from headrace.graph import Value
 from headrace.graph.elementwise import Elementwise
 from headrace.graph.facts import current_facts
+from headrace.ops.control.access import own_variables
 from headrace.ops.control.arrays import Element, Listed, Packed
 from headrace.ops.control.frames import Call
 from headrace.ops.control.items import size_vector
@@ -46,7 +47,8 @@ class _Recurrence:
         self.inputs: dict[str, Value] = {}
         self.memories: dict[str, Value] = {}
         self.outputs: list[str] = []
-        ops = self.blocks.held_by(call.op).ops
+        block = self.blocks.held_by(call.op)
+        ops, self.own = block.ops, own_variables(block)
         accesses = list(map(self.blocks.access, ops))
         self.readers = Counter(name for access in accesses for name in access.reads)
         self.writers = Counter(name for access in accesses for name in access.writes)
@@ -84,12 +86,12 @@ class _Recurrence:
         if not is_access or op.inputs.get("I") != [self.counter]:
             return None
         names = op.inputs.get("X", []) if op.type == "read_from_array" else op.output_names()
-        return next((name for name in names if name in self.values), None)
+        return next((name for name in names if name not in self.own), None)
 
     def _before_rise(self, op: OpDesc, later: list[OpDesc]) -> OpDesc:
         if (name := self._array_at_counter(op)) is None:
             return op
-        array = self.values[name]
+        array = self.call.array(name)
         if op.type == "write_to_array":
             _expect(isinstance(array, Listed) and not array.entries)
             _expect(self.writers[name] == 1 and not self.readers[name])
@@ -105,7 +107,7 @@ class _Recurrence:
 
     def _first_memory(self, name: str, read: list[str], later: list[OpDesc]) -> Value:
         """A scan's state has already shrunk, so nothing may see the memory before the block shrinks it."""
-        array = self.values[name]
+        array = self.call.array(name)
         _expect(self.readers[name] == self.writers[name] == 1 and name not in self.call.wanted)
         shrinks = [op for op in later if op.type == "shrink_rnn_memory" and op.inputs.get("X") == read]
         _expect(len(shrinks) == self.readers[read[0]] == 1 and shrinks[0].inputs.get("I") == [self.counter])
