@@ -44,7 +44,7 @@ def choose_tiling(rows: Size, columns: Size, terms: Size, strided_terms: bool, d
     ]
     tile_rows, vectors = min(tiles, key=lambda tile: _cost(tile, rows, ceil_div(columns, lanes)))
 
-    deepest = 256 if strided_terms else 1024
+    deepest = 128 if strided_terms else 1024
     depth = max(terms, 1) if isinstance(terms, int) and terms <= deepest else min(deepest, 512)
     width = min(target.cache_bytes * 2 // 5 // (depth * dtype.itemsize), _MAX_BLOCK_COLUMNS)
     return Tiling(tile_rows, vectors, lanes, depth, max(width // (vectors * lanes), 1))
