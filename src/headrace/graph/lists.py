@@ -21,9 +21,15 @@ from headrace.graph.routines import routine
 from headrace.graph.views import concat, reshape, slice_axis
 from headrace.sizes import Shape, Size, product
 
-LINK, SIDE, NODES, LOWEST, LENGTH, FIRST, COUNT, WIDTH, HEADER = range(9)
-"""A header's words: the list behind, and a second with no more nodes; for all that the node leads to, the number of
-nodes and the range of indices; and the first index, number and width of its own records."""
+LINK, SIDE, FIRST, COUNT, WIDTH, NODES, LOWEST, LENGTH, JUMP, JUMPED, JUMP_LOWEST, JUMP_END, HEADER = range(13)
+"""A header's words, in four groups:
+
+- the list behind the node, and a second with no more nodes;
+- the first index, the number and the width of its own records;
+- the number of nodes that it leads to, and the range of their indices;
+- a node further along the links, how far that is, and the range of indices on the way. The distances follow the
+  skew-binary numbers, so a search of a list that was written in order takes logarithmic time.
+"""
 
 NOTES = 2
 """Where in a record the caller's notes begin."""
@@ -44,24 +50,37 @@ def _heap(items: Value) -> Value:
     return heap_words(cast(items, INT64))
 
 
+def _field(words: Array, node: int, field: int) -> int:
+    word = 0
+    if node != 0:
+        word = words[node // 8 + field]
+    return word
+
+
 def _header(item: int, words: Array, given: Array, header: Array, count: int, width: int) -> None:
-    assert given[FIRST] >= 0 and given[FIRST] < LARGEST_SIZE, "the index is negative, or too large"
-    header[FIRST], header[COUNT], header[WIDTH], header[NODES] = given[FIRST], count, width, 1
-    header[LOWEST] = given[FIRST] if count > 0 else LARGEST_SIZE
-    header[LENGTH] = given[FIRST] + count
-    header[LINK], header[SIDE] = given[LINK], given[SIDE]
-    for link in range(2):
-        if given[link] != 0:
-            at = given[link] // 8
-            if link == SIDE and words[at + NODES] >= header[NODES]:
-                header[LINK], header[SIDE] = given[SIDE], given[LINK]
-            header[NODES] += words[at + NODES]
-            header[LOWEST] = min(header[LOWEST], words[at + LOWEST])
-            header[LENGTH] = max(header[LENGTH], words[at + LENGTH])
+    link, side, first = given[LINK], given[SIDE], given[FIRST]
+    assert first >= 0 and first < LARGEST_SIZE, "the index is negative, or too large"
+    if side != 0 and (link == 0 or _field(words, side, NODES) > _field(words, link, NODES)):
+        link, side = side, link
+    header[LINK], header[SIDE], header[FIRST], header[COUNT], header[WIDTH] = link, side, first, count, width
+    header[NODES] = 1 + _field(words, link, NODES) + _field(words, side, NODES)
+
+    lowest, end = first if count > 0 else LARGEST_SIZE, first + count
+    if side != 0:
+        lowest, end = min(lowest, _field(words, side, LOWEST)), max(end, _field(words, side, LENGTH))
+    header[LOWEST] = lowest if link == 0 else min(lowest, _field(words, link, LOWEST))
+    header[LENGTH] = max(end, _field(words, link, LENGTH))
+
+    jump, jumped = link, 1
+    if link != 0 and _field(words, link, JUMPED) == _field(words, _field(words, link, JUMP), JUMPED):
+        for _ in range(2):
+            lowest, end = min(lowest, _field(words, jump, JUMP_LOWEST)), max(end, _field(words, jump, JUMP_END))
+            jump, jumped = _field(words, jump, JUMP), jumped + _field(words, jump, JUMPED)
+    header[JUMP], header[JUMPED], header[JUMP_LOWEST], header[JUMP_END] = jump, jumped, lowest, end
 
 
 def _node(link: Value, side: Value, first: Value | int, records: Value) -> Value:
-    inputs = [_heap(maximum(link, side)), _words(link, side, 0, 0, 0, first)]
+    inputs = [_heap(maximum(link, side)), _words(link, side, first)]
     [header] = routine(_header, inputs, [((HEADER,), INT64)], count=records.shape[0], width=records.shape[1])
     return cast(keep(concat([header, reshape(records, (records.size,))], 0)), LIST)
 
@@ -79,8 +98,7 @@ ADDITIONS[LIST] = join
 
 
 def _length(item: int, words: Array, root: Array, length: Array) -> None:
-    if root[0] != 0:
-        length[0] = words[root[0] // 8 + LENGTH]
+    length[0] = _field(words, root[0], LENGTH)
 
 
 def length(items: Value) -> Value:
@@ -128,7 +146,8 @@ def _find(item: int, words: Array, given: Array, table: Array) -> None:
                 record = at + HEADER + (index - words[at + FIRST]) * words[at + WIDTH]
                 for word in range(min(words[at + WIDTH], table.shape[1])):
                     table[index - first, word] = words[record + word]
-        node = words[at + LINK]
+        is_near = first < words[at + JUMP_END] and first + len(table) > words[at + JUMP_LOWEST]
+        node = words[at + LINK] if is_near else words[at + JUMP]
     assert missing == 0, "reads the array at an index where nothing was written"
 
 
@@ -179,7 +198,9 @@ def _terms(
                     terms[0, places[item] + found[item] + row] = words[record] + row * row_bytes
                     terms[1, places[item] + found[item] + row] = offsets[item] + row
                 found[item] += rows
-        elif index >= words[at + LOWEST] and index < words[at + LENGTH]:
+        elif index < words[at + JUMP_LOWEST] or index >= words[at + JUMP_END]:
+            node = words[at + JUMP]
+        else:
             node = words[at + LINK]
             if words[at + SIDE] != 0:
                 waiting[item, depth] = node

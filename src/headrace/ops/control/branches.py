@@ -6,6 +6,7 @@ from functools import partial, reduce
 from headrace import graph as g
 from headrace.graph import Value
 from headrace.graph.branches import Branch
+from headrace.graph.elementwise import Cast
 from headrace.ops.attributes import BlockIndex, Strings
 from headrace.ops.control.arrays import TensorArray
 from headrace.ops.control.carrying import Form, Variables, common_form, flattened, rebuilt
@@ -68,6 +69,8 @@ def _fitted(cotangent: Value, x: Value) -> Value:
 
 def _choice(mask: Value, count: int) -> Value:
     g.require(g.sizes_equal(mask.size, 1), f"the mask must be one integer, got {mask}")
+    if count > 1 and isinstance(mask.op, Cast) and mask.inputs[0].dtype == g.BOOL:
+        return g.reshape(mask, ())  # as from `cond`: with no check, tiny nested branches need no loop
     return g.checked_index(g.reshape(mask, ()), count, "mask")
 
 

@@ -1,0 +1,1 @@
+from fluid.conftest import fresh_programs  # noqa: F401
