@@ -87,3 +87,10 @@ def test_gathering_from_what_a_loop_has_grown():
         return g.take_rows(grown, index)
 
     Function(build, (2, 3), ((4,), "int64")).check()
+
+
+def test_a_size_is_read_only_when_it_has_been_added_up():
+    def build(counts):
+        return g.iota([g.measure(g.scatter_rows(counts, g.full([3], 0, g.INT64), 1))], 0)
+
+    assert len(Function(build, ((3,), "int64")).compiled()([np.array([1, 2, 4])])[0]) == 7

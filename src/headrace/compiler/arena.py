@@ -3,9 +3,10 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 
 from headrace.kernels.expressions import Buffer
-from headrace.sizes import typical
+from headrace.sizes import Size, largest, typical
 
 
 @dataclass(eq=False)
@@ -16,6 +17,10 @@ class Region:
     """The wave before which it is allocated."""
     buffers: list[Buffer] = field(default_factory=list)
     typical_bytes: int = 0
+
+    @property
+    def bytes(self) -> Size:
+        return reduce(largest, dict.fromkeys(buffer.bytes for buffer in self.buffers))
 
 
 def share_regions(

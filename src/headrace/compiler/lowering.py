@@ -9,14 +9,14 @@ from headrace.compiler.layouts import choose_layouts
 from headrace.compiler.repeats import Schedules
 from headrace.compiler.roots import choose_roots
 from headrace.compiler.routines import Tensor, routine_kernel
-from headrace.compiler.sections import Carried, Launchable, Repetition, Section, Stacked, buffers_of
+from headrace.compiler.sections import Carried, Launchable, Measure, Repetition, Section, Stacked, buffers_of
+from headrace.compiler.steady import steady_values
 from headrace.compiler.storage import Storage, heap_as
 from headrace.compiler.waves import in_waves
 from headrace.graph import Value
 from headrace.graph.closed import Graph, measures_used_by
 from headrace.graph.core import INT64, Multiple, Result, topological
 from headrace.graph.heap import HeapWords, Keep
-from headrace.graph.indexing import Check
 from headrace.graph.loops import Loop
 from headrace.graph.routines import Routine
 from headrace.graph.sources import Constant, Input
@@ -60,7 +60,7 @@ class Lowering:
         overwrites = [(written[new], inputs[old]) for new, old in updates.items()]
         aliases = update_in_place(units, overwrites, measures.values())
         kept = {storage.buffers[root.inputs[0]] for root in roots if isinstance(root.op, Keep)}
-        section = Section([], list(inputs), written[: len(graph.outputs)], measures, graph.checks, kept, aliases)
+        section = Section([], list(inputs), written[: len(graph.outputs)], {}, graph.checks, kept, aliases)
         is_branch = isinstance(graph.outputs[0].op, Constant) if loop else True
         unchanging = self.steady.union(inputs[loop.carried :] if loop and not is_branch else ())
         launches = {
@@ -68,33 +68,14 @@ class Lowering:
             for unit in units
         }
         section.waves = in_waves(launches, set(measures.values()))
+        waves = {launch: number for number, wave in enumerate(section.waves) for launch in wave}
+        complete = {buffer: waves[launches[unit][-1]] + 1 for unit in units if launches[unit] for buffer in unit.writes}
+        section.measures = {symbol: Measure(buffer, complete[buffer]) for symbol, buffer in measures.items()}
         return section
 
     def _set_aside_steady(self, outputs: Sequence[Value], roots: Sequence[Value], storage: Storage) -> list[Value]:
         """Schedule the roots that depend only on steady inputs to run once, and return the others."""
-        values = topological(outputs)
-        loop_starts = (x for value in values if isinstance(value.op, Loop) for x in value.inputs[: value.op.carried])
-        placed_elsewhere = {
-            *outputs,
-            *loop_starts,
-            *(value.inputs[0] for value in values if isinstance(value.op, Keep)),
-        }
-        computed, varying = set(roots), set[Value]()
-        from_inputs: set[Value] = set()
-        for value in values:
-            if isinstance(value.op, Input):
-                (from_inputs if storage.buffers[value] in self.steady else varying).add(value)
-            elif (
-                isinstance(value.op, Multiple | Check)
-                or value in placed_elsewhere
-                or value.op.symbols
-                or symbols_of(*value.shape)
-                or not varying.isdisjoint(value.inputs)
-                or (value in computed and from_inputs.isdisjoint(value.inputs))  # cheaper to make than to keep
-            ):
-                varying.add(value)
-            elif not from_inputs.isdisjoint(value.inputs):
-                from_inputs.add(value)
+        from_inputs = steady_values(outputs, roots, lambda x: storage.buffers[x] in self.steady)
         steady = {root: storage.buffers[root] for root in roots if root in from_inputs}
         units = fuse([groups_of(root, storage)[0] for root in steady], set(steady.values()))
         launches = {

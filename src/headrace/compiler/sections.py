@@ -15,6 +15,13 @@ from headrace.sizes import Size, Symbol
 Launchable: TypeAlias = "Kernel | Repetition"
 
 
+@dataclass(frozen=True)
+class Measure:
+    buffer: Buffer
+    wave: int
+    """The first before which the size can be read."""
+
+
 @dataclass
 class Section:
     """A whole step, or the body of a loop."""
@@ -22,7 +29,7 @@ class Section:
     waves: list[list[Launchable]]
     inputs: list[Buffer]
     outputs: list[Buffer]
-    measures: dict[Symbol, Buffer]
+    measures: dict[Symbol, Measure]
     checks: Sequence[SizeCheck]
     kept: set[Buffer]
     """Buffers that go on the heap."""

@@ -11,13 +11,17 @@ from headrace.graph.views import Reshape, resized
 from headrace.kernels.expressions import Buffer, Element, Expr, Index, apply
 from headrace.sizes import Shape, flatten_index
 
-HEAP = "heap"
+_HEAP = "heap"
 
 
 @cache
 def heap_as(dtype: DType) -> Buffer:
     """The whole arena, from whose start handles count."""
-    return Buffer(HEAP, dtype, 0)
+    return Buffer(_HEAP, dtype, 0)
+
+
+def is_heap(argument: object) -> bool:
+    return isinstance(argument, Buffer) and argument.name == _HEAP
 
 
 @dataclass(frozen=True)

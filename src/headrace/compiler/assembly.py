@@ -1,0 +1,69 @@
+"""Collects a plan's instructions, and compiles the kernels in them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from headrace.compiler.frames import Setup
+from headrace.compiler.storage import is_heap
+from headrace.kernels.cpu.loops import grain
+from headrace.kernels.statements import Kernel
+from headrace.kernels.target import Target
+from headrace.runtime.plan import Header, Jump, Launch, Wave
+from headrace.sizes import total
+
+Compile = Callable[[Kernel, dict[str, bytes]], str]
+"""Gives a kernel's symbol, and adds its object to the others."""
+
+
+@dataclass
+class Label:
+    position: int = -1
+
+
+@dataclass(frozen=True)
+class JumpTo:
+    label: Label
+    unless: int
+
+
+class Assembler:
+    def __init__(self, target: Target, compile_kernel: Compile) -> None:
+        self._target, self._compile_kernel = target, compile_kernel
+        self._symbols: dict[Kernel, str] = {}
+        self._code: list[Wave | Setup | JumpTo | Label] = []
+        self.objects: dict[str, bytes] = {}
+
+    def add(self, *code: Setup | JumpTo | Label) -> None:
+        self._code += code
+
+    def launch(self, kernels: Sequence[Kernel], setup: Setup, changes_inputs: bool = False) -> None:
+        """Run `kernels` side by side, with task counts that `setup` works out."""
+        if kernels:
+            self._code.append(self._wave(kernels, setup, changes_inputs))
+
+    def symbol(self, kernel: Kernel | None) -> str:
+        assert kernel is not None and kernel.arguments, "the runner counts on an argument"
+        kernel = kernel.original or kernel
+        if kernel not in self._symbols:
+            self._symbols[kernel] = self._compile_kernel(kernel, self.objects)
+        return self._symbols[kernel]
+
+    def finish(self) -> tuple[Wave | Jump, ...]:
+        """Setup kernels are complete, and labels have their places, only now."""
+        steps: list[Wave | JumpTo] = []
+        for each in self._code:
+            if isinstance(each, Label):
+                each.position = len(steps)
+            elif not isinstance(each, Setup):
+                steps.append(each)
+            elif (kernel := each.kernel()) is not None:
+                steps.append(self._wave([kernel], each, changes_inputs=False))
+        return tuple(step if isinstance(step, Wave) else Jump(step.unless, step.label.position) for step in steps)
+
+    def _wave(self, kernels: Sequence[Kernel], setup: Setup, changes_inputs: bool) -> Wave:
+        def launch(kernel: Kernel) -> Launch:
+            slots = (Header.ARENA.value if is_heap(each) else setup.slots[each] for each in kernel.arguments)
+            return Launch(self.symbol(kernel), setup.slot(kernel.tasks), tuple(slots))
+
+        worth_sharing = setup.slot(total(kernel.work for kernel in kernels) // (2 * grain(self._target)))
+        return Wave(worth_sharing, tuple(map(launch, kernels)), changes_inputs)

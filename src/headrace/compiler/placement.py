@@ -1,0 +1,154 @@
+"""Walks sections in the order in which they run, giving each buffer an address before its first use."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+
+from headrace.compiler.arena import Region, share_regions
+from headrace.compiler.assembly import Assembler, JumpTo, Label
+from headrace.compiler.frames import Frame, Setup, word
+from headrace.compiler.sections import Launchable, Repetition, Section, Stacked, buffers_of
+from headrace.compiler.storage import is_heap
+from headrace.graph.facts import SizeCheck
+from headrace.kernels.expressions import INT64, Apply, Buffer, Const, Element, Index, apply, is_less
+from headrace.kernels.statements import Assign, Fail, Kernel, assign
+from headrace.runtime.plan import Header
+from headrace.runtime.scope import ALIGNMENT
+from headrace.sizes import Size, evaluate, round_up, symbols_of
+
+
+def _kernels(wave: Sequence[Launchable]) -> list[Kernel]:
+    return [launch for launch in wave if isinstance(launch, Kernel)]
+
+
+def _loops(wave: Sequence[Launchable]) -> list[Repetition]:
+    return [launch for launch in wave if isinstance(launch, Repetition)]
+
+
+def _buffers(wave: Sequence[Launchable]) -> list[Buffer]:
+    return [buffer for launch in wave for buffer in buffers_of(launch)]
+
+
+class Placement:
+    def __init__(self, frame: Frame, code: Assembler) -> None:
+        self._frame, self._code = frame, code
+        self._start = Setup(frame, frame.arena)
+        """Runs first in every step, to mark the buffers of loops as having no memory yet."""
+        self._growable: dict[Buffer, int] = {}
+        self._stacked: dict[Buffer, Stacked] = {}
+        code.add(self._start)
+
+    def when_stale(self, waves: Sequence[Sequence[Launchable]]) -> int:
+        """Has `waves` run only if the caller says so. Returns the bytes that their results take."""
+        frame, used, fresh = self._frame, 0, Label()
+        if waves:
+            self._code.add(JumpTo(fresh, unless=Header.STALE.value))
+        for wave in waves:
+            for buffer in _buffers(wave):
+                if buffer not in frame.slots:
+                    frame.slots[buffer] = frame.first.stored(apply("add", word(Header.LASTING), used))
+                    used += evaluate(round_up(buffer.bytes, ALIGNMENT), {})
+            self._code.launch(_kernels(wave), frame.first)
+        self._code.add(fresh)
+        return used
+
+    def section(self, section: Section, top: Size | None = None, results: Sequence[Buffer] = ()) -> Setup:
+        """A body's stack begins at `top`. `results` must outlive the waves. Returns the last setup."""
+        for wave in section.waves:
+            for loop in _loops(wave):
+                self._reserve(loop)
+        after_loops = (number for number, wave in enumerate(section.waves, 1) if _loops(wave))
+        cuts = sorted({0, *(measure.wave for measure in section.measures.values()), *after_loops})
+        uses = [*map(_buffers, section.waves), list(results)]
+        regions = self._regions(section, uses, cuts)
+        if top is None:  # what needs no measured size is placed from Python, and only when the sizes fed change
+            self._on_stack(regions.pop(0, []), self._frame.first)
+            top = self._frame.first.top
+
+        checks, placed = section.checks, set(section.inputs)
+        for cut, end in zip(cuts, [*cuts[1:], len(uses)]):
+            setup = Setup(self._frame, top)
+            for symbol, measure in section.measures.items():
+                if measure.wave == cut:
+                    setup.measure(symbol, measure.buffer)
+            checks = self._check(checks, setup)
+            self._on_stack(regions.get(cut, []), setup)
+            for buffer in dict.fromkeys(buffer for used in uses[cut:end] for buffer in used if buffer not in placed):
+                self._off_stack(buffer, section, setup)
+                placed.add(buffer)
+
+            self._code.add(setup)
+            for wave in section.waves[cut:end]:
+                self._code.launch(_kernels(wave), setup, not section.aliases.keys().isdisjoint(_buffers(wave)))
+                for loop in _loops(wave):
+                    self._repeat(loop, setup)
+            top = setup.top
+        return setup
+
+    def _regions(self, section: Section, uses: list[list[Buffer]], cuts: list[int]) -> dict[int, list[Region]]:
+        """By the wave before which they are allocated."""
+
+        def is_temporary(buffer: Buffer) -> bool:
+            elsewhere = self._frame.slots, self._growable, self._stacked, section.kept
+            return not is_heap(buffer) and not any(buffer in each for each in elsewhere)
+
+        def size_known_from(buffer: Buffer) -> int:
+            measures = (section.measures.get(symbol) for symbol in symbols_of(buffer.size))
+            return max((measure.wave for measure in measures if measure), default=0)
+
+        temporaries = [list(filter(is_temporary, used)) for used in uses]
+        regions: dict[int, list[Region]] = {}
+        for region in share_regions(temporaries, lambda wave: cuts[bisect_right(cuts, wave) - 1], size_known_from):
+            regions.setdefault(region.stretch, []).append(region)
+        return regions
+
+    def _check(self, checks: Sequence[SizeCheck], setup: Setup) -> list[SizeCheck]:
+        """Makes those whose sizes are known by now, and returns the others."""
+        waiting = []
+        for check in checks:
+            if all(symbol in self._frame.slots for symbol in symbols_of(check.larger, check.smaller)):
+                setup.add(Fail(is_less(check.larger, check.smaller)))
+            else:
+                waiting.append(check)
+        return waiting
+
+    def _on_stack(self, regions: Sequence[Region], setup: Setup) -> None:
+        for region in regions:
+            self._frame.slots.update(dict.fromkeys(region.buffers, setup.on_stack(region.bytes)))
+
+    def _off_stack(self, buffer: Buffer, section: Section, setup: Setup) -> None:
+        slots = self._frame.slots
+        if buffer in self._growable:
+            setup.grow(self._growable[buffer], buffer.bytes)
+        elif buffer in section.kept:
+            slots[buffer] = setup.on_heap(buffer.bytes)
+        elif (stack := self._stacked.get(buffer)) is not None:
+            slots[buffer] = setup.stored(
+                apply("add", word(slots[stack.whole]), Index(stack.start * buffer.dtype.itemsize))
+            )
+
+    def _reserve(self, loop: Repetition) -> None:
+        """Each carried value has two growable buffers, an address and a capacity each, which swap after every pass."""
+        self._stacked |= {each.part: each for each in loop.stacked}
+        for each in loop.carried:
+            current, _, following, _ = slots = [self._frame.new_slot() for _ in range(4)]
+            self._growable |= {each.first: current, each.following: following}
+            self._frame.slots.update(dict.fromkeys([each.first, each.current, each.last], current))
+            self._frame.slots[each.following] = following
+            self._start.add(Assign([word(slot) for slot in slots], [Const(0, INT64)] * len(slots)))
+
+    def _repeat(self, loop: Repetition, setup: Setup) -> None:
+        frame, code, flag, again, done = self._frame, self._code, self._frame.new_slot(), Label(), Label()
+
+        def read_flag(buffer: Buffer) -> Assign:
+            return assign(word(flag), Apply("cast", (Element(buffer, 0),), INT64))
+
+        code.launch([Kernel("enter", [read_flag(loop.carried[0].first)])], setup)
+        code.add(again, JumpTo(done, unless=flag))
+        frame.slots = frame.slots.new_child()
+        last = self.section(loop.body, setup.top)
+        current = [word(self._growable[each.first] + part) for each in loop.carried for part in (0, 1)]
+        following = [word(self._growable[each.following] + part) for each in loop.carried for part in (0, 1)]
+        swap = Assign(current + following, following + current)
+        code.launch([Kernel("repeat", [read_flag(loop.carried[0].following), swap])], last)
+        code.add(JumpTo(again, unless=setup.slot(0)), done)
+        frame.slots = frame.slots.parents
