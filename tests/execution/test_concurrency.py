@@ -90,6 +90,20 @@ def test_ctrl_c_does_not_wait_for_a_long_step(executor):
     assert state(x.block.program, fluid.global_scope()) == before
 
 
+def test_ctrl_c_stops_an_endless_loop(executor):
+    passes = layers.create_global_var([1], 0, "int64", persistable=True)
+    limit = fluid.data("limit", [1], "int64")
+    going = layers.less_than(passes, limit)
+    with layers.While(going).block():
+        layers.less_than(layers.increment(passes), limit, cond=going)
+    executor.run(fluid.default_startup_program())
+    assert executor.run(feed={"limit": [3]}, fetch_list=[passes]) == [3]
+
+    with interrupted(after_seconds=0.1):
+        executor.run(feed={"limit": [2**62]}, fetch_list=[passes])
+    assert executor.run(feed={"limit": [0]}, fetch_list=[passes]) == [3]
+
+
 def test_ctrl_c_leaves_a_whole_step_or_none(executor):
     main, startup = fluid.default_main_program(), fluid.default_startup_program()
     startup.random_seed = 1

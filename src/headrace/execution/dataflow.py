@@ -102,6 +102,9 @@ def analyse(
             raise user_line().error(f"{name} was not fed, and {reader.type} (made at {reader.origin}) needs it", hint)
         elif name in block.vars:
             raise user_line().error(f"cannot fetch {name}: it was not fed, and no operator computes it")
+        elif any(name in each.vars for each in nested):
+            hint = "make it an output of the RNN or branch, or assign it to a variable that was made before"
+            raise user_line().error(f"cannot fetch {name}: it exists only inside a loop or branch", hint)
         else:
             raise user_line().error(f"cannot fetch {name}: the program has no such variable")
 
