@@ -17,7 +17,8 @@ from headrace.graph.facts import Facts, recording
 from headrace.graph.interpreter import interpret
 from headrace.graph.sources import Input
 from headrace.kernels.target import TARGETS
-from headrace.runtime.executable import Executable, address_of
+from headrace.runtime.executable import Executable
+from headrace.runtime.scope import address_of
 from headrace.sizes import Symbol, evaluate
 
 BATCH = Symbol("n0")

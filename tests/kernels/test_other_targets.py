@@ -16,8 +16,9 @@ from headrace.backends.llvm.printer import print_kernel
 from headrace.compiler import make_plan
 from headrace.execution.settings import code_cache
 from headrace.kernels.target import TARGETS
-from headrace.runtime.executable import Executable, address_of
+from headrace.runtime.executable import Executable
 from headrace.runtime.plan import SCRATCH_BYTES, Header, encode
+from headrace.runtime.scope import address_of
 
 
 @pytest.fixture(scope="module")

@@ -16,8 +16,8 @@ from headrace.execution.trace import Label, Trace, trace
 from headrace.graph.core import Array
 from headrace.graph.interpreter import interpret
 from headrace.program.desc import NUMPY_TYPES, ProgramDesc, VarDesc
-from headrace.runtime.executable import CheckFailed, Executable, address_of
-from headrace.runtime.scope import Scope, Storage
+from headrace.runtime.executable import CheckFailed, Executable
+from headrace.runtime.scope import Scope, Storage, address_of
 
 Levels = tuple[tuple[str, int], ...]
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from headrace.runtime.device import Device
 from headrace.runtime.plan import SCRATCH_BYTES, Header, Plan, Status, Wave, encode
-from headrace.runtime.scope import ALIGNMENT, Array, Storage, aligned_empty
+from headrace.runtime.scope import ALIGNMENT, Array, Storage, address_of, aligned_empty
 
 _KERNEL = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p)
 _BYTE = np.dtype("uint8")
@@ -42,14 +42,6 @@ class _Workspace:
 
 
 _idle_workspaces: list[_Workspace] = []
-
-
-def address_of(array: Array) -> int:
-    try:
-        return ctypes.addressof(ctypes.c_char.from_buffer(array))  # type: ignore[arg-type]
-    except (TypeError, ValueError):  # read-only or empty, which takes the slower way
-        assert array.flags.c_contiguous
-        return array.ctypes.data
 
 
 class _Frame:

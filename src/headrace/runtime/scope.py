@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
 import itertools
+import math
 from typing import Any
 
 import numpy as np
@@ -17,11 +19,19 @@ ALIGNMENT = 64
 _versions = itertools.count()
 
 
+def address_of(array: Array) -> int:
+    try:
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))  # type: ignore[arg-type]
+    except (TypeError, ValueError):  # read-only or empty, which takes the slower way
+        assert array.flags.c_contiguous
+        return array.ctypes.data
+
+
 def aligned_empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-    count = int(np.prod(shape, dtype=object)) * dtype.itemsize
+    count = math.prod(shape) * dtype.itemsize
     raw = np.empty(count + ALIGNMENT, np.uint8)
-    start = -raw.ctypes.data % ALIGNMENT
-    return raw[start : start + count].view(dtype).reshape(shape)
+    start = -address_of(raw) % ALIGNMENT
+    return np.ndarray(shape, dtype, raw, start)
 
 
 class Storage:
@@ -31,7 +41,7 @@ class Storage:
 
     def __init__(self, array: Array) -> None:
         self.array = array
-        self.address: int = array.ctypes.data
+        self.address = address_of(array)
         self.signature = (array.dtype, array.shape)
         self.version = next(_versions)
 
