@@ -4,7 +4,20 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from headrace.kernels.expressions import AcrossLanes, AddressOf, Apply, Const, Element, Expr, Index, Variable, walk
-from headrace.kernels.statements import Assign, Block, Break, Continue, Fail, If, Kernel, Lanes, Let, Loop, Repeat
+from headrace.kernels.statements import (
+    Assign,
+    Block,
+    Break,
+    Continue,
+    Fail,
+    If,
+    Kernel,
+    Lanes,
+    Let,
+    Loop,
+    Prefetch,
+    Repeat,
+)
 
 
 def describe(kernel: Kernel) -> str:
@@ -19,6 +32,8 @@ def _block(block: Block) -> Iterator[str]:
             case Assign(targets, values):
                 holes = ", ".join(["{}"] * len(targets))
                 lines = _spell(f"{holes} = {holes}", [*targets, *values])
+            case Prefetch(elements):
+                lines = _spell("prefetch" + " {}" * len(elements), elements)
             case Fail(condition):
                 lines = _spell("fail if {}", [condition])
             case Loop(symbol, start, stop, body, step):

@@ -10,7 +10,7 @@ from typing import TypeAlias
 from headrace.kernels.expressions import Buffer, Element, Expr, Index, Variable, buffers_in, symbols_in
 from headrace.sizes import Size, Symbol
 
-Statement: TypeAlias = "Let | Assign | Fail | Loop | Lanes | If | Repeat | Break | Continue"
+Statement: TypeAlias = "Let | Assign | Prefetch | Fail | Loop | Lanes | If | Repeat | Break | Continue"
 Block: TypeAlias = Sequence[Statement]
 
 TASK = Symbol("task")
@@ -31,6 +31,13 @@ class Assign:
 
     targets: Sequence[Element | Variable]
     values: Sequence[Expr]
+
+
+@dataclass(frozen=True)
+class Prefetch:
+    """A hint that these will soon be used. They need not exist."""
+
+    elements: Sequence[Element]
 
 
 @dataclass(frozen=True)
@@ -106,6 +113,8 @@ def _expressions(statement: Statement) -> Sequence[Expr]:
             return [value]
         case Assign(targets, values):
             return [*values, *targets]
+        case Prefetch(elements):
+            return elements
         case Loop(_, start, stop):
             return [Index(start), Index(stop)]
         case Lanes(_, start):

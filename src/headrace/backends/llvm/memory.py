@@ -81,3 +81,10 @@ def store(builder: Builder, address: Address, value: Operand) -> None:
     if address.dtype == BOOL:
         value = builder.convert("zext", value, _BYTE)
     builder.emit(f"store {value}, ptr {address.pointer}, align {address.dtype.itemsize}")
+
+
+def prefetch(builder: Builder, address: Address) -> None:
+    for_reading, into_second_level, is_data = ("i32", "0"), ("i32", "2"), ("i32", "1")
+    builder.emit(
+        builder.call("void", "llvm.prefetch.p0", ("ptr", address.pointer), for_reading, into_second_level, is_data)
+    )

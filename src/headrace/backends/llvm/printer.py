@@ -30,6 +30,7 @@ from headrace.kernels.statements import (
     Lanes,
     Let,
     Loop,
+    Prefetch,
     Repeat,
     Statement,
 )
@@ -102,6 +103,9 @@ class _Printer:
                 results = [self.expression(value) for value in values]
                 for place, result in zip([self.address(target) for target in targets], results):
                     memory.store(builder, place, result)
+            case Prefetch(elements):
+                for element in elements:
+                    memory.prefetch(builder, self.address(element))
             case Fail(condition):
                 passed = builder.fresh("b")
                 failed = arithmetic.across_lanes(builder, "bitwise_or", self.expression(condition))

@@ -14,20 +14,23 @@ from headrace.kernels.expressions import (
     Const,
     Element,
     Expr,
+    Reduction,
     Variable,
     apply,
     indices_in,
     is_less,
     substitute,
     symbols_in,
+    walk,
 )
 from headrace.kernels.group import Group, Range, coordinates, extents, points, share
-from headrace.kernels.statements import TASK, Assign, Block, If, Kernel, Lanes, Loop, Statement, assign, let
+from headrace.kernels.statements import TASK, Assign, Block, If, Kernel, Lanes, Loop, Prefetch, Statement, assign, let
 from headrace.kernels.target import Target
 from headrace.sizes import Size, Symbol, ceil_div, clamp, largest, smallest, stride_along, symbols_of
 
 ROWS_WORTH_A_PACKING = 256
 _UNROLLED_TERMS = 8
+_LINE_BYTES = 64
 _PANELS_FOR_FEW_ROWS = 3
 _CROWDING_STRIDE = 512
 """Terms that lie a multiple of this many bytes apart fall in too few cache sets to stay there from panel to panel."""
@@ -194,12 +197,12 @@ class _Matmul:
         panel_stop = let(_PANEL_STOP, smallest(_FIRST_PANEL + tiling.panels, _TASK_PANEL_STOP))
         return [Loop(_FIRST_PANEL, first_panel, _TASK_PANEL_STOP, [panel_stop, *block], tiling.panels)]
 
-    def _each_panel(self, whole: Block, last: Block) -> Block:
+    def _each_panel(self, whole: Block, last: Block, first: Block = ()) -> Block:
         """`last` is for a panel that the columns end in the middle of."""
         count = self.column.extent // self.tiling.columns
         if count != self.panels and last is not whole:
             whole = last if count == 0 else [If(is_less(_PANEL, count), whole, last)]
-        return [Loop(_PANEL, _FIRST_PANEL, _PANEL_STOP, whole)]
+        return [Loop(_PANEL, _FIRST_PANEL, _PANEL_STOP, [*first, *whole])]
 
     def _packed_at(self, column: Size, panel: Size = _PANEL) -> Element:
         term = (panel - _FIRST_PANEL) * self.tiling.depth + self.chunks.position
@@ -248,7 +251,7 @@ class _Matmul:
         vectors = ceil_div(self.column.extent % self.tiling.columns, self.tiling.lanes)
         if isinstance(vectors, int) and 0 < vectors < self.tiling.vectors:
             last = self._tile(factors, columns(vectors))
-        tiles = self._each_panel(whole, last)
+        tiles = self._each_panel(whole, last, first=self._prefetch_results())
         if self.is_packed_once and (few := self.tiling.rows // _PANELS_FOR_FEW_ROWS):
             # Late steps of a scan have a row or two. The registers that those leave free take more panels.
             panels = [smallest(_PANEL + ahead, _PANEL_STOP - 1) for ahead in range(_PANELS_FOR_FEW_ROWS)]
@@ -261,6 +264,23 @@ class _Matmul:
                 )
             ]
         return [*setup, *tiles]
+
+    def _prefetch_results(self) -> Block:
+        """What the rest of the group touches for this panel arrives while the tile is being multiplied."""
+        column, row, rows = self.column, Symbol("row"), {each.symbol for each in self.rows}
+        touched = [each for each in walk(self.group.expressions, stop_at=Reduction) if isinstance(each, Element)]
+        streams = [
+            each
+            for each in touched
+            if not each.operands and stride_along(each.index, column.symbol) == 1 and rows & symbols_in(each)
+        ]
+        lines = range(0, self.tiling.columns, _LINE_BYTES // self.dtype.itemsize)
+        body = [
+            each
+            for start in lines
+            for each in (let(column.symbol, _PANEL * self.tiling.columns + start), Prefetch(streams))
+        ]
+        return [Loop(row, _TILE_ROW, _TILE_ROW + self.tiling.rows, [*decode(row, self.rows), *body])] if streams else []
 
     def _tile(self, factors: Sequence[Expr], columns: Sequence[tuple[Size, int]]) -> Block:
         """`columns` gives the panel of each vector, and its first column there."""
