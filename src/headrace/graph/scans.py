@@ -24,6 +24,8 @@ from headrace.sizes import Shape, Size, Symbol, symbols_of
 if TYPE_CHECKING:
     from headrace.graph.interpreter import Interpreter
 
+_SLOW_FUNCTIONS = {Elementwise(name) for name in ("tanh", "exp", "erf", "divide")}
+
 Step = Callable[[Symbol, list[Value], list[Value]], tuple[Sequence[Value], Sequence[Value]]]
 """From the time, the states and this step's part of each input, to the next states and this step's outputs."""
 
@@ -140,7 +142,9 @@ def scan_with(
         body, captured = close([*states, *parts], [*following, *outputs])
     if schedule.rows is not None and not schedule.backwards:
         body, inputs, captured = hoist_row_work(body, len(states), inputs, captured, schedule.time, schedule.rows)
-    costly = (_with_additions(value, body) for value in body.values if isinstance(value.op, Contract))
+    # Whichever of these the gradient turns out not to read are dropped by the compiler.
+    costly = [_with_additions(value, body) for value in body.values if isinstance(value.op, Contract)]
+    costly += [value for value in body.values if value.op in _SLOW_FUNCTIONS]
     saved = [value for value in dict.fromkeys(costly) if can_stack(value, schedule, body.measures)]
     saved = [*(state for state in states if schedule.rows is None or schedule.has_rows(state)), *saved]
     body = replace(body, outputs=[*body.outputs, *saved])
