@@ -7,6 +7,7 @@ group runs on each finished strip of rows while that is in cache.
 
 from collections.abc import Sequence
 
+from headrace.kernels.cpu.chunks import CHUNK, Chunks
 from headrace.kernels.cpu.loops import decode, in_lanes, nest, task_count
 from headrace.kernels.cpu.tiling import choose_tiling
 from headrace.kernels.expressions import (
@@ -29,9 +30,9 @@ from headrace.kernels.target import Target
 from headrace.sizes import Size, Symbol, ceil_div, clamp, largest, smallest, stride_along, symbols_of
 
 ROWS_WORTH_A_PACKING = 256
-_UNROLLED_TERMS = 8
 _LINE_BYTES = 64
 _PANELS_FOR_FEW_ROWS = 3
+_PANELS_WORTH_A_STRIP = 16
 _CROWDING_STRIDE = 512
 """Terms that lie a multiple of this many bytes apart fall in too few cache sets to stay there from panel to panel."""
 
@@ -42,7 +43,7 @@ _ROW_PARTS, _COLUMN_PARTS, _ROW_PART, _COLUMN_PART = map(
 _TASK_ROW_STOP, _TASK_PANEL_STOP = Symbol("task_row_stop"), Symbol("task_panel_stop")
 _FIRST_PANEL, _PANEL_STOP = Symbol("first_panel"), Symbol("panel_stop")
 _FIRST_ROW, _ROW_STOP = Symbol("first_row"), Symbol("row_stop")
-_CHUNK, _TILE_ROW, _PANEL, _RUN, _LANE = map(Symbol, ["chunk", "tile_row", "panel", "run", "lane"])
+_TILE_ROW, _PANEL, _LANE = map(Symbol, ["tile_row", "panel", "lane"])
 
 
 def schedule_matmul(group: Group, target: Target, work: Size) -> Kernel:
@@ -63,56 +64,10 @@ def is_contiguous(factor: Expr, along: Range) -> bool:
     return all(stride in (0, 1) for stride in _strides(factor, along))
 
 
-class _Chunks:
-    """Cuts a reduction into chunks of at most `depth` terms: several runs of its last range, or part of one."""
-
-    def __init__(self, reduced: Sequence[Range], depth: int) -> None:
-        *self.outer, self.last = reduced
-        pieces = largest(ceil_div(self.last.extent, depth), 1)
-        self.length = ceil_div(self.last.extent, pieces)
-        runs = depth // largest(self.length, 1)
-        self.count = pieces * largest(ceil_div(points(self.outer), runs), 1)
-
-        chunk = 0 if self.count == 1 else _CHUNK
-        self.bounds: list[tuple[Symbol, Size]] = []
-        self.first_run = self._named("first_run", chunk // pieces * runs if self.outer else 0)
-        self.run_stop = self._named("run_stop", smallest(self.first_run + runs, points(self.outer)))
-        self.start = self._named("first_term", chunk % pieces * self.length)
-        self.stop = self._named("term_stop", smallest(self.start + self.length, self.last.extent))
-
-    def _named(self, name: str, size: Size) -> Size:
-        if isinstance(size, int):
-            return size
-        self.bounds.append((Symbol(name), size))
-        return Symbol(name)
-
-    @property
-    def position(self) -> Size:
-        """Where the term in hand lies in its chunk."""
-        run = _RUN - self.first_run if self.outer else 0
-        return run * self.length + self.last.symbol - self.start
-
-    @property
-    def overall_position(self) -> Size:
-        return (_RUN if self.outer else 0) * self.last.extent + self.last.symbol
-
-    def each_chunk(self, body: Block) -> Block:
-        body = [*(let(*bound) for bound in self.bounds), *body]
-        return body if self.count == 1 else [Loop(_CHUNK, 0, self.count, body)]
-
-    def each_term(self, body: Block, unroll: bool = False) -> Block:
-        symbol, start, stop = self.last.symbol, self.start, self.stop
-        if unroll and isinstance(start, int) and isinstance(stop, int) and stop - start <= _UNROLLED_TERMS:
-            body = [statement for term in range(start, stop) for statement in (let(symbol, term), *body)]
-        else:
-            body = [Loop(symbol, start, stop, body)]
-        return [Loop(_RUN, self.first_run, self.run_stop, [*decode(_RUN, self.outer), *body])] if self.outer else body
-
-
 class _Matmul:
     def __init__(self, group: Group, target: Target, is_packed_once: bool = False) -> None:
         [reduction] = group.reductions
-        self.group, self.dtype = group, reduction.dtype
+        self.group, self.dtype, self.threads = group, reduction.dtype, target.threads
         self.a, self.b = reduction.term.operands
 
         *others, self.column = group.ranges
@@ -124,7 +79,7 @@ class _Matmul:
         self.tiling = tiling = choose_tiling(
             points(self.rows), self.column.extent, points(group.reduced), strided, self.dtype, target
         )
-        self.chunks = _Chunks(group.reduced, tiling.depth)
+        self.chunks = Chunks(group.reduced, tiling.depth)
         self.panels = ceil_div(self.column.extent, tiling.columns)
         block_panels = min(tiling.panels, self.panels) if isinstance(self.panels, int) else tiling.panels
         self.packed = Buffer("packed", self.dtype, block_panels * tiling.depth * tiling.columns)
@@ -152,6 +107,11 @@ class _Matmul:
         units = ceil_div(rows, unit)
 
         spread_batch = [each for each in self.batch if not each.collides]
+        if self.strip is not None:
+            # Each task copies its strips anew, so more tasks than threads pay only while each has many panels.
+            blocks = largest(rows // ROWS_WORTH_A_PACKING, 1) * largest(self.panels // _PANELS_WORTH_A_STRIP, 1)
+            blocks *= points(spread_batch)
+            tasks = smallest(tasks, self.threads * largest(blocks // self.threads, 1))
         wanted = largest(ceil_div(tasks, points(spread_batch)), 1)
         column_parts = clamp(
             wanted // clamp(rows // ROWS_WORTH_A_PACKING, 1, wanted), 1, 1 if self.column.collides else self.panels
@@ -186,7 +146,7 @@ class _Matmul:
         tiling = self.tiling
         finish = self._finish_strip()
         if self.chunks.count != 1:
-            finish = [If(is_less(self.chunks.count - 2, _CHUNK), finish)]
+            finish = [If(is_less(self.chunks.count - 2, CHUNK), finish)]
         strips = Loop(_TILE_ROW, _FIRST_ROW, _ROW_STOP, [*self._multiply_strip(), *finish], tiling.rows)
         block = self.chunks.each_chunk([strips] if self.is_packed_once else [*self._pack(), strips])
         if self.chunks.count == 1:
@@ -297,7 +257,7 @@ class _Matmul:
 
         begin: Block = [Assign(totals, [Const(0, self.dtype)] * len(cells))]
         if self.chunks.count != 1:
-            begin = [If(is_less(0, _CHUNK), [Assign(totals, sums)], begin)]
+            begin = [If(is_less(0, CHUNK), [Assign(totals, sums)], begin)]
         multiply = self.chunks.each_term([Assign(totals, products)], unroll=True)
         return [Lanes(_LANE, 0, lanes, [*begin, *multiply, Assign(sums, totals)])]
 

@@ -1,0 +1,57 @@
+"""The terms of a matmul, taken a cacheful at a time."""
+
+from collections.abc import Sequence
+
+from headrace.kernels.cpu.loops import decode
+from headrace.kernels.group import Range, points
+from headrace.kernels.statements import Block, Loop, let
+from headrace.sizes import Size, Symbol, ceil_div, largest, smallest
+
+CHUNK, _RUN = Symbol("chunk"), Symbol("run")
+_UNROLLED_TERMS = 8
+
+
+class Chunks:
+    """Cuts a reduction into chunks of at most `depth` terms: several runs of its last range, or part of one."""
+
+    def __init__(self, reduced: Sequence[Range], depth: int) -> None:
+        *self.outer, self.last = reduced
+        pieces = largest(ceil_div(self.last.extent, depth), 1)
+        self.length = ceil_div(self.last.extent, pieces)
+        runs = depth // largest(self.length, 1)
+        self.count = pieces * largest(ceil_div(points(self.outer), runs), 1)
+
+        chunk = 0 if self.count == 1 else CHUNK
+        self.bounds: list[tuple[Symbol, Size]] = []
+        self.first_run = self._named("first_run", chunk // pieces * runs if self.outer else 0)
+        self.run_stop = self._named("run_stop", smallest(self.first_run + runs, points(self.outer)))
+        self.start = self._named("first_term", chunk % pieces * self.length)
+        self.stop = self._named("term_stop", smallest(self.start + self.length, self.last.extent))
+
+    def _named(self, name: str, size: Size) -> Size:
+        if isinstance(size, int):
+            return size
+        self.bounds.append((Symbol(name), size))
+        return Symbol(name)
+
+    @property
+    def position(self) -> Size:
+        """Where the term in hand lies in its chunk."""
+        run = _RUN - self.first_run if self.outer else 0
+        return run * self.length + self.last.symbol - self.start
+
+    @property
+    def overall_position(self) -> Size:
+        return (_RUN if self.outer else 0) * self.last.extent + self.last.symbol
+
+    def each_chunk(self, body: Block) -> Block:
+        body = [*(let(*bound) for bound in self.bounds), *body]
+        return body if self.count == 1 else [Loop(CHUNK, 0, self.count, body)]
+
+    def each_term(self, body: Block, unroll: bool = False) -> Block:
+        symbol, start, stop = self.last.symbol, self.start, self.stop
+        if unroll and isinstance(start, int) and isinstance(stop, int) and stop - start <= _UNROLLED_TERMS:
+            body = [statement for term in range(start, stop) for statement in (let(symbol, term), *body)]
+        else:
+            body = [Loop(symbol, start, stop, body)]
+        return [Loop(_RUN, self.first_run, self.run_stop, [*decode(_RUN, self.outer), *body])] if self.outer else body
