@@ -15,12 +15,17 @@ class Sequences(NamedTuple):
     """The offsets of each level, outermost first."""
 
 
+def _falls(level: Array) -> bool:
+    """A single sequence is the commonest case in serving, and needs no NumPy call."""
+    return len(level) > 2 and bool((level[1:] < level[:-1]).any())
+
+
 def checked_offsets(name: str, given: Sequences) -> list[Array]:
     """Graphs rely on offsets that cover their items exactly."""
     levels = [np.ascontiguousarray(level, np.int64) for level in given.levels]
     counts = [*(level.size - 1 for level in levels[1:]), len(given.rows) if given.rows.ndim else -1]
     for number, (level, items) in enumerate(zip(levels, counts)):
-        if level.ndim != 1 or not level.size or level[0] != 0 or level[-1] != items or (level[1:] < level[:-1]).any():
+        if level.ndim != 1 or not level.size or items < 0 or level[0] != 0 or level[-1] != items or _falls(level):
             noun = "rows" if number == len(levels) - 1 else "sequences of the next level"
             shown = np.array2string(level, threshold=12, separator=", ")
             raise user_line().error(

@@ -25,7 +25,8 @@ def native_array(values: ArrayLike, subject: str, dtype: DTypeLike | None = None
     if native not in ELEMENT_TYPES:
         known = ", ".join(map(str, ELEMENT_TYPES))
         raise user_line().error(f"{subject} has the dtype {array.dtype}", f"a tensor holds one of {known}")
-    return np.require(np.atleast_1d(array), native, ["C_CONTIGUOUS", "ALIGNED"])
+    array = np.ascontiguousarray(array, native)
+    return array if array.flags.aligned else array.copy()
 
 
 class LoDTensor(Tensor):
@@ -33,7 +34,8 @@ class LoDTensor(Tensor):
 
     def __init__(self, recursive_sequence_lengths: Levels = ()) -> None:
         super().__init__()
-        self.set_recursive_sequence_lengths(recursive_sequence_lengths)
+        if len(recursive_sequence_lengths):
+            self.set_recursive_sequence_lengths(recursive_sequence_lengths)
 
     @classmethod
     def _holding(cls, array: Array, offsets: Iterable[ArrayLike] = ()) -> "LoDTensor":

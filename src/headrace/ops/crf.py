@@ -13,7 +13,9 @@ from headrace.graph.core import Array
 from headrace.ops.define import operator
 from headrace.ops.samples import Sample, exactly, floats, ints, ragged
 from headrace.ops.spans import Spans, previous_rows, spans_of, tensor
+from headrace.ops.time_major import time_major
 from headrace.ops.values import Ragged
+from headrace.sizes import Size
 
 _LENGTHS = exactly([4, 0, 2], "int64")
 _WEIGHTS = floats(5, 3)
@@ -32,21 +34,20 @@ def _scores_and_moves(steps: Spans, weights: Value) -> tuple[Value, Value]:
     return steps.masked(g.cast(emissions, g.FLOAT64) + g.where(first, opening, 0) + g.where(last, closing, 0)), moves
 
 
-def _viterbi(
-    sequence: int, starts: Array, lengths: Array, scores: Array, into: Array, best: Array, path: Array
-) -> None:
-    """`best` is the score of the best path to each tag. Only the winning path's moves are looked for afterwards."""
-    first, end, tags = starts[sequence], starts[sequence] + lengths[sequence], scores.shape[1]
-    for row in range(first, end):
-        for tag in range(tags):
-            highest = 0.0
-            if row > first:
-                highest = -np.inf
-                for source in range(tags):
-                    score = best[row - 1, source] + into[tag, source]
-                    if score > highest:
-                        highest = score
-            best[row, tag] = highest + scores[row, tag]
+def _best_scores(scores: Ragged, moves: Value) -> Value:
+    """For each step and tag, the score of the best path that leads there."""
+
+    def advance(time: Size, states: list[Value], parts: list[Value]) -> tuple[list[Value], list[Value]]:
+        best = states[0] + parts[0]
+        return [g.reduce_max(g.along_axis(best, 0, 3) + moves, [1])], [best]
+
+    layout, start = time_major(scores), g.full([scores.count, moves.shape[0]], 0, moves.dtype)
+    return layout.unpack(g.scan(advance, [start], [layout.pack(scores.values)], layout.starts)[1][0])
+
+
+def _trace_back(sequence: int, starts: Array, lengths: Array, best: Array, into: Array, path: Array) -> None:
+    """`into` holds the weights of the moves, with a row for each tag that they lead into."""
+    first, end, tags = starts[sequence], starts[sequence] + lengths[sequence], best.shape[1]
     for row in range(end - 1, first - 1, -1):
         highest = -np.inf
         for tag in range(tags):
@@ -78,13 +79,12 @@ def crf_decoding(
     """The best tag for each step, the lowest of equals. With labels, 1 where it is the label. Padding gets 0."""
     steps = spans_of(emission, length, "Emission")
     scores, moves = _scores_and_moves(steps, weights)
-    _, path = g.routine(
-        _viterbi,
-        [steps.starts, steps.lengths, scores, g.transpose(moves, [1, 0])],
-        [(scores.shape, g.FLOAT64), (scores.shape[:1], g.INT64)],
-        items=steps.count,
-        work=2 * scores.size * scores.shape[1],
-    )
+    if isinstance(emission, Ragged) and length is None:
+        sequences = emission.holding(scores)
+    else:  # padding counts as further steps, which no path is traced back from
+        sequences = Ragged(scores, (g.concat([steps.starts, g.full([1], scores.shape[0], g.INT64)], 0),))
+    inputs = [steps.starts, steps.lengths, _best_scores(sequences, moves), g.transpose(moves, [1, 0])]
+    [path] = g.routine(_trace_back, inputs, [(scores.shape[:1], g.INT64)], items=steps.count, work=32 * scores.size)
     if label is not None:
         labels = g.checked_index(steps.integers("label", label), scores.shape[1], "label")
         path = steps.masked(g.cast(g.equal(path, labels), g.INT64))

@@ -126,10 +126,12 @@ class Executable:
 
     def _prepare(self, frame: _Frame, sizes: list[int], workspace: _Workspace) -> None:
         words = frame.words
-        if not self._set_up(frame, sizes, 0):
-            raise ValueError(f"the plan does not serve the sizes {sizes}")
-        workspace.reserve(words[Header.ARENA_BYTES])
-        self._set_up(frame, sizes, workspace.memory.address + SCRATCH_BYTES)
+        while True:
+            if not self._set_up(frame, sizes, workspace.memory.address + SCRATCH_BYTES):
+                raise ValueError(f"the plan does not serve the sizes {sizes}")
+            if words[Header.ARENA_BYTES] <= workspace.arena_bytes:
+                break
+            workspace.reserve(words[Header.ARENA_BYTES])
         words[Header.CODE], words[Header.SCRATCH] = self._code.address, workspace.memory.address
         frame.results = [
             (tuple(words[slot] for slot in shape), np.dtype(dtype))
