@@ -91,8 +91,27 @@ done:
   ret i64 %total
 }
 
-define private i32 @run_task(ptr %wave, ptr %frame, i64 %queue, i64 %queues, i64 %number, ptr %scratch)
-    nounwind noinline {
+define private i32 @call_kernel(ptr %launch, ptr %frame, i64 %task, ptr %scratch) nounwind noinline {
+entry:
+  %count = call i64 @word(ptr %launch, i64 2)
+  %slots = getelementptr i64, ptr %launch, i64 3
+  %arguments = alloca i64, i64 %count
+  br label %gather
+gather:  ; every kernel has an argument
+  %index = phi i64 [0, %entry], [%following, %gather]
+  %value = call i64 @slot(ptr %slots, i64 %index, ptr %frame)
+  %place = getelementptr i64, ptr %arguments, i64 %index
+  store i64 %value, ptr %place
+  %following = add i64 %index, 1
+  %more = icmp ult i64 %following, %count
+  br i1 %more, label %gather, label %call
+call:
+  %kernel = load ptr, ptr %launch
+  %status = call i32 %kernel(ptr %arguments, i64 %task, ptr %scratch)
+  ret i32 %status
+}
+
+define private i32 @run_task(ptr %wave, ptr %frame, i64 %queue, i64 %queues, i64 %number, ptr %scratch) nounwind {
 entry:
   %first = getelementptr i64, ptr %wave, i64 2
   br label %find
@@ -107,22 +126,34 @@ find:
 found:
   %start = call i64 @share_start(ptr %launch, ptr %frame, i64 %queue, i64 %queues)
   %task = add i64 %start, %within
-  %count = call i64 @word(ptr %launch, i64 2)
-  %slots = getelementptr i64, ptr %launch, i64 3
-  %arguments = alloca i64, i64 %count
-  br label %gather
-gather:  ; every kernel has an argument
-  %index = phi i64 [0, %found], [%following, %gather]
-  %value = call i64 @slot(ptr %slots, i64 %index, ptr %frame)
-  %place = getelementptr i64, ptr %arguments, i64 %index
-  store i64 %value, ptr %place
-  %following = add i64 %index, 1
-  %more = icmp ult i64 %following, %count
-  br i1 %more, label %gather, label %call
-call:
-  %kernel = load ptr, ptr %launch
-  %status = call i32 %kernel(ptr %arguments, i64 %task, ptr %scratch)
+  %status = call i32 @call_kernel(ptr %launch, ptr %frame, i64 %task, ptr %scratch)
   ret i32 %status
+}
+
+; Says whether a task failed.
+define private i1 @run_alone(ptr %wave, ptr %frame, ptr %scratch) nounwind {
+entry:
+  %length = load i64, ptr %wave
+  %end = getelementptr i64, ptr %wave, i64 %length
+  %first = getelementptr i64, ptr %wave, i64 2
+  br label %look
+look:
+  %launch = phi ptr [%first, %entry], [%launch, %run], [%next, %advance]
+  %task = phi i64 [0, %entry], [%following, %run], [0, %advance]
+  %tasks = call i64 @slot(ptr %launch, i64 1, ptr %frame)
+  %remains = icmp ult i64 %task, %tasks
+  br i1 %remains, label %run, label %advance
+run:
+  %status = call i32 @call_kernel(ptr %launch, ptr %frame, i64 %task, ptr %scratch)
+  %following = add i64 %task, 1
+  %passed = icmp eq i32 %status, 0
+  br i1 %passed, label %look, label %done
+advance:
+  %next = call ptr @next_launch(ptr %launch)
+  %more = icmp ult ptr %next, %end
+  br i1 %more, label %look, label %done
+done:
+  ret i1 %remains
 }
 
 define private i1 @has_unclaimed(i64 %ticket) nounwind alwaysinline {
@@ -323,10 +354,11 @@ done:
 ; Says whether a task failed.
 define private i1 @run_wave(ptr %pool, ptr %wave, ptr %frame, i1 %worth_sharing, ptr %scratch) nounwind {
 entry:
+  br i1 %worth_sharing, label %count, label %alone
+count:
   %tasks = call i64 @queue_length(ptr %wave, ptr %frame, i64 0, i64 1)
   %several = icmp ugt i64 %tasks, 1
-  %share = and i1 %several, %worth_sharing
-  br i1 %share, label %take, label %alone
+  br i1 %several, label %take, label %alone
 take:
   %taken = getelementptr %Pool, ptr %pool, i64 0, i32 2
   %was_taken = atomicrmw xchg ptr %taken, i64 1 acquire
@@ -336,16 +368,8 @@ shared:
   %failed = call i1 @run_shared(ptr %pool, ptr %wave, ptr %frame, i64 %tasks, ptr %scratch)
   ret i1 %failed
 alone:
-  %number = phi i64 [0, %entry], [0, %take], [%next, %run]
-  %more = icmp ult i64 %number, %tasks
-  br i1 %more, label %run, label %done
-run:
-  %status = call i32 @run_task(ptr %wave, ptr %frame, i64 0, i64 1, i64 %number, ptr %scratch)
-  %next = add i64 %number, 1
-  %passed = icmp eq i32 %status, 0
-  br i1 %passed, label %alone, label %done
-done:
-  ret i1 %more
+  %failed_alone = call i1 @run_alone(ptr %wave, ptr %frame, ptr %scratch)
+  ret i1 %failed_alone
 }
 
 define private i64 @nanoseconds() nounwind {
