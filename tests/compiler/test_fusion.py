@@ -8,7 +8,10 @@ from graphs import BATCH, Function
 
 from headrace import graph as g
 from headrace.compiler.arena import share_regions
+from headrace.compiler.loops import prepare
 from headrace.compiler.sections import buffers_of
+from headrace.graph.indexing import Gather
+from headrace.graph.reductions import Contract
 from headrace.kernels.printing import describe
 from headrace.runtime.executable import CheckFailed
 from headrace.sizes import evaluate
@@ -131,3 +134,17 @@ def test_graphs_and_kernels_print():
     assert g.describe(function.outputs).splitlines()[-2] == "%2: float32[n0] = Reduce(combiner='add', axes=(1,)) %1"
     text = describe(function.kernels()[0])
     assert "lanes of r0" in text and "in0[100*i0 + r0]" in text
+
+
+@pytest.mark.parametrize("is_read_elsewhere", [False, True])
+def test_rows_are_permuted_where_they_are_narrow(is_read_elsewhere):
+    def build(x, weights, bias):
+        wide, order = g.matmul(x, weights) + bias, g.fmod(g.iota([BATCH], 0) + 1, BATCH)
+        out = g.tanh(g.permute_rows(wide, order, g.fmod(order + (2 * BATCH - 2), BATCH)))
+        return [out, *g.vjp({out: out}, [x, weights, bias]), *[wide] * is_read_elsewhere]
+
+    function = Function(build, (BATCH, 9), (9, 40), (40,))
+    function.check(batches=(0, 1, 7))
+    graph = prepare(function.graph)
+    assert sum(isinstance(value.op, Contract) for value in graph.values) == 3
+    assert [value.shape[1] for value in graph.values if isinstance(value.op, Gather)].count(40) == is_read_elsewhere

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from headrace import graph as g
+from headrace.compiler.permutations import lower_permutations
 from headrace.compiler.simplify import simplify
 from headrace.graph import Value
 from headrace.graph.closed import Graph, parameter
@@ -37,7 +38,9 @@ def _simplified(graph: Graph) -> Graph:
 
     graph = graph.rewritten(Merger(expand_scan))
     new = {symbol: value for symbol, value in measures.items() if symbol in graph.symbols}
-    graph = replace(graph, measures={**graph.measures, **new}).rewritten(simplify)
+    graph = replace(graph, measures={**graph.measures, **new}).rewritten(
+        lambda values: simplify(lower_permutations(simplify(values)))
+    )
     ops = {
         value.op: replace(value.op, body=_simplified(value.op.body))
         for value in graph.values

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from headrace.errors import OperandError
-from headrace.graph.autodiff import with_gradient
 from headrace.graph.core import INT64, Array, DType, Primitive, Value
 from headrace.graph.elementwise import cast, equal, where, zeros_like
 from headrace.graph.facts import require, shapes_equal
@@ -110,6 +109,21 @@ class ReplaceRows(Primitive):
         return self(cotangent, index, zeros_like(rows)), None, reshape(take_rows(cotangent, index), rows.shape)
 
 
+@dataclass(frozen=True)
+class Permute(Primitive):
+    """`x[order]`. With the inverse permutation at hand, its gradient need not scatter."""
+
+    def infer(self, x: Value, order: Value, inverse: Value) -> tuple[Shape, DType]:
+        require(shapes_equal(x.shape[:1], order.shape), f"{x} does not have one row for each of {order}")
+        return order.shape + x.shape[1:], x.dtype
+
+    def evaluate(self, x: Array, order: Array, inverse: Array) -> Array:
+        return x.take(order, 0, mode="clip")
+
+    def gradient(self, cotangent: Value, out: Value, x: Value, order: Value, inverse: Value) -> Sequence[Value | None]:
+        return reshape(self(cotangent, inverse, order), x.shape), None, None
+
+
 def check(x: Value, valid: Value, message: str, *sizes: Size) -> Value:
     return Check(message, sizes)(x, broadcast(valid, x.shape))
 
@@ -149,10 +163,5 @@ def replace_rows(x: Value, index: Value, rows: Value) -> Value:
     return ReplaceRows()(x, index, rows)
 
 
-def _permute_back(cotangent: Value, x: Value, order: Value, inverse: Value) -> Sequence[Value | None]:
-    return reshape(permute_rows(cotangent, inverse, order), x.shape), None, None
-
-
 def permute_rows(x: Value, order: Value, inverse: Value) -> Value:
-    """`x[order]`. With the inverse permutation at hand, its gradient need not scatter."""
-    return with_gradient(take_rows(x, order), [x, order, inverse], _permute_back)
+    return Permute()(x, order, inverse)
