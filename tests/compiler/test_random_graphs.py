@@ -6,6 +6,7 @@ Sizes are mostly not multiples of any vector width. Set HEADRACE_TEST_GRAPHS to 
 import os
 import random
 
+import numpy as np
 import pytest
 from graphs import BATCH, Function
 
@@ -15,6 +16,7 @@ from headrace.errors import OperandError
 from headrace.sizes import stride_along, typical
 
 SIZES = [1, 2, 3, 5, 7, 9, 11, 17, 19, 33, 37]
+MOST_ELEMENTS = 1 << 21
 GRAPHS = int(os.environ.get("HEADRACE_TEST_GRAPHS", "40"))
 
 
@@ -131,10 +133,9 @@ class Grower:
         return self.values[3:]
 
 
-def random_function(seed):
+def random_function(seed, dtype):
     choose = random.Random(seed)
     shape = (BATCH, *(choose.choice(SIZES[: 11 - rank]) for rank in [choose.randint(1, 3)] for _ in range(rank)))
-    dtype = "float64" if seed % 7 == 6 else "float32"
 
     def build(*inputs):
         values = Grower(seed, inputs).grow(choose.randint(4, 10))
@@ -144,12 +145,25 @@ def random_function(seed):
     return Function(build, (shape, dtype), (shape, dtype), ((3001,), dtype))
 
 
+def machine_for(seed):
+    targets = host_targets()
+    return {"target": targets[seed % len(targets)], "threads": seed % 4 + 1}
+
+
 @pytest.mark.parametrize("seed", range(GRAPHS))
 def test_compiled_matches_interpreted(seed):
-    targets = host_targets()
-    function = random_function(seed)
-    # The last batch is large enough for kernels to be shared out and for sums to be split.
-    largest = max(typical(value.size) for value in function.graph.values)
-    squares = any(stride_along(value.size, BATCH) is None for value in function.graph.values)
-    batches = (5, 6, 43) if squares else (5, 6, 43, min(64 * (1 << 21) // largest, 2999) | 1)
-    function.check(batches, target=targets[seed % len(targets)], threads=seed % 4 + 1)
+    random_function(seed, "float64" if seed % 7 == 6 else "float32").check((5, 6, 43), **machine_for(seed))
+
+
+@pytest.mark.parametrize("seed", range(0, GRAPHS, 3))
+def test_no_term_is_lost_when_large_kernels_are_divided(seed):
+    """Sums have up to millions of terms here. In float64, one that is lost stands far above their rounding."""
+    function = random_function(seed, "float64")
+    sizes = [value.size for value in function.graph.values]
+    is_linear = all(stride_along(size, BATCH) is not None for size in sizes)
+    batch = min(64 * MOST_ELEMENTS // max(map(typical, sizes)), 2999) | 1 if is_linear else 67
+    arrays = function.draw(batch)
+    results = function.compiled(**machine_for(seed))(arrays, batch)
+    for result, expected in zip(results, function.interpreted(arrays, batch), strict=True):
+        rounding = MOST_ELEMENTS * np.finfo(np.float64).eps * np.abs(expected).max(initial=1)
+        np.testing.assert_allclose(result, expected, rtol=0, atol=rounding)

@@ -255,11 +255,12 @@ class _Matmul:
             apply("multiply_add", factors[row], weights[vector], total) for (row, vector), total in zip(cells, totals)
         ]
 
-        begin: Block = [Assign(totals, [Const(0, self.dtype)] * len(cells))]
-        if self.chunks.count != 1:
-            begin = [If(is_less(0, CHUNK), [Assign(totals, sums)], begin)]
+        clear = Assign(totals, [Const(0, self.dtype)] * len(cells))
         multiply = self.chunks.each_term([Assign(totals, products)], unroll=True)
-        return [Lanes(_LANE, 0, lanes, [*begin, *multiply, Assign(sums, totals)])]
+        store: Statement = Assign(sums, totals)
+        if self.chunks.count != 1:  # adding chunk to chunk rounds far less than one long running sum would
+            store = If(is_less(0, CHUNK), [Assign(sums, [apply("add", *pair) for pair in zip(sums, totals)])], [store])
+        return [Lanes(_LANE, 0, lanes, [clear, *multiply, store])]
 
     def _finish_strip(self) -> Block:
         row, column, tiling = Symbol("row"), self.column, self.tiling
