@@ -11,8 +11,8 @@ demo: .venv/has-examples
 test: .venv/has-dev
 	$(PYTEST) $(ARGS)
 
-test-all: .venv/has-dev
-	HEADRACE_TEST_ALL=1 HEADRACE_TEST_GRAPHS=300 $(PYTEST) -m "not clients and not packaging" $(ARGS)
+test-all:
+	HEADRACE_TEST_ALL=1 HEADRACE_TEST_GRAPHS=300 $(MAKE) test ARGS='-m "not clients and not packaging" $(ARGS)'
 
 test-clients: .venv/has-clients
 	$(PYTEST) -m clients tests/clients $(ARGS)
