@@ -42,6 +42,14 @@ class Origin:
         return ProgramError("\n".join(lines))
 
 
+@dataclass(frozen=True)
+class Site:
+    """What the user asked for that led to a value or a kernel."""
+
+    origin: Origin
+    subject: str
+
+
 def user_line() -> Origin:
     """The innermost caller outside headrace."""
     frame: FrameType | None = sys._getframe(1)

@@ -4,8 +4,8 @@ import numpy as np
 from graphs import Function
 
 from headrace import graph as g
-from headrace.errors import Origin
-from headrace.graph.core import Site, building, topological
+from headrace.errors import Origin, Site
+from headrace.graph.core import building, topological
 from headrace.graph.rewrite import Pass, replace_values, rule
 from headrace.graph.sources import Input
 

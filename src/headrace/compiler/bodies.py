@@ -52,7 +52,8 @@ def groups_of(root: Value, storage: Storage) -> tuple[Task, frozenset[Symbol]]:
     visited = {root, *(value for value, _, _ in body.known)}
     gathered_from = {value.inputs[0] for value in visited if isinstance(value.op, Gather)}
     sizes = frozenset[Symbol]().union(*map(measures_used_by, visited | gathered_from))
-    return Task(groups, [storage.buffers[root]], is_closed=is_closed), sizes
+    computed = [root, *(value for value, _, _ in body.known if value.inputs and value not in storage.buffers)]
+    return Task(groups, [storage.buffers[root]], is_closed=is_closed, sites=[each.site for each in computed]), sizes
 
 
 def _ranges(

@@ -14,6 +14,7 @@ from functools import cached_property
 from typing import TypeAlias
 
 from headrace.compiler.sections import Repetition, buffers_of
+from headrace.errors import Site
 from headrace.kernels.expressions import AddressOf, Buffer, Element, Reduction, buffers_in, elements_in, replaced, walk
 from headrace.kernels.group import Group, extents, filling
 from headrace.kernels.statements import Kernel
@@ -40,6 +41,7 @@ class Task:
     """What must be complete first, whether or not a stage reads it."""
     is_closed: bool = False
     """Otherwise it is one group that stores each element at its own position, and can be fused."""
+    sites: Sequence[Site] = ()
 
 
 class Unit:
@@ -48,6 +50,7 @@ class Unit:
     def __init__(self, number: int, task: Task) -> None:
         self.bit = 1 << number
         self.stages, self.writes, self.is_closed = list(task.stages), list(task.writes), task.is_closed
+        self.sites = dict.fromkeys(task.sites)
         self.reads: dict[Buffer, bool] = dict.fromkeys(task.needs, False)
         """Whether each buffer is read only at the position being written."""
         self.after: dict[Unit, None] = {}
@@ -106,6 +109,7 @@ class Unit:
         self.stages = [replace(ours, targets=ours.targets + theirs.targets, values=ours.values + values)]
         self._note_reads(read for read in new.reads.items() if read[0] not in computed)
         self.writes += new.writes
+        self.sites |= new.sites
 
     def keep_only(self, needed: Collection[Buffer]) -> None:
         """Stop storing what was computed only for the unit's own use."""
@@ -191,7 +195,7 @@ def update_in_place(
         if writer in checks or not writer.reads.get(old, True) or any(unit.follows(writer) for unit in earlier):
             earlier.append(writer)
             source, new = new, replace(new)
-            writer = Unit(len(units), Task([filling(new, source)], [new], is_closed=True))
+            writer = Unit(len(units), Task([filling(new, source)], [new], is_closed=True, sites=[*writer.sites][-1:]))
             units.append(writer)
         elif len(writer.stages) > 1 and _is_copy(writer.stages[0], old):
             del writer.stages[0]

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from headrace.compiler.bodies import groups_of
-from headrace.compiler.fusion import Stage, Task, fuse, update_in_place
+from headrace.compiler.fusion import Stage, Task, Unit, fuse, update_in_place
 from headrace.compiler.layouts import choose_layouts
 from headrace.compiler.repeats import Schedules
 from headrace.compiler.roots import choose_roots
@@ -26,6 +26,10 @@ from headrace.kernels.group import Group, filling
 from headrace.kernels.statements import Kernel
 from headrace.kernels.target import Target
 from headrace.sizes import Size, Symbol, product, symbols_of
+
+
+def _of(unit: Unit, launch: Launchable) -> Launchable:
+    return replace(launch, sites=tuple(unit.sites)) if isinstance(launch, Kernel) else launch
 
 
 class Lowering:
@@ -64,7 +68,7 @@ class Lowering:
         is_branch = isinstance(graph.outputs[0].op, Constant) if loop else True
         unchanging = self.steady.union(inputs[loop.carried :] if loop and not is_branch else ())
         launches = {
-            unit: [each for stage in unit.stages for each in self._scheduled(stage, section, unchanging)]
+            unit: [_of(unit, each) for stage in unit.stages for each in self._scheduled(stage, section, unchanging)]
             for unit in units
         }
         section.waves = in_waves(launches, set(measures.values()))
@@ -79,7 +83,12 @@ class Lowering:
         steady = {root: storage.buffers[root] for root in roots if root in from_inputs}
         units = fuse([groups_of(root, storage)[0] for root in steady], set(steady.values()))
         launches = {
-            unit: [each for stage in unit.stages if isinstance(stage, Group) for each in self.schedules.of(stage)]
+            unit: [
+                _of(unit, each)
+                for stage in unit.stages
+                if isinstance(stage, Group)
+                for each in self.schedules.of(stage)
+            ]
             for unit in units
         }
         self.once += in_waves(launches, set())
@@ -115,7 +124,7 @@ class Lowering:
             )
             needs = [storage.whole(x.inputs[0] if isinstance(x.op, HeapWords) else x) for x in root.inputs]
             task, sizes = (
-                Task(stages, results, needs, is_closed=True),
+                Task(stages, results, needs, is_closed=True, sites=[root.site]),
                 measures_used_by(root).union(*map(measures_used_by, root.inputs)),
             )
         else:

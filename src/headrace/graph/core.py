@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from headrace.errors import Origin, blame
+from headrace.errors import Origin, Site, blame
 from headrace.sizes import Bindings, Shape, Size, Symbol, Symbolic, product, substitute, symbols_of
 from headrace.traversal import post_order
 
@@ -43,14 +43,6 @@ class Measured(Symbol):
 
 def measured_in(*sizes: Size) -> frozenset[Symbol]:
     return frozenset(symbol for symbol in symbols_of(*sizes) if isinstance(symbol, Measured))
-
-
-@dataclass(frozen=True)
-class Site:
-    """What the user asked for that led to a value."""
-
-    origin: Origin
-    subject: str
 
 
 _site: ContextVar[Site] = ContextVar("site", default=Site(Origin("<graph>"), "graph"))  # noqa: B039

@@ -13,8 +13,8 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from itertools import count
 
-from headrace.errors import OperandError
-from headrace.graph.core import Measured, Site, Value, current_site, measured_in
+from headrace.errors import OperandError, Site
+from headrace.graph.core import Measured, Value, current_site, measured_in
 from headrace.graph.rewrite import Merger
 from headrace.sizes import Shape, Size, Symbol, bounds_of, evaluate, largest, substitute, symbols_of
 

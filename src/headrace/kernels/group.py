@@ -6,7 +6,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import cast
 
-from headrace.kernels.expressions import Buffer, Const, Element, Expr, Reduction, indices_in, replaced, substitute, walk
+from headrace.kernels.expressions import (
+    Apply,
+    Buffer,
+    Const,
+    Element,
+    Expr,
+    Reduction,
+    indices_in,
+    replaced,
+    substitute,
+    walk,
+)
 from headrace.kernels.statements import Assign, Block, Fail
 from headrace.sizes import Shape, Size, Symbol, flatten_index, product, stride_along, unflatten_index
 
@@ -74,6 +85,10 @@ class Group:
 
     def body(self) -> Block:
         return [*map(Fail, self.failures), Assign(self.targets, self.values)]
+
+    def flops(self) -> Size:
+        products = sum(isinstance(each.term, Apply) and each.term.name == "multiply" for each in self.reductions)
+        return 2 * products * points(self.ranges) * points(self.reduced)
 
     def work(self) -> Size:
         """Roughly how many scalar operations it comes to."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeAlias
 
+from headrace.errors import Site
 from headrace.kernels.expressions import Buffer, Element, Expr, Index, Variable, buffers_in, symbols_in
 from headrace.sizes import Size, Symbol
 
@@ -136,6 +137,10 @@ class Kernel:
     original: Kernel | None = None
     """If given, this is that kernel called on other `buffers`, and needs no code of its own."""
     buffers: Mapping[Buffer, Buffer] = field(default_factory=dict)
+    flops: Size = 0
+    """The multiplications and additions that it really does in sums of products."""
+    sites: Sequence[Site] = ()
+    """What the user asked for that it computes, the chief part first."""
 
     def on(self, buffers: Mapping[Buffer, Buffer]) -> Kernel:
         return replace(self, original=self, buffers=buffers)

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Mapping
 from itertools import count
 
+from headrace.errors import Site
 from headrace.graph import INT64, Value, require
-from headrace.graph.core import DType, Site, building
+from headrace.graph.core import DType, building
 from headrace.graph.facts import Facts, UnknownSize, recording
 from headrace.graph.random import Key, make_key
 from headrace.graph.sources import Input

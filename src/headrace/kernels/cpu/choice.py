@@ -47,14 +47,17 @@ def with_weights_packed(group: Group, unchanging: Collection[Buffer], target: Ta
         each.symbol for each in ranges
     }
     count = points(ranges)
-    return schedule_packed_matmul(group, target) if is_fixed and isinstance(count, int) and count > 0 else None
+    if not (is_fixed and isinstance(count, int) and count > 0):
+        return None
+    packing, product = schedule_packed_matmul(group, target)
+    return packing, replace(product, flops=group.flops())
 
 
 def _in_parts(group: Group, parts: Size, target: Target) -> list[Kernel]:
     if parts == 1:
-        return [_kernel(group, target, group.work())]
+        return [replace(_kernel(group, target, group.work()), flops=group.flops())]
     partial, final = split_reduction(group, parts)
-    return [_kernel(partial, target, group.work()), _kernel(final, target, final.work())]
+    return [replace(_kernel(partial, target, group.work()), flops=group.flops()), _kernel(final, target, final.work())]
 
 
 def _kernel(group: Group, target: Target, work: Size) -> Kernel:
@@ -64,7 +67,11 @@ def _kernel(group: Group, target: Target, work: Size) -> Kernel:
 
 def _only_if(flag: Size, kernels: list[Kernel]) -> list[Kernel]:
     """A branch at run time: where `flag` is 0 and not 1, the kernels have no tasks."""
-    return [replace(kernel, tasks=kernel.tasks * flag, work=kernel.work * flag) for kernel in kernels if flag != 0]
+    return [
+        replace(kernel, tasks=kernel.tasks * flag, work=kernel.work * flag, flops=kernel.flops * flag)
+        for kernel in kernels
+        if flag != 0
+    ]
 
 
 def _parts_for_few_results(group: Group, target: Target) -> Size:

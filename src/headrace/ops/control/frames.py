@@ -6,9 +6,9 @@ from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from headrace import graph as g
-from headrace.errors import OperandError, user_line
+from headrace.errors import OperandError, Site, user_line
 from headrace.graph import Value
-from headrace.graph.core import Operand, Site, building
+from headrace.graph.core import Operand, building
 from headrace.graph.random import Key, fold_in
 from headrace.ops.control.access import Blocks, own_variables
 from headrace.ops.control.arrays import Listed, TensorArray
