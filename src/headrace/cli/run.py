@@ -10,6 +10,7 @@ Everything after SCRIPT or MODULE goes to the program.
 
 examples:
   headrace run train.py --epochs 5
+  headrace run --profile train.py
   headrace run -m tools.evaluate --model output/best"""
 
 
@@ -17,10 +18,13 @@ def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
     parser = add_parser(
         "run",
         help="run an old script, unchanged",
-        usage="%(prog)s [-h] (SCRIPT | -m MODULE) [ARGS ...]",
+        usage="%(prog)s [-h] [--profile] (SCRIPT | -m MODULE) [ARGS ...]",
         description="Run a Python program in which `import paddle` gives headrace and old NumPy habits work.",
         epilog=_EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument(
+        "--profile", action="store_true", help="at exit, print where the time went and write headrace-trace.json"
     )
     program = parser.add_mutually_exclusive_group(required=True)
     program.add_argument("script", nargs="?", metavar="SCRIPT", help="the file to run")
@@ -40,6 +44,10 @@ def split_arguments(words: list[str]) -> tuple[list[str], list[str]]:
 def _run(options: argparse.Namespace) -> None:
     activation.activate(old_habits=True)
     children.put_this_python_on_path()
+    if options.profile:
+        from headrace.cli.profiling import profile_until_exit  # which imports NumPy
+
+        profile_until_exit()
     if options.module is not None:
         scripts.run_module(options.module, options.arguments)
     else:

@@ -1,15 +1,18 @@
 """Collects a plan's instructions, and compiles the kernels in them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from headrace.compiler.frames import Setup
 from headrace.compiler.storage import is_heap
+from headrace.errors import Origin
 from headrace.kernels.cpu.loops import grain
+from headrace.kernels.expressions import Buffer
 from headrace.kernels.statements import Kernel
 from headrace.kernels.target import Target
+from headrace.runtime.costs import Cost, Formula, formula
 from headrace.runtime.plan import Header, Jump, Launch, Wave
-from headrace.sizes import total
+from headrace.sizes import Size, symbols_of, total
 
 Compile = Callable[[Kernel, dict[str, bytes]], str]
 """Gives a kernel's symbol, and adds its object to the others."""
@@ -27,8 +30,8 @@ class JumpTo:
 
 
 class Assembler:
-    def __init__(self, target: Target, compile_kernel: Compile) -> None:
-        self._target, self._compile_kernel = target, compile_kernel
+    def __init__(self, target: Target, compile_kernel: Compile, operators: Mapping[Origin, int]) -> None:
+        self._target, self._compile_kernel, self._operators = target, compile_kernel, operators
         self._symbols: dict[Kernel, str] = {}
         self._code: list[Wave | Setup | JumpTo | Label] = []
         self.objects: dict[str, bytes] = {}
@@ -63,7 +66,21 @@ class Assembler:
     def _wave(self, kernels: Sequence[Kernel], setup: Setup, changes_inputs: bool) -> Wave:
         def launch(kernel: Kernel) -> Launch:
             slots = (Header.ARENA.value if is_heap(each) else setup.slots[each] for each in kernel.arguments)
-            return Launch(self.symbol(kernel), setup.slot(kernel.tasks), tuple(slots))
+            return Launch(self.symbol(kernel), setup.slot(kernel.tasks), tuple(slots), self._cost(kernel, setup))
 
         worth_sharing = setup.slot(total(kernel.work for kernel in kernels) // (2 * grain(self._target)))
         return Wave(worth_sharing, tuple(map(launch, kernels)), changes_inputs)
+
+    def _cost(self, kernel: Kernel, setup: Setup) -> Cost:
+        def if_known(size: Size) -> Formula:
+            return formula(size, setup.slots) if all(each in setup.slots for each in symbols_of(size)) else 0
+
+        def touched(buffer: Buffer) -> Formula:
+            """A look-up in a large table reads no more elements than it has operations."""
+            return "multiply", buffer.dtype.itemsize, ("minimum", if_known(buffer.size), work)
+
+        work = if_known(kernel.work)
+        numbers = (self._operators[site.origin] for site in kernel.sites if site.origin in self._operators)
+        buffers = (each for each in kernel.arguments if isinstance(each, Buffer))
+        size = "add", 0, *map(touched, buffers)
+        return Cost(kernel.name, tuple(dict.fromkeys(numbers)), if_known(kernel.flops), size)

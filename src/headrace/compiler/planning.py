@@ -1,7 +1,7 @@
 """From a graph to a plan."""
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from headrace.compiler.assembly import Assembler, Compile
 from headrace.compiler.frames import Frame
@@ -9,6 +9,7 @@ from headrace.compiler.loops import prepare
 from headrace.compiler.lowering import Lowering
 from headrace.compiler.placement import Placement
 from headrace.compiler.sections import Section
+from headrace.errors import Origin
 from headrace.graph import Value
 from headrace.graph.closed import Graph
 from headrace.graph.core import measured_in
@@ -31,6 +32,8 @@ class Computation:
     """The plan refuses sizes for which one of these is negative."""
     steady: Sequence[Value] = ()
     """Inputs that seldom change. What follows from them alone is kept from call to call."""
+    operators: Mapping[Origin, int] = field(default_factory=dict)
+    """The number by which the plan refers to what was made at each origin."""
 
 
 def lower(computation: Computation, lowering: Lowering) -> Section:
@@ -53,7 +56,7 @@ def make_plan(computation: Computation, target: Target, compile_kernel: Compile)
     frame = Frame([*computation.symbols, *section.inputs, *direct, *lowering.constants.values()])
     frame.slots.update({new: frame.slots[old] for new, old in section.aliases.items()})
     frame.first.add(*(Fail(is_less(guard, 0)) for guard in computation.guards))
-    assembler = Assembler(target, compile_kernel)
+    assembler = Assembler(target, compile_kernel, computation.operators)
     placement = Placement(frame, assembler)
     lasting_bytes = placement.when_stale(lowering.once)
     last = placement.section(section, results=[buffer for _, _, buffer in returned if buffer not in direct])

@@ -2,10 +2,11 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import count
 
-from headrace.errors import user_line
+from headrace.errors import Origin, user_line
 from headrace.ops.control.access import Blocks
 from headrace.ops.imitation import imitates_lstm_gradient
 from headrace.program.desc import BlockDesc, OpDesc, VarDesc
@@ -16,6 +17,13 @@ RANDOM_STATE = "@RANDOM_STATE@"
 
 def offsets_name(variable: str, level: int) -> str:
     return f"{variable}@LOD@{level}"
+
+
+@dataclass(frozen=True)
+class _OwnOrigin(Origin):
+    """Unlike that of any other operator on the line."""
+
+    number: int = field(kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -65,6 +73,21 @@ class Dataflow:
         variables = (self.feeds, self.reads, self.fetches, self.writes, self.levels)
         content = repr((self.ops, nested, variables, imitates_lstm_gradient()))
         return hashlib.sha256(content.encode(errors="backslashreplace")).hexdigest()
+
+    @property
+    def all_ops(self) -> list[OpDesc]:
+        """Those of nested blocks too. Flows with one digest have the same operators here, though on other lines."""
+        return [*self.ops, *(op for block in self.blocks[1:] for op in block.ops)]
+
+    def with_own_origins(self) -> "Dataflow":
+        """A copy in which an origin identifies an operator."""
+        numbers = count()
+
+        def copies(ops: Sequence[OpDesc]) -> list[OpDesc]:
+            return [replace(op, origin=_OwnOrigin(op.origin.file, op.origin.line, number=next(numbers))) for op in ops]
+
+        nested = [replace(block, ops=copies(block.ops)) for block in self.blocks[1:]]
+        return replace(self, ops=tuple(copies(self.ops)), blocks=[self.blocks[0], *nested])
 
     def first_reader(self, name: str) -> OpDesc | None:
         return _first_reader(self.blocks, name)

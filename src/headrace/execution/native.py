@@ -18,9 +18,12 @@ from headrace.execution.settings import code_cache, host_target
 from headrace.execution.trace import Label, trace
 from headrace.graph import Value
 from headrace.graph.core import DType
+from headrace.program.desc import OpDesc
 from headrace.runtime.cache import digest
 from headrace.runtime.executable import Executable
 from headrace.runtime.plan import Plan, flatten, restore
+from headrace.runtime.profiling import Activity, Operator
+from headrace.runtime.profiling.recording import recorder
 from headrace.sizes import Symbol
 
 Signature = Sequence[tuple[DType, tuple[int, ...]]]
@@ -68,13 +71,16 @@ class NativeStep:
         """An executable that serves `signature`, and the sizes to call it with."""
         if found := self._loaded(signature):
             return found
-        with _compiling:
+        with recorder.span(Activity.COMPILING), _compiling:
+            backend().runner()  # which is compiled too, the first time
+            operators = [Operator(op.type, op.origin, _chief_output(op)) for op in self._flow.all_ops]
             pattern = self._pattern(signature)
             known = {variant.number for variant in self._variants if variant.pattern == pattern}
             numbers = (number for number in count() if number not in known)
             while not (found := self._loaded(signature)):
                 number = next(numbers)
-                variant = Variant(pattern, number, Executable(self._plan(pattern, number, signature), backend()))
+                plan = self._plan(pattern, number, signature)
+                variant = Variant(pattern, number, Executable(plan, backend(), operators))
                 self._variants = (variant, *self._variants[: _MOST_VARIANTS - 1])
             return found
 
@@ -117,7 +123,8 @@ class NativeStep:
         example = {Symbol(f"n{number}"): size for number, size in enumerate(_run_time_sizes(pattern, signature) or ())}
         symbols = iter(example)
         types = [(dtype, tuple(next(symbols) if size is None else size for size in shape)) for dtype, shape in pattern]
-        traced = trace(self._flow, types, example)
+        flow = self._flow.with_own_origins()
+        traced = trace(flow, types, example)
 
         # A variable that has offsets, or gets them, is given a new array, since they are kept beside it.
         ragged = {name for name, _ in self._flow.levels} | {place for place, level in traced.labels if level >= 0}
@@ -135,7 +142,13 @@ class NativeStep:
                 uses[old] = new
         steady = [traced.graph.inputs[len(self._flow.feeds) + at] for at in self._flow.steady]
         graph = replace(traced.graph, outputs=list(uses.values()))
-        return Computation(graph, list(uses), list(example), traced.guards, steady)
+        operators = {op.origin: number for number, op in enumerate(flow.all_ops)}
+        return Computation(graph, list(uses), list(example), traced.guards, steady, operators)
+
+
+def _chief_output(op: OpDesc) -> str:
+    named = (name for slot in ("Out", "Output", "Y", "ParamOut", "Loss", "Hidden") for name in op.outputs.get(slot, []))
+    return next(named, None) or next(iter(op.output_names()), "")
 
 
 def _run_time_sizes(pattern: Pattern, signature: Signature) -> list[int] | None:

@@ -12,21 +12,22 @@ from headrace.execution.dataflow import RANDOM_STATE, Dataflow, analyse
 from headrace.execution.native import NativeStep, Signature
 from headrace.execution.sequences import Sequences, checked_offsets
 from headrace.execution.settings import interpret_everything
-from headrace.execution.trace import Label, Trace, trace
+from headrace.execution.trace import Label, trace
 from headrace.graph.core import Array
 from headrace.graph.interpreter import interpret
 from headrace.program.desc import NUMPY_TYPES, ProgramDesc, VarDesc
 from headrace.runtime.executable import CheckFailed, Executable
+from headrace.runtime.profiling import Activity
+from headrace.runtime.profiling.recording import recorder
 from headrace.runtime.scope import Scope, Storage, address_of
 
 Levels = tuple[tuple[str, int], ...]
 
 
 class Step:
-    """Valid while `edits` equals the program's. Any number of threads may run it at once."""
+    """Valid until the program is edited. Any number of threads may run it at once."""
 
     def __init__(self, program: ProgramDesc, feeds: Sequence[str], fetches: Sequence[str]) -> None:
-        self.edits = program.edits
         self._flow = analyse(program.blocks[0], feeds, fetches, program.blocks[1:])
         self._runs_once = self._flow.only_initialises
         self._native: dict[Levels, NativeStep] = {}
@@ -106,21 +107,18 @@ class Step:
         return fetched
 
 
-def _trace(flow: Dataflow, feeds: Sequence[Array], state: Sequence[Storage]) -> tuple[Trace, list[Array]]:
-    inputs = [*feeds, *(storage.array for storage in state)]
-    return trace(flow, [(array.dtype, array.shape) for array in inputs], {}), inputs
-
-
 def _interpret(flow: Dataflow, feeds: Sequence[Array], state: Sequence[Storage]) -> tuple[list[Label], list[Array]]:
-    traced, inputs = _trace(flow, feeds, state)
-    return traced.labels, [np.array(result, order="C") for result in interpret(traced.graph, inputs)]  # some are views
+    inputs = [*feeds, *(storage.array for storage in state)]
+    with recorder.span(Activity.INTERPRETED):
+        traced = trace(flow, [(array.dtype, array.shape) for array in inputs], {})
+        results = interpret(traced.graph, inputs)
+    return traced.labels, [np.array(result, order="C") for result in results]  # some are views
 
 
 def _explain_failure(flow: Dataflow, feeds: Sequence[Array], state: Sequence[Storage]) -> NoReturn:
     """A kernel says only that it failed. The inputs are untouched, so the interpreter can find out why."""
-    traced, inputs = _trace(flow, feeds, state)
     try:
-        interpret(traced.graph, inputs)
+        _interpret(flow, feeds, state)
     except ProgramError as error:
         raise error from None
     raise user_line().error("a check on the data failed in compiled code, though only by a rounding error") from None

@@ -12,6 +12,7 @@ from headrace.fluid import (
     layers,
     nets,
     optimizer,
+    profiler,
     regularizer,
     unique_name,
 )

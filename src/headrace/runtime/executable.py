@@ -1,13 +1,17 @@
 """A plan that has been loaded and can be called, from any number of threads."""
 
 import ctypes
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from headrace.runtime.device import Device
 from headrace.runtime.plan import SCRATCH_BYTES, Header, Plan, Status, Wave, encode
+from headrace.runtime.profiling import Operator
+from headrace.runtime.profiling.recording import recorder
+from headrace.runtime.profiling.task_log import Listing
 from headrace.runtime.scope import ALIGNMENT, Array, Storage, address_of, aligned_empty
 
 _KERNEL = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p)
@@ -56,7 +60,8 @@ class _Frame:
 
 
 class Executable:
-    def __init__(self, plan: Plan, device: Device) -> None:
+    def __init__(self, plan: Plan, device: Device, operators: Sequence[Operator] = ()) -> None:
+        """`operators` are what the plan's costs refer to by number."""
         self._plan, self._device = plan._replace(objects={}), device
         self._library = device.load(plan.objects)
         self._setup = _KERNEL(self._library.addresses[plan.setup])
@@ -67,6 +72,7 @@ class Executable:
 
         encoded = encode(plan.code, self._library.addresses)
         self._code = Storage(np.array([word for words in encoded for word in words], np.int64))
+        self._listing = Listing(plan.code, self._code.address, operators)
         changing = (number for number, each in enumerate(plan.code) if isinstance(each, Wave) and each.changes_inputs)
         self._first_change = sum(map(len, encoded[: next(changing, len(encoded))]))
         self._in_arena = [(number, result) for number, result in enumerate(plan.results) if result.address is not None]
@@ -96,6 +102,8 @@ class Executable:
                 first = _SIZES + len(sizes)
                 words[first : first + len(addresses)] = addresses
                 run, words[_POOL] = self._device.runner()
+                if recorder.listeners:
+                    run = partial(recorder.run, run, self._listing, words)
                 words[_POSITION], words[_HEAP], words[_SHORTFALL] = 0, workspace.end, 0
                 if self._run_to_end(run, frame):
                     break
@@ -133,6 +141,7 @@ class Executable:
                 break
             workspace.reserve(words[Header.ARENA_BYTES])
         words[Header.CODE], words[Header.SCRATCH] = self._code.address, workspace.memory.address
+        words[Header.ARENA_END] = workspace.end
         frame.results = [
             (tuple(words[slot] for slot in shape), np.dtype(dtype))
             for _, dtype, shape, address in self._plan.results

@@ -10,17 +10,19 @@ is filled in by further setup kernels, which are launches like any other.
 """
 
 import marshal
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from enum import IntEnum
 from itertools import accumulate
 from typing import Any, NamedTuple
+
+from headrace.runtime.costs import Cost
 
 SCRATCH_BYTES = 2 << 20
 """The memory that each thread lends to the task it is running."""
 
 
 class Header(IntEnum):
-    """The first slots of a frame. The runner reads the first four."""
+    """The first slots of a frame. The runner reads the first four, and LOG."""
 
     POSITION = 0
     CODE = 1
@@ -36,6 +38,9 @@ class Header(IntEnum):
     """The address of what is kept from call to call, such as packed weights."""
     STALE = 10
     """Nonzero if that must be computed again."""
+    LOG = 11
+    """Zero, or where to note each task. Workers read it, so it keeps off the cache line of POSITION."""
+    ARENA_END = 12
 
 
 class Status(IntEnum):
@@ -48,6 +53,7 @@ class Launch(NamedTuple):
     kernel: str
     tasks: int
     arguments: tuple[int, ...]
+    cost: Cost
 
 
 class Wave(NamedTuple):
@@ -87,7 +93,7 @@ class Plan(NamedTuple):
 
 def flatten(plan: Plan) -> bytes:
     code = [
-        (each[0], [*map(tuple, each.launches)], each[2]) if isinstance(each, Wave) else tuple(each)
+        (each[0], [(*x[:3], *x.cost) for x in each.launches], each[2]) if isinstance(each, Wave) else tuple(each)
         for each in plan.code
     ]
     return marshal.dumps((*plan[:4], code, [tuple(result) for result in plan.results], plan.constants))
@@ -95,9 +101,11 @@ def flatten(plan: Plan) -> bytes:
 
 def restore(data: bytes) -> Plan:
     objects, setup, frame_length, lasting_bytes, code, results, constants = marshal.loads(data)
-    code = [
-        Jump(*each) if len(each) == 2 else Wave(each[0], tuple(map(Launch._make, each[1])), each[2]) for each in code
-    ]
+
+    def launch(fields: tuple[Any, ...]) -> Launch:
+        return Launch._make((*fields[:3], Cost(*fields[3:])))
+
+    code = [Jump(*each) if len(each) == 2 else Wave(each[0], tuple(map(launch, each[1])), each[2]) for each in code]
     return Plan(objects, setup, frame_length, lasting_bytes, tuple(code), tuple(map(Result._make, results)), constants)
 
 
@@ -108,10 +116,20 @@ def encode(code: Sequence[Wave | Jump], addresses: Mapping[str, Any]) -> list[li
         if isinstance(each, Jump):
             return [-1, each.unless, each.target]
         launches = [
-            word for kernel, tasks, slots in each.launches for word in (addresses[kernel], tasks, len(slots), *slots)
+            word for kernel, tasks, slots, _ in each.launches for word in (addresses[kernel], tasks, len(slots), *slots)
         ]
         return [2 + len(launches), each.worth_sharing, *launches]
 
     encoded = [*map(words, code), [0]]
     positions = list(accumulate(map(len, encoded), initial=0))
     return [[*each[:2], positions[each[2]]] if each[0] < 0 else each for each in encoded]
+
+
+def launch_positions(code: Sequence[Wave | Jump]) -> Iterator[tuple[int, Launch]]:
+    """Where `encode` puts each launch."""
+    position = 0
+    for each in code:
+        position += 3 if isinstance(each, Jump) else 2
+        for launch in () if isinstance(each, Jump) else each.launches:
+            yield position, launch
+            position += 3 + len(launch.arguments)

@@ -1,6 +1,6 @@
 ; The runner, which walks a plan, and the thread pool behind it. It needs only pthreads, sched_yield and
-; clock_gettime. `runner.py` adds @relax, @flush_denormals and @restore_float_mode for the processor, and
-; @current_core and @leave_core for the operating system.
+; clock_gettime. `runner.py` adds @relax, @flush_denormals and @restore_float_mode for the processor,
+; @current_core and @leave_core for the operating system, and @log_of.
 ;
 ; `code` is a list of waves and jumps, ended by a zero. `frame` holds the call's addresses and sizes, by slot.
 ;   wave:   length in words, slot of "worth sharing", then launches up to that length
@@ -25,6 +25,18 @@
   [0 x %Line]  ; 10 each queue's ticket: its length in the high half, and its next unclaimed task in the low
 }
 
+; While a profile is taken, the frame names a log, which gets a row for each task.
+%Log = type {
+  i64, i64,  ; 0 rows used, 1 rows that there is room for
+  i64,       ; 2 the tasks of a wave that did not fit
+  i64,       ; 3 the first row of the present wave
+  i64, ptr,  ; 4 which clock, 5 the rows
+  i64,       ; 6 how many slots each row has a copy of
+  [0 x i64]  ; 7 those slots
+}
+%Row = type { ptr, i64, i64, i64, i64, [0 x i64] }  ; launch, wave, thread, start, end, copies of slots
+
+declare i64 @pthread_self()
 declare i32 @pthread_mutex_init(ptr, ptr)
 declare i32 @pthread_mutex_lock(ptr)
 declare i32 @pthread_mutex_unlock(ptr)
@@ -91,6 +103,59 @@ done:
   ret i64 %total
 }
 
+; Says whether the log has room for the wave's tasks.
+define private i1 @begin_logged_wave(ptr %log, ptr %wave, ptr %frame) nounwind noinline {
+  %tasks = call i64 @queue_length(ptr %wave, ptr %frame, i64 0, i64 1)
+  %used = call i64 @word(ptr %log, i64 0)
+  %capacity = call i64 @word(ptr %log, i64 1)
+  %needed = add i64 %used, %tasks
+  %fits = icmp ule i64 %needed, %capacity
+  %wanted = select i1 %fits, i64 0, i64 %tasks
+  %wanted_place = getelementptr %Log, ptr %log, i64 0, i32 2
+  %wave_place = getelementptr %Log, ptr %log, i64 0, i32 3
+  store i64 %wanted, ptr %wanted_place
+  store i64 %used, ptr %wave_place
+  ret i1 %fits
+}
+
+define private i32 @call_logged(ptr %log, ptr %launch, ptr %frame, ptr %arguments, i64 %task, ptr %scratch)
+    nounwind noinline {
+entry:
+  %kernel = load ptr, ptr %launch
+  %clock = call i64 @word(ptr %log, i64 4)
+  %start = call i64 @nanoseconds(i64 %clock)
+  %status = call i32 %kernel(ptr %arguments, i64 %task, ptr %scratch)
+  %end = call i64 @nanoseconds(i64 %clock)
+
+  %number = atomicrmw add ptr %log, i64 1 monotonic
+  %rows_place = getelementptr %Log, ptr %log, i64 0, i32 5
+  %rows = load ptr, ptr %rows_place
+  %count = call i64 @word(ptr %log, i64 6)
+  %width = add i64 %count, 5
+  %offset = mul i64 %number, %width
+  %row = getelementptr i64, ptr %rows, i64 %offset
+  %wave = call i64 @word(ptr %log, i64 3)
+  %thread = call i64 @pthread_self()
+  %with_launch = insertvalue %Row undef, ptr %launch, 0
+  %with_wave = insertvalue %Row %with_launch, i64 %wave, 1
+  %with_thread = insertvalue %Row %with_wave, i64 %thread, 2
+  %with_start = insertvalue %Row %with_thread, i64 %start, 3
+  %complete = insertvalue %Row %with_start, i64 %end, 4
+  store %Row %complete, ptr %row
+  %slots = getelementptr %Log, ptr %log, i64 0, i32 7
+  br label %copy
+copy:  ; there is always a slot
+  %index = phi i64 [0, %entry], [%following, %copy]
+  %value = call i64 @slot(ptr %slots, i64 %index, ptr %frame)
+  %place = getelementptr %Row, ptr %row, i64 0, i32 5, i64 %index
+  store i64 %value, ptr %place
+  %following = add i64 %index, 1
+  %more = icmp ult i64 %following, %count
+  br i1 %more, label %copy, label %done
+done:
+  ret i32 %status
+}
+
 define private i32 @call_kernel(ptr %launch, ptr %frame, i64 %task, ptr %scratch) nounwind noinline {
 entry:
   %count = call i64 @word(ptr %launch, i64 2)
@@ -104,7 +169,14 @@ gather:  ; every kernel has an argument
   store i64 %value, ptr %place
   %following = add i64 %index, 1
   %more = icmp ult i64 %following, %count
-  br i1 %more, label %gather, label %call
+  br i1 %more, label %gather, label %choose
+choose:
+  %log = call ptr @log_of(ptr %frame)
+  %is_logged = icmp ne ptr %log, null
+  br i1 %is_logged, label %logged, label %call
+logged:
+  %logged_status = call i32 @call_logged(ptr %log, ptr %launch, ptr %frame, ptr %arguments, i64 %task, ptr %scratch)
+  ret i32 %logged_status
 call:
   %kernel = load ptr, ptr %launch
   %status = call i32 %kernel(ptr %arguments, i64 %task, ptr %scratch)
@@ -372,9 +444,10 @@ alone:
   ret i1 %failed_alone
 }
 
-define private i64 @nanoseconds() nounwind {
+define private i64 @nanoseconds(i64 %clock) nounwind {
   %time = alloca [2 x i64]
-  call i32 @clock_gettime(i32 0, ptr %time)
+  %which = trunc i64 %clock to i32
+  call i32 @clock_gettime(i32 %which, ptr %time)
   %seconds = call i64 @word(ptr %time, i64 0)
   %fraction = call i64 @word(ptr %time, i64 1)
   %whole = mul i64 %seconds, 1000000000
@@ -383,7 +456,7 @@ define private i64 @nanoseconds() nounwind {
 }
 
 ; The frame begins with the position in the code, then the addresses of the code, the scratch memory and the pool.
-; Returns 0 at the end, 1 if a task failed, or 2 after 100 ms, to be called again.
+; Returns 0 at the end, 1 if a task failed, or 2 after 100 ms or when the log is full, to be called again.
 define i32 @headrace_run(ptr %frame) nounwind {
 entry:
   %code_place = getelementptr i64, ptr %frame, i64 1
@@ -393,14 +466,16 @@ entry:
   %scratch = load ptr, ptr %scratch_place
   %pool = load ptr, ptr %pool_place
   %mode = call i64 @flush_denormals()
-  %began = call i64 @nanoseconds()
+  %log = call ptr @log_of(ptr %frame)
+  %is_logged = icmp ne ptr %log, null
+  %began = call i64 @nanoseconds(i64 0)
   br label %next
 next:
   %jumps = phi i64 [0, %entry], [%more_jumps, %jump], [%jumps, %advance], [%jumps_so_far, %check_time]
   %position = load i64, ptr %frame
   %wave = getelementptr i64, ptr %code, i64 %position
   %length = load i64, ptr %wave
-  switch i64 %length, label %run [i64 0, label %leave  i64 -1, label %jump]
+  switch i64 %length, label %begin [i64 0, label %leave  i64 -1, label %jump]
 jump:
   %unless = call i64 @slot(ptr %wave, i64 1, ptr %frame)
   %taken = icmp eq i64 %unless, 0
@@ -412,6 +487,11 @@ jump:
   %phase = and i64 %more_jumps, 255
   %seldom = icmp eq i64 %phase, 0
   br i1 %seldom, label %check_time, label %next
+begin:
+  br i1 %is_logged, label %make_room, label %run
+make_room:
+  %fits = call i1 @begin_logged_wave(ptr %log, ptr %wave, ptr %frame)
+  br i1 %fits, label %run, label %leave
 run:
   %worth = call i64 @slot(ptr %wave, i64 1, ptr %frame)
   %large = icmp ne i64 %worth, 0
@@ -423,12 +503,12 @@ advance:
   br i1 %large, label %check_time, label %next
 check_time:
   %jumps_so_far = phi i64 [%more_jumps, %jump], [%jumps, %advance]
-  %now = call i64 @nanoseconds()
+  %now = call i64 @nanoseconds(i64 0)
   %elapsed = sub i64 %now, %began
   %due = icmp ugt i64 %elapsed, 100000000
   br i1 %due, label %leave, label %next
 leave:
-  %status = phi i32 [0, %next], [1, %run], [2, %check_time]
+  %status = phi i32 [0, %next], [1, %run], [2, %check_time], [2, %make_room]
   call void @restore_float_mode(i64 %mode)
   ret i32 %status
 }

@@ -3,8 +3,17 @@
 from pathlib import Path
 
 from headrace.backends.llvm.machine import Machine
+from headrace.runtime.plan import Header
 
 SYMBOLS = ("headrace_run", "headrace_open_pool", "headrace_add_worker")
+
+_LOG = f"""
+define private ptr @log_of(ptr %frame) nounwind alwaysinline {{
+  %place = getelementptr i64, ptr %frame, i64 {Header.LOG.value}
+  %log = load ptr, ptr %place
+  ret ptr %log
+}}
+"""
 
 _X86 = f"""
 declare void @llvm.x86.sse2.pause()
@@ -105,5 +114,5 @@ define private void @leave_core(i32 %core) nounwind {
 
 
 def runner_text(machine: Machine) -> str:
-    common = Path(__file__).with_name("runner.ll").read_text("utf-8")
+    common = Path(__file__).with_name("runner.ll").read_text("utf-8") + _LOG
     return common + (_X86 if machine.is_x86 else _ARM) + (_LINUX if "linux" in machine.triple else _OTHER_SYSTEMS)
