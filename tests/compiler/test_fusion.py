@@ -7,9 +7,7 @@ import pytest
 from graphs import BATCH, Function
 
 from headrace import graph as g
-from headrace.compiler.arena import share_regions
 from headrace.compiler.loops import prepare
-from headrace.compiler.sections import buffers_of
 from headrace.graph.indexing import Gather
 from headrace.graph.reductions import Contract
 from headrace.kernels.printing import describe
@@ -96,17 +94,6 @@ def test_a_position_outside_a_tensor_reads_its_nearest_end():
     function = Function(lambda x, index: g.gather(x, index, 0), (4,), ((3,), "int64"))
     arrays = [np.arange(4, dtype="float32"), np.array([-(2**60), 2, 2**60])]
     assert function.compiled()(arrays)[0].tolist() == [0, 2, 3]
-
-
-def test_a_long_chain_reuses_its_memory():
-    def build(x, weights):
-        for _ in range(30):
-            x = g.matmul(x, weights)
-        return x
-
-    kernels = Function(build, (BATCH, 40), (40, 40)).kernels()
-    uses = [[each for each in buffers_of(kernel) if each.name.startswith("v")] for kernel in kernels]
-    assert len(share_regions(uses, lambda wave: 0, lambda buffer: 0)) == 2
 
 
 def test_a_very_deep_graph_compiles():

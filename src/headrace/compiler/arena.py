@@ -1,52 +1,85 @@
-"""Lets temporaries that are never alive in the same wave share memory."""
+"""Packs temporaries into the arena, so that those that are never alive in the same wave share memory.
 
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+Packing at typical sizes decides only which block lies above which. At run time a block begins where the highest of
+those beneath it ends, so no two live blocks overlap, whatever the sizes.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import cache, reduce
+from operator import or_
+
+import numpy as np
 
 from headrace.kernels.expressions import Buffer
-from headrace.sizes import Size, largest, typical
+from headrace.sizes import Size, typical
+
+_PLACED = np.iinfo(np.int64).max
+_LARGEST_TYPICAL = 1 << 40
+"""Keeps the sum of all typical sizes within 64 bits."""
 
 
 @dataclass(eq=False)
-class Region:
-    """Buffers that take turns at one address. It is as large as the largest, whichever that is at run time."""
+class Block:
+    """Memory for one buffer, and for those that are written over it in turn."""
 
+    buffers: list[Buffer]
+    first: int
+    last: int
+    """The waves in which it is alive."""
     stretch: int
-    """The wave before which it is allocated."""
-    buffers: list[Buffer] = field(default_factory=list)
-    typical_bytes: int = 0
+    """The wave before which it gets its address."""
+    beneath: list["Block"] = field(default_factory=list)
+    """The blocks that it rests on. Every other that is alive with it lies below these, or above it."""
 
     @property
     def bytes(self) -> Size:
-        return reduce(largest, dict.fromkeys(buffer.bytes for buffer in self.buffers))
+        return self.buffers[0].bytes
 
 
-def share_regions(
-    uses: Sequence[Sequence[Buffer]], stretch_of: Callable[[int], int], size_known_from: Callable[[Buffer], int]
-) -> list[Region]:
-    """`uses` holds the temporaries of each wave."""
-    last_wave = {buffer: number for number, buffers in enumerate(uses) for buffer in buffers}
-    regions: list[Region] = []
-    placed: set[Buffer] = set()
-    free: list[Region] = []
-    freed_after: dict[int, list[Region]] = defaultdict(list)
-    for number, buffers in enumerate(uses):
-        needs = {buffer: typical(buffer.bytes) for buffer in buffers if buffer not in placed}
-        for buffer, need in sorted(needs.items(), key=lambda item: -item[1]):
-            known = size_known_from(buffer)
-            fitting = [
-                each for each in reversed(free) if each.stretch >= known and need <= 4 * each.typical_bytes <= 16 * need
-            ]
-            if fitting:  # the nearest in size, and of equals the one freed last, which is likeliest to be in cache
-                region = min(fitting, key=lambda each: (each.typical_bytes < need, abs(each.typical_bytes - need)))
-                free.remove(region)
-            else:
-                regions.append(region := Region(stretch_of(number)))
-            region.buffers.append(buffer)
-            region.typical_bytes = max(region.typical_bytes, need)
-            freed_after[last_wave[buffer]].append(region)
-        placed.update(needs)
-        free += freed_after.pop(number, [])
-    return regions
+def blocks_for(
+    uses: Sequence[Sequence[Buffer]], stretches: Sequence[int], written_over: Mapping[Buffer, Buffer]
+) -> list[Block]:
+    """`uses` holds the temporaries of each wave, and `stretches` the wave with which its stretch begins."""
+    blocks: dict[Buffer, Block] = {}
+    for wave, (buffers, stretch) in enumerate(zip(uses, stretches)):
+        for buffer in buffers:
+            if buffer not in blocks:
+                old = written_over.get(buffer)
+                blocks[buffer] = blocks[old] if old else Block([], wave, wave, stretch)
+                blocks[buffer].buffers.append(buffer)
+            blocks[buffer].last = wave
+    return list(dict.fromkeys(blocks.values()))
+
+
+def pack(blocks: Sequence[Block]) -> list[Block]:
+    """Sets what each rests on, and returns them with each after those."""
+    order = list(_lowest_first(blocks))
+    uppermost = np.full(max((block.last for block in blocks), default=0) + 1, -1)
+    below: list[int] = []  # a bit for each block that is lower at every size
+    for number, block in enumerate(order):
+        waves = uppermost[block.first : block.last + 1]
+        touched = sorted(set(waves.tolist()) - {-1})
+        implied = reduce(or_, (below[other] for other in touched), 0)
+        block.beneath = [order[other] for other in touched if not implied >> other & 1]
+        below.append(reduce(or_, (1 << other for other in touched), implied))
+        waves[:] = number
+    return order
+
+
+def _lowest_first(blocks: Sequence[Block]) -> Iterator[Block]:
+    """Stretch by stretch, takes the block that can lie lowest, and of equals the one that lives longest.
+
+    So what the backward pass needs forms a stack, and short-lived blocks take turns in the cached memory at its top.
+    """
+    typical_bytes = cache(lambda size: min(max(typical(size), 1), _LARGEST_TYPICAL))
+    blocks = sorted(blocks, key=lambda block: (block.stretch, block.first - block.last, -typical_bytes(block.bytes)))
+    firsts, lasts = np.array([block.first for block in blocks]), np.array([block.last for block in blocks])
+    stretches = np.array([block.stretch for block in blocks])
+    floors = np.zeros(len(blocks), np.int64)
+    for start, stop in zip(stretches.searchsorted(stretches), stretches.searchsorted(stretches, "right")):
+        lowest = start + floors[start:stop].argmin()
+        block = blocks[lowest]
+        end, floors[lowest] = floors[lowest] + typical_bytes(block.bytes), _PLACED
+        np.maximum(floors, end, out=floors, where=(firsts <= block.last) & (lasts >= block.first))
+        yield block

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from headrace.compiler.frames import Setup
-from headrace.compiler.storage import is_heap
+from headrace.compiler.storage import HeapView
 from headrace.errors import Origin
 from headrace.kernels.cpu.loops import grain
 from headrace.kernels.expressions import Buffer
@@ -65,7 +65,7 @@ class Assembler:
 
     def _wave(self, kernels: Sequence[Kernel], setup: Setup, changes_inputs: bool) -> Wave:
         def launch(kernel: Kernel) -> Launch:
-            slots = (Header.ARENA.value if is_heap(each) else setup.slots[each] for each in kernel.arguments)
+            slots = (Header.ARENA.value if isinstance(x, HeapView) else setup.slots[x] for x in kernel.arguments)
             return Launch(self.symbol(kernel), setup.slot(kernel.tasks), tuple(slots), self._cost(kernel, setup))
 
         worth_sharing = setup.slot(total(kernel.work for kernel in kernels) // (2 * grain(self._target)))

@@ -1,14 +1,16 @@
 """The slots of a frame, and the setup kernels that fill them in.
 
 A step is cut into stretches wherever a size comes from data. Each stretch begins with a setup kernel, which learns
-those sizes, checks them, and works out the task counts and addresses of what follows. The arena holds a stack of
+those sizes, checks them, and works out the task counts and addresses of what follows. The arena holds the
 temporaries at its low end, and at its high end the heap.
 """
 
 from collections import ChainMap
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import partial, reduce
 from itertools import count
 
+from headrace.compiler.arena import Block
 from headrace.graph.core import measured_in
 from headrace.graph.measuring import LARGEST_SIZE
 from headrace.kernels.expressions import INT64, Buffer, Element, Expr, Index, apply
@@ -77,12 +79,12 @@ class Setup:
         self.add(Fail(apply("bitwise_or", apply("less", value, 0), apply("less", LARGEST_SIZE - 1, value))))
         self.define(symbol, value)
 
-    def on_stack(self, size: Size) -> int:
-        """The slot of an address with `size` bytes."""
-        start, self.top = self.top, Symbol(next(self.frame.names))
-        assert isinstance(start, Symbol)
-        self.define(self.top, Index(start + round_up(size, ALIGNMENT) + _GAP))
-        return self.slots[start]
+    def highest(self, addresses: Sequence[Size]) -> Symbol:
+        """A name for the highest of `addresses`, which has a slot."""
+        symbol = Symbol(next(self.frame.names))
+        candidates: list[Expr] = [Index(address) for address in addresses]
+        self.define(symbol, reduce(partial(apply, "maximum"), candidates))
+        return symbol
 
     def _heap_growth(self, size: Size) -> Assign:
         self._uses_heap = True
@@ -111,3 +113,23 @@ class Setup:
             if statements
             else None
         )
+
+
+class Stack:
+    """Gives the blocks of one section their addresses, a stretch at a time."""
+
+    def __init__(self, bottom: Size) -> None:
+        self._starts: dict[tuple[Block, ...], Size] = {(): bottom}
+        """Blocks that rest on the same others have the same address."""
+
+    def place(self, blocks: Sequence[Block], setup: Setup) -> None:
+        for block in blocks:
+            if (beneath := tuple(block.beneath)) not in self._starts:
+                self._starts[beneath] = setup.highest([*map(self._end, beneath)])
+            setup.slots.update(dict.fromkeys(block.buffers, setup.slots[self._starts[beneath]]))
+        if blocks:
+            covered = {lower for block in blocks for lower in block.beneath}
+            setup.top = setup.highest([setup.top, *(self._end(block) for block in blocks if block not in covered)])
+
+    def _end(self, block: Block) -> Size:
+        return self._starts[tuple(block.beneath)] + round_up(block.bytes, ALIGNMENT) + _GAP

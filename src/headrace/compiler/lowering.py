@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from headrace.compiler.bodies import groups_of
 from headrace.compiler.fusion import Stage, Task, Unit, fuse, update_in_place
+from headrace.compiler.in_place import overwritable
 from headrace.compiler.layouts import choose_layouts
 from headrace.compiler.repeats import Schedules
 from headrace.compiler.roots import choose_roots
@@ -72,6 +73,7 @@ class Lowering:
             for unit in units
         }
         section.waves = in_waves(launches, set(measures.values()))
+        section.overwritable = overwritable(units)
         waves = {launch: number for number, wave in enumerate(section.waves) for launch in wave}
         complete = {buffer: waves[launches[unit][-1]] + 1 for unit in units if launches[unit] for buffer in unit.writes}
         section.measures = {symbol: Measure(buffer, complete[buffer]) for symbol, buffer in measures.items()}

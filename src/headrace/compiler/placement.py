@@ -3,11 +3,12 @@
 from bisect import bisect_right
 from collections.abc import Sequence
 
-from headrace.compiler.arena import Region, share_regions
+from headrace.compiler.arena import Block, blocks_for, pack
 from headrace.compiler.assembly import Assembler, JumpTo, Label
-from headrace.compiler.frames import Frame, Setup, word
+from headrace.compiler.frames import Frame, Setup, Stack, word
+from headrace.compiler.in_place import choose_overwrites
 from headrace.compiler.sections import Launchable, Repetition, Section, Stacked, buffers_of
-from headrace.compiler.storage import is_heap
+from headrace.compiler.storage import HeapView
 from headrace.graph.facts import SizeCheck
 from headrace.kernels.expressions import INT64, Apply, Buffer, Const, Element, Index, apply, is_less
 from headrace.kernels.statements import Assign, Fail, Kernel, assign
@@ -59,9 +60,10 @@ class Placement:
         after_loops = (number for number, wave in enumerate(section.waves, 1) if _loops(wave))
         cuts = sorted({0, *(measure.wave for measure in section.measures.values()), *after_loops})
         uses = [*map(_buffers, section.waves), list(results)]
-        regions = self._regions(section, uses, cuts)
+        blocks = self._blocks(section, uses, cuts)
+        stack = Stack(self._frame.arena if top is None else top)
         if top is None:  # what needs no measured size is placed from Python, and only when the sizes fed change
-            self._on_stack(regions.pop(0, []), self._frame.first)
+            stack.place(blocks.pop(0, []), self._frame.first)
             top = self._frame.first.top
 
         checks, placed = section.checks, set(section.inputs)
@@ -71,7 +73,7 @@ class Placement:
                 if measure.wave == cut:
                     setup.measure(symbol, measure.buffer)
             checks = self._check(checks, setup)
-            self._on_stack(regions.get(cut, []), setup)
+            stack.place(blocks.get(cut, []), setup)
             for buffer in dict.fromkeys(buffer for used in uses[cut:end] for buffer in used if buffer not in placed):
                 self._off_stack(buffer, section, setup)
                 placed.add(buffer)
@@ -84,22 +86,19 @@ class Placement:
             top = setup.top
         return setup
 
-    def _regions(self, section: Section, uses: list[list[Buffer]], cuts: list[int]) -> dict[int, list[Region]]:
-        """By the wave before which they are allocated."""
+    def _blocks(self, section: Section, uses: list[list[Buffer]], cuts: list[int]) -> dict[int, list[Block]]:
+        """By the wave before which they get their addresses."""
 
         def is_temporary(buffer: Buffer) -> bool:
             elsewhere = self._frame.slots, self._growable, self._stacked, section.kept
-            return not is_heap(buffer) and not any(buffer in each for each in elsewhere)
-
-        def size_known_from(buffer: Buffer) -> int:
-            measures = (section.measures.get(symbol) for symbol in symbols_of(buffer.size))
-            return max((measure.wave for measure in measures if measure), default=0)
+            return not isinstance(buffer, HeapView) and not any(buffer in each for each in elsewhere)
 
         temporaries = [list(filter(is_temporary, used)) for used in uses]
-        regions: dict[int, list[Region]] = {}
-        for region in share_regions(temporaries, lambda wave: cuts[bisect_right(cuts, wave) - 1], size_known_from):
-            regions.setdefault(region.stretch, []).append(region)
-        return regions
+        stretches = [cuts[bisect_right(cuts, wave) - 1] for wave in range(len(uses))]
+        blocks: dict[int, list[Block]] = {}
+        for block in pack(blocks_for(temporaries, stretches, choose_overwrites(section, is_temporary))):
+            blocks.setdefault(block.stretch, []).append(block)
+        return blocks
 
     def _check(self, checks: Sequence[SizeCheck], setup: Setup) -> list[SizeCheck]:
         """Makes those whose sizes are known by now, and returns the others."""
@@ -111,19 +110,15 @@ class Placement:
                 waiting.append(check)
         return waiting
 
-    def _on_stack(self, regions: Sequence[Region], setup: Setup) -> None:
-        for region in regions:
-            self._frame.slots.update(dict.fromkeys(region.buffers, setup.on_stack(region.bytes)))
-
     def _off_stack(self, buffer: Buffer, section: Section, setup: Setup) -> None:
         slots = self._frame.slots
         if buffer in self._growable:
             setup.grow(self._growable[buffer], buffer.bytes)
         elif buffer in section.kept:
             slots[buffer] = setup.on_heap(buffer.bytes)
-        elif (stack := self._stacked.get(buffer)) is not None:
+        elif (stacked := self._stacked.get(buffer)) is not None:
             slots[buffer] = setup.stored(
-                apply("add", word(slots[stack.whole]), Index(stack.start * buffer.dtype.itemsize))
+                apply("add", word(slots[stacked.whole]), Index(stacked.start * buffer.dtype.itemsize))
             )
 
     def _reserve(self, loop: Repetition) -> None:

@@ -37,6 +37,8 @@ class Section:
     """Buffers that are written over inputs."""
     prelude: list[Kernel] = field(default_factory=list)
     """For a loop: kernels that run once, before it."""
+    overwritable: dict[Buffer, list[Buffer]] = field(default_factory=dict)
+    """The buffers that each may be written over, if they are temporaries that nothing else still needs."""
 
 
 @dataclass(frozen=True)

@@ -11,17 +11,14 @@ from headrace.graph.views import Reshape, resized
 from headrace.kernels.expressions import Buffer, Element, Expr, Index, apply
 from headrace.sizes import Shape, flatten_index
 
-_HEAP = "heap"
+
+class HeapView(Buffer):
+    """The whole arena, from whose start handles count, as elements of one type."""
 
 
 @cache
-def heap_as(dtype: DType) -> Buffer:
-    """The whole arena, from whose start handles count."""
-    return Buffer(_HEAP, dtype, 0)
-
-
-def is_heap(argument: object) -> bool:
-    return isinstance(argument, Buffer) and argument.name == _HEAP
+def heap_as(dtype: DType) -> HeapView:
+    return HeapView("heap", dtype, 0)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Puts kernels into waves. The kernels of one wave depend only on earlier waves."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from graphlib import TopologicalSorter
 
@@ -13,10 +14,7 @@ def in_waves(kernels: Mapping[Unit, Sequence[Launchable]], measures: set[Buffer]
     starts: dict[Unit, int] = {}
     for unit in TopologicalSorter({unit: unit.after for unit in kernels}).static_order():
         starts[unit] = max((starts[other] + len(kernels[other]) for other in unit.after), default=0)
-    # What depends on nothing would hold its memory from the very start, so it waits until it is needed.
-    for unit in kernels:
-        if unit.before and not unit.after and not unit.can_fail and measures.isdisjoint(unit.writes):
-            starts[unit] = min(starts[other] for other in unit.before) - len(kernels[unit])
+    _postpone(starts, {unit: len(stages) for unit, stages in kernels.items()}, measures)
 
     waves: dict[int, list[Launchable]] = {}
     for unit, stages in kernels.items():
@@ -24,3 +22,31 @@ def in_waves(kernels: Mapping[Unit, Sequence[Launchable]], measures: set[Buffer]
             waves.setdefault(number, []).append(kernel)
     # Short tasks come last, to fill the time in which the other threads finish their long ones.
     return [sorted(waves[number], key=lambda kernel: -typical(kernel.work)) for number in sorted(waves)]
+
+
+def _postpone(starts: dict[Unit, int], lengths: Mapping[Unit, int], measures: set[Buffer]) -> None:
+    """A unit waits until it is needed, or until what it alone keeps alive would outweigh its results.
+
+    That adds no wave, so small kernels still have company. `starts` lists each unit after those that it follows.
+    """
+    weights = {buffer: typical(buffer.bytes) for unit in starts for buffer in unit.writes}
+    readers: dict[Buffer, list[Unit]] = defaultdict(list)
+    for unit in starts:
+        for buffer in filter(weights.__contains__, unit.reads):
+            readers[buffer].append(unit)
+
+    def needed_until(buffer: Buffer, but_for: Unit) -> int:
+        return max((starts[other] + lengths[other] for other in readers[buffer] if other is not but_for), default=0)
+
+    for unit in reversed(starts):
+        if not unit.before or unit.can_fail or not measures.isdisjoint(unit.writes):
+            continue
+        end = min(starts[other] for other in unit.before)
+        if end == starts[unit] + lengths[unit]:
+            continue
+        saved = sum(weights[buffer] for buffer in unit.writes)
+        for until, weight in sorted((needed_until(x, unit), weights[x]) for x in unit.reads if x in readers):
+            if (saved := saved - weight) < 0:
+                end = min(end, until)
+                break
+        starts[unit] = max(starts[unit], end - lengths[unit])

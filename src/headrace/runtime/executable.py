@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from headrace.runtime.device import Device
+from headrace.runtime.pages import return_freed_memory
 from headrace.runtime.plan import SCRATCH_BYTES, Header, Plan, Status, Wave, encode
 from headrace.runtime.profiling import Operator
 from headrace.runtime.profiling.recording import recorder
@@ -38,7 +39,10 @@ class _Workspace:
         self.reserve(_FIRST_ARENA_BYTES)
 
     def reserve(self, arena_bytes: int) -> None:
+        """The old pages go before any new one is touched."""
         if arena_bytes > self.arena_bytes:
+            arena_bytes += arena_bytes // 8  # so as not to move again for slightly larger sizes
+            return_freed_memory()
             self.memory = Storage(aligned_empty((SCRATCH_BYTES + arena_bytes,), _BYTE))
             self.arena_bytes = arena_bytes
             self.end = self.memory.address + SCRATCH_BYTES + arena_bytes // ALIGNMENT * ALIGNMENT

@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from headrace.runtime.pages import HUGE_PAGE, own_pages
+
 Array = NDArray[Any]
 
 ALIGNMENT = 64
@@ -29,6 +31,8 @@ def address_of(array: Array) -> int:
 
 def aligned_empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     count = math.prod(shape) * dtype.itemsize
+    if count >= HUGE_PAGE:
+        return np.ndarray(shape, dtype, *own_pages(count))
     raw = np.empty(count + ALIGNMENT, np.uint8)
     start = -address_of(raw) % ALIGNMENT
     return np.ndarray(shape, dtype, raw, start)
