@@ -98,6 +98,16 @@ def classifier(fluid):
     return [prediction, loss, accuracy]
 
 
+def volumes(fluid):
+    layers = fluid.layers
+    x = layers.conv3d(fluid.data("volume", [None, 2, 4, 5, 6]), 3, 3, padding=1, act="tanh")
+    x = layers.conv3d_transpose(layers.pool3d(x, 2, pool_stride=2, ceil_mode=True), 2, filter_size=2, stride=2)
+    x = layers.resize_trilinear(x, [3, 7, 5], align_corners=False, align_mode=0)
+    loss = layers.mean(layers.square(layers.adaptive_pool3d(x, [2, 3, 2], "avg") - 1))
+    fluid.optimizer.LarsMomentum(0.5, 0.9, 0.1, 0.01).minimize(loss)
+    return [x, loss]
+
+
 def sparse_tables(fluid):
     layers, optimizers = fluid.layers, fluid.optimizer
     ids, column = fluid.data("ids", [None, 2], "int64"), fluid.data("column", [None, 1], "int64")
@@ -151,7 +161,7 @@ def averaged(fluid):
 
 
 PROGRAMS = [arithmetic, slices, initializers, regression, shared_weights, cut_gradients, two_losses, classifier]
-PROGRAMS += [sparse_tables, sparse_arithmetic, averaged]
+PROGRAMS += [sparse_tables, volumes, sparse_arithmetic, averaged]
 
 
 @contextmanager

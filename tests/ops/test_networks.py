@@ -141,7 +141,7 @@ def test_one_trace_serves_any_batch(case, first):
 def test_one_trace_serves_other_image_sizes(case):
     if "output_size" in case.attrs:
         case = case_of(case.operator.type, *case.sample.inputs, **case.sample.attrs | {"output_size": []})
-    height = 1 if case.sample.attrs.get("data_format") == "NHWC" else 2
+    height = 1 if case.sample.attrs.get("data_format") in ("NHWC", "NDHWC") else 2
     assert_one_trace_serves(
         case, *({height: rows, height + 1: columns} for rows, columns in [(8, 8), (13, 19), (6, 9)])
     )

@@ -13,7 +13,7 @@ from headrace.fluid.layers.pooling import pool2d
 from headrace.fluid.layers.sampling import dropout
 from headrace.fluid.layers.sequences import sequence_conv, sequence_pool
 from headrace.fluid.layers.shapes import split
-from headrace.fluid.layers.windows import PaddingSpec, Pair
+from headrace.fluid.layers.windows import PaddingSpec, Sides
 from headrace.fluid.missing import missing_names
 from headrace.fluid.param_attr import ParamSpec
 
@@ -23,15 +23,15 @@ __all__ = ["glu", "img_conv_group", "sequence_conv_pool", "simple_img_conv_pool"
 def simple_img_conv_pool(
     input: Variable,
     num_filters: int,
-    filter_size: Pair,
-    pool_size: Pair,
-    pool_stride: Pair,
+    filter_size: Sides,
+    pool_size: Sides,
+    pool_stride: Sides,
     pool_padding: PaddingSpec = 0,
     pool_type: str = "max",
     global_pooling: bool = False,
-    conv_stride: Pair = 1,
+    conv_stride: Sides = 1,
     conv_padding: PaddingSpec = 0,
-    conv_dilation: Pair = 1,
+    conv_dilation: Sides = 1,
     conv_groups: int = 1,
     param_attr: ParamSpec = None,
     bias_attr: ParamSpec = None,
@@ -54,14 +54,14 @@ def _for_each_convolution(count: int, argument: str, given: Any) -> list[Any]:
 def img_conv_group(
     input: Variable,
     conv_num_filter: Sequence[int],
-    pool_size: Pair,
+    pool_size: Sides,
     conv_padding: int | Sequence[PaddingSpec] = 1,
-    conv_filter_size: int | Sequence[Pair] = 3,
+    conv_filter_size: int | Sequence[Sides] = 3,
     conv_act: str | None = None,
     param_attr: ParamSpec = None,
     conv_with_batchnorm: bool | Sequence[bool] = False,
     conv_batchnorm_drop_rate: float | Sequence[float] = 0.0,
-    pool_stride: Pair = 1,
+    pool_stride: Sides = 1,
     pool_type: str = "max",
     use_cudnn: bool = True,
 ) -> Variable:

@@ -15,8 +15,9 @@ from headrace.fluid.missing import missing_names
 from headrace.fluid.regularizer import WeightDecayRegularizer, append_regularization_ops
 
 __all__ = [
-    *("SGD", "Adadelta", "Adagrad", "Adam", "Ftrl", "Momentum"),
-    *("AdadeltaOptimizer", "AdagradOptimizer", "AdamOptimizer", "FtrlOptimizer", "MomentumOptimizer", "SGDOptimizer"),
+    *("SGD", "Adadelta", "Adagrad", "Adam", "Ftrl", "LarsMomentum", "Momentum"),
+    *("SGDOptimizer", "AdadeltaOptimizer", "AdagradOptimizer", "AdamOptimizer", "FtrlOptimizer"),
+    *("LarsMomentumOptimizer", "MomentumOptimizer"),
 ]
 
 Gradients = Iterable[tuple[Variable, Variable | None]]
@@ -180,6 +181,33 @@ class MomentumOptimizer(Optimizer):
         return {"Velocity": self._add_accumulator("velocity", param)}
 
 
+class LarsMomentumOptimizer(Optimizer):
+    """Momentum with weight decay, in which each parameter steps in proportion to its own norm."""
+
+    type = "lars_momentum"
+
+    def __init__(
+        self,
+        learning_rate: float | Variable,
+        momentum: float,
+        lars_coeff: float = 0.001,
+        lars_weight_decay: float = 0.0005,
+        parameter_list: Variables | None = None,
+        regularization: WeightDecayRegularizer | None = None,
+        grad_clip: None = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(learning_rate, parameter_list, regularization, grad_clip, name)
+        self._momentum, self._lars_coeff = _number(momentum, "momentum"), _number(lars_coeff, "lars_coeff")
+        self._lars_weight_decay = _number(lars_weight_decay, "lars_weight_decay")
+
+    def _attributes(self) -> dict[str, Any]:
+        return {"mu": self._momentum, "lars_coeff": self._lars_coeff, "lars_weight_decay": self._lars_weight_decay}
+
+    def _create_state(self, param: Variable) -> dict[str, Variable]:
+        return {"Velocity": self._add_accumulator("velocity", param)}
+
+
 class AdagradOptimizer(Optimizer):
     """Divides each element's step by the root of the sum of its squared gradients."""
 
@@ -306,6 +334,7 @@ class FtrlOptimizer(Optimizer):
 
 SGD = SGDOptimizer
 Momentum = MomentumOptimizer
+LarsMomentum = LarsMomentumOptimizer
 Adagrad = AdagradOptimizer
 Adam = AdamOptimizer
 Adadelta = AdadeltaOptimizer

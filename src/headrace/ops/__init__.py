@@ -15,6 +15,7 @@ from headrace.ops import (
     ctc,
     embedding,
     indexing,
+    interpolation,
     joining,
     linear,
     losses,

@@ -1,4 +1,7 @@
-"""What the operators on images share: where the channels are, and how much padding goes round."""
+"""What the operators on images share: where the channels are, and how much padding goes round.
+
+An image has `rank` axes besides the batch and the channels: height and width, and in a volume depth before them.
+"""
 
 from collections.abc import Sequence
 
@@ -8,17 +11,20 @@ from headrace.graph.windows import Padding
 from headrace.ops.attributes import Ints
 from headrace.sizes import Size, ceil_div, largest
 
-_CHANNEL_AXES = {"NCHW": 1, "ANYLAYOUT": 1, "NHWC": -1}
+_CHANNEL_AXES = {"NCHW": 1, "NCDHW": 1, "ANYLAYOUT": 1, "NHWC": -1, "NDHWC": -1}
+
+DEFAULT_LAYOUTS = {2: "NCHW", 3: "NCDHW"}
 
 
 def channel_axis(x: Value, layout: str) -> int:
-    g.require(layout.upper() in _CHANNEL_AXES, f"the layout must be NCHW or NHWC, got {layout!r}")
+    wanted = "NCDHW or NDHWC" if x.rank == 5 else "NCHW or NHWC"
+    g.require(layout.upper() in _CHANNEL_AXES, f"the layout must be {wanted}, got {layout!r}")
     return g.axis_of(x, _CHANNEL_AXES[layout.upper()])
 
 
-def channels_first(x: Value, layout: str) -> Value:
-    """A batch of images in `layout`, as NCHW."""
-    g.require(x.rank == 4, f"needs a batch of images with 4 axes, got {x}")
+def channels_first(x: Value, layout: str, rank: int = 2) -> Value:
+    """A batch of images in `layout`, as NCHW or NCDHW."""
+    g.require(x.rank == rank + 2, f"needs a batch of images with {rank + 2} axes, got {x}")
     return g.move_axis(x, channel_axis(x, layout), 1)
 
 
@@ -27,20 +33,26 @@ def in_layout(x: Value, layout: str) -> Value:
     return g.move_axis(x, 1, channel_axis(x, layout))
 
 
-def explicit_padding(paddings: Ints) -> list[tuple[int, int]]:
-    """(before, after) for height and width, from one number for each or from all four."""
-    g.require(len(paddings) in (2, 4), f"paddings must hold 2 or 4 numbers, got {list(paddings)}")
+def require_positive(numbers: Ints, rank: int, name: str) -> None:
+    valid = len(numbers) == rank and min(numbers) > 0
+    g.require(valid, f"{name} must be {rank} positive numbers, got {list(numbers)}")
+
+
+def explicit_padding(paddings: Ints, rank: int = 2) -> list[tuple[int, int]]:
+    """(before, after) for each axis of an image, from one number for each or from two."""
+    valid = len(paddings) in (rank, 2 * rank)
+    g.require(valid, f"paddings must hold {rank} or {2 * rank} numbers, got {list(paddings)}")
     g.require(min(paddings) >= 0, f"paddings must not be negative, got {list(paddings)}")
-    return list(zip(paddings, paddings) if len(paddings) == 2 else zip(paddings[::2], paddings[1::2]))
+    return list(zip(paddings, paddings) if len(paddings) == rank else zip(paddings[::2], paddings[1::2]))
 
 
 def window_padding(x: Value, sizes: Sequence[Size], strides: Ints, paddings: Ints, algorithm: str) -> Padding:
-    """The padding of NCHW images for a window of `sizes`. SAME puts an odd row or column at the end."""
-    g.require(len(strides) == 2 and min(strides) > 0, f"strides must be 2 positive numbers, got {list(strides)}")
+    """The padding of channels-first images for a window of `sizes`. SAME puts an odd row or column at the end."""
+    require_positive(strides, len(sizes), "strides")
     if algorithm == "EXPLICIT":
-        return explicit_padding(paddings)
+        return explicit_padding(paddings, len(sizes))
     if algorithm == "VALID":
-        return [(0, 0), (0, 0)]
+        return [(0, 0)] * len(sizes)
     g.require(algorithm == "SAME", f"padding_algorithm must be EXPLICIT, SAME or VALID, got {algorithm!r}")
     totals = (
         largest((ceil_div(extent, stride) - 1) * stride + size - extent, 0)

@@ -71,6 +71,42 @@ def momentum(
     return _update(rule, grad, param, velocity, lazily=False)
 
 
+_ZEROS = exactly([[0] * 5] * 3)
+
+
+@operator(
+    "Param Grad Velocity LearningRate -> ParamOut VelocityOut",
+    samples=[
+        Sample(_MATRIX, _MATRIX, _MATRIX, _FRACTION, mu=0.9, lars_coeff=0.5, lars_weight_decay=0.25),
+        Sample(_MATRIX, _MATRIX, _ZEROS, _FRACTION, mu=0.5),
+        Sample(_ZEROS, _MATRIX, _MATRIX, _FRACTION, mu=0.5),
+        Sample(_MATRIX, _ZEROS, _MATRIX, _FRACTION, mu=0.5, lars_weight_decay=0.25),
+    ],
+    rejects=[(Sample(_MATRIX, _MATRIX, floats(5), _FRACTION, mu=0.9), "cannot update")],
+)
+def lars_momentum(
+    param: Value,
+    grad: Gradient,
+    velocity: Value,
+    rate: Value,
+    *,
+    mu: float,
+    lars_coeff: float = 0.001,
+    lars_weight_decay: float = 0.0005,
+) -> Updated:
+    """The learning rate is scaled by the norm of the parameter over that of its gradient, unless either is zero."""
+    rate = _scalar(rate, "the learning rate", param)
+
+    def rule(grad: Value, param: Value, velocity: Value) -> Updated:
+        param_norm, grad_norm = (g.sqrt(g.reduce_sum(x * x)) for x in (param, grad))
+        scaled = rate * lars_coeff * param_norm / (grad_norm + lars_weight_decay * param_norm)
+        own_rate = g.where((param_norm > 0) & (grad_norm > 0), scaled, rate)
+        velocity = velocity * mu + own_rate * (grad + lars_weight_decay * param)
+        return param - velocity, velocity
+
+    return _update(rule, grad, param, velocity, lazily=False)
+
+
 @operator(
     "Param Grad Moment LearningRate -> ParamOut MomentOut",
     samples=[Sample(_MATRIX, _MATRIX, _POSITIVE, _FRACTION), Sample(_MATRIX, _SPARSE, _POSITIVE, _FRACTION, epsilon=1)],

@@ -1,40 +1,44 @@
 """The windows that pooling reduces: ones that slide, that divide an image evenly, or that cover all of it."""
 
 from dataclasses import dataclass
+from functools import reduce
 
 from headrace import graph as g
 from headrace.graph import Value
 from headrace.graph.core import Operand
 from headrace.graph.windows import Padding
 from headrace.ops.attributes import Ints
-from headrace.ops.images import window_padding
-from headrace.sizes import Shape, Size, ceil_div, product, smallest
-
-TAPS = (-2, -1)
-"""The axes that run over the elements of one window."""
+from headrace.ops.images import require_positive, window_padding
+from headrace.sizes import Shape, ceil_div, product, smallest
 
 
 @dataclass(frozen=True)
 class Windows:
     values: Value
     places: Shape
-    """The height and width of the result."""
+    """The size of the resulting images."""
     coverage: Operand
     """How many elements of the image each window holds."""
 
     @property
-    def tap_count(self) -> Size:
-        return product(self.values.shape[-2:])
+    def taps(self) -> range:
+        """The axes that run over the elements of one window."""
+        return range(-len(self.places), 0)
+
+    @property
+    def tap_shape(self) -> Shape:
+        return self.values.shape[-len(self.places) :]
 
     def as_images(self, reduced: Value) -> Value:
-        """One number for each window, as NCHW."""
+        """One number for each window, channels first."""
         return g.reshape(reduced, self.values.shape[:2] + self.places)
 
     def for_each_tap(self, images: Value) -> Value:
         """The inverse of `as_images`, broadcast over the elements of each window."""
         expected = self.values.shape[:2] + self.places
         g.require(g.shapes_equal(images.shape, expected), f"expected the shape {list(expected)}, got {images}")
-        return g.broadcast(g.reshape(images, (*self.values.shape[:-2], 1, 1)), self.values.shape)
+        rank = len(self.places)
+        return g.broadcast(g.reshape(images, self.values.shape[:-rank] + (1,) * rank), self.values.shape)
 
 
 @dataclass(frozen=True)
@@ -50,17 +54,16 @@ class Pooling:
     padding_algorithm: str = "EXPLICIT"
 
     def windows(self, x: Value, fill: float) -> Windows:
-        """The windows over NCHW images, with `fill` wherever one reaches outside."""
+        """The windows over channels-first images, with `fill` wherever one reaches outside."""
         if self.global_pooling:
-            return Windows(x, (1, 1), product(x.shape[2:]))
-        valid = len(self.ksize) == 2 and min(self.ksize) > 0
-        g.require(valid, f"ksize must be 2 positive numbers, got {list(self.ksize)}")
+            return Windows(x, (1,) * (x.rank - 2), product(x.shape[2:]))
+        require_positive(self.ksize, x.rank - 2, "ksize")
         return self._adaptive(x, fill) if self.adaptive else self._sliding(x, fill)
 
     def _sliding(self, x: Value, fill: float) -> Windows:
         padding = self._padding(x)
-        values = g.unfold(x, g.Window(self.ksize, self.strides, (1, 1)), padding, fill)
-        places = values.shape[2:4]
+        values = g.unfold(x, g.Window(self.ksize, self.strides, (1,) * len(self.ksize)), padding, fill)
+        places = values.shape[2 : x.rank]
         if all(widths == (0, 0) for widths in padding):
             return Windows(values, places, product(self.ksize))
         lengths = []
@@ -89,12 +92,14 @@ class Pooling:
         for count in self.ksize:
             values, length = _divide_last_axis(g.move_axis(values, 2, -1), count, fill)
             lengths.append(length)
-        return Windows(g.transpose(values, [0, 1, 2, 4, 3, 5]), self.ksize, _areas(lengths, x))
+        places, taps = range(2, values.rank, 2), range(3, values.rank, 2)
+        return Windows(g.transpose(values, [0, 1, *places, *taps]), self.ksize, _areas(lengths, x))
 
 
 def _areas(lengths: list[Value], x: Value) -> Value:
-    heights, widths = lengths
-    return g.cast(g.along_axis(heights, 0, 2) * widths, x.dtype)
+    """Of each window, from their lengths along each axis."""
+    sides = (g.along_axis(each, axis, len(lengths)) for axis, each in enumerate(lengths))
+    return g.cast(reduce(Value.__mul__, sides), x.dtype)
 
 
 def _divide_last_axis(x: Value, count: int, fill: float) -> tuple[Value, Value]:

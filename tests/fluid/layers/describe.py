@@ -20,6 +20,7 @@ INPUTS = {  # shape, dtype and any LoD level
     "one": ([1], "float32"),
     "matrix": ([4, 5], "float32"),
     "image": ([-1, 4, 8, 6], "float32"),
+    "volume": ([-1, 4, 5, 8, 6], "float32"),
     "scores": ([-1, 5], "float32"),
     "label": ([-1, 1], "int64"),
     "mask": ([-1, 3], "bool"),

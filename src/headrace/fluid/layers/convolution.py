@@ -1,4 +1,4 @@
-"""Convolution of images, and padding."""
+"""Convolution of images and volumes, and padding."""
 
 import math
 from collections.abc import Sequence
@@ -6,56 +6,105 @@ from typing import Any
 
 from headrace.errors import user_line
 from headrace.fluid.framework import Variable
-from headrace.fluid.initializer import Normal
+from headrace.fluid.initializer import Initializer, Normal
 from headrace.fluid.layer_helper import LayerHelper
-from headrace.fluid.layers.windows import PaddingSpec, Pair, channel_axis, image_axes, padding_attributes, pair
+from headrace.fluid.layers.windows import (
+    PaddingSpec,
+    Sides,
+    channel_axis,
+    image_axes,
+    padding_attributes,
+    per_axis,
+    planar_layout,
+)
 from headrace.fluid.param_attr import ParamSpec
 
-__all__ = ["conv2d", "conv2d_transpose", "pad2d"]
+__all__ = ["conv2d", "conv2d_transpose", "conv3d", "conv3d_transpose", "pad2d"]
 
 
-def _channels(layer: str, x: Variable, data_format: str) -> int:
-    if not isinstance(x, Variable):
-        raise TypeError(f"{layer} takes a Variable as input, got {type(x).__name__}")
-    axis = channel_axis(data_format)
-    if len(x.shape) != 4 or x.shape[axis] <= 0:
-        wanted = f"{data_format} images with a known number of channels"
-        raise user_line().error(f"{layer} needs {wanted}, but {x.name} is declared {list(x.shape)}")
-    return x.shape[axis]
+class _Convolution:
+    """One call of `layer`, on images with `rank` axes."""
 
+    def __init__(
+        self,
+        layer: str,
+        rank: int,
+        x: Variable,
+        stride: Sides,
+        padding: PaddingSpec,
+        dilation: Sides,
+        groups: int | None,
+        use_cudnn: bool,
+        data_format: str,
+    ) -> None:
+        if not isinstance(x, Variable):
+            raise TypeError(f"{layer} takes a Variable as input, got {type(x).__name__}")
+        self.layer, self.rank, self.x, self.channel_axis = layer, rank, x, channel_axis(data_format, rank)
+        if len(x.shape) != rank + 2 or x.shape[self.channel_axis] <= 0:
+            wanted = f"{data_format} images with a known number of channels"
+            raise user_line().error(f"{layer} needs {wanted}, but {x.name} is declared {list(x.shape)}")
+        self.channels, self.extents = x.shape[self.channel_axis], x.shape[image_axes(data_format, rank)]
+        self.attrs: dict[str, Any] = {
+            "strides": per_axis(stride, rank, "stride"),
+            "dilations": per_axis(dilation, rank, "dilation"),
+            "groups": 1 if groups is None else groups,
+            "use_cudnn": use_cudnn,
+            "data_format": data_format,
+            **padding_attributes(padding, data_format, rank, "padding"),
+        }
 
-def _attributes(
-    stride: Pair, padding: PaddingSpec, dilation: Pair, groups: int | None, use_cudnn: bool, data_format: str
-) -> dict[str, Any]:
-    return {
-        "strides": pair(stride, "stride"),
-        "dilations": pair(dilation, "dilation"),
-        "groups": 1 if groups is None else groups,
-        "use_cudnn": use_cudnn,
-        "data_format": data_format,
-        **padding_attributes(padding, data_format, "padding"),
-    }
+    def direct(self, helper: LayerHelper, num_filters: int, filter_size: Sides) -> Variable:
+        size = per_axis(filter_size, self.rank, "filter_size")
+        if min(num_filters, *size) <= 0:
+            raise user_line().error(
+                f"{self.layer}: num_filters and filter_size must be positive, got {num_filters} and {size}"
+            )
+        shape = [num_filters, self._per_group(self.channels, "channels"), *size]
+        return self._append(helper, shape, Normal(0, math.sqrt(2 / (self.channels * math.prod(size)))), self.attrs)
 
+    def transposed(
+        self, helper: LayerHelper, num_filters: int, output_size: Sides | None, filter_size: Sides | None
+    ) -> Variable:
+        wanted = [] if output_size is None else per_axis(output_size, self.rank, "output_size")
+        size = self._filter_size_for(wanted) if filter_size is None else per_axis(filter_size, self.rank, "filter_size")
+        shape = [self.channels, self._per_group(num_filters, "filters"), *size]
+        layout = planar_layout(self.attrs["data_format"], self.rank)
+        return self._append(helper, shape, None, self.attrs | {"output_size": wanted, "data_format": layout})
 
-def _per_group(layer: str, count: int, noun: str, groups: int) -> int:
-    if groups <= 0 or count % groups:
-        raise user_line().error(f"{layer}: {count} {noun} do not divide into {groups} groups")
-    return count // groups
+    def _per_group(self, count: int, noun: str) -> int:
+        groups: int = self.attrs["groups"]
+        if groups <= 0 or count % groups:
+            raise user_line().error(f"{self.layer}: {count} {noun} do not divide into {groups} groups")
+        return count // groups
 
+    def _filter_size_for(self, output_size: list[int]) -> list[int]:
+        """The largest filter with which a transposed convolution gives no more than `output_size`."""
+        strides, paddings, dilations = (self.attrs[name] for name in ("strides", "paddings", "dilations"))
+        if not output_size or min(self.extents) < 0:
+            raise user_line().error(f"{self.layer} needs filter_size, or output_size and an input of known size")
+        if min(dilations) <= 0:
+            raise user_line().error(f"{self.layer}: dilation must be positive, got {dilations}")
+        totals = map(sum, zip(paddings, paddings) if len(paddings) == self.rank else zip(paddings[::2], paddings[1::2]))
+        return [
+            (wanted - (extent - 1) * stride + total - 1) // dilation + 1
+            for wanted, extent, stride, total, dilation in zip(output_size, self.extents, strides, totals, dilations)
+        ]
 
-def _convolve(helper: LayerHelper, x: Variable, filters: Variable, attrs: dict[str, Any]) -> Variable:
-    out = helper.emit(helper.layer_type, {"Input": x, "Filter": filters}, "Output", **attrs)
-    axis = channel_axis(attrs["data_format"])
-    return helper.append_activation(helper.append_bias_op(out, axis, axis + 1))
+    def _append(
+        self, helper: LayerHelper, shape: list[int], initializer: Initializer | None, attrs: dict[str, Any]
+    ) -> Variable:
+        filters = helper.create_parameter(helper.param_attr, shape, self.x.dtype, default_initializer=initializer)
+        out = helper.emit(helper.layer_type, {"Input": self.x, "Filter": filters}, "Output", **attrs)
+        return helper.append_activation(helper.append_bias_op(out, self.channel_axis, self.channel_axis + 1))
 
 
 def conv2d(
     input: Variable,
     num_filters: int,
-    filter_size: Pair,
-    stride: Pair = 1,
+    filter_size: Sides,
+    stride: Sides = 1,
     padding: PaddingSpec = 0,
-    dilation: Pair = 1,
+    dilation: Sides = 1,
     groups: int | None = None,
     param_attr: ParamSpec = None,
     bias_attr: ParamSpec = None,
@@ -65,42 +114,42 @@ def conv2d(
     data_format: str = "NCHW",
 ) -> Variable:
     """Convolution, then a bias for each filter. `use_cudnn` affects only the names of the operator and variables."""
-    channels, size = _channels("conv2d", input, data_format), pair(filter_size, "filter_size")
-    attrs = _attributes(stride, padding, dilation, groups, use_cudnn, data_format)
-    if min(num_filters, *size) <= 0:
-        raise user_line().error(f"conv2d: num_filters and filter_size must be positive, got {num_filters} and {size}")
-    is_depthwise = groups == channels and num_filters % channels == 0 and not use_cudnn
-    helper = LayerHelper("depthwise_conv2d" if is_depthwise else "conv2d", bias_attr=bias_attr, act=act, name=name)
-    shape = [num_filters, _per_group("conv2d", channels, "channels", attrs["groups"]), *size]
-    initializer = Normal(0, math.sqrt(2 / (channels * math.prod(size))))
-    filters = helper.create_parameter(param_attr, shape, input.dtype, default_initializer=initializer)
-    return _convolve(helper, input, filters, attrs)
+    call = _Convolution("conv2d", 2, input, stride, padding, dilation, groups, use_cudnn, data_format)
+    is_depthwise = groups == call.channels and num_filters % call.channels == 0 and not use_cudnn
+    op_type = "depthwise_conv2d" if is_depthwise else "conv2d"
+    helper = LayerHelper(op_type, param_attr=param_attr, bias_attr=bias_attr, act=act, name=name)
+    return call.direct(helper, num_filters, filter_size)
 
 
-def _filter_size_for(output_size: list[int], x: Variable, attrs: dict[str, Any]) -> list[int]:
-    """The largest filter with which a transposed convolution gives no more than `output_size`."""
-    extents, paddings = x.shape[image_axes(attrs["data_format"])], attrs["paddings"]
-    if not output_size or min(extents) < 0:
-        raise user_line().error("conv2d_transpose needs filter_size, or output_size and an input of known size")
-    if min(attrs["dilations"]) <= 0:
-        raise user_line().error(f"conv2d_transpose: dilation must be positive, got {attrs['dilations']}")
-    totals = [2 * each for each in paddings] if len(paddings) == 2 else [sum(paddings[:2]), sum(paddings[2:])]
-    return [
-        (wanted - (extent - 1) * stride + total - 1) // dilation + 1
-        for wanted, extent, stride, total, dilation in zip(
-            output_size, extents, attrs["strides"], totals, attrs["dilations"]
-        )
-    ]
+def conv3d(
+    input: Variable,
+    num_filters: int,
+    filter_size: Sides,
+    stride: Sides = 1,
+    padding: PaddingSpec = 0,
+    dilation: Sides = 1,
+    groups: int | None = None,
+    param_attr: ParamSpec = None,
+    bias_attr: ParamSpec = None,
+    use_cudnn: bool = True,
+    act: str | None = None,
+    name: str | None = None,
+    data_format: str = "NCDHW",
+) -> Variable:
+    """As conv2d, on volumes."""
+    call = _Convolution("conv3d", 3, input, stride, padding, dilation, groups, use_cudnn, data_format)
+    helper = LayerHelper("conv3d", param_attr=param_attr, bias_attr=bias_attr, act=act, name=name)
+    return call.direct(helper, num_filters, filter_size)
 
 
 def conv2d_transpose(
     input: Variable,
     num_filters: int,
-    output_size: Pair | None = None,
-    filter_size: Pair | None = None,
+    output_size: Sides | None = None,
+    filter_size: Sides | None = None,
     padding: PaddingSpec = 0,
-    stride: Pair = 1,
-    dilation: Pair = 1,
+    stride: Sides = 1,
+    dilation: Sides = 1,
     groups: int | None = None,
     param_attr: ParamSpec = None,
     bias_attr: ParamSpec = None,
@@ -110,15 +159,33 @@ def conv2d_transpose(
     data_format: str = "NCHW",
 ) -> Variable:
     """The transpose of conv2d, which enlarges images. `output_size` and `filter_size` can each imply the other."""
-    channels = _channels("conv2d_transpose", input, data_format)
-    attrs = _attributes(stride, padding, dilation, groups, use_cudnn, data_format)
-    attrs["output_size"] = wanted = [] if output_size is None else pair(output_size, "output_size")
-    size = _filter_size_for(wanted, input, attrs) if filter_size is None else pair(filter_size, "filter_size")
-    is_depthwise = groups == channels == num_filters and not use_cudnn
+    call = _Convolution("conv2d_transpose", 2, input, stride, padding, dilation, groups, use_cudnn, data_format)
+    is_depthwise = groups == call.channels == num_filters and not use_cudnn
     op_type = "depthwise_conv2d_transpose" if is_depthwise else "conv2d_transpose"
-    helper = LayerHelper(op_type, bias_attr=bias_attr, act=act, name=name)
-    shape = [channels, _per_group("conv2d_transpose", num_filters, "filters", attrs["groups"]), *size]
-    return _convolve(helper, input, helper.create_parameter(param_attr, shape, input.dtype), attrs)
+    helper = LayerHelper(op_type, param_attr=param_attr, bias_attr=bias_attr, act=act, name=name)
+    return call.transposed(helper, num_filters, output_size, filter_size)
+
+
+def conv3d_transpose(
+    input: Variable,
+    num_filters: int,
+    output_size: Sides | None = None,
+    filter_size: Sides | None = None,
+    padding: PaddingSpec = 0,
+    stride: Sides = 1,
+    dilation: Sides = 1,
+    groups: int | None = None,
+    param_attr: ParamSpec = None,
+    bias_attr: ParamSpec = None,
+    use_cudnn: bool = True,
+    act: str | None = None,
+    name: str | None = None,
+    data_format: str = "NCDHW",
+) -> Variable:
+    """As conv2d_transpose, on volumes."""
+    call = _Convolution("conv3d_transpose", 3, input, stride, padding, dilation, groups, use_cudnn, data_format)
+    helper = LayerHelper("conv3d_transpose", param_attr=param_attr, bias_attr=bias_attr, act=act, name=name)
+    return call.transposed(helper, num_filters, output_size, filter_size)
 
 
 def pad2d(

@@ -35,7 +35,7 @@ def batch_norm(
     dtype = helper.input_dtype()
     if param_attr is False or bias_attr is False:
         raise user_line().error("batch_norm cannot do without its scale or bias", "use ParamAttr(trainable=False)")
-    shape = input.shape[1:2] if channel_axis(data_layout, "data_layout") == 1 else input.shape[-1:]
+    shape = input.shape[1:2] if channel_axis(data_layout, 2, "data_layout") == 1 else input.shape[-1:]
 
     def running(name: str | None, start: float) -> Variable:
         attr = ParamAttr(name, Constant(start), trainable=False, do_model_average=do_model_average_for_mean_and_var)
