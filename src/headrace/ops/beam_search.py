@@ -8,7 +8,8 @@ from headrace import graph as g
 from headrace.graph import Value
 from headrace.graph.core import Array
 from headrace.graph.facts import current_facts
-from headrace.ops.control.arrays import TensorArray, joined
+from headrace.ops.control.array_reading import joined
+from headrace.ops.control.arrays import TensorArray
 from headrace.ops.control.define import control_operator
 from headrace.ops.define import operator
 from headrace.ops.samples import Sample, exactly, floats, ints, ragged

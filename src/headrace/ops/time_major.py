@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from headrace import graph as g
 from headrace.graph import Value
 from headrace.ops.values import Ragged, offsets_from
+from headrace.sizes import Size
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,15 @@ class TimeMajor:
     sources: Value
     """For each time-major row, the row that it comes from."""
     destinations: Value
+
+    @property
+    def count(self) -> Size:
+        """The number of sequences."""
+        return self.order.shape[0]
+
+    @property
+    def steps(self) -> Size:
+        return self.starts.shape[0] - 1
 
     def pack(self, rows: Value) -> Value:
         return g.permute_rows(rows, self.sources, self.destinations)

@@ -60,9 +60,8 @@ class Blocks:
             unread = self.arrays if op.type == "fill_zeros_like" else ()
             reads = [name for name in op.input_names() if name not in unread]
             is_random = operator is not None and "random" in operator.parameters
-            return Access(
-                reads, [name for name in reads if name not in self.arrays], op.output_names(), True, is_random
-            )
+            needs = [name for name in reads if name not in self.arrays]
+            return Access(reads, needs, op.output_names(), replaces=True, is_random=is_random)
         reads = [name for slot in operator.reads for name in op.inputs.get(slot, []) if name != EMPTY]
         needs = [name for name in reads if name not in self.arrays and GRAD not in name]
         if not operator.runs_block:

@@ -75,8 +75,8 @@ def common_form(name: str, before: Held | None, after: Held) -> Form:
 def _element(held: Held) -> Element | None:
     if isinstance(held, Value | Ragged):
         return Element.of(held)
-    g.require(isinstance(held, TensorArray), f"a loop or branch cannot pass on {held.noun}")
-    assert isinstance(held, TensorArray)
+    if not isinstance(held, TensorArray):
+        raise OperandError(f"a loop or branch cannot pass on {held.noun}")
     return linked(held).element
 
 

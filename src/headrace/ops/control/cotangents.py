@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
+from operator import add
 from typing import TypeVar
 
 from headrace import graph as g
+from headrace.errors import OperandError
 from headrace.graph import Value, lists
 from headrace.graph.autodiff import sparse_vjp
 from headrace.ops.control.arrays import Linked, Listed, Packed, TensorArray, linked
@@ -58,10 +60,11 @@ def paired(
         return []
     if isinstance(held, Value | Ragged):
         cotangent = densified(cotangent) if isinstance(cotangent, SelectedRows) else cotangent
-        g.require(isinstance(cotangent, Value | Ragged), "the gradient of a tensor must be a tensor")
-        return [(rows_of(held), fit(_tensors(cotangent)[0], rows_of(held)))]
-    g.require(isinstance(cotangent, TensorArray), "the gradient of an array must be an array")
-    assert isinstance(cotangent, TensorArray)
+        if not isinstance(cotangent, Value | Ragged):
+            raise OperandError("the gradient of a tensor must be a tensor")
+        return [(rows_of(held), fit(rows_of(cotangent), rows_of(held)))]
+    if not isinstance(cotangent, TensorArray):
+        raise OperandError("the gradient of an array must be an array")
     if isinstance(held, Listed):
         return [pair for at, x in held.entries.items() for pair in paired(x, gradient_at(cotangent, at, x))]
     if isinstance(held, Packed):
@@ -95,7 +98,8 @@ def packed_like(like: Packed, gradient: TensorArray) -> Packed:
 def added(a: TensorArray, b: TensorArray) -> TensorArray:
     """Entry by entry. Only gradients are added, unless all the indices are constants."""
     if isinstance(a, Listed) and isinstance(b, Listed):
-        sums = {at: mapped(rows_of(gradient_at(b, at, x)).__add__, x) for at, x in a.entries.items() if at in b.entries}
+        shared = {at: x for at, x in a.entries.items() if at in b.entries}
+        sums = {at: mapped(partial(add, rows_of(gradient_at(b, at, x))), x) for at, x in shared.items()}
         return Listed({**a.entries, **b.entries, **sums}, is_gradient=a.is_gradient or b.is_gradient)
     if isinstance(a, Packed):
         return replace(a, values=a.values + packed_like(a, b).values, is_gradient=True)

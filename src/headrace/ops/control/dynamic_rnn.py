@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from typing import TypeGuard
 
 from headrace import graph as g
 from headrace.graph import Value
@@ -17,7 +18,8 @@ from headrace.ops.values import Held, item_at
 from headrace.program.desc import OpDesc
 from headrace.sizes import Size, Symbol
 
-_STEP = "@STEP"
+_STEP, _NEXT = "@STEP", "@STEP@NEXT"
+"""After an array's name: the variables that stand for its entry at the counter, before and after that rises."""
 
 
 class NotAScan(Exception):
@@ -54,30 +56,43 @@ class _Recurrence:
         self.writers = Counter(name for access in accesses for name in access.writes)
 
         self.flag = call.input("Condition")
-        _expect(bool(ops) and ops[-1].type == "less_than" and ops[-1].output_names() == [self.flag])
-        self.counter, limit = (next(iter(ops[-1].inputs.get(slot, [])), "") for slot in "XY")
+        self.counter, limit = self._compared_last(ops)
         self.plan = self._plan_until(limit)
+        self.ops = self._as_assignments(ops[:-1], self._rise_in(ops))
+        _expect(bool(self.inputs))
+        _expect({self.flag, self.counter, *self.memories, *self.outputs}.issuperset(call.handed_on()))
+
+    def _compared_last(self, ops: list[OpDesc]) -> tuple[str, str]:
+        """The counter and its limit, if the block ends by comparing them and has no other use for the flag."""
+        _expect(bool(ops) and ops[-1].type == "less_than" and ops[-1].output_names() == [self.flag])
+        _expect(self.writers[self.flag] == 1 and not self.readers[self.flag])
+        counter, limit = (next(iter(ops[-1].inputs.get(slot, [])), "") for slot in "XY")
+        return counter, limit
+
+    def _rise_in(self, ops: list[OpDesc]) -> int:
+        """The position of the only operator that sets the counter, which must add 1 to it."""
         rise = next((at for at, op in enumerate(ops) if op.output_names() == [self.counter]), -1)
+        _expect(self.writers[self.counter] == 1)
         _expect(ops[rise].type == "increment" and ops[rise].input_names() == [self.counter])
         _expect("step" not in ops[rise].attrs or ops[rise].attrs["step"].value == 1)
-        _expect(self.writers[self.counter] == self.writers[self.flag] == 1 and not self.readers[self.flag])
+        return rise
 
-        self.ops = [*(self._before_rise(op, ops[at + 1 : rise]) for at, op in enumerate(ops[:rise])), ops[rise]]
-        self.ops += map(self._after_rise, ops[rise + 1 : -1])
-        _expect(bool(self.inputs) and all(op.type != "write_to_array" for op in self.ops[rise:]))
-        inside = self.blocks.inside(call.op)
-        handed_on = {*call.wanted, *inside.reads}.intersection(inside.writes)
-        _expect(handed_on <= {self.flag, self.counter, *self.memories, *self.outputs})
+    def _as_assignments(self, ops: list[OpDesc], rise: int) -> list[OpDesc]:
+        """On the way, this sorts the arrays into `inputs`, `memories` and `outputs`."""
+        before = [self._before_rise(op, ops[at + 1 : rise]) for at, op in enumerate(ops[:rise])]
+        after = list(map(self._after_rise, ops[rise + 1 :]))
+        _expect(all(op.type != "write_to_array" for op in after))
+        return [*before, ops[rise], *after]
 
     def _plan_until(self, limit: str) -> TimeMajor:
         """The layout whose number of steps is `limit`, if the loop starts by comparing 0 with that."""
         steps, first = _known(self.values.get(limit)), self.values.get(self.flag)
         _expect(not self.writers[limit] and _known(self.values.get(self.counter)) == [0])
-        _expect(isinstance(first, Value) and first.op == Elementwise("less"))
-        assert isinstance(first, Value)
+        if not isinstance(first, Value) or first.op != Elementwise("less"):
+            raise NotAScan
         _expect(list(map(_known, first.inputs)) == [[0], steps])
         for held in map(self.values.get, self.readers):
-            if isinstance(held, Packed) and [held.plan.starts.shape[0] - 1] == steps:
+            if isinstance(held, Packed) and [held.plan.steps] == steps:
                 return held.plan
         raise NotAScan
 
@@ -113,17 +128,17 @@ class _Recurrence:
         _expect(len(shrinks) == self.readers[read[0]] == 1 and shrinks[0].inputs.get("I") == [self.counter])
         _expect(all(self._is_own_table(self.values.get(each)) for each in shrinks[0].inputs.get("RankTable", [])))
         first = array.entries.get(0) if isinstance(array, Listed) else None
-        _expect(isinstance(first, Value) and first.rank > 0)
-        assert isinstance(first, Value)
+        if not isinstance(first, Value) or first.rank == 0:
+            raise NotAScan
         return first
 
     def _after_rise(self, op: OpDesc) -> OpDesc:
         name = self._array_at_counter(op)
         if op.type != "write_to_array" or name not in self.memories:
             return op
-        return _assign(op, op.inputs["X"], [f"{name}{_STEP}@NEXT"])
+        return _assign(op, op.inputs["X"], [name + _NEXT])
 
-    def _is_own_table(self, held: Held | None) -> bool:
+    def _is_own_table(self, held: Held | None) -> TypeGuard[RankTable]:
         return isinstance(held, RankTable) and held.plan is self.plan
 
     def _step(self, time: Symbol, states: list[Value], parts: list[Value]) -> tuple[list[Value], list[Value]]:
@@ -131,26 +146,26 @@ class _Recurrence:
         given: dict[str, Held] = {name + _STEP: x for name, x in zip([*self.memories, *self.inputs], states + parts)}
         given[self.counter] = size_vector([time])
         for name in self.readers:
-            if isinstance(table := self.values.get(name), RankTable) and table.plan is self.plan:
+            if self._is_own_table(table := self.values.get(name)):
                 given[name] = replace(table, in_hand=(time, rows))
-        names = [*(f"{name}{_STEP}@NEXT" for name in self.memories), *(name + _STEP for name in self.outputs)]
+        names = [*(name + _NEXT for name in self.memories), *(name + _STEP for name in self.outputs)]
         after = self.call.run_block(given, names, time, self.ops)
 
         results = [x for x in map(after.get, names) if isinstance(x, Value) and x.shape[:1] == (rows,)]
         _expect(len(results) == len(names) and all(Element.of(a) == Element.of(b) for a, b in zip(states, results)))
-        local = {time, rows, *current_facts().findings.measures}
-        _expect(all(None not in Element.of(x).without(local).shape[1:] for x in results))  # type: ignore[arg-type]
+        local: set[Size] = {time, rows, *current_facts().findings.measures}
+        _expect(all(None not in Element.of(x).without(local).shape[1:] for x in results))
         return results[: len(states)], results[len(states) :]
 
     def run(self) -> dict[str, Held]:
-        starts, count = self.plan.starts, self.plan.order.shape[0]
+        starts, count = self.plan.starts, self.plan.count
         for name, first in self.memories.items():
             if first.shape[0] != count:
                 begun = g.measure(item_at(g.take_rows(starts, g.full((1,), 1, g.INT64)), 0))
                 g.require(g.size_at_least(first.shape[0], begun), f"{name} starts with too few rows")
         _, stacks = g.scan(self._step, list(self.memories.values()), list(self.inputs.values()), starts)
         results: dict[str, Held] = {name: Packed(x, (starts,), self.plan) for name, x in zip(self.outputs, stacks)}
-        return results | {self.counter: size_vector([starts.shape[0] - 1]), self.flag: g.full((1,), 0, g.BOOL)}
+        return results | {self.counter: size_vector([self.plan.steps]), self.flag: g.full((1,), 0, g.BOOL)}
 
 
 def _assign(op: OpDesc, source: list[str], target: list[str]) -> OpDesc:

@@ -98,6 +98,12 @@ class Call:
             raise OperandError(f"{name} must be a tensor array")
         return held
 
+    def handed_on(self, *also_read: str) -> list[str]:
+        """What a loop's block writes, and either its next pass or something after the loop reads."""
+        inside = self.frame.blocks.inside(self.op)
+        live = {*self.wanted, *inside.reads, *also_read}
+        return [name for name in inside.writes if name in live]
+
     def seeing(self, values: Mapping[str, Held]) -> Call:
         """The same, with other values for some variables."""
         return replace(self, frame=replace(self.frame, values={**self.frame.values, **values}))

@@ -1,10 +1,12 @@
 """Sequences ranked by length, and cut into time steps."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from headrace import graph as g
+from headrace.errors import OperandError
 from headrace.graph import Value
-from headrace.ops.control.arrays import Packed, TensorArray, joined, linked
+from headrace.ops.control.array_reading import joined
+from headrace.ops.control.arrays import Packed, TensorArray, linked
 from headrace.ops.control.cotangents import packed_like
 from headrace.ops.control.define import control_operator
 from headrace.ops.control.items import (
@@ -34,14 +36,6 @@ class RankTable(Composite):
     in_hand: tuple[Symbol, Size] | None = None
     """In a scan over its steps: the time, and how many sequences last until then."""
 
-    @property
-    def count(self) -> Size:
-        return self.plan.order.shape[0]
-
-    @property
-    def steps(self) -> Size:
-        return self.plan.starts.shape[0] - 1
-
     def lasting(self, time: Value) -> Size:
         """How many sequences are longer than `time`."""
         if self.in_hand is not None and g.known_integers(time) == [self.in_hand[0]]:
@@ -67,21 +61,25 @@ def lod_rank_table(x: Ragged, *, level: int = 0) -> RankTable:
 
 @control_operator("RankTable -> Out")
 def max_sequence_len(table: RankTable) -> Value:
-    return size_vector([table.steps])
+    return size_vector([table.plan.steps])
 
 
 @control_operator("X RankTable -> Out", gradient="array_to_lod_tensor RankTable X=Out@GRAD -> Out=X@GRAD")
 def lod_tensor_to_array(x: Value | Ragged, table: RankTable) -> Packed:
     """Entry `t` has item `t` of each sequence that has one, longest sequence first."""
-    plan, depth, ranked = table.plan, len(table.levels), table.levels[-1]
-    for own in levels_of(x)[depth - 1 : depth]:
-        if own is not ranked:
-            g.require(g.shapes_equal(own.shape, ranked.shape), "the input and the rank table differ in their sequences")
-            message = "the input's sequences must be as long as the rank table's, but offset {position} is {value}"
-            agreed = g.reduce_min(g.check(own, g.equal(own, ranked), message))
-            plan = replace(plan, sources=plan.sources + agreed)  # which is 0, and makes the step wait for the check
-    items = _permuted(below(x, depth), plan.sources, plan.destinations, "items")
-    return Packed(rows_of(items), (plan.starts, *levels_of(items)), table.plan)
+    plan, depth = table.plan, len(table.levels)
+    sources = plan.sources
+    if len(levels_of(x)) >= depth and (own := levels_of(x)[depth - 1]) is not table.levels[-1]:
+        sources += _zero_if_same(own, table.levels[-1])  # so that the step waits for the check
+    items = _permuted(below(x, depth), sources, plan.destinations, "items")
+    return Packed(rows_of(items), (plan.starts, *levels_of(items)), plan)
+
+
+def _zero_if_same(own: Value, ranked: Value) -> Value:
+    """The least offset, once the input's offsets are checked against the rank table's."""
+    g.require(g.shapes_equal(own.shape, ranked.shape), "the input and the rank table differ in their sequences")
+    message = "the input's sequences must be as long as the rank table's, but offset {position} is {value}"
+    return g.reduce_min(g.check(own, g.equal(own, ranked), message))
 
 
 @control_operator("X RankTable -> Out", gradient="lod_tensor_to_array RankTable X=Out@GRAD -> Out=X@GRAD")
@@ -101,8 +99,8 @@ def array_to_lod_tensor(x: TensorArray, table: RankTable) -> Tensor:
 
 def _blank_steps(gradient: TensorArray, plan: TimeMajor) -> Packed:
     element = linked(gradient).element
-    g.require(element is not None, "the array is empty")
-    assert element is not None
+    if element is None:
+        raise OperandError("the array is empty")
     row = tuple(size for size in element.shape[1:] if size is not None)
     is_plain = not element.counts and len(row) == len(element.shape) - 1
     g.require(is_plain, "the gradient of steps that are sequences themselves is supported only through a loop")

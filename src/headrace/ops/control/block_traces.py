@@ -1,9 +1,10 @@
 """The gradient of an operator that runs a block is found from the operator's own trace. Its block is never run."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 from headrace import graph as g
+from headrace.errors import OperandError
 from headrace.graph import Value
 from headrace.ops.control.access import forward_name
 from headrace.ops.control.cotangents import exactly_like, gradient_like, mapped, paired, pull_back
@@ -35,23 +36,32 @@ def gradients(
 ) -> dict[str, Held]:
     """Gradients are matched with their variables by name, for Fluid's lists of them leave some out."""
     values, steps = call.frame.values, call.frame.values.get(call.input(slot))
-    g.require(isinstance(steps, Steps), f"{call.input(slot)} does not come from the operator that it differentiates")
-    assert isinstance(steps, Steps)
+    if not isinstance(steps, Steps):
+        raise OperandError(f"{call.input(slot)} does not come from the operator that it differentiates")
     given = {forward_name(name): name for name in call.op.inputs.get(cotangent_slot, []) if name in values}
-    wanted = [name for name in call.op.output_names() if forward_name(name) in steps.before]
-    listed = set(map(forward_name, wanted))
-    # Fluid takes the gradient of an overwritten variable to pass straight through, unless the block reads it too.
-    wanted += [name for variable, name in given.items() if variable in steps.before and variable not in listed]
-
     last = steps.before | steps.after
     flowing = [pair for each, name in given.items() if each in last for pair in paired(last[each], values[name], fit)]
+    wanted = _wanted_gradients(call, steps, given)
     variables = list(dict.fromkeys(map(forward_name, wanted)))
     found = dict(zip(variables, pull_back(flowing, [steps.before[name] for name in variables])))
-    results: dict[str, Held] = {}
-    for name in wanted:  # where a variable is listed twice, its parts will be added
-        results.setdefault(name, found[forward_name(name)])
-        found[forward_name(name)] = gradient_like(found[forward_name(name)], {})
-    return _counters_wound_back(call, steps) | results
+    return _counters_wound_back(call, steps) | _in_parts(found, wanted)
+
+
+def _wanted_gradients(call: Call, steps: Steps, given: Mapping[str, str]) -> list[str]:
+    """Fluid takes the gradient of an overwritten variable to pass straight through, and so may not list it."""
+    listed = [name for name in call.op.output_names() if forward_name(name) in steps.before]
+    unlisted = steps.before.keys() - map(forward_name, listed)
+    return listed + [name for variable, name in given.items() if variable in unlisted]
+
+
+def _in_parts(found: Mapping[str, Held], names: Iterable[str]) -> dict[str, Held]:
+    """Several names for one variable's gradient will be added, so the first gets it all and the others zeros."""
+    parts: dict[str, Held] = {}
+    remaining = dict(found)
+    for name in dict.fromkeys(names):
+        parts[name] = remaining[forward_name(name)]
+        remaining[forward_name(name)] = gradient_like(parts[name], {})
+    return parts
 
 
 def _counters_wound_back(call: Call, steps: Steps) -> dict[str, Held]:
