@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 import pytest
-from legacy.launching import HEADRACE_RUN, printed
+from legacy.launching import HEADRACE_RUN, launch, printed
 
 BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 
@@ -23,3 +23,9 @@ def test_a_workload_reports_what_the_comparison_needs(tmp_path):
 def test_overhead_prints_every_figure(tmp_path):
     _, *figures = printed(tmp_path, *HEADRACE_RUN, BENCHMARKS / "overhead.py", "mlp", "--rounds=1")
     assert [re.fullmatch(r".* [\d.]+ (\w+)", line)[1] for line in figures] == ["us", "ms", "ms", "ms"]
+
+
+@pytest.mark.slow
+def test_sharing_prints_the_share_of_each_job(tmp_path):
+    _, output, errors = launch(tmp_path, *HEADRACE_RUN, BENCHMARKS / "long_jobs.py", "sharing", "mlp", "--seconds=0.1")
+    assert re.search(r"^mlp .* two keep \d+% and \d+%$", output, re.MULTILINE) and not errors

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 
@@ -63,11 +64,33 @@ def test_damaged_entries_cost_only_speed_and_are_replaced(first, cache):
     assert train_in_a_new_process(cache)["work"] == {"loaded": 1}
 
 
-def test_processes_may_fill_one_folder_at_once(first, tmp_path):
-    environment = os.environ | DEFAULTS | {"HEADRACE_CACHE_DIR": str(tmp_path)}
-    command = [*PYTHON, training.__file__]
-    racers = [subprocess.Popen(command, env=environment, stdout=subprocess.PIPE) for _ in range(2)]
-    assert [json.loads(racer.communicate()[0])["result"] for racer in racers] == [first["result"]] * 2
+KILLED_WHILE_WRITING = """if True:
+    import os, runpy, signal, sys
+    from headrace.runtime.cache import Cache
+
+    def replace_or_die(draft, entry, replace=os.replace, fates=[False, False, True]):
+        if fates.pop(0):
+            os.truncate(draft, 40)
+            os.kill(os.getpid(), signal.SIGKILL)
+        replace(draft, entry)
+
+    Cache.get = lambda *_: None  # so that it has something to write, however far ahead the others are
+    os.replace = replace_or_die
+    runpy.run_path(sys.argv[1], run_name="__main__")
+"""
+
+
+@pytest.mark.parametrize("count", [3, pytest.param(16, marks=pytest.mark.slow)])
+def test_processes_may_fill_one_folder_at_once_while_one_is_killed(first, tmp_path, count):
+    def start(*arguments):
+        environment = os.environ | DEFAULTS | {"HEADRACE_CACHE_DIR": str(tmp_path)}
+        return subprocess.Popen([*PYTHON, *arguments, training.__file__], env=environment, stdout=subprocess.PIPE)
+
+    racers = [start("-c", KILLED_WHILE_WRITING), *(start() for _ in range(count - 1))]
+    _, *reports = [racer.communicate()[0] for racer in racers]
+    assert [racer.returncode for racer in racers] == [-signal.SIGKILL] + [0] * (count - 1)
+    assert [json.loads(report)["result"] for report in reports] == [first["result"]] * (count - 1)
+    assert len(list(tmp_path.glob(".*"))) == 1, "only the one that was killed leaves a draft"
     assert train_in_a_new_process(tmp_path)["work"] == {"loaded": 1}
 
 
