@@ -82,7 +82,7 @@ _ZEROS = exactly([[0] * 5] * 3)
         Sample(_ZEROS, _MATRIX, _MATRIX, _FRACTION, mu=0.5),
         Sample(_MATRIX, _ZEROS, _MATRIX, _FRACTION, mu=0.5, lars_weight_decay=0.25),
         Sample(_ZEROS, selected([1, 1], exactly([[1] * 5, [2] * 5]), 3), _ZEROS, exactly([0.5]), mu=0.9).against(
-            lambda *_: (exactly([[0] * 5, [-1.5] * 5, [0] * 5]), exactly([[0] * 5, [1.5] * 5, [0] * 5]))
+            lambda *_: (exactly([[0.0] * 5, [-1.5] * 5, [0.0] * 5]), exactly([[0.0] * 5, [1.5] * 5, [0.0] * 5]))
         ),
     ],
     rejects=[(Sample(_MATRIX, _MATRIX, floats(5), _FRACTION, mu=0.9), "cannot update")],
