@@ -238,6 +238,11 @@ def evaluate(size: Size, bindings: Bindings) -> int:
     return value
 
 
+def fixed(size: Size) -> int:
+    """A size that is known to be a constant."""
+    return evaluate(size, {})
+
+
 def total(sizes: Iterable[Size]) -> Size:
     result: Terms = {}
     for size in sizes:

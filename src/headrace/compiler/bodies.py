@@ -10,7 +10,15 @@ from typing import cast
 from headrace.compiler.fusion import Task
 from headrace.compiler.layouts import Arrange
 from headrace.compiler.storage import Storage, heap_as
-from headrace.compiler.structure import is_folded_matmul, is_matmul, overlaps, real_axes, reshape_groups
+from headrace.compiler.structure import (
+    fills_vectors,
+    is_depthwise,
+    is_folded_matmul,
+    is_matmul,
+    overlaps,
+    real_axes,
+    reshape_groups,
+)
 from headrace.graph import Value
 from headrace.graph.closed import measures_used_by
 from headrace.graph.core import Axes
@@ -34,14 +42,25 @@ from headrace.kernels.expressions import (
     apply,
     is_less,
 )
-from headrace.kernels.group import Group, Range, filling
-from headrace.sizes import Shape, Size, Symbol, flatten_index, product, smallest, surely_at_least, unflatten_index
+from headrace.kernels.group import Group, Range, Slide, filling
+from headrace.sizes import (
+    Shape,
+    Size,
+    Symbol,
+    flatten_index,
+    product,
+    smallest,
+    surely_at_least,
+    typical,
+    unflatten_index,
+)
 
 _UNROLLED_TERMS = 9
 """A reduction this short is spelled out, and then fuses like elementwise work."""
 
 
 _PARTS_IN_A_PASS = 8
+_WORTH_TOTALS = 1 << 16
 
 
 def groups_of(root: Value, storage: Storage) -> tuple[Task, frozenset[Symbol]]:
@@ -53,7 +72,13 @@ def groups_of(root: Value, storage: Storage) -> tuple[Task, frozenset[Symbol]]:
     gathered_from = {value.inputs[0] for value in visited if isinstance(value.op, Gather)}
     sizes = frozenset[Symbol]().union(*map(measures_used_by, visited | gathered_from))
     computed = [root, *(value for value, _, _ in body.known if value.inputs and value not in storage.buffers)]
-    return Task(groups, [storage.buffers[root]], is_closed=is_closed, sites=[each.site for each in computed]), sizes
+    return Task(
+        groups,
+        [storage.buffers[root]],
+        is_closed=is_closed,
+        sites=[each.site for each in computed],
+        as_totals=body.as_totals(),
+    ), sizes
 
 
 def _ranges(
@@ -92,7 +117,9 @@ class _Body:
 
     def __init__(self, root: Value, storage: Storage) -> None:
         self.root, self.storage = root, storage
+        self.kept: tuple[Range, ...] = ()
         self.reduced: tuple[Range, ...] = ()
+        self.slides: tuple[Slide, ...] = ()
         self.known: dict[tuple[Value, Shape, Expr | None], Expr] = {}
 
     def groups(self, name: str) -> list[Group]:
@@ -106,11 +133,26 @@ class _Body:
             ]
         if is_folded_matmul(root) and root.inputs[0] not in storage.buffers:
             return [filling(storage.buffers[root], 0), self._folded_matmul(name)]
-        ranges, index = _ranges(root.shape, storage.orders[root])
+        self.kept, index = _ranges(root.shape, storage.orders[root])
         value = self.compute(root, index, None)
         failures = (apply("invert", self.at(root.inputs[1], index, None)),) if isinstance(root.op, Check) else ()
-        whole = Group(name, ranges, (storage.element(root, index),), (value,), self.reduced, failures, is_matmul(root))
+        target = storage.element(root, index)
+        whole = Group(name, self.kept, (target,), (value,), self.reduced, failures, is_matmul(root), self.slides)
         return [whole, self._replacement(name)] if isinstance(root.op, ReplaceRows) else [whole]
+
+    def as_totals(self) -> Group | None:
+        """A large sum over all but the innermost axis, in the form that can join the loops that compute its terms."""
+        root = self.root
+        if not isinstance(root.op, Reduce) or root.op.combiner != "add" or root.dtype.kind != "f":
+            return None
+        [x] = root.inputs
+        order = self.storage.orders[x]
+        kept = [axis for axis in order if axis not in root.op.axes]
+        if len(order) < 2 or kept != [order[-1]] or not fills_vectors(root.size) or typical(x.size) < _WORTH_TOTALS:
+            return None
+        ranges, index = _ranges(x.shape, order)
+        total = Element(self.storage.buffers[root], ranges[-1].symbol)
+        return Group("totals", ranges, (), (), totals=(total,), terms=(self.at(x, index, None),))
 
     def _parts(self, name: str, axis: int) -> list[Group]:
         """Parts of one shape are written in one pass, and share what they compute."""
@@ -282,15 +324,29 @@ class _Body:
 
     def _contract(self, op: Contract, value: Value, index: Shape, when: Expr | None) -> Expr:
         a, b = value.inputs
+        is_tiled = is_matmul(value) or is_depthwise(value, self.storage.orders)
+        has_slides = is_tiled and value is self.root and isinstance(a.op, Unfold) and a not in self.storage.buffers
 
         def term(inner: Shape) -> Expr:
             at = dict(zip(op.left + op.result, inner + index))
-            return apply(
-                "multiply",
-                self.at(a, [at[each] for each in op.left], when),
-                self.at(b, [at[each] for each in op.right], when),
-            )
+            left = tuple(at[each] for each in op.left)
+            first = self._image(a, left, when) if has_slides else self.at(a, left, when)
+            return apply("multiply", first, self.at(b, [at[each] for each in op.right], when))
 
         shape = tuple(size if letter in op.summed else 1 for letter, size in zip(op.left, a.shape))
         reduced = tuple(axis for axis in self.storage.orders[a] if op.left[axis] in op.summed)
-        return self._combined("add", shape, reduced, term, unroll=not is_matmul(value))
+        return self._combined("add", shape, reduced, term, unroll=not is_tiled)
+
+    def _image(self, windows: Value, index: Shape, when: Expr | None) -> Expr:
+        """An element of some windows, as that of their image at the slides that it records."""
+        assert isinstance(windows.op, Unfold)
+        window, [image] = windows.op.window, windows.inputs
+        ranges: dict[Size, Range] = {each.symbol: each for each in self.kept + self.reduced}
+        position = _under_window(index, window)
+        for axis in range(-window.rank, 0):
+            place, tap = ranges.get(index[axis - window.rank]), ranges.get(index[axis])
+            if place and tap and (place in self.kept) != (tap in self.kept):
+                along = Range.named(f"y{len(self.slides)}", image.shape[axis])
+                self.slides += (Slide(along, place, tap, window.strides[axis], window.dilations[axis]),)
+                position = resized(position, image.rank + axis, along.symbol)
+        return self.at(image, position, when)

@@ -16,9 +16,9 @@ from typing import TypeAlias
 from headrace.compiler.sections import Repetition, buffers_of
 from headrace.errors import Site
 from headrace.kernels.expressions import AddressOf, Buffer, Element, Reduction, buffers_in, elements_in, replaced, walk
-from headrace.kernels.group import Group, extents, filling
+from headrace.kernels.group import Group, extents, filling, position_in
 from headrace.kernels.statements import Kernel
-from headrace.sizes import Size, flatten_index, typical
+from headrace.sizes import typical
 from headrace.traversal import post_order
 
 _LARGEST_UNIT = 400
@@ -42,6 +42,8 @@ class Task:
     is_closed: bool = False
     """Otherwise it is one group that stores each element at its own position, and can be fused."""
     sites: Sequence[Site] = ()
+    as_totals: Group | None = None
+    """Another form of its one stage, which is better if it can join the unit that computes its terms."""
 
 
 class Unit:
@@ -92,21 +94,26 @@ class Unit:
         ours, theirs = self.open_group, new.open_group
         if ours is None or theirs is None or extents(ours.ranges) != extents(theirs.ranges):
             return False
-        if theirs.reduced and (ours.is_matmul or theirs.is_matmul or ours.reduced != theirs.reduced):
+        if theirs.reduced and (
+            ours.reduced != theirs.reduced or any(each.is_matmul or each.slides for each in (ours, theirs))
+        ):
             return False
         return (
             all(new.reads.get(buffer, True) for buffer in self.writes)
             and not any(source.follows(self) for source in sources)
-            and len(walk(ours.values + theirs.values)) <= _LARGEST_UNIT
+            and len(walk(ours.values + ours.terms + theirs.values + theirs.terms)) <= _LARGEST_UNIT
         )
 
     def absorb(self, new: Unit) -> None:
         ours, theirs = self.open_group, new.open_group
         assert ours is not None and theirs is not None
-        computed = dict(zip(self.writes, ours.values))
-        given = {load: computed[load.buffer] for load in elements_in(theirs.values) if load.buffer in computed}
-        values = replaced(theirs.values, given)
-        self.stages = [replace(ours, targets=ours.targets + theirs.targets, values=ours.values + values)]
+        computed = {target.buffer: value for target, value in zip(ours.targets, ours.values)}
+        given = {load: computed[load.buffer] for load in elements_in(theirs.expressions) if load.buffer in computed}
+        theirs = theirs.changed(lambda expressions: replaced(expressions, given))
+        joined = {
+            part: getattr(ours, part) + getattr(theirs, part) for part in ("targets", "values", "totals", "terms")
+        }
+        self.stages = [replace(ours, **joined)]
         self._note_reads(read for read in new.reads.items() if read[0] not in computed)
         self.writes += new.writes
         self.sites |= new.sites
@@ -118,20 +125,16 @@ class Unit:
             self.stages = [
                 replace(group, targets=tuple(target for target, _ in kept), values=tuple(value for _, value in kept))
             ]
-            self.writes = [target.buffer for target, _ in kept]
-
-
-def _position(group: Group) -> Size:
-    return flatten_index((each.symbol for each in group.ranges), extents(group.ranges))
+            self.writes = [buffer for buffer in self.writes if buffer in needed]
 
 
 def _reads(stage: Stage) -> Iterator[tuple[Buffer, bool]]:
     if not isinstance(stage, Group):
         yield from ((buffer, False) for buffer in buffers_of(stage))
         return
-    position, collides = _position(stage), any(each.collides for each in stage.ranges)
+    position, collides = position_in(stage.ranges), any(each.collides for each in stage.ranges)
     offsets = (offset for target in stage.targets for offset in target.operands)
-    for expr in walk([*stage.values, *stage.failures, *offsets], stop_at=Reduction):
+    for expr in walk([*stage.values, *stage.terms, *stage.failures, *offsets], stop_at=Reduction):
         if isinstance(expr, Reduction | AddressOf):
             yield from ((buffer, False) for buffer in buffers_in([expr]))
         elif isinstance(expr, Element):
@@ -146,6 +149,9 @@ def fuse(tasks: Sequence[Task], outputs: Collection[Buffer]) -> list[Unit]:
     for task in _in_order(tasks):
         new = Unit(len(units), task)
         sources = dict.fromkeys(writers[read] for read in new.reads if read in writers)
+        if task.as_totals:
+            totals = Unit(len(units), replace(task, stages=[task.as_totals]))
+            new = totals if any(unit.accepts(totals, sources) for unit in sources) else new
         shared = [read for read in new.reads if typical(read.size) >= _WORTH_SHARING]
         siblings = [unit for read in shared for unit in list(readers[read])[-4:]]
         home = next((unit for unit in [*sources, *siblings] if unit.accepts(new, sources)), new)

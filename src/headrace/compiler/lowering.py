@@ -51,7 +51,7 @@ class Lowering:
         """`graph` has been prepared. `updates` pairs an output's position with that of the input that it overwrites."""
         graph = graph.rewritten(list)
         outputs, orders = choose_layouts([*graph.outputs, *graph.measures.values()])
-        roots = choose_roots(outputs)
+        roots = choose_roots(outputs, orders)
         storage = Storage(self._buffers(outputs, roots, dict(zip((each.op for each in graph.inputs), inputs))), orders)
         written = [storage.buffers[value] for value in outputs]
         measures = dict(zip(graph.measures, written[len(graph.outputs) :]))
@@ -160,11 +160,11 @@ class Lowering:
     def _scheduled(self, stage: Stage, section: Section, unchanging: Collection[Buffer]) -> Sequence[Launchable]:
         if not isinstance(stage, Group):
             return [stage]
-        packed: tuple[Kernel, Kernel] | None = cpu.with_weights_packed(stage, unchanging, self.target)
+        packed = cpu.with_weights_packed(stage, unchanging, self.target)
         if packed is None:
             return self.schedules.of(stage)
         if len(set(buffers_of(packed[0])) - self.steady) == 1:  # all but the packed copy itself
             self.once.append([packed[0]])
         else:
             section.prelude.append(packed[0])
-        return [packed[1]]
+        return packed[1:]

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from headrace.compiler.layouts import VIEWS, Arrange
-from headrace.compiler.structure import is_folded_matmul, is_matmul, overlaps
+from headrace.compiler.layouts import VIEWS, Arrange, Orders
+from headrace.compiler.structure import fills_vectors, is_depthwise, is_folded_matmul, is_matmul, overlaps
 from headrace.graph import Value
 from headrace.graph.core import Multiple, Result, topological
 from headrace.graph.elementwise import Elementwise
@@ -14,7 +14,8 @@ from headrace.graph.reductions import Contract, Reduce
 from headrace.graph.sources import Constant, Input
 from headrace.graph.views import Broadcast, Concat, Pad, Reshape
 from headrace.graph.windows import Fold, Unfold
-from headrace.sizes import product
+from headrace.kernels.cpu.tiling import knob
+from headrace.sizes import product, typical
 
 _COSTLY = {"divide", "sqrt", "exp", "log", "tanh", "erf", "sin", "cos", "power", "fmod", "floor_divide"}
 _CHEAP_TO_REPEAT = 5
@@ -27,7 +28,7 @@ def is_stored_already(value: Value) -> bool:
     return isinstance(value.op, Input | Result | HeapWords) or (isinstance(value.op, Constant) and value.size != 1)
 
 
-def choose_roots(outputs: Sequence[Value]) -> list[Value]:
+def choose_roots(outputs: Sequence[Value], orders: Orders) -> list[Value]:
     """In an order in which they can be computed."""
     graph = topological(outputs)
     users: dict[Value, set[Value]] = defaultdict(set)
@@ -35,13 +36,25 @@ def choose_roots(outputs: Sequence[Value]) -> list[Value]:
         for source in value.inputs:
             users[source] |= users[value] if isinstance(value.op, VIEWS) else {value}
     required = set(outputs).union(*map(_needs_in_memory, graph))
-    repeated = {source for value in graph for source in _read_repeatedly(value)}
+    repeated = {source for value in graph for source in _read_repeatedly(value, orders)}
+    copiers: dict[Value, set[Value]] = defaultdict(set)
+    for value in graph:
+        for operand in _copied_operands(value, orders):
+            for source, user in _through_padding(operand, value):
+                copiers[source].add(user)
 
     roots = []
     bodies: dict[Value, _Body] = {}
     for value in graph:
         body = _Body(value, [bodies[source] for source in value.inputs])
         is_free = not body.reads and not body.small_reads and body.cost <= _LARGEST_BODY // 4
+        # Storing it costs nothing extra if it can be stored in place of what it reads, by that value's own loops.
+        is_prologue = (
+            isinstance(value.op, Pad)
+            or is_free
+            or (body.is_prologue and all(len(users[each]) > 1 for each in body.reads))
+        )
+        is_shared = len(users[value]) > 1 and users[value] != copiers[value] and not isinstance(value.op, VIEWS)
         if is_stored_already(value):
             body = _Body.of_load(value)
         elif (
@@ -50,7 +63,8 @@ def choose_roots(outputs: Sequence[Value]) -> list[Value]:
             or body.cost > _LARGEST_BODY
             or body.depth > _DEEPEST_BODY
             or (value in repeated and not is_free)
-            or (len(users[value]) > 1 and not isinstance(value.op, VIEWS) and not body.is_cheap_to_repeat)
+            or (copiers[value] and not is_prologue)
+            or (is_shared and not body.is_cheap_to_repeat)
         ):
             roots.append(value)
             body = _Body.of_load(value)
@@ -83,6 +97,10 @@ class _Body:
         """Repeating it must read no more memory than a stored copy would."""
         return self.cost <= _CHEAP_TO_REPEAT and len(self.reads) <= 1
 
+    @property
+    def is_prologue(self) -> bool:
+        return self.cost <= _CHEAP_TO_REPEAT + 1 and len(self.reads) <= knob("R_READS", 1)
+
 
 def _behind(value: Value, kinds: tuple[type, ...]) -> Value:
     while isinstance(value.op, kinds):
@@ -102,13 +120,52 @@ def _needs_in_memory(value: Value) -> list[Value]:
     )
 
 
-def _read_repeatedly(value: Value) -> list[Value]:
+def _copied_operands(value: Value, orders: Orders) -> list[Value]:
+    """The operands that a contraction's kernel copies a vector at a time, and so may as well compute."""
+    if not isinstance(op := value.op, Contract):
+        return []
+    if is_depthwise(value, orders):
+        return [
+            x
+            for x in value.inputs
+            if x is value.inputs[0] or x.size == _behind(x, VIEWS).size and typical(x.size) > typical(value.size)
+        ]
+    if not is_matmul(value):
+        return []
+    (a, b), sizes = value.inputs, op.sizes(*value.inputs)
+    left, right = op.left[orders[a][-1]], op.right[orders[b][-1]]
+    is_copied = (left in op.right) != (left in op.result), right == op.result[orders[value][-1]]
+    return [
+        x
+        for x, letter, yes in zip((a, b), (left, right), is_copied)
+        if yes and fills_vectors(sizes[letter]) and _has_plain_axis(x, orders)
+    ]
+
+
+def _has_plain_axis(x: Value, orders: Orders) -> bool:
+    """Whether its innermost axis is that of the value behind it, and is not padded."""
+    source = _behind(x, VIEWS)
+    return bool(orders[source]) and all(
+        each.shape[orders[source][-1]] == x.shape[orders[x][-1]]
+        for each in (source, *source.inputs[: isinstance(source.op, Pad)])
+    )
+
+
+def _through_padding(operand: Value, user: Value) -> list[tuple[Value, Value]]:
+    """The values that give an operand its elements, each with its user."""
+    source = _behind(operand, VIEWS)
+    return [(source, user), *(_through_padding(source.inputs[0], source) if isinstance(source.op, Pad) else ())]
+
+
+def _read_repeatedly(value: Value, orders: Orders) -> list[Value]:
     """The computed values each of whose elements `value` reads many times."""
-    if is_matmul(value):
-        return [_behind(source, VIEWS) for source in value.inputs]
-    if isinstance(value.op, Broadcast | Unfold | Contract):
-        return [_behind(source, (*VIEWS, Pad)) for source in value.inputs]
-    return []
+    if isinstance(value.op, Contract):
+        views = VIEWS if is_matmul(value) else (*VIEWS, Pad)
+        return [_behind(x, views) for x in value.inputs if x not in _copied_operands(value, orders)]
+    if isinstance(value.op, Broadcast):
+        return [_behind(value, (*VIEWS, Pad))]
+    windows = [x for x in value.inputs if isinstance(x.op, Unfold) and max(overlaps(x.op.window)) > 1]
+    return [_behind(x, (*VIEWS, Pad)) for x in windows]
 
 
 def _has_own_loops(value: Value, users: set[Value]) -> bool:

@@ -7,6 +7,7 @@ from typing import cast
 import numpy as np
 
 from headrace import graph as g
+from headrace.compiler.convolutions import convolve_instead_of_folding
 from headrace.graph import Value
 from headrace.graph.autodiff import Alias, Differentiated
 from headrace.graph.core import Primitive
@@ -15,7 +16,7 @@ from headrace.graph.reductions import Contract, Reduce
 from headrace.graph.rewrite import Pass, rule
 from headrace.graph.sources import Constant, Extent
 from headrace.graph.views import Broadcast, Concat, Pad, Reshape, Slice, Transpose
-from headrace.graph.windows import Fold, Unfold
+from headrace.graph.windows import Unfold
 from headrace.sizes import Size, surely_at_least
 
 
@@ -156,45 +157,13 @@ def drop_reduction_of_one(op: Reduce, x: Value) -> Value | None:
 @rule(Contract)
 def put_last_axis_in_second_operand(op: Contract, a: Value, b: Value) -> Value | None:
     """Kernels vectorise along the second operand, and a result is best vectorised along its own last axis."""
-    if isinstance(a.op, Unfold) or not op.result or op.result[-1] in op.right:
+    last = op.result[-1:]
+    if isinstance(a.op, Unfold):  # which stay in the first, but for the gradient of filters with a single tap
+        rank = a.op.window.rank
+        last = op.result[:-rank][-1:] if set(a.op.window.sizes) == {1} and op.result.endswith(op.left[-rank:]) else ""
+    if last in op.right:
         return None
     return Contract(op.right, op.left, op.result)(b, a)
-
-
-@rule(Slice, Fold)
-def convolve_instead_of_folding(op: Slice | Fold, x: Value) -> Value | None:
-    """Folding a contraction's windows, with stride 1, equals convolving with the flipped filters.
-
-    That writes each result once, and others can fuse with it. But it multiplies the padding too, so it is used only
-    if the result is no larger than the tensor that is convolved.
-    """
-    out = op(x)
-    folded = x if isinstance(op, Slice) else out
-    if not isinstance(folded.op, Fold) or not isinstance(contraction := folded.inputs[0].op, Contract):
-        return None
-    window, (source, filters) = folded.op.window, folded.inputs[0].inputs
-    rank, left, right, result = window.rank, contraction.left, contraction.right, contraction.result
-    places, taps = result[-2 * rank : -rank], result[-rank:]
-    starts, steps = (op.starts, op.steps) if isinstance(op, Slice) else ((0,) * out.rank, (1,))
-    before = [span - 1 - start for span, start in zip(window.spans, starts[-rank:])]
-    sizes = list(zip(source.shape[-rank:], out.shape[-rank:]))
-    after = [span - 1 - low + new - old for span, low, (old, new) in zip(window.spans, before, sizes)]
-    if not (
-        set(window.strides + steps) == {1}
-        and out.shape[:-rank] == folded.shape[:-rank]
-        and (
-            left.endswith(places)
-            and right.endswith(taps)
-            and not set(places) & set(right)
-            and not set(taps) & set(left)
-        )
-        and all(surely_at_least(old, new) for old, new in sizes)
-        and all(surely_at_least(width, 0) for width in before + after)
-    ):
-        return None
-    windows = g.unfold(source, window, list(zip(before, after)))
-    flipped = g.flip(filters, range(filters.rank - rank, filters.rank))
-    return Contract(left + taps, right, result[:-rank])(windows, flipped)
 
 
 simplify = Pass(

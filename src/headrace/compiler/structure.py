@@ -1,13 +1,19 @@
 """Facts about graph values that several passes ask for."""
 
+import math
+from collections.abc import Mapping
 from itertools import accumulate, pairwise
 from operator import mul
 
 from headrace.graph import Value
 from headrace.graph.core import Axes
 from headrace.graph.reductions import Contract
-from headrace.graph.windows import Fold, Window
-from headrace.sizes import Shape, product
+from headrace.graph.windows import Fold, Unfold, Window
+from headrace.sizes import Shape, Size, fixed, product
+
+_MOST_DEPTHWISE_TAPS = 49
+_LARGEST_DEPTHWISE_WINDOW = 1 << 17
+"""In elements, over all channels. A few of them must fit in scratch memory."""
 
 
 def real_axes(shape: Shape) -> Axes:
@@ -46,3 +52,29 @@ def overlaps(window: Window) -> Axes:
 def is_folded_matmul(value: Value) -> bool:
     """Whether it is best computed by adding each tile of a matmul straight into overlapping windows."""
     return isinstance(value.op, Fold) and max(overlaps(value.op.window)) > 1 and is_matmul(value.inputs[0])
+
+
+def is_depthwise(value: Value, orders: Mapping[Value, Axes]) -> bool:
+    """Whether it convolves each channel of images that lie channels last, or is the gradient of such filters."""
+    op = value.op
+    if not isinstance(op, Contract) or value.dtype.kind != "f" or not isinstance(unfold := value.inputs[0].op, Unfold):
+        return False
+    windows, window, sizes = value.inputs[0], unfold.window, op.sizes(*value.inputs)
+    if window.rank != 2 or 1 in windows.shape[-4:]:
+        return False
+    channel, taps = op.left[orders[windows][-1]], set(op.left[-2:])
+    summed, kept = ({letter for letter in letters if sizes[letter] != 1} for letters in (op.summed, op.result))
+    is_convolution = summed == taps and kept <= set(op.left) and not set(op.left[-4:-2]) & set(op.right)
+    return (
+        (is_convolution or (kept == {channel, *taps} and not taps & set(op.right)))
+        and channel in op.right
+        and channel == op.result[orders[value][-1]]
+        and channel not in op.left[-4:]
+        and fills_vectors(sizes[channel])
+        and math.prod(window.sizes) <= _MOST_DEPTHWISE_TAPS
+        and fixed(sizes[channel]) * math.prod(window.spans) <= _LARGEST_DEPTHWISE_WINDOW
+    )
+
+
+def fills_vectors(size: Size) -> bool:
+    return isinstance(size, int) and size >= 8

@@ -147,6 +147,15 @@ def apply(name: str, *arguments: Expr | float) -> Expr:
     return Apply(name, operands, BOOL if name in _PREDICATES else dtype)
 
 
+def cast_to(x: Expr, dtype: DType) -> Expr:
+    return x if x.dtype == dtype else Apply("cast", (x,), dtype)
+
+
+def moved(elements: Iterable[Element], bindings: Bindings) -> list[Element]:
+    """`substitute`, for elements that have no operands."""
+    return [Element(each.buffer, sizes.substitute(each.index, bindings)) for each in elements]
+
+
 def is_less(a: Size, b: Size) -> Expr:
     return apply("less", Index(a), Index(b))
 
@@ -182,10 +191,27 @@ def replaced(roots: Sequence[Expr], given: Mapping[Any, Expr]) -> tuple[Expr, ..
 def substitute(roots: Sequence[Expr], bindings: Bindings) -> tuple[Expr, ...]:
     def change(expr: Expr) -> Expr:
         if isinstance(expr, Element):
-            return replace(expr, index=sizes.substitute(expr.index, bindings))
-        return Index(sizes.substitute(expr.size, bindings)) if isinstance(expr, Index) else expr
+            when = None if _is_true(expr.when) else expr.when
+            return Element(expr.buffer, sizes.substitute(expr.index, bindings), expr.offset, when)
+        return Index(sizes.substitute(expr.size, bindings)) if isinstance(expr, Index) else _unless_certain(expr)
 
     return transform(roots, change)
+
+
+def _is_true(condition: Expr | None) -> bool:
+    return isinstance(condition, Const) and condition.dtype == BOOL and bool(condition.value)
+
+
+def _unless_certain(expr: Expr) -> Expr:
+    """Drops the tests of an index that its bounds have settled."""
+    match expr:
+        case Apply("less", (Index(a), Index(b))) if sizes.surely_at_least(b - 1, a):
+            return Const(True, BOOL)
+        case Apply("bitwise_and", (a, b)) if _is_true(a) or _is_true(b):
+            return b if _is_true(a) else a
+        case Apply("where", (test, chosen, _)) if _is_true(test):
+            return chosen
+    return expr
 
 
 def elements_in(roots: Iterable[Expr]) -> list[Element]:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import cast
+from itertools import islice
+from typing import Any
 
 from headrace.kernels.expressions import (
     Apply,
@@ -13,13 +14,15 @@ from headrace.kernels.expressions import (
     Element,
     Expr,
     Reduction,
+    apply,
+    cast_to,
     indices_in,
     replaced,
     substitute,
     walk,
 )
 from headrace.kernels.statements import Assign, Block, Fail
-from headrace.sizes import Shape, Size, Symbol, flatten_index, product, stride_along, unflatten_index
+from headrace.sizes import Shape, Size, Symbol, fixed, flatten_index, product, stride_along, unflatten_index
 
 
 @dataclass(frozen=True)
@@ -42,9 +45,33 @@ def points(ranges: Sequence[Range]) -> Size:
     return product(extents(ranges))
 
 
+def position_in(ranges: Sequence[Range]) -> Size:
+    """The row-major position of the point in hand."""
+    return flatten_index((each.symbol for each in ranges), extents(ranges))
+
+
 def coordinates(position: Size, ranges: Sequence[Range]) -> dict[Symbol, Size]:
     """The value of each range's symbol at a row-major position."""
     return dict(zip((each.symbol for each in ranges), unflatten_index(position, extents(ranges))))
+
+
+@dataclass(frozen=True)
+class Slide:
+    """One axis of a convolution's windows. The image is read at `along`, which is `place * stride + tap * dilation`."""
+
+    along: Range
+    place: Range
+    tap: Range
+    stride: int
+    dilation: int
+
+    @property
+    def span(self) -> int:
+        return (fixed(self.tap.extent) - 1) * self.dilation + 1
+
+    @property
+    def position(self) -> Size:
+        return self.place.symbol * self.stride + self.tap.symbol * self.dilation
 
 
 @dataclass(frozen=True)
@@ -61,22 +88,41 @@ class Group:
     """Conditions that fail the step."""
     is_matmul: bool = False
     """Its one reduction is a sum of products, whose first factor does not vary along the last range."""
+    slides: tuple[Slide, ...] = ()
+    """Its one reduction is a sum of products, whose first factor is an image that windows slide over."""
+    totals: tuple[Element, ...] = ()
+    terms: tuple[Expr, ...] = ()
+    """Each total, which varies along the last range alone, is set to the sum of its term over the other ranges."""
 
     @property
     def expressions(self) -> tuple[Expr, ...]:
-        return self.targets + self.values + self.failures
+        return self.targets + self.values + self.totals + self.terms + self.failures
 
     @property
     def reductions(self) -> list[Reduction]:
-        return [expr for expr in walk(self.values, stop_at=Reduction) if isinstance(expr, Reduction)]
+        return [expr for expr in walk(self.values + self.terms, stop_at=Reduction) if isinstance(expr, Reduction)]
+
+    @property
+    def sums_over_places(self) -> bool:
+        """For a group with slides: whether it is the gradient of filters, and not a convolution."""
+        return self.slides[0].place in self.reduced
 
     def changed(self, change: Callable[[Sequence[Expr]], tuple[Expr, ...]]) -> Group:
-        new, count = change(self.expressions), len(self.targets)
-        targets = cast(tuple[Element, ...], new[:count])
-        return replace(self, targets=targets, values=new[count : 2 * count], failures=new[2 * count :])
+        new = iter(change(self.expressions))
+        parts: dict[str, Any] = {
+            part: tuple(islice(new, len(getattr(self, part))))
+            for part in ("targets", "values", "totals", "terms", "failures")
+        }
+        return replace(self, **parts)
 
     def bound(self, bindings: dict[Symbol, Size]) -> Group:
         return self.changed(lambda expressions: substitute(expressions, bindings))
+
+    def without_slides(self, slides: Sequence[Slide] | None = None) -> Group:
+        """With the windows of all its slides, or of some, spelled out in the indices."""
+        gone = self.slides if slides is None else slides
+        kept = tuple(each for each in self.slides if each not in gone)
+        return replace(self.bound({each.along.symbol: each.position for each in gone}), slides=kept) if gone else self
 
     def with_results(self, results: Sequence[Expr]) -> Group:
         """What is left to do once the reductions have given `results`."""
@@ -84,7 +130,8 @@ class Group:
         return self.changed(lambda expressions: replaced(expressions, given))
 
     def body(self) -> Block:
-        return [*map(Fail, self.failures), Assign(self.targets, self.values)]
+        added = (apply("add", total, cast_to(term, total.dtype)) for total, term in zip(self.totals, self.terms))
+        return [*map(Fail, self.failures), Assign(self.targets + self.totals, (*self.values, *added))]
 
     def flops(self) -> Size:
         products = sum(isinstance(each.term, Apply) and each.term.name == "multiply" for each in self.reductions)
@@ -129,18 +176,23 @@ def share(count: Size, part: Size, parts: Size) -> tuple[Size, Size]:
     return part * count // parts, (part + 1) * count // parts
 
 
+def totalling(group: Group, part: Range) -> tuple[tuple[Element, ...], Group]:
+    """Where each part leaves its result of each reduction, and a group that combines them in order and does the rest."""
+    ranges = (part, *group.ranges)
+    position = position_in(ranges)
+    partials = tuple(Element(Buffer("partial", each.dtype, points(ranges)), position) for each in group.reductions)
+    totals = [replace(reduction, term=partial) for reduction, partial in zip(group.reductions, partials)]
+    rest = group.with_results(totals)
+    return partials, replace(rest, name=f"{group.name}_total", reduced=(part,), is_matmul=False, slides=())
+
+
 def split_reduction(group: Group, parts: Size) -> tuple[Group, Group]:
-    """A group for the partial results of `parts` parts, and one that combines them in order and does the rest."""
+    """A group for the partial results of `parts` parts, and the one that totals them."""
     *leading, last = group.reduced
     divided, kept = (leading, [last]) if leading else ([last], [])
     part, step = Range.named("part", parts), Symbol("step")
     start, stop = share(points(divided), part.symbol, parts)
-
-    ranges = (part, *group.ranges)
-    position = flatten_index((each.symbol for each in ranges), extents(ranges))
-    partials = tuple(Element(Buffer("partial", each.dtype, points(ranges)), position) for each in group.reductions)
+    partials, final = totalling(group, part)
     terms = substitute(group.reductions, coordinates(start + step, divided))
-    first = Group(group.name, ranges, partials, terms, (Range(step, stop - start), *kept), is_matmul=group.is_matmul)
-
-    totals = [replace(reduction, term=partial) for reduction, partial in zip(group.reductions, partials)]
-    return first, replace(group.with_results(totals), name=f"{group.name}_total", reduced=(part,), is_matmul=False)
+    reduced = (Range(step, stop - start), *kept)
+    return Group(group.name, (part, *group.ranges), partials, terms, reduced, is_matmul=group.is_matmul), final

@@ -17,6 +17,7 @@ from headrace.kernels.statements import (
     Loop,
     Prefetch,
     Repeat,
+    TransposeLanes,
 )
 
 
@@ -32,6 +33,8 @@ def _block(block: Block) -> Iterator[str]:
             case Assign(targets, values):
                 holes = ", ".join(["{}"] * len(targets))
                 lines = _spell(f"{holes} = {holes}", [*targets, *values])
+            case TransposeLanes(variables):
+                lines = _spell("transpose the lanes of" + " {}" * len(variables), variables)
             case Prefetch(elements):
                 lines = _spell("prefetch" + " {}" * len(elements), elements)
             case Fail(condition):

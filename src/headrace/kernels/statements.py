@@ -11,7 +11,7 @@ from headrace.errors import Site
 from headrace.kernels.expressions import Buffer, Element, Expr, Index, Variable, buffers_in, symbols_in
 from headrace.sizes import Size, Symbol
 
-Statement: TypeAlias = "Let | Assign | Prefetch | Fail | Loop | Lanes | If | Repeat | Break | Continue"
+Statement: TypeAlias = "Let | Assign | TransposeLanes | Prefetch | Fail | Loop | Lanes | If | Repeat | Break | Continue"
 Block: TypeAlias = Sequence[Statement]
 
 TASK = Symbol("task")
@@ -32,6 +32,13 @@ class Assign:
 
     targets: Sequence[Element | Variable]
     values: Sequence[Expr]
+
+
+@dataclass(frozen=True)
+class TransposeLanes:
+    """Lane `i` of variable `j` changes places with lane `j` of variable `i`. Their number is a power of two."""
+
+    variables: Sequence[Variable]
 
 
 @dataclass(frozen=True)
@@ -143,7 +150,10 @@ class Kernel:
     """What the user asked for that it computes, the chief part first."""
 
     def on(self, buffers: Mapping[Buffer, Buffer]) -> Kernel:
-        return replace(self, original=self, buffers=buffers)
+        """Buffers that are not listed stay."""
+        own = self.buffers or {each: each for each in self.arguments if isinstance(each, Buffer)}
+        moved = {first: buffers.get(now, now) for first, now in own.items()}
+        return replace(self, original=self.original or self, buffers=moved)
 
     @cached_property
     def arguments(self) -> tuple[Buffer | Symbol, ...]:

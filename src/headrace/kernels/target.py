@@ -14,6 +14,8 @@ class Target:
     cache_bytes: int
     """The cache that one core has to itself, on the smaller chips of this kind."""
     threads: int = 1
+    winograd: bool = True
+    """Whether convolutions may use Winograd's algorithm, which rounds differently."""
 
     def lanes(self, dtype: DType) -> int:
         return self.vector_bytes // max(dtype.itemsize, 4)

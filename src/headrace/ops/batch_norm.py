@@ -30,6 +30,16 @@ class _Channels:
     def sum(self, x: Value) -> Value:
         return g.reduce_sum(x, self._other_axes)
 
+    def moments(self, x: Value) -> tuple[Value, Value]:
+        """The mean and the variance. Where there is a wider type to sum squares in, they take a single pass."""
+        if x.dtype == g.FLOAT64:
+            mean = self.sum(x) * self.share
+            centred = x - self.spread(mean)
+            return mean, self.sum(centred * centred) * self.share
+        wide, share = g.cast(x, g.FLOAT64), 1 / g.as_value(largest(self._count, 1), g.FLOAT64)
+        mean = self.sum(wide) * share
+        return g.cast(mean, x.dtype), g.cast(g.maximum(self.sum(wide * wide) * share - mean * mean, 0), x.dtype)
+
     def spread(self, vector: Value) -> Value:
         return g.along_axis(vector, self._axis, self._x.rank)
 
@@ -85,9 +95,9 @@ def batch_norm(
         y = (x - channels.spread(running_mean)) * channels.spread(scale * inverse_std) + channels.spread(bias)
         return y, running_mean, running_variance, running_mean, inverse_std
 
-    mean = channels.if_several(channels.sum(x) * channels.share, 0)
+    mean, variance = channels.moments(x)
+    mean = channels.if_several(mean, 0)
     centred = x - channels.spread(mean)
-    variance = channels.sum(centred * centred) * channels.share
     inverse_std = channels.if_several(1 / g.sqrt(variance + epsilon), 0)
     factor, offset = channels.if_several(scale * inverse_std, 1), channels.if_several(bias, 0)
     updated = (

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 
 from headrace.runtime.costs import Cost
 
-SCRATCH_BYTES = 2 << 20
+SCRATCH_BYTES = 8 << 20
 """The memory that each thread lends to the task it is running."""
 
 

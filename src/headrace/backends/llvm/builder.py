@@ -2,7 +2,7 @@
 
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import count
@@ -172,8 +172,24 @@ class Builder:
             return x
         if lanes == 1:
             return self.value(f"extractelement {x}, i32 {start}", x.dtype)
-        picks = vector([constant(lane, np.dtype("int32")) for lane in range(start, start + lanes)])
-        return self.value(f"shufflevector {x}, {x.type} poison, {picks}", x.dtype, lanes)
+        return self.shuffle(x, x, range(start, start + lanes))
+
+    def shuffle(self, a: Operand, b: Operand, lanes: Sequence[int]) -> Operand:
+        """The lanes of `b` are numbered after those of `a`."""
+        picks = vector([constant(lane, np.dtype("int32")) for lane in lanes])
+        return self.value(f"shufflevector {a}, {b}, {picks}", a.dtype, len(lanes))
+
+    def transposed(self, rows: list[Operand]) -> list[Operand]:
+        """Swaps the off-diagonal blocks of each size in turn."""
+        count = len(rows)
+        for size in (1 << power for power in range(count.bit_length() - 1)):
+            upper = [lane + count - size if lane & size else lane for lane in range(count)]
+            lower = [lane + size for lane in upper]
+            rows = [
+                self.shuffle(rows[row & ~size], rows[row | size], lower if row & size else upper)
+                for row in range(count)
+            ]
+        return rows
 
     def from_lanes(self, lanes: list[Operand]) -> Operand:
         if len(lanes) == 1:

@@ -33,6 +33,7 @@ from headrace.kernels.statements import (
     Prefetch,
     Repeat,
     Statement,
+    TransposeLanes,
 )
 from headrace.runtime.plan import SCRATCH_BYTES
 from headrace.runtime.scope import ALIGNMENT
@@ -103,6 +104,9 @@ class _Printer:
                 results = [self.expression(value) for value in values]
                 for place, result in zip([self.address(target) for target in targets], results):
                     memory.store(builder, place, result)
+            case TransposeLanes(variables):
+                for variable, row in zip(variables, builder.transposed([*map(self.expression, variables)])):
+                    memory.store(builder, self.address(variable), row)
             case Prefetch(elements):
                 for element in elements:
                     memory.prefetch(builder, self.address(element))

@@ -1,18 +1,21 @@
 """Chooses the schedule for a group, and whether to share out its terms as well as its results."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
-from headrace.kernels.cpu.loops import task_count
+from headrace.kernels.cpu.depthwise import schedule_depthwise, schedule_depthwise_gradient
+from headrace.kernels.cpu.epilogue import TaskTotals
+from headrace.kernels.cpu.loops import evenly, is_contiguous, task_count
 from headrace.kernels.cpu.map import schedule_map
-from headrace.kernels.cpu.matmul import ROWS_WORTH_A_PACKING, is_contiguous, schedule_matmul, schedule_packed_matmul
+from headrace.kernels.cpu.matmul import ROWS_WORTH_A_PACKING, schedule_matmul, schedule_packed_matmul
 from headrace.kernels.cpu.reduce import schedule_reduce
+from headrace.kernels.cpu.winograd import schedule_winograd, schedule_winograd_gradient, suits_winograd
 from headrace.kernels.expressions import Buffer, buffers_in, symbols_in
-from headrace.kernels.group import Group, merge_ranges, points, split_reduction
+from headrace.kernels.group import Group, filling, merge_ranges, points, split_reduction
 from headrace.kernels.maths import expand_maths
 from headrace.kernels.statements import Kernel
 from headrace.kernels.target import Target
-from headrace.sizes import Size, clamp, largest
+from headrace.sizes import Size, clamp, fixed, largest, typical
 
 _RESULTS_WORTH_A_TASK = 2048
 _TERMS_WORTH_A_PART = 256
@@ -24,45 +27,63 @@ _LONGEST_SUM, _LONGEST_SUM_OF_PRODUCTS = 1 << 10, 1 << 14
 def schedule(group: Group, target: Target) -> list[Kernel]:
     """Kernels that compute `group` when run one after another."""
     if points(group.ranges) == 0:
-        return []
-    group = merge_ranges(group.changed(expand_maths))
+        return [kernel for total in group.totals for kernel in schedule(filling(total.buffer, 0), target)]
+    group = group.changed(expand_maths)
+    if (is_winograd := suits_winograd(group, target)) or (group.slides and not group.is_matmul):
+        if not group.sums_over_places:
+            return _with_totals(schedule_winograd if is_winograd else schedule_depthwise, group, target)
+        partial, final = (schedule_winograd_gradient if is_winograd else schedule_depthwise_gradient)(group, target)
+        return [partial, *_whole(merge_ranges(final), target)]
+
+    group = merge_ranges(group.without_slides())
     if any(each.collides for each in group.ranges):
-        return _in_parts(group, 1, target)
+        return _whole(group, target)
     if (parts := _parts_for_few_results(group, target)) != 1:
         return _in_parts(group, parts, target)
     if (parts := _parts_of_weights(group, target)) == 1:
-        return _in_parts(group, 1, target)
+        return _whole(group, target)
     few_rows = clamp(ROWS_WORTH_A_PACKING - group.ranges[0].extent, 0, 1)
-    divided, whole = _in_parts(group, parts * few_rows, target), _in_parts(group, 1, target)
-    return _only_if(few_rows, divided) + _only_if(1 - few_rows, whole)
+    return _only_if(few_rows, _in_parts(group, parts * few_rows, target)) + _only_if(
+        1 - few_rows, _whole(group, target)
+    )
 
 
-def with_weights_packed(group: Group, unchanging: Collection[Buffer], target: Target) -> tuple[Kernel, Kernel] | None:
-    """For a matmul in a loop, whose weights are the same in every pass: a kernel to run before it, and one in it."""
+def with_weights_packed(group: Group, unchanging: Collection[Buffer], target: Target) -> list[Kernel] | None:
+    """For a matmul that runs many times on the same weights: a kernel to run once, and then those to run each time."""
     if not group.is_matmul or not unchanging:
         return None
-    group = merge_ranges(group.changed(expand_maths))
-    weights, ranges = group.reductions[0].term.operands[1], (group.ranges[-1], *group.reduced)
-    is_fixed = all(buffer in unchanging for buffer in buffers_in([weights])) and symbols_in(weights) <= {
-        each.symbol for each in ranges
-    }
-    count = points(ranges)
-    if not (is_fixed and isinstance(count, int) and count > 0):
+    if not all(buffer in unchanging for buffer in buffers_in(group.reductions[0].term.operands[1:])):
         return None
-    packing, product = schedule_packed_matmul(group, target)
-    return packing, replace(product, flops=group.flops())
+    if suits_winograd(group, target):
+        return None if group.sums_over_places else schedule(group, target)
+    group = merge_ranges(group.changed(expand_maths).without_slides())
+    weights, ranges = group.reductions[0].term.operands[1], (group.ranges[-1], *group.reduced)
+    count = points(ranges)
+    if not (symbols_in(weights) <= {each.symbol for each in ranges} and isinstance(count, int) and count > 0):
+        return None
+    return _with_totals(schedule_packed_matmul, group, target)
+
+
+def _with_totals(chosen: Callable[[Group, Target], Sequence[Kernel]], group: Group, target: Target) -> list[Kernel]:
+    """The last kernel of the `chosen` schedule is the one that finishes the group."""
+    if not group.totals:
+        return list(chosen(group, target))
+    totals = TaskTotals(group)
+    *earlier, last = chosen(totals.group, target)
+    last, final = totals.completed(last, target.vector_bytes // 8)
+    return [*earlier, last, *_whole(final, target)]
+
+
+def _whole(group: Group, target: Target, work: Size | None = None) -> list[Kernel]:
+    chosen = schedule_matmul if group.is_matmul else schedule_reduce if group.reduced else schedule_map
+    work = group.work() if work is None else work
+    return _with_totals(lambda each, _: [replace(chosen(each, target, work), flops=each.flops())], group, target)
 
 
 def _in_parts(group: Group, parts: Size, target: Target) -> list[Kernel]:
-    if parts == 1:
-        return [replace(_kernel(group, target, group.work()), flops=group.flops())]
     partial, final = split_reduction(group, parts)
-    return [replace(_kernel(partial, target, group.work()), flops=group.flops()), _kernel(final, target, final.work())]
-
-
-def _kernel(group: Group, target: Target, work: Size) -> Kernel:
-    chosen = schedule_matmul if group.is_matmul else schedule_reduce if group.reduced else schedule_map
-    return chosen(group, target, work)
+    [kernel] = _whole(partial, target, group.work())
+    return [replace(kernel, flops=group.flops()), *_whole(final, target)]
 
 
 def _only_if(flag: Size, kernels: list[Kernel]) -> list[Kernel]:
@@ -77,10 +98,17 @@ def _only_if(flag: Size, kernels: list[Kernel]) -> list[Kernel]:
 def _parts_for_few_results(group: Group, target: Target) -> Size:
     """With few results, only the terms offer enough to share among threads."""
     results, terms = points(group.ranges), points(group.reduced)
-    if not isinstance(results, int) or results > _RESULTS_WORTH_A_TASK * target.threads:
+    if not isinstance(results, int):
         return 1
-    longest = _LONGEST_SUM_OF_PRODUCTS if group.is_matmul else _LONGEST_SUM
-    return largest(clamp(task_count(group.work(), target), 1, terms // _TERMS_WORTH_A_PART), terms // longest)
+    shortest = _TERMS_WORTH_A_PART
+    if results > _RESULTS_WORTH_A_TASK * target.threads:
+        # Sharing out a matmul's results has each task read a factor again, which costs more if the sums are long.
+        columns = fixed(group.ranges[-1].extent)
+        shortest = 2 * max(columns, results // columns)
+        if not group.is_matmul or typical(terms) < 2 * shortest:
+            return 1
+    longest = max(_LONGEST_SUM_OF_PRODUCTS if group.is_matmul else _LONGEST_SUM, shortest)
+    return largest(evenly(task_count(group.work(), target), terms // shortest, target), terms // longest)
 
 
 def _parts_of_weights(group: Group, target: Target) -> int:

@@ -21,6 +21,9 @@ class Chunks:
         runs = depth // largest(self.length, 1)
         self.count = pieces * largest(ceil_div(points(self.outer), runs), 1)
 
+        shortest = self.last.extent - (pieces - 1) * self.length
+        self.shortest_run = shortest if isinstance(shortest, int) else 0
+
         chunk = 0 if self.count == 1 else CHUNK
         self.bounds: list[tuple[Symbol, Size]] = []
         self.first_run = self._named("first_run", chunk // pieces * runs if self.outer else 0)
@@ -41,8 +44,13 @@ class Chunks:
         return run * self.length + self.last.symbol - self.start
 
     @property
-    def overall_position(self) -> Size:
-        return (_RUN if self.outer else 0) * self.last.extent + self.last.symbol
+    def first(self) -> Size:
+        """How many terms come before the chunk."""
+        return self.first_run * self.last.extent + self.start
+
+    @property
+    def size(self) -> Size:
+        return (self.run_stop - self.first_run) * (self.stop - self.start)
 
     def each_chunk(self, body: Block) -> Block:
         body = [*(let(*bound) for bound in self.bounds), *body]
@@ -54,4 +62,7 @@ class Chunks:
             body = [statement for term in range(start, stop) for statement in (let(symbol, term), *body)]
         else:
             body = [Loop(symbol, start, stop, body)]
+        return self.each_run(body)
+
+    def each_run(self, body: Block) -> Block:
         return [Loop(_RUN, self.first_run, self.run_stop, [*decode(_RUN, self.outer), *body])] if self.outer else body

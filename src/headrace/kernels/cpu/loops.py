@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Sequence
 
-from headrace.kernels.expressions import is_less, walk
+from headrace.kernels.expressions import DType, Element, Expr, Reduction, indices_in, is_less, walk
 from headrace.kernels.group import Group, Range, coordinates, points, share
 from headrace.kernels.statements import TASK, Block, If, Lanes, Loop, let
 from headrace.kernels.target import Target
-from headrace.sizes import Size, Symbol, ceil_div, clamp, smallest
+from headrace.sizes import Size, Symbol, ceil_div, clamp, largest, smallest, stride_along, symbols_of
+
+LINE_BYTES = 64
 
 
 def grain(target: Target) -> int:
@@ -20,9 +22,15 @@ def task_count(work: Size, target: Target) -> Size:
     return clamp(work // grain(target), 1, target.threads) * per_thread
 
 
+def evenly(tasks: Size, most: Size, target: Target) -> Size:
+    """At most `most` tasks, and if there are more than threads, the same number for each."""
+    tasks = clamp(tasks, 1, most)
+    return largest(smallest(tasks, target.threads), tasks // target.threads * target.threads)
+
+
 def lanes_for(group: Group, target: Target) -> int:
-    """As many as fit a vector of the widest floats in the group. Integers are mostly indices."""
-    floats = [target.lanes(expr.dtype) for expr in walk(group.expressions) if expr.dtype.kind == "f"]
+    """As many as fit a vector of the widest floats in the group, its totals aside. Integers are mostly indices."""
+    floats = [target.lanes(expr.dtype) for expr in walk(group.targets + group.values) if expr.dtype.kind == "f"]
     return min(floats, default=target.vector_bytes // 4)
 
 
@@ -77,3 +85,40 @@ def in_pieces(lane: Range, length: int, width: int, body: Callable[[int], Block]
     return [piece], in_lanes(
         lane.symbol, start, smallest(start + length, lane.extent), width, lane.extent % width, body
     )
+
+
+def covering(lane: Range, width: int, body: Block, start: Size = 0, stop: Size | None = None) -> Block:
+    """For a `body` that may run twice: whole vectors of a range of constant extent, the last moved back to fit."""
+    assert isinstance(lane.extent, int)
+    width, first = min(width, lane.extent), Symbol(f"{lane.symbol}_first")
+    if width == lane.extent:
+        return [Lanes(lane.symbol, 0, width, body)]
+    stop = lane.extent if stop is None else stop
+    fits = start % width == 0 and lane.extent % width == 0
+    lanes = Lanes(lane.symbol, first if fits else smallest(first, lane.extent - width), width, body)
+    return [Loop(first, start, stop, [lanes], width)]
+
+
+def off_crowding(count: int, dtype: DType) -> int:
+    """At least `count` elements, on an odd number of cache lines. Rows that far apart use every set of a cache."""
+    line = LINE_BYTES // dtype.itemsize
+    return (-(-count // line) | 1) * line
+
+
+def strides_of(expr: Expr, along: Range) -> list[Size | None]:
+    return [stride_along(index, along.symbol) for index in indices_in([expr])]
+
+
+def is_contiguous(expr: Expr, along: Range) -> bool:
+    return all(stride in (0, 1) for stride in strides_of(expr, along))
+
+
+def streams(expressions: Sequence[Expr], along: Range, across: Sequence[Range]) -> list[Element]:
+    """The elements worth prefetching: those that are contiguous `along` one range, and vary `across` others."""
+    symbols = {each.symbol for each in across}
+    found = {
+        (each.buffer, each.index): Element(each.buffer, each.index)
+        for each in walk(expressions, stop_at=Reduction)
+        if isinstance(each, Element) and each.offset is None and stride_along(each.index, along.symbol) == 1
+    }
+    return [each for each in found.values() if symbols & symbols_of(each.index)]

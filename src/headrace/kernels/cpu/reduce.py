@@ -31,7 +31,7 @@ def _lane_range(group: Group) -> Range:
 
     # Lanes go in step, so they cannot span the parts of a split reduction, whose lengths differ.
     uneven = symbols_of(*extents(group.reduced))
-    kept = [each for each in group.ranges if each.symbol not in uneven]
+    kept = [each for each in group.ranges[-1 if group.totals else 0 :] if each.symbol not in uneven]
     return max([*kept[-1:], *reversed(group.reduced), *kept], key=contiguous_data)
 
 

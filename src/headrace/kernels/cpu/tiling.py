@@ -1,65 +1,75 @@
-"""Register tiles and cache blocks for the matmul schedule, chosen from constant sizes and the target."""
+"""Register tiles and cache blocks for matmuls, chosen from constant sizes and the target."""
 
+import os
 from dataclasses import dataclass
 
 from headrace.kernels.expressions import DType
 from headrace.kernels.target import Target
 from headrace.sizes import Size, ceil_div
 
-_MAX_ROWS = 8
-"""Each row of a tile takes a general register for its address."""
+
+def knob(name, default):
+    return type(default)(os.environ.get(name, default))
+
+
+ROWS_IN_PLACE = 8
+"""Each row that is read where it lies takes a general register for its address."""
+ROWS_IN_SCRATCH = knob("K_ROWS", 16)
 
 _MULTIPLY_ADDS_IN_FLIGHT = 8
-_MAX_BLOCK_COLUMNS = 512
-_BLOCK_TILES = 48
+_MAX_BLOCK_COLUMNS = knob("K_COLS", 512)
+_BLOCK_ROWS = knob("K_BROWS", 288)
 
 
 @dataclass(frozen=True)
-class Tiling:
+class Tile:
+    """`rows` by `vectors` vectors of `lanes`. The columns that it spans are a panel."""
+
     rows: int
     vectors: int
     lanes: int
-    """The register tile is `rows` by `vectors` vectors of `lanes`. The columns that it spans are a panel."""
-    depth: int
-    panels: int
-    """The second operand is packed `depth` terms by `panels` panels at a time, and stays in cache."""
 
     @property
     def columns(self) -> int:
         return self.vectors * self.lanes
 
-    @property
-    def block_rows(self) -> int:
-        """How many rows keep their sums while a long reduction goes from one packed block to the next."""
-        return self.rows * _BLOCK_TILES
+
+@dataclass(frozen=True)
+class Blocking:
+    depth: int
+    panels: int
+    """The second factor is packed `depth` terms by `panels` panels at a time, and stays in cache."""
+    rows: int
+    """How many rows keep their sums while a long reduction goes from one packed block to the next."""
 
 
-def choose_tiling(rows: Size, columns: Size, terms: Size, strided_terms: bool, dtype: DType, target: Target) -> Tiling:
-    """With `strided_terms`, each term of the first operand is on a cache line of its own."""
+def choose_tile(rows: Size, columns: Size, most_rows: int, dtype: DType, target: Target) -> Tile:
     lanes = target.lanes(dtype)
     tiles = [
-        (tile_rows, vectors)
-        for vectors in range(1, 5)
-        for tile_rows in range(min((target.registers - 1) // vectors - 1, _MAX_ROWS), 0, -1)
+        Tile(tile_rows, vectors, lanes)
+        for vectors in range(1, knob("K_VEC", 4) + 1)
+        for tile_rows in range(min((target.registers - 1) // vectors - 1, most_rows), 0, -1)
     ]
-    tile_rows, vectors = min(tiles, key=lambda tile: _cost(tile, rows, ceil_div(columns, lanes)))
-
-    deepest = 128 if strided_terms else 1024
-    depth = max(terms, 1) if isinstance(terms, int) and terms <= deepest else min(deepest, 512)
-    width = min(target.cache_bytes * 2 // 5 // (depth * dtype.itemsize), _MAX_BLOCK_COLUMNS)
-    return Tiling(tile_rows, vectors, lanes, depth, max(width // (vectors * lanes), 1))
+    return min(tiles, key=lambda tile: _cost(tile, rows, ceil_div(columns, lanes)))
 
 
-def _cost(tile: tuple[int, int], rows: Size, vectors: Size) -> float:
+def choose_blocking(tile: Tile, terms: Size, strided_terms: bool, dtype: DType, target: Target) -> Blocking:
+    """With `strided_terms`, each term of the first factor is on a cache line of its own."""
+    deepest = knob("K_SDEPTH", 128) if strided_terms else knob("K_DEPTH", 1024)
+    depth = max(terms, 1) if isinstance(terms, int) and terms <= deepest else min(deepest, knob("K_DEPTH2", 512))
+    width = min(int(target.cache_bytes * knob("K_SHARE", 0.4)) // (depth * dtype.itemsize), _MAX_BLOCK_COLUMNS)
+    return Blocking(depth, max(width // tile.columns, 1), _BLOCK_ROWS // tile.rows * tile.rows)
+
+
+def _cost(tile: Tile, rows: Size, vectors: Size) -> float:
     """Issue slots for one term of the whole product. A run-time size is taken to be large."""
-    tile_rows, tile_vectors = tile
 
     def slots(width: int) -> float:
-        loads = tile_rows + width
-        return max(tile_rows * width, loads, _MULTIPLY_ADDS_IN_FLIGHT) + loads / 8 if width else 0
+        loads = tile.rows + width
+        return max(tile.rows * width, loads, _MULTIPLY_ADDS_IN_FLIGHT) + loads / 8 if width else 0
 
     if isinstance(vectors, int):
-        per_tile_row = vectors // tile_vectors * slots(tile_vectors) + slots(vectors % tile_vectors)
+        per_tile_row = vectors // tile.vectors * slots(tile.vectors) + slots(vectors % tile.vectors)
     else:
-        per_tile_row = slots(tile_vectors) / tile_vectors
-    return per_tile_row * (-(-rows // tile_rows) if isinstance(rows, int) else 1 / tile_rows)
+        per_tile_row = slots(tile.vectors) / tile.vectors
+    return per_tile_row * (-(-rows // tile.rows) if isinstance(rows, int) else 1 / tile.rows)

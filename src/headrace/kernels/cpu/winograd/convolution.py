@@ -1,0 +1,137 @@
+"""Transforms a block of tiles, and then for each panel of filters multiplies, transforms back and finishes."""
+
+from headrace.kernels.cpu.epilogue import finish
+from headrace.kernels.cpu.loops import covering, decode, in_lanes, nest, off_crowding, spread, task_count
+from headrace.kernels.cpu.registers import LANE, register_tile
+from headrace.kernels.cpu.tiling import choose_tile, knob
+from headrace.kernels.cpu.winograd.planes import Planes, Point, transforming, whole_vectors
+from headrace.kernels.cpu.winograd.tiles import LINE, LINES, Tiled
+from headrace.kernels.cpu.winograd.toom_cook import TILE
+from headrace.kernels.expressions import Expr, is_less, substitute
+from headrace.kernels.group import Group, Range, points, position_in, share
+from headrace.kernels.statements import TASK, Block, If, Kernel, Loop, Prefetch, let
+from headrace.kernels.target import Target
+from headrace.sizes import Symbol, ceil_div, clamp, fixed, largest, round_up, smallest
+
+_FEWEST_TILES = knob("W_MINT", 24)
+"""In a block, which reads all the transformed filters."""
+_MOST_ROWS = knob("W_ROWS", 12)
+
+_PLANE, _STRIP, _TERM, _PANEL = map(Symbol, ["plane", "strip", "term", "panel"])
+
+
+def schedule_winograd(group: Group, target: Target) -> tuple[Kernel, Kernel]:
+    """A kernel that transforms the filters, and one that convolves with the result."""
+    convolution = _Convolution(group, target)
+    return convolution.filters_kernel(), convolution.kernel()
+
+
+class _Convolution(Tiled):
+    def __init__(self, group: Group, target: Target) -> None:
+        super().__init__(group, target)
+        dtype, terms = self.dtype, fixed(points(self.channels))
+        self.tile = tile = choose_tile(Symbol("tiles"), self.filters.extent, _MOST_ROWS, dtype, target)
+        self.panels = fixed(ceil_div(self.filters.extent, tile.columns))
+        fitting = int(target.cache_bytes * knob("W_SHARE", 0.25)) // (
+            self.planes * (terms + tile.columns) * dtype.itemsize
+        )
+        self.block = fixed(round_up(clamp(fitting, _FEWEST_TILES, 2 * _FEWEST_TILES), tile.rows))
+        self.inputs = Planes("inputs", dtype, self.points, self.block, off_crowding(terms, dtype))
+        self.results = Planes("results", dtype, self.points, self.block, tile.columns)
+        self.weights = Planes("filters", dtype, self.points, terms, tile.columns, points(self.groups) * self.panels)
+        self.panel_number = position_in(self.groups) * self.panels + _PANEL
+        self.start, self.stop = _PANEL * tile.columns, smallest((_PANEL + 1) * tile.columns, self.filters.extent)
+        if self.panels == 1:
+            self.start, self.stop = 0, self.filters.extent
+
+    def filters_kernel(self) -> Kernel:
+        column, term = self.filters, position_in(self.channels)
+
+        def each_vector(body: Block) -> Block:
+            return in_lanes(
+                column.symbol, self.start, self.stop, self.lanes, column.extent % self.lanes, lambda _: body
+            )
+
+        def weight(taps: Point) -> Expr:
+            return substitute([self.other], {each.tap.symbol: tap for each, tap in zip(self.slides, taps)})[0]
+
+        body = transforming(
+            [each.weights for each in self.transforms],
+            lambda point: self.weights.at(point, term, column.symbol - self.start, self.panel_number),
+            each_vector,
+            (weight, each_vector),
+        )
+        work = 8 * self.weights.buffer.size
+        ranges = [*self.groups, Range(_PANEL, self.panels), *self.channels]
+        return Kernel("winograd_filters", *spread(ranges, task_count(work, self.target), body), work)
+
+    def kernel(self) -> Kernel:
+        tiles, groups, threads = points(self.tiles), points(self.groups), self.target.threads
+        blocks = largest(tiles // self.block, 1)
+        tasks = smallest(task_count(self.work, self.target), threads * largest(blocks * groups // threads, 1))
+        # Tasks that share tiles each transform them, so the filters are divided only when the blocks run out.
+        wanted = ceil_div(tasks, groups)
+        panel_part = Range.named("panel_part", clamp(ceil_div(wanted, blocks), 1, self.panels))
+        tile_part = Range.named("tile_part", clamp(wanted // panel_part.extent, 1, ceil_div(tiles, self.tile.rows)))
+        parts = [*self.groups, tile_part, panel_part]
+
+        panel = [*self._multiply(), *self.each_tile(self._finish_tile())]
+        each_panel = Loop(_PANEL, *share(self.panels, panel_part.symbol, panel_part.extent), panel)
+        block = [*self.each_tile(self._transform_tile()), each_panel]
+        body = [*decode(TASK, parts), *self.each_block(tile_part, self.tile.rows, self.block, block)]
+        scratch = [self.inputs.buffer, self.results.buffer]
+        return Kernel("winograd", body, points(parts), self.work, scratch, flops=self.flops)
+
+    def _transform_tile(self) -> Block:
+        *outer, last = self.channels
+        each_vector = whole_vectors(last.symbol, points(self.channels), self.lanes)
+        return transforming(
+            [each.inputs for each in self.transforms],
+            lambda point: self.inputs.at(point, LINE, position_in(self.channels)),
+            lambda body: [*(let(each.symbol, 0) for each in outer), *each_vector(body)],
+            (self.pixel, lambda body: nest(outer, covering(last, self.lanes, body))),
+        )
+
+    def _multiply(self) -> Block:
+        tile, plane = self.tile, self.panel_number * self.planes + _PLANE
+        # Each strip fetches a share of the next plane's filters, unless all are in cache.
+        ahead = self.weights.in_plane(plane + 1, _TERM, _STRIP // tile.rows % tile.vectors * tile.lanes)
+        prefetch = (
+            [Prefetch([ahead])] * (fixed(self.weights.buffer.bytes) > self.target.cache_bytes // 4) * knob("W_PF", 1)
+        )
+
+        def strips(vectors: int) -> Block:
+            product = register_tile(
+                [self.inputs.in_plane(_PLANE, _STRIP + row, _TERM) for row in range(tile.rows)],
+                [self.weights.in_plane(plane, _TERM, vector * tile.lanes + LANE) for vector in range(vectors)],
+                lambda row, vector: self.results.in_plane(_PLANE, _STRIP + row, vector * tile.lanes + LANE),
+                lambda body: [Loop(_TERM, 0, points(self.channels), [*prefetch, *body])],
+                tile.lanes,
+            )
+            return [Loop(_PLANE, 0, self.planes, [Loop(_STRIP, 0, LINES, [product], tile.rows)])]
+
+        last = fixed(ceil_div(self.filters.extent - (self.panels - 1) * tile.columns, tile.lanes))
+        if last == tile.vectors or self.panels == 1:
+            return strips(last)
+        return [If(is_less(_PANEL, self.panels - 1), strips(tile.vectors), strips(last))]
+
+    def _finish_tile(self) -> Block:
+        column, corners = Symbol("column"), [tile.symbol * TILE for tile in self.places]
+        back = transforming(
+            [each.results.transposed for each in self.transforms],
+            lambda point: self.results.at(point, LINE, column),
+            whole_vectors(column, smallest(self.tile.columns, self.filters.extent), self.lanes),
+        )
+        steps = [Symbol(f"{each.place.symbol}_in_tile") for each in self.slides]
+
+        def each_place(body: Block) -> Block:
+            for each, tile, step in reversed([*zip(self.slides, self.places, steps)]):
+                count = (
+                    TILE if each.place.extent % TILE == 0 else smallest(each.place.extent - tile.symbol * TILE, TILE)
+                )
+                body = [Loop(step, 0, count, body)]
+            return body
+
+        rest = self.group.with_results([self.results.at(steps, LINE, self.filters.symbol - self.start)])
+        rest = rest.bound({each.place.symbol: corner + step for each, corner, step in zip(self.slides, corners, steps)})
+        return [*back, *finish(rest, each_place, self.start, self.stop, self.lanes)]

@@ -1,0 +1,93 @@
+"""A convolution seen as tiles, and whether that is the faster way."""
+
+from headrace.kernels.cpu.loops import decode, is_contiguous
+from headrace.kernels.cpu.tiling import knob
+from headrace.kernels.cpu.winograd.planes import Point
+from headrace.kernels.cpu.winograd.toom_cook import POINTS, TILE, transforms
+from headrace.kernels.expressions import Expr, substitute, symbols_in
+from headrace.kernels.group import Group, Range, Slide, extents, points, share
+from headrace.kernels.statements import Block, Loop, let
+from headrace.kernels.target import Target
+from headrace.sizes import Symbol, ceil_div, fixed, largest, product, smallest, symbols_of, typical
+
+_MOST_TERMS = 768
+"""Of each multiplication, so that a block of transformed tiles fits in scratch memory."""
+_TRANSFORM_COST = 12
+"""Of one vector at one point, in multiply-adds."""
+_FILTER_COST = {True: 2, False: 10}
+"""The same for the filters, by whether they stay in cache. It is shared by the images of a modest batch."""
+
+BLOCK, _FIRST_TILE, _TILE_STOP, _TILE = map(Symbol, ["block", "first_tile", "tile_stop", "tile"])
+LINE, LINES = _TILE - _FIRST_TILE, _TILE_STOP - _FIRST_TILE
+"""Where the tile in hand lies in its block, and how many the block has."""
+
+
+def _transformable(group: Group) -> list[Slide]:
+    return [each for each in group.slides if each.stride == each.dilation == 1 and each.tap.extent in POINTS][-2:]
+
+
+def suits_winograd(group: Group, target: Target) -> bool:
+    """The choice rests on constant sizes, and takes an image of unknown size to be large."""
+    is_possible = group.is_matmul and len(_transformable(group)) == 2 and group.reductions[0].dtype == "float32"
+    return target.winograd and is_possible and Tiled(group, target).is_worthwhile()
+
+
+class Tiled:
+    """Sorts the ranges into those of the groups, the tiles, the channels and the filters."""
+
+    def __init__(self, group: Group, target: Target) -> None:
+        self.slides, self.target = _transformable(group), target
+        self.group = group = group.without_slides([each for each in group.slides if each not in self.slides])
+        [reduction] = group.reductions
+        self.dtype, self.lanes = reduction.dtype, target.lanes(reduction.dtype)
+        self.image, self.other = reduction.term.operands
+        self.transforms = [transforms(fixed(each.tap.extent)) for each in self.slides]
+        self.points = [each.inputs.outputs for each in self.transforms]
+        self.planes = fixed(product(self.points))
+
+        windowed = [each for slide in self.slides for each in (slide.place, slide.tap)]
+        *kept, self.filters = [each for each in group.ranges if each not in windowed]
+        self.groups = [each for each in kept if each.symbol in symbols_in(self.other)]
+        kept = [each for each in kept if each not in self.groups]
+        summed = [each for each in group.reduced if each not in windowed]
+        images, self.channels = (summed, kept) if group.sums_over_places else (kept, summed)
+        self.places = [Range.named(f"{s.place.symbol}_tile", ceil_div(s.place.extent, TILE)) for s in self.slides]
+        self.tiles = [*images, *self.places]
+        self.flops = 2 * self.planes * points([*self.groups, *self.tiles, *self.channels, self.filters])
+        self.work = self.flops // 2
+
+    def is_worthwhile(self) -> bool:
+        if not self.channels or symbols_of(*extents([*self.channels, *self.groups, self.filters])):
+            return False
+        terms, vectors = fixed(points(self.channels)), fixed(ceil_div(self.filters.extent, self.lanes))
+        has_vectors = is_contiguous(self.image, self.channels[-1]) and is_contiguous(self.other, self.filters)
+        if terms > _MOST_TERMS or not has_vectors:
+            return False
+        products = terms * vectors
+        loaded = fixed(points(self.channels[:-1]) * ceil_div(self.channels[-1].extent, self.lanes))
+        in_cache = self.planes * products * self.target.vector_bytes <= 2 * self.target.cache_bytes
+        each_tile = products + _TRANSFORM_COST * (loaded + vectors)
+        cost = self.planes * (typical(points(self.places)) * each_tile + products * _FILTER_COST[in_cache])
+        direct = products * typical(product(each.place.extent * each.tap.extent for each in self.slides))
+        return cost < knob("W_GAIN", 0.8) * direct
+
+    def pixel(self, point: Point) -> Expr:
+        """A tile that overhangs repeats the image's edge, which cancels out of the results that are kept."""
+        steps = zip(self.slides, self.places, point)
+        at = {s.along.symbol: smallest(tile.symbol * TILE + step, s.along.extent - 1) for s, tile, step in steps}
+        return substitute([self.image], at)[0]
+
+    def each_tile(self, body: Block) -> Block:
+        return [Loop(_TILE, _FIRST_TILE, _TILE_STOP, [*decode(_TILE, self.tiles), *body])]
+
+    def each_block(self, part: Range, unit: int, most: int, body: Block) -> Block:
+        """A task's part of the tiles, in at least one block. Blocks are whole units, and have at most `most` tiles."""
+        first, count, blocks = map(Symbol, ["first_unit", "units", "blocks"])
+        start, stop = share(ceil_div(points(self.tiles), unit), part.symbol, part.extent)
+        low, high = ((first + edge) * unit for edge in share(count, BLOCK, blocks))
+        return [
+            let(first, start),
+            let(count, stop - start),
+            let(blocks, largest(ceil_div(count, most // unit), 1)),
+            Loop(BLOCK, 0, blocks, [let(_FIRST_TILE, low), let(_TILE_STOP, smallest(high, points(self.tiles))), *body]),
+        ]
