@@ -54,9 +54,13 @@ OTHERS = {
     "strided depthwise": dict(channels=32, filters=32, image=(10, 9), taps=(3, 3), strides=(2, 2), groups=32),
     "sparse depthwise": dict(channels=9, filters=9, image=(11, 13), taps=(2, 3), strides=(3, 4), groups=9),
     "dilated depthwise": dict(channels=40, filters=40, image=(9, 300), taps=(3, 5), dilations=(2, 3), groups=40),
-    "run-time depthwise": dict(channels=19, filters=19, image=(BATCH + 2, 9 * BATCH + 2), taps=(3, 3), groups=19, batch=2),
+    "run-time depthwise": dict(
+        channels=19, filters=19, image=(BATCH + 2, 9 * BATCH + 2), taps=(3, 3), groups=19, batch=2
+    ),
     "phases": dict(channels=19, filters=24, image=(10, 9), taps=(3, 3), strides=(2, 2)),
-    "uneven phases": dict(channels=16, filters=9, image=(12, 13), taps=(4, 2), strides=(2, 3), padding=((1, 1), (0, 1))),
+    "uneven phases": dict(
+        channels=16, filters=9, image=(12, 13), taps=(4, 2), strides=(2, 3), padding=((1, 1), (0, 1))
+    ),
     "pointwise": dict(channels=530, filters=77, image=(9, 7), taps=(1, 1), padding=VALID),
     "strided pointwise": dict(channels=35, filters=130, image=(9, 8), taps=(1, 1), strides=(2, 2), padding=VALID),
     "dilated": dict(channels=40, filters=23, image=(9, 12), taps=(3, 3), dilations=(2, 2), padding=((2, 2), (2, 2))),

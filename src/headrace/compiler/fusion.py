@@ -16,7 +16,7 @@ from typing import TypeAlias
 from headrace.compiler.sections import Repetition, buffers_of
 from headrace.errors import Site
 from headrace.kernels.expressions import AddressOf, Buffer, Element, Reduction, buffers_in, elements_in, replaced, walk
-from headrace.kernels.group import Group, extents, filling, position_in
+from headrace.kernels.group import Chain, Group, extents, filling, position_in
 from headrace.kernels.statements import Kernel
 from headrace.sizes import typical
 from headrace.traversal import post_order
@@ -28,7 +28,7 @@ _WORTH_SHARING = 256
 """Groups that merely read the same buffer are fused if it has this many elements."""
 
 
-Stage: TypeAlias = Group | Kernel | Repetition
+Stage: TypeAlias = Group | Chain | Kernel | Repetition
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +67,9 @@ class Unit:
 
     @cached_property
     def can_fail(self) -> bool:
-        return any(not isinstance(stage, Group) or stage.failures for stage in self.stages)
+        return any(
+            isinstance(each, Kernel | Repetition) or (isinstance(each, Group) and each.failures) for each in self.stages
+        )
 
     @property
     def open_group(self) -> Group | None:
@@ -118,6 +120,13 @@ class Unit:
         self.writes += new.writes
         self.sites |= new.sites
 
+    def become(self, chain: Chain, members: Sequence[Unit]) -> None:
+        """Stand for `members`, itself among them."""
+        self.writes = [buffer for unit in members for buffer in unit.writes]
+        self.reads = {buffer: False for unit in members for buffer in unit.reads if buffer not in self.writes}
+        self.sites = {site: None for unit in members for site in unit.sites}
+        self.stages, self.is_closed = [chain], True
+
     def keep_only(self, needed: Collection[Buffer]) -> None:
         """Stop storing what was computed only for the unit's own use."""
         if (group := self.open_group) is not None:
@@ -129,6 +138,7 @@ class Unit:
 
 
 def _reads(stage: Stage) -> Iterator[tuple[Buffer, bool]]:
+    assert not isinstance(stage, Chain), "chains are made from finished units"
     if not isinstance(stage, Group):
         yield from ((buffer, False) for buffer in buffers_of(stage))
         return

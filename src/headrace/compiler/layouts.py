@@ -75,6 +75,16 @@ def _completed(axes: Iterable[int], shape: Shape) -> Axes:
     return tuple(order)
 
 
+def _batched(op: Contract, rows: list[str], right: list[str], batch: list[str], own: list[str]) -> list[str]:
+    """The order of a batched product. Each matrix lies together, unless the second operand's columns are interleaved.
+
+    Then so are the result's, which is how attention's heads are split and joined without a copy.
+    """
+    if right[-1] not in own or own != right[-len(own) :]:
+        return batch + rows + own
+    return [each for letter in right for each in (rows if letter in op.summed else [letter])]
+
+
 class _Chooser:
     def __init__(self) -> None:
         self.orders: Orders = {}
@@ -178,6 +188,8 @@ class _Chooser:
 
         if is_matmul(value):
             batch = [letter for letter in right if letter in left and letter in op.result]
+            if batch and not taps and not isinstance(a.op, Unfold):
+                result = _batched(op, [letter for letter in result if letter not in right], right, batch, own)
             wanted = batch + [letter for letter in left if letter in op.summed] + own
             packs_well = (
                 len(wanted) - len(batch) <= 2 or [each for each in right if each not in batch] == wanted[len(batch) :]

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from headrace.compiler.bodies import groups_of
+from headrace.compiler.chains import chained
 from headrace.compiler.fusion import Stage, Task, Unit, fuse, update_in_place
 from headrace.compiler.in_place import overwritable
 from headrace.compiler.layouts import choose_layouts
@@ -23,7 +24,7 @@ from headrace.graph.routines import Routine
 from headrace.graph.sources import Constant, Input
 from headrace.kernels import cpu
 from headrace.kernels.expressions import Buffer
-from headrace.kernels.group import Group, filling
+from headrace.kernels.group import Chain, Group, filling
 from headrace.kernels.statements import Kernel
 from headrace.kernels.target import Target
 from headrace.sizes import Size, Symbol, product, symbols_of
@@ -63,6 +64,7 @@ class Lowering:
         places = dict(zip(outputs[loop.carried :], loop.starts)) if loop else {}
         units = fuse([self._task(root, storage, measures, places.get(root, 0)) for root in roots], written)
         overwrites = [(written[new], inputs[old]) for new, old in updates.items()]
+        units = chained(units, written, {new for new, _ in overwrites})
         aliases = update_in_place(units, overwrites, measures.values())
         kept = {storage.buffers[root.inputs[0]] for root in roots if isinstance(root.op, Keep)}
         section = Section([], list(inputs), written[: len(graph.outputs)], {}, graph.checks, kept, aliases)
@@ -158,6 +160,8 @@ class Lowering:
         return [*body.prelude, Repetition(body, carried, stacked, [*shared, *prepared])]
 
     def _scheduled(self, stage: Stage, section: Section, unchanging: Collection[Buffer]) -> Sequence[Launchable]:
+        if isinstance(stage, Chain):
+            return self.schedules.of(stage)
         if not isinstance(stage, Group):
             return [stage]
         packed = cpu.with_weights_packed(stage, unchanging, self.target)

@@ -5,7 +5,7 @@ from dataclasses import fields, replace
 
 from headrace.kernels import cpu
 from headrace.kernels.expressions import Buffer, Expr, buffers_in, walk
-from headrace.kernels.group import Group
+from headrace.kernels.group import Chain, Group
 from headrace.kernels.statements import Kernel
 from headrace.kernels.target import Target
 
@@ -15,18 +15,23 @@ class Schedules:
         self._target = target
         self._known: dict[Hashable, tuple[list[Buffer], list[Kernel]]] = {}
 
-    def of(self, group: Group) -> list[Kernel]:
+    def of(self, group: Group | Chain) -> list[Kernel]:
         buffers = buffers_in(group.expressions)
         key = _form(group, buffers)
         if key not in self._known:
-            self._known[key] = buffers, cpu.schedule(group, self._target)
+            kernels = (
+                [cpu.schedule_chain(group, self._target)]
+                if isinstance(group, Chain)
+                else cpu.schedule(group, self._target)
+            )
+            self._known[key] = buffers, kernels
         originals, kernels = self._known[key]
         # Partial sums, which the schedule added, must not be shared.
         own = {each: replace(each) for kernel in kernels for each in kernel.arguments if isinstance(each, Buffer)}
         return [kernel.on(own | dict(zip(originals, buffers))) for kernel in kernels]
 
 
-def _form(group: Group, buffers: list[Buffer]) -> Hashable:
+def _form(group: Group | Chain, buffers: list[Buffer]) -> Hashable:
     """Everything about a group but the identity of its buffers."""
     nodes = walk(group.expressions)
     numbers = {each: number for number, each in enumerate([*buffers, *nodes])}
@@ -34,8 +39,9 @@ def _form(group: Group, buffers: list[Buffer]) -> Hashable:
     def spelled(part: object) -> Hashable:
         if isinstance(part, tuple):
             return tuple(map(spelled, part))
+        if isinstance(part, Group | Chain):
+            return tuple(spelled(getattr(part, each.name)) for each in fields(part))
         return numbers[part] if isinstance(part, Buffer | Expr) else repr(part)
 
     contents = tuple((type(node), *(spelled(getattr(node, each.name)) for each in fields(node))) for node in nodes)  # type: ignore[arg-type]
-    outline = tuple(spelled(getattr(group, each.name)) for each in fields(group))
-    return outline, contents, tuple((buffer.dtype, buffer.size) for buffer in buffers)
+    return spelled(group), contents, tuple((buffer.dtype, buffer.size) for buffer in buffers)

@@ -81,7 +81,7 @@ class _Body:
         self.depth: int = 1 + max((each.depth for each in inputs), default=0)
         self.reads: set[Value] = set().union(*(each.reads for each in inputs))
         self.small_reads: bool = any(each.small_reads for each in inputs)
-        if isinstance(value.op, Recall):
+        if isinstance(value.op, Recall | Gather):
             self.reads.add(value)
         if isinstance(value.op, Broadcast):
             self.reads, self.small_reads = set(), self.small_reads or bool(self.reads)

@@ -1,5 +1,6 @@
 """Rules that make a graph smaller, or put it in the form that kernels do best with."""
 
+from dataclasses import replace
 from itertools import accumulate
 from operator import add
 from typing import cast
@@ -166,6 +167,15 @@ def put_last_axis_in_second_operand(op: Contract, a: Value, b: Value) -> Value |
     return Contract(op.right, op.left, op.result)(b, a)
 
 
+@rule(Transpose)
+def transpose_batched_product(op: Transpose, x: Value) -> Value | None:
+    """So that it is computed along the axis that ends up last, as the gradient of attention's keys should be."""
+    if not isinstance(spec := x.op, Contract) or op.perm[-1] == x.rank - 1 or isinstance(x.inputs[0].op, Unfold):
+        return None
+    is_batched = bool(set(spec.left) & set(spec.right) & set(spec.result))
+    return replace(spec, result="".join(spec.result[axis] for axis in op.perm))(*x.inputs) if is_batched else None
+
+
 simplify = Pass(
     drop_gradient_marks,
     spell_out_constant_extent,
@@ -181,5 +191,6 @@ simplify = Pass(
     join_disjoint_pads,
     drop_reduction_of_one,
     put_last_axis_in_second_operand,
+    transpose_batched_product,
     convolve_instead_of_folding,
 )

@@ -145,6 +145,23 @@ class Group:
         return inner + points(self.ranges) * len(walk(self.expressions, stop_at=Reduction))
 
 
+SLAB = Symbol("slab")
+
+
+@dataclass(frozen=True)
+class Chain:
+    """Groups that run one after another for each SLAB, such as a row or an attention head, while that is in cache."""
+
+    slabs: Size
+    groups: tuple[Group, ...]
+    private: tuple[Buffer, ...]
+    """What only the chain reads. Each holds one slab."""
+
+    @property
+    def expressions(self) -> tuple[Expr, ...]:
+        return tuple(expr for group in self.groups for expr in group.expressions)
+
+
 def filling(buffer: Buffer, value: float | Buffer) -> Group:
     """Sets all of `buffer` to a number, or to the contents of another."""
     whole = Range.named("i0", buffer.size)

@@ -64,6 +64,12 @@ def with_weights_packed(group: Group, unchanging: Collection[Buffer], target: Ta
     return _with_totals(schedule_packed_matmul, group, target)
 
 
+def in_one_kernel(group: Group, target: Target) -> Kernel:
+    """For a group with no slides or totals."""
+    [kernel] = _whole(merge_ranges(group.changed(expand_maths)), target)
+    return kernel
+
+
 def _with_totals(chosen: Callable[[Group, Target], Sequence[Kernel]], group: Group, target: Target) -> list[Kernel]:
     """The last kernel of the `chosen` schedule is the one that finishes the group."""
     if not group.totals:
