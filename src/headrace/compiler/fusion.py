@@ -163,7 +163,8 @@ def fuse(tasks: Sequence[Task], outputs: Collection[Buffer]) -> list[Unit]:
             totals = Unit(len(units), replace(task, stages=[task.as_totals]))
             new = totals if any(unit.accepts(totals, sources) for unit in sources) else new
         shared = [read for read in new.reads if typical(read.size) >= _WORTH_SHARING]
-        siblings = [unit for read in shared for unit in list(readers[read])[-4:]]
+        is_sum = any(isinstance(stage, Group) and stage.reduced for stage in new.stages)
+        siblings = [unit for read in shared for unit in list(readers[read])[-4:] if is_sum or (new.reads[read] and unit.reads.get(read))]
         home = next((unit for unit in [*sources, *siblings] if unit.accepts(new, sources)), new)
         if home is new:
             units.append(new)

@@ -23,6 +23,9 @@ from headrace.sizes import Shape, typical
 Orders = dict[Value, Axes]
 """Each value's real axes, from the one with the longest stride to the one with stride 1."""
 
+_CACHED_ELEMENTS = 1 << 16
+_MOST_SLICES = 9
+
 VIEWS = (Reshape, Transpose, Broadcast, Slice, Unfold)
 """Primitives that only change the index at which their input is read."""
 
@@ -112,6 +115,11 @@ class _Chooser:
     def in_order(self, value: Value, order: Axes) -> Value:
         if self.orders[value] == order or not self.weights[value]:
             return value
+        if isinstance(value.op, Slice) and typical(value.size) * _MOST_SLICES >= typical(value.inputs[0].size) > _CACHED_ELEMENTS:
+            # The phases of a strided convolution each take a slice of the same filters.
+            [whole] = value.inputs
+            view = replace(value, inputs=(self.in_order(whole, (*(axis for axis in self.orders[whole] if axis != order[-1]), order[-1])),))
+            return self.place(view, 0, False)
         if (value, order) not in self.copies:
             self.copies[value, order] = self.arranged(value, order)
         return self.copies[value, order]
@@ -194,6 +202,8 @@ class _Chooser:
             packs_well = (
                 len(wanted) - len(batch) <= 2 or [each for each in right if each not in batch] == wanted[len(batch) :]
             )
+            if not packs_well and typical(b.size) > _CACHED_ELEMENTS:  # the fewer axes move, the better it streams
+                wanted = [letter for letter in right if letter not in own] + own
             right = right if packs_well else wanted
         elif result and result[-1] in right and typical(b.size) < typical(a.size):
             right.sort(key=lambda letter: letter == result[-1])

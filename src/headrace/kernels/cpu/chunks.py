@@ -19,6 +19,7 @@ class Chunks:
         pieces = largest(ceil_div(self.last.extent, depth), 1)
         self.length = ceil_div(self.last.extent, pieces)
         runs = depth // largest(self.length, 1)
+        self.runs = smallest(runs, points(self.outer))
         self.count = pieces * largest(ceil_div(points(self.outer), runs), 1)
 
         shortest = self.last.extent - (pieces - 1) * self.length

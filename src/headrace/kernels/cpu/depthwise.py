@@ -8,7 +8,8 @@ from functools import reduce
 from itertools import product as each_combination
 
 from headrace.kernels.cpu.epilogue import finish
-from headrace.kernels.cpu.loops import covering, decode, off_crowding, over_range, streams, task_count
+from headrace.kernels.cpu.lookahead import streams
+from headrace.kernels.cpu.loops import covering, decode, off_crowding, over_range, task_count
 from headrace.kernels.cpu.tiling import knob
 from headrace.kernels.expressions import Buffer, Const, Element, Expr, apply, moved, substitute
 from headrace.kernels.group import Group, Range, points, share, totalling
@@ -45,6 +46,7 @@ class _Rows:
     def __init__(self, group: Group, target: Target) -> None:
         [reduction] = group.reductions
         self.group, self.channel, self.lanes = group, group.ranges[-1], target.lanes(reduction.dtype)
+        self.target = target
         self.image, self.other = reduction.term.operands
         self.down, self.across = down, across = group.slides
         self.taps: list[dict[Symbol, Size]] = [
@@ -95,11 +97,11 @@ class _Rows:
     def _in_next_row(self, each_place: Group) -> list[Element]:
         """What will be touched for this place."""
         down, across = self.down, self.across
-        touched = streams(each_place.expressions, self.channel, [down.place])
+        touched = streams(each_place.expressions, self.channel, [down.place], self.target)
         ahead = moved(
             [each for each in touched if each.buffer is not self.ring], {down.place.symbol: down.place.symbol + 1}
         )
-        pixels = streams([self.image], self.channel, [down.along])
+        pixels = streams([self.image], self.channel, [down.along], self.target)
         top = down.place.symbol * down.stride + max(down.span, down.stride)
         left = across.place.symbol * across.stride + across.span // 2
         for u, v in each_combination(*(range(min(each.stride, each.span)) for each in (down, across))):

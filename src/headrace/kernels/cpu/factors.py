@@ -18,9 +18,19 @@ from headrace.sizes import Size, Symbol, ceil_div, largest, smallest
 FIRST_ROW, ROW_STOP, TILE_ROW = map(Symbol, ["first_row", "row_stop", "tile_row"])
 """The bounds of the block of rows in hand, and the first row of the strip: a tile's rows."""
 
+STEP, TERMS_IN_A_STEP = Symbol("tile_step"), knob("K_STEP", 16)
+
 _TERM, _ROW = Symbol("term"), Symbol("row")
 _FAR_APART = 8 * LINE_BYTES
 _SHORTEST_RUN = 4
+
+
+def _in_steps(symbol: Symbol, start: Size, count: Size, body: Block, now_and_then: Block) -> Block:
+    if not now_and_then:
+        return [Loop(symbol, start, start + count, body)]
+    first = STEP * TERMS_IN_A_STEP
+    stop = first + TERMS_IN_A_STEP if count % TERMS_IN_A_STEP == 0 else smallest(first + TERMS_IN_A_STEP, count)
+    return [Loop(STEP, 0, ceil_div(count, TERMS_IN_A_STEP), [*now_and_then, Loop(symbol, start + first, start + stop, body)])]
 
 
 @dataclass
@@ -37,9 +47,12 @@ class InPlace:
         self.scratch: list[Buffer] = []
         self.position = self.chunks.position
 
-    def each_term(self, body: Block) -> Block:
-        """`position` is that of the term in its chunk."""
-        return self.chunks.each_term(body, unroll=True)
+    def each_term(self, body: Block, now_and_then: Block) -> Block:
+        """`position` is that of the term in its chunk. `now_and_then` runs for each STEP, if the terms are in one run."""
+        chunks = self.chunks
+        if chunks.outer or not now_and_then:
+            return chunks.each_term(body, unroll=True)
+        return _in_steps(chunks.last.symbol, chunks.start, chunks.size, body, now_and_then)
 
     def for_block(self) -> Block:
         return []
@@ -68,8 +81,8 @@ class _Copied(InPlace):
     def _at(self, line: Size, position: Size) -> Element:
         return Element(self.scratch[0], line * self._stride + self.tile.lanes + position)
 
-    def each_term(self, body: Block) -> Block:
-        return [Loop(_TERM, 0, self.chunks.size, body)]
+    def each_term(self, body: Block, now_and_then: Block) -> Block:
+        return _in_steps(_TERM, 0, self.chunks.size, body, now_and_then)
 
 
 class CopiedAlongTerms(_Copied):

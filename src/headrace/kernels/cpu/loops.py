@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Sequence
 
-from headrace.kernels.expressions import DType, Element, Expr, Reduction, indices_in, is_less, walk
+from headrace.kernels.expressions import DType, Expr, indices_in, is_less, walk
 from headrace.kernels.group import Group, Range, coordinates, points, share
 from headrace.kernels.statements import TASK, Block, If, Lanes, Loop, let
 from headrace.kernels.target import Target
-from headrace.sizes import Size, Symbol, ceil_div, clamp, largest, smallest, stride_along, symbols_of
+from headrace.sizes import Size, Symbol, ceil_div, clamp, largest, smallest, stride_along
 
 LINE_BYTES = 64
 
@@ -111,14 +111,3 @@ def strides_of(expr: Expr, along: Range) -> list[Size | None]:
 
 def is_contiguous(expr: Expr, along: Range) -> bool:
     return all(stride in (0, 1) for stride in strides_of(expr, along))
-
-
-def streams(expressions: Sequence[Expr], along: Range, across: Sequence[Range]) -> list[Element]:
-    """The elements worth prefetching: those that are contiguous `along` one range, and vary `across` others."""
-    symbols = {each.symbol for each in across}
-    found = {
-        (each.buffer, each.index): Element(each.buffer, each.index)
-        for each in walk(expressions, stop_at=Reduction)
-        if isinstance(each, Element) and each.offset is None and stride_along(each.index, along.symbol) == 1
-    }
-    return [each for each in found.values() if symbols & symbols_of(each.index)]

@@ -34,12 +34,12 @@ class Panels:
         term = panel * self._depth + position + (self.chunks.first if self.is_whole else -FIRST_PANEL * self._depth)
         return Element(self.buffer, term * self.tile.columns + column)
 
-    def each(self, whole: Block, last: Block, first: Block = ()) -> Block:
+    def each(self, whole: Block, last: Block) -> Block:
         """`last` is for a panel that the columns end in the middle of."""
         count = self.column.extent // self.tile.columns
         if count != self.count and last is not whole:
             whole = last if count == 0 else [If(is_less(PANEL, count), whole, last)]
-        return [Loop(PANEL, FIRST_PANEL, PANEL_STOP, [*first, *whole])]
+        return [Loop(PANEL, FIRST_PANEL, PANEL_STOP, whole)]
 
     def pack(self) -> Block:
         """Columns past the end hold anything: their sums are never used."""
