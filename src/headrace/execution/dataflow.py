@@ -40,6 +40,8 @@ class Dataflow:
     """Variables whose last value goes to the scope."""
     levels: tuple[tuple[str, int], ...] = ()
     """The inputs that are sequences, and how many levels of offsets each has."""
+    checks_finite: bool = False
+    """Whether an operator that gives a NaN or an infinity fails the step."""
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -71,7 +73,7 @@ class Dataflow:
         """Covers everything that a trace depends on, except the types of the inputs."""
         nested = (self.blocks[1:], sorted(Blocks(self.blocks).arrays))
         variables = (self.feeds, self.reads, self.fetches, self.writes, self.levels)
-        content = repr((self.ops, nested, variables, imitates_lstm_gradient()))
+        content = repr((self.ops, nested, variables, self.checks_finite, imitates_lstm_gradient()))
         return hashlib.sha256(content.encode(errors="backslashreplace")).hexdigest()
 
     @property

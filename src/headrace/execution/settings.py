@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 import platformdirs
@@ -30,6 +30,26 @@ def interpreting() -> Iterator[None]:
         yield
     finally:
         interpret_everything.reset(token)
+
+
+class _Switches:
+    """Each is read from the environment when first needed, and a program may set it."""
+
+    @cached_property
+    def checks_finite(self) -> bool:
+        return _boolean("FLAGS_check_nan_inf")
+
+
+switches = _Switches()
+
+
+def _boolean(name: str) -> bool:
+    text = os.environ.get(name, "").strip()
+    if text.lower() in ("1", "true", "t", "yes", "y"):
+        return True
+    if text.lower() in ("", "0", "false", "f", "no", "n"):
+        return False
+    raise ProgramError(f"{name} must be 1, 0, true or false, not {text!r}")
 
 
 def _positive(name: str, default: int) -> int:

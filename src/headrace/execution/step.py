@@ -9,9 +9,10 @@ import numpy as np
 
 from headrace.errors import ProgramError, user_line
 from headrace.execution.dataflow import RANDOM_STATE, Dataflow, analyse
+from headrace.execution.finite import interpret_checked
 from headrace.execution.native import NativeStep, Signature
 from headrace.execution.sequences import Sequences, checked_offsets
-from headrace.execution.settings import interpret_everything
+from headrace.execution.settings import interpret_everything, switches
 from headrace.execution.trace import Label, trace
 from headrace.graph.core import Array
 from headrace.graph.interpreter import interpret
@@ -22,6 +23,8 @@ from headrace.runtime.profiling.recording import recorder
 from headrace.runtime.scope import Scope, Storage, address_of
 
 Levels = tuple[tuple[str, int], ...]
+Mode = tuple[Levels, bool]
+"""The inputs that are sequences, and whether outputs are checked for NaN."""
 
 
 class Step:
@@ -30,8 +33,8 @@ class Step:
     def __init__(self, program: ProgramDesc, feeds: Sequence[str], fetches: Sequence[str]) -> None:
         self._flow = analyse(program.blocks[0], feeds, fetches, program.blocks[1:])
         self._runs_once = self._flow.only_initialises
-        self._native: dict[Levels, NativeStep] = {}
-        self._latest: tuple[Levels, Signature, Executable, list[int]] | None = None
+        self._native: dict[Mode, NativeStep] = {}
+        self._latest: tuple[Mode, Signature, Executable, list[int]] | None = None
 
     def run(self, scope: Scope, feeds: Sequence[Array | Sequences]) -> list[Array | Sequences]:
         """Takes C-contiguous arrays and returns new ones. If it raises ProgramError, the scope is as it was."""
@@ -43,27 +46,31 @@ class Step:
             levels = tuple((name, len(each.levels)) for name, each in ragged.items())
             state += [Storage(level) for name, each in ragged.items() for level in checked_offsets(name, each)]
 
+        mode = levels, switches.checks_finite
         if self._runs_once or interpret_everything.get():
             self._check_feeds(arrays)
-            return self._deliver(scope, *_interpret(replace(self._flow, levels=levels), arrays, state))
+            return self._deliver(scope, *_interpret(self._flow_in(mode), arrays, state))
 
         signature = [(array.dtype, array.shape) for array in arrays] + [storage.signature for storage in state]
         latest = self._latest
-        if latest is None or latest[0] != levels or latest[1] != signature:
+        if latest is None or latest[0] != mode or latest[1] != signature:
             self._check_feeds(arrays)
-            if levels not in self._native:
-                self._native[levels] = NativeStep(replace(self._flow, levels=levels))
-            latest = self._latest = (levels, signature, *self._native[levels].find(signature))
+            if mode not in self._native:
+                self._native[mode] = NativeStep(self._flow_in(mode))
+            latest = self._latest = (mode, signature, *self._native[mode].find(signature))
         _, _, executable, sizes = latest
         addresses = [*map(address_of, arrays), *[storage.address for storage in state]]
         try:
             results = executable(sizes, addresses, [state[at].version for at in self._flow.steady])
         except CheckFailed:
-            _explain_failure(replace(self._flow, levels=levels), arrays, state)
+            _explain_failure(self._flow_in(mode), arrays, state)
         finally:
             for at in self._flow.updated:
                 state[at].changed()
         return self._deliver(scope, executable.labels, results)
+
+    def _flow_in(self, mode: Mode) -> Dataflow:
+        return replace(self._flow, levels=mode[0], checks_finite=mode[1])
 
     def _stored(self, scope: Scope, name: str, ragged: dict[str, Sequences]) -> Storage:
         tensor = scope.find(name)
@@ -111,7 +118,11 @@ def _interpret(flow: Dataflow, feeds: Sequence[Array], state: Sequence[Storage])
     inputs = [*feeds, *(storage.array for storage in state)]
     with recorder.span(Activity.INTERPRETED):
         traced = trace(flow, [(array.dtype, array.shape) for array in inputs], {})
-        results = interpret(traced.graph, inputs)
+        results = (
+            interpret_checked(traced.graph, inputs, flow.inputs)
+            if flow.checks_finite
+            else interpret(traced.graph, inputs)
+        )
     return traced.labels, [np.array(result, order="C") for result in results]  # some are views
 
 

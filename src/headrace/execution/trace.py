@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from headrace import graph as g
 from headrace.errors import user_line
 from headrace.execution.dataflow import RANDOM_STATE, Dataflow, offsets_name
+from headrace.execution.finite import CheckingFrame
 from headrace.graph import Value
 from headrace.graph.closed import Graph, traced_graph
 from headrace.graph.core import DType
@@ -62,7 +63,8 @@ def _apply_ops(flow: Dataflow, values: dict[str, Held], example: dict[Symbol, in
         identity = zlib.crc32(min(op.output_names(), default="").encode(errors="backslashreplace"))
         return make_key(seed or entropy, identity, step)
 
-    Frame(Blocks(flow.blocks), values, key, as_fed).run(flow.ops, flow.fetches + flow.writes)
+    frame = (CheckingFrame if flow.checks_finite else Frame)(Blocks(flow.blocks), values, key, as_fed)
+    frame.run(flow.ops, flow.fetches + flow.writes)
     if isinstance(state, Value):
         values[RANDOM_STATE] = state + g.iota([2], 0)  # the entropy stays, and the count goes up by one
     return values

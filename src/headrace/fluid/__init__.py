@@ -19,6 +19,7 @@ from headrace.fluid import (
 from headrace.fluid.data import data
 from headrace.fluid.data_feeder import DataFeeder
 from headrace.fluid.executor import Executor
+from headrace.fluid.flags import get_flags, set_flags
 from headrace.fluid.framework import (
     Program,
     Variable,
