@@ -6,14 +6,16 @@ import sys
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from itertools import count
 from pathlib import Path
 
 from headrace.backends.llvm import LlvmBackend
+from headrace.backends.llvm.background import Background
 from headrace.backends.llvm.machine import host_targets
 from headrace.compiler import Computation, make_plan
 from headrace.execution.dataflow import Dataflow
+from headrace.execution.progress import progress
 from headrace.execution.settings import code_cache, host_target
 from headrace.execution.trace import Label, trace
 from headrace.graph import Value
@@ -72,7 +74,6 @@ class NativeStep:
         if found := self._loaded(signature):
             return found
         with recorder.span(Activity.COMPILING), _compiling:
-            backend().runner()  # which is compiled too, the first time
             operators = [Operator(op.type, op.origin, _chief_output(op)) for op in self._flow.all_ops]
             pattern = self._pattern(signature)
             known = {variant.number for variant in self._variants if variant.pattern == pattern}
@@ -82,6 +83,7 @@ class NativeStep:
                 plan = self._plan(pattern, number, signature)
                 variant = Variant(pattern, number, Executable(plan, backend(), operators))
                 self._variants = (variant, *self._variants[: _MOST_VARIANTS - 1])
+            backend().runner()  # so that loading it counts as compiling
             return found
 
     def _loaded(self, signature: Signature) -> tuple[Executable, list[int]] | None:
@@ -115,7 +117,11 @@ class NativeStep:
         key = digest(self._flow.digest, repr((pattern, number)), backend().identity, _source_digest())
         if (cached := code_cache().get(key)) is not None:
             return restore(cached)
-        plan = make_plan(self._computation(pattern, signature), backend().target, backend().compile)
+        target = backend().target
+        jobs = Background(use_thread=target.threads > 1)
+        with progress(partial(_describe, jobs)), jobs:
+            jobs.add(backend().runner_object)
+            plan = make_plan(self._computation(pattern, signature), target, partial(backend().compile, background=jobs))
         code_cache().put(key, flatten(plan))
         return plan
 
@@ -144,6 +150,10 @@ class NativeStep:
         graph = replace(traced.graph, outputs=list(uses.values()))
         operators = {op.origin: number for number, op in enumerate(flow.all_ops)}
         return Computation(graph, list(uses), list(example), traced.guards, steady, operators)
+
+
+def _describe(jobs: Background) -> str:
+    return f"compiling, {jobs.done} of {jobs.added} kernels" if jobs.added > 1 else "planning the step"
 
 
 def _chief_output(op: OpDesc) -> str:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from headrace.backends.llvm import machine, runner
+from headrace.backends.llvm.background import Background
 from headrace.backends.llvm.printer import ENTRY, print_kernel
 from headrace.kernels.statements import Kernel
 from headrace.kernels.target import Target
@@ -39,20 +40,30 @@ class LlvmBackend:
         self.machine = machine.machine_for(target.name)
         self.identity = repr((target, self.machine, machine.VERSION))
         self._cache = cache
+        self._runner_object = b""
         self._runner: dict[str, int] = {}
         self._forget_pool()
         os.register_at_fork(after_in_child=self._forget_pool)
 
-    def compile(self, kernel: Kernel, objects: dict[str, bytes]) -> str:
-        """Its symbol, which equal kernels share. `objects` gets the one that defines it."""
+    def compile(self, kernel: Kernel, objects: dict[str, bytes], background: Background | None = None) -> str:
+        """Its symbol, which equal kernels share. `objects` gets the one that defines it, now or in the `background`."""
         text = print_kernel(kernel)
         symbol = f"kernel_{digest(text)[:24]}"
-        if symbol not in objects:
+
+        def generate() -> None:
             objects[symbol] = self._object(text.replace(ENTRY, symbol))
+
+        if symbol not in objects:
+            objects[symbol] = b""
+            if background is None:
+                generate()
+            else:
+                background.add(generate)
         return symbol
 
     def runner_object(self) -> bytes:
-        return self._object(runner.runner_text(self.machine))
+        self._runner_object = self._runner_object or self._object(runner.runner_text(self.machine))
+        return self._runner_object
 
     def _object(self, text: str) -> bytes:
         key = digest(text, repr(self.machine), machine.VERSION)
