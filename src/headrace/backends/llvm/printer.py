@@ -37,7 +37,7 @@ from headrace.kernels.statements import (
 )
 from headrace.runtime.plan import SCRATCH_BYTES
 from headrace.runtime.scope import ALIGNMENT
-from headrace.sizes import evaluate, round_up
+from headrace.sizes import evaluate, round_up, surely_at_least
 
 ENTRY = "ENTRY"
 """Stands for the function's name, which is made from the rest of the text."""
@@ -154,10 +154,11 @@ class _Printer:
         builder.start_block(after)
 
     def loop(self, loop: Loop) -> None:
-        """The test is at the bottom, with one more before the first pass."""
+        """The test is at the bottom, with one more before the first pass if there may be none."""
         builder = self.builder
         start, stop = self.indices.value(loop.start), self.indices.value(loop.stop)
-        is_entered = builder.binary("icmp slt", start, stop)
+        is_certain = surely_at_least(loop.stop - 1, loop.start)
+        is_entered = constant(True, BOOL) if is_certain else builder.binary("icmp slt", start, stop)
         before, top, bottom, after = builder.block, *(builder.fresh("b") for _ in range(3))
         following = builder.fresh("%next")
         with builder.region(), self.indices.scope():

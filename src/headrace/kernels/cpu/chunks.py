@@ -50,6 +50,11 @@ class Chunks:
         return self.first_run * self.last.extent + self.start
 
     @property
+    def goes_on(self) -> Size:
+        """1 if another chunk follows, and otherwise 0."""
+        return 0 if self.count == 1 else smallest(self.count - 1 - CHUNK, 1)
+
+    @property
     def size(self) -> Size:
         return (self.run_stop - self.first_run) * (self.stop - self.start)
 

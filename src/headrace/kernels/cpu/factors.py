@@ -8,29 +8,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from headrace.kernels.cpu.chunks import Chunks
+from headrace.kernels.cpu.lookahead import Lookahead, in_steps, streams
 from headrace.kernels.cpu.loops import LINE_BYTES, covering, decode, is_contiguous, off_crowding, strides_of
-from headrace.kernels.cpu.tiling import ROWS_IN_PLACE, ROWS_IN_SCRATCH, Blocking, Tile, knob
+from headrace.kernels.cpu.tiling import ROWS_IN_PLACE, ROWS_IN_SCRATCH, Blocking, Tile
 from headrace.kernels.expressions import Buffer, Element, Expr, substitute
 from headrace.kernels.group import Range, coordinates
 from headrace.kernels.statements import Block, Loop, assign, let
-from headrace.sizes import Size, Symbol, ceil_div, largest, smallest
+from headrace.kernels.target import Target
+from headrace.sizes import Size, Symbol, ceil_div, largest, smallest, typical
 
 FIRST_ROW, ROW_STOP, TILE_ROW = map(Symbol, ["first_row", "row_stop", "tile_row"])
 """The bounds of the block of rows in hand, and the first row of the strip: a tile's rows."""
 
-STEP, TERMS_IN_A_STEP = Symbol("tile_step"), knob("K_STEP", 16)
-
 _TERM, _ROW = Symbol("term"), Symbol("row")
 _FAR_APART = 8 * LINE_BYTES
 _SHORTEST_RUN = 4
-
-
-def _in_steps(symbol: Symbol, start: Size, count: Size, body: Block, now_and_then: Block) -> Block:
-    if not now_and_then:
-        return [Loop(symbol, start, start + count, body)]
-    first = STEP * TERMS_IN_A_STEP
-    stop = first + TERMS_IN_A_STEP if count % TERMS_IN_A_STEP == 0 else smallest(first + TERMS_IN_A_STEP, count)
-    return [Loop(STEP, 0, ceil_div(count, TERMS_IN_A_STEP), [*now_and_then, Loop(symbol, start + first, start + stop, body)])]
 
 
 @dataclass
@@ -47,12 +39,12 @@ class InPlace:
         self.scratch: list[Buffer] = []
         self.position = self.chunks.position
 
-    def each_term(self, body: Block, now_and_then: Block) -> Block:
-        """`position` is that of the term in its chunk. `now_and_then` runs for each STEP, if the terms are in one run."""
+    def each_term(self, body: Block, each_step: Block) -> Block:
+        """`position` is that of the term in its chunk. `each_step` runs for each STEP, if the terms are in one run."""
         chunks = self.chunks
-        if chunks.outer or not now_and_then:
+        if chunks.outer or not each_step:
             return chunks.each_term(body, unroll=True)
-        return _in_steps(chunks.last.symbol, chunks.start, chunks.size, body, now_and_then)
+        return in_steps(chunks.last.symbol, chunks.start, chunks.size, body, each_step)
 
     def for_block(self) -> Block:
         return []
@@ -68,6 +60,16 @@ class InPlace:
             factors += substitute([self.factor], own)
         return setup, factors
 
+    def prefetches(self, step: Size, steps: Size, target: Target) -> Block:
+        """For one of a strip's steps: a share of the next strip."""
+        chunks = self.chunks
+        row, run = Range.named("row_ahead", self.tile.rows), Range.named("run_ahead", chunks.runs)
+        at = coordinates(TILE_ROW + self.tile.rows + row.symbol, self.rows)
+        at |= coordinates(chunks.first_run + run.symbol, chunks.outer) | {chunks.last.symbol: chunks.start}
+        elements = streams([self.factor], chunks.last, self.rows, target)
+        length = min(typical(chunks.length), self.blocking.depth)
+        return Lookahead(elements, [row, run], at, chunks.last, length).share(step, steps)
+
 
 class _Copied(InPlace):
     """Rows past the end keep whatever was there. A copy has a vector's room at each end, for `covering`."""
@@ -81,8 +83,8 @@ class _Copied(InPlace):
     def _at(self, line: Size, position: Size) -> Element:
         return Element(self.scratch[0], line * self._stride + self.tile.lanes + position)
 
-    def each_term(self, body: Block, now_and_then: Block) -> Block:
-        return _in_steps(_TERM, 0, self.chunks.size, body, now_and_then)
+    def each_term(self, body: Block, each_step: Block) -> Block:
+        return in_steps(_TERM, 0, self.chunks.size, body, each_step)
 
 
 class CopiedAlongTerms(_Copied):
@@ -119,12 +121,23 @@ class CopiedAlongRows(_Copied):
     def for_strip(self) -> tuple[Block, list[Expr]]:
         return [], [self._at(_TERM, TILE_ROW - FIRST_ROW + row) for row in range(self.tile.rows)]
 
+    def prefetches(self, step: Size, steps: Size, target: Target) -> Block:
+        """A share of the block's next chunk, or else of the next block."""
+        chunks, last, goes_on = self.chunks, self.rows[-1], self.chunks.goes_on
+        term, reduced = Range.named("term_ahead", self.blocking.depth), [*chunks.outer, chunks.last]
+        at = coordinates(FIRST_ROW * goes_on + ROW_STOP * (1 - goes_on), self.rows)
+        at |= coordinates((chunks.first + chunks.size) * goes_on + term.symbol, reduced)
+        elements = streams([self.factor], last, reduced, target)
+        ahead = Lookahead(elements, [term], at, last, min(self.blocking.rows, typical(last.extent)))
+        strip, strips = (TILE_ROW - FIRST_ROW) // self.tile.rows, ceil_div(ROW_STOP - FIRST_ROW, self.tile.rows)
+        return ahead.share(strip * steps + step, strips * steps)
+
 
 def choose_reading(factor: Expr, rows: Sequence[Range], term: Range) -> type[InPlace]:
     def has_vectors(along: Range) -> bool:
         return isinstance(along.extent, int) and along.extent >= _SHORTEST_RUN and is_contiguous(factor, along)
 
-    is_computed = not isinstance(factor, Element) or bool(factor.operands) or knob("K_STAGE", 0)
+    is_computed = not isinstance(factor, Element) or bool(factor.operands)
     if is_contiguous(factor, term):
         return CopiedAlongTerms if is_computed and has_vectors(term) else InPlace
     is_scattered = any(

@@ -7,14 +7,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from headrace.kernels.cpu.loops import LINE_BYTES, decode
+from headrace.kernels.cpu.tiling import knob
 from headrace.kernels.expressions import Element, Expr, Reduction, moved, walk
 from headrace.kernels.group import Range, points
-from headrace.kernels.statements import Block, Loop, Prefetch
+from headrace.kernels.statements import Block, Loop, Prefetch, let
 from headrace.kernels.target import Target
-from headrace.sizes import Bindings, Size, Symbol, ceil_div, smallest, stride_along, symbols_of, typical
+from headrace.sizes import Bindings, Size, Symbol, ceil_div, clamp, smallest, stride_along, symbols_of, typical
+
+STEP, TERMS_IN_A_STEP = Symbol("tile_step"), 16
+
+MOST_USES = knob("K_USES", 256)
+"""An element that takes part in more multiplications than this costs too little to fetch for prefetching to pay."""
 
 _LINES_AT_ONCE = 4
-_ITEM = Symbol("item")
+_ITEM, _TERM = Symbol("item"), Symbol("term_in_step")
 
 
 def streams(expressions: Sequence[Expr], along: Range, across: Sequence[Range], target: Target) -> list[Element]:
@@ -28,8 +34,19 @@ def streams(expressions: Sequence[Expr], along: Range, across: Sequence[Range], 
     return [
         each
         for each in found.values()
-        if symbols & symbols_of(each.index) and typical(each.buffer.bytes) >= target.cache_bytes // 4
+        if symbols & symbols_of(each.index) and typical(each.buffer.bytes) >= target.cache_bytes
     ]
+
+
+def in_steps(symbol: Symbol, start: Size, count: Size, body: Block, each_step: Block) -> Block:
+    """A loop that pauses every few passes for `each_step`."""
+    if not each_step:
+        return [Loop(symbol, start, start + count, body)]
+    first = STEP * TERMS_IN_A_STEP
+    # If the inner loop might be skipped, LLVM would copy the registers of a tile on every pass.
+    length = TERMS_IN_A_STEP if count % TERMS_IN_A_STEP == 0 else clamp(count - first, 1, TERMS_IN_A_STEP)
+    terms = Loop(_TERM, 0, length, [let(symbol, start + first + _TERM), *body])
+    return [Loop(STEP, 0, ceil_div(count, TERMS_IN_A_STEP), [*each_step, terms])]
 
 
 @dataclass(frozen=True)
@@ -38,12 +55,10 @@ class Lookahead:
 
     elements: Sequence[Element]
     ranges: Sequence[Range]
+    at: Bindings
+    """Where a run starts, in terms of `ranges`."""
     along: Range
-    start: Size
     length: int
-
-    def at(self, bindings: Bindings) -> "Lookahead":
-        return Lookahead(moved(self.elements, bindings), self.ranges, self.along, self.start, self.length)
 
     def share(self, step: Size, steps: Size) -> Block:
         """What to fetch in one of so many steps."""
@@ -51,10 +66,12 @@ class Lookahead:
             return []
         line = LINE_BYTES // self.elements[0].dtype.itemsize
         lines = -(-self.length // line)
-        piece = Range.named("piece_ahead", -(-lines // _LINES_AT_ONCE))
-        in_piece = -(-lines // typical(piece.extent))
-        starts = (self.start + (piece.symbol * in_piece + number) * line for number in range(in_piece))
-        elements = [each for start in starts for each in moved(self.elements, {self.along.symbol: start})]
+        pieces = -(-lines // _LINES_AT_ONCE)
+        piece, in_piece = Range.named("piece_ahead", pieces), -(-lines // pieces)
+        first = self.at[self.along.symbol] + piece.symbol * in_piece * line
+        starts = ({**self.at, self.along.symbol: first + number * line} for number in range(in_piece))
+        prefetch = Prefetch([each for start in starts for each in moved(self.elements, start)])
         items = [*self.ranges, piece]
         count = ceil_div(points(items), steps)
-        return [Loop(_ITEM, step * count, smallest((step + 1) * count, points(items)), [*decode(_ITEM, items), Prefetch(elements)])]
+        stop = smallest((step + 1) * count, points(items))
+        return [Loop(_ITEM, step * count, stop, [*decode(_ITEM, items), prefetch])]

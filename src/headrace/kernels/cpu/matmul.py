@@ -9,28 +9,21 @@ from dataclasses import replace
 
 from headrace.kernels.cpu.chunks import CHUNK, Chunks
 from headrace.kernels.cpu.epilogue import finish
-from headrace.kernels.cpu.factors import (
-    FIRST_ROW,
-    ROW_STOP,
-    STEP,
-    TERMS_IN_A_STEP,
-    TILE_ROW,
-    CopiedAlongRows,
-    choose_reading,
-)
-from headrace.kernels.cpu.lookahead import Lookahead, streams
+from headrace.kernels.cpu.factors import FIRST_ROW, ROW_STOP, TILE_ROW, choose_reading
+from headrace.kernels.cpu.lookahead import MOST_USES, STEP, TERMS_IN_A_STEP, Lookahead, streams
 from headrace.kernels.cpu.loops import decode, is_contiguous, nest, task_count
 from headrace.kernels.cpu.panels import FIRST_PANEL, PANEL, PANEL_STOP, Panels
 from headrace.kernels.cpu.registers import LANE, register_tile
-from headrace.kernels.cpu.tiling import choose_blocking, choose_tile, knob
+from headrace.kernels.cpu.tiling import choose_blocking, choose_tile
 from headrace.kernels.expressions import Buffer, Element, Expr, is_less, symbols_in
 from headrace.kernels.group import Group, Range, coordinates, extents, points, share
 from headrace.kernels.statements import TASK, Block, If, Kernel, Loop, let
 from headrace.kernels.target import Target
-from headrace.sizes import Size, Symbol, ceil_div, clamp, largest, round_up, smallest, symbols_of, typical
+from headrace.sizes import Size, Symbol, ceil_div, clamp, largest, smallest, symbols_of, typical
 
 ROWS_WORTH_A_PACKING = 256
 _PANELS_FOR_FEW_ROWS = 3
+_LARGE_TASK_ROWS, _LARGE_TASK_COLUMNS = 512, 256
 
 _ROW_PARTS, _COLUMN_PARTS, _ROW_PART, _COLUMN_PART = map(
     Symbol, ["row_parts", "column_parts", "row_part", "column_part"]
@@ -102,11 +95,11 @@ class _Matmul:
         """
         rows, threads = points(self.rows), self.target.threads
         large = (
-            largest(rows // knob("K_TROWS", 512), 1) * largest(self.column.extent // knob("K_TCOLS", 256), 1) * batch
+            largest(rows // _LARGE_TASK_ROWS, 1) * largest(self.column.extent // _LARGE_TASK_COLUMNS, 1) * batch
         )
         wanted = largest(ceil_div(smallest(tasks, threads * largest(large // threads, 1)), batch), 1)
         most = 1 if self.column.collides else self.panels.count
-        column_parts = clamp(wanted // clamp(rows // knob("K_TROWS", 512), 1, wanted), 1, most)
+        column_parts = clamp(wanted // clamp(rows // _LARGE_TASK_ROWS, 1, wanted), 1, most)
         return clamp(wanted // column_parts, 1, units), column_parts
 
     def packing_kernel(self) -> Kernel:
@@ -157,47 +150,18 @@ class _Matmul:
         return [*setup, *tiles]
 
     def _prefetches(self) -> Block:
-        """For one STEP of one tile: a share of what this strip's epilogue, the next strip and the next chunk touch."""
-        group, chunks, tile, column, target = self.group, self.chunks, self.tile, self.column, self.target
-        a, b = group.reductions[0].term.operands
-        in_tile = ceil_div(chunks.size, TERMS_IN_A_STEP)
+        """For one STEP of one tile: a share of what the first factor will need, and of what the epilogue will touch."""
+        group, tile, column = self.group, self.tile, self.column
+        in_tile = ceil_div(self.chunks.size, TERMS_IN_A_STEP)
         step, steps = (PANEL - FIRST_PANEL) * in_tile + STEP, (PANEL_STOP - FIRST_PANEL) * in_tile
-        block_step = (TILE_ROW - FIRST_ROW) // tile.rows * steps + step
-        block_steps = ceil_div(ROW_STOP - FIRST_ROW, tile.rows) * steps
-        width = typical(smallest(self.panels.in_block * tile.columns, round_up(column.extent, tile.lanes)))
-        width, depth = min(width, self.panels.in_block * tile.columns), self.blocking.depth
-
-        goes_on = smallest(chunks.count - 1 - CHUNK, 1) if chunks.count != 1 else 0
-        row, term = Range.named("row_ahead", tile.rows * (1 - goes_on)), Range.named("term_ahead", depth)
-        results = Lookahead(streams(group.expressions, column, self.rows, target), [row], column, FIRST_PANEL * tile.columns, width)
-        block = [*results.at(coordinates(TILE_ROW + row.symbol, self.rows)).share(step, steps)] * knob("K_PFE", 1)
-
-        next_term = (chunks.first + chunks.size) * goes_on
-        at_next_terms = coordinates(next_term + term.symbol, group.reduced)
-        if isinstance(self.factors, CopiedAlongRows):
-            last = self.rows[-1]
-            first_row = coordinates(FIRST_ROW * goes_on + ROW_STOP * (1 - goes_on), self.rows)
-            length = min(self.blocking.rows, typical(last.extent))
-            ahead = Lookahead(streams([a], last, group.reduced, target), [term], last, first_row.pop(last.symbol), length)
-            block += [*ahead.at(first_row | at_next_terms).share(block_step, block_steps)] * knob("K_PFA", 1)
-        else:
-            row, run = Range.named("row_ahead", tile.rows), Range.named("run_ahead", chunks.runs)
-            at = coordinates(TILE_ROW + tile.rows + row.symbol, self.rows) | coordinates(chunks.first_run + run.symbol, chunks.outer)
-            ahead = Lookahead(streams([a], chunks.last, self.rows, target), [row, run], chunks.last, chunks.start, min(typical(chunks.length), depth))
-            block += [*ahead.at(at).share(step, steps)] * knob("K_PFA", 1)
-
-        if not self.panels.is_whole and knob("K_PFB", 1):
-            moves_on = (1 - goes_on) * (1 - smallest(_TASK_ROW_STOP - ROW_STOP, 1))
-            is_packed = largest(smallest(chunks.count - 1, 1), moves_on)
-            first_column = (FIRST_PANEL + moves_on * self.panels.in_block) * tile.columns
-            if is_contiguous(b, column):
-                ahead = Lookahead(streams([b], column, group.reduced, target), [replace(term, extent=depth * is_packed)], column, first_column, width).at(at_next_terms)
-            else:
-                each, first = Range.named("column_ahead", width * is_packed), coordinates(next_term, group.reduced)
-                ahead = Lookahead(streams([b], chunks.last, [column], target), [each], chunks.last, first.pop(chunks.last.symbol), min(typical(chunks.length), depth))
-                ahead = ahead.at({**first, column.symbol: first_column + each.symbol})
-            block += ahead.share(block_step, block_steps)
-        return block
+        block = self.factors.prefetches(step, steps, self.target) if typical(column.extent) <= MOST_USES else []
+        if self.chunks.count != 1 or typical(points(group.reduced)) > MOST_USES:
+            return block
+        row = Range.named("row_ahead", tile.rows)
+        at = coordinates(TILE_ROW + row.symbol, self.rows) | {column.symbol: FIRST_PANEL * tile.columns}
+        width = min(self.panels.in_block * tile.columns, typical(column.extent))
+        results = Lookahead(streams(group.expressions, column, self.rows, self.target), [row], at, column, width)
+        return [*results.share(step, steps), *block]
 
     def _multiply(self, factors: Sequence[Expr], columns: Sequence[tuple[Size, int]]) -> Block:
         """`columns` gives the panel of each vector, and its first column there."""
