@@ -205,7 +205,9 @@ class _Chooser:
             if not packs_well and typical(b.size) > _CACHED_ELEMENTS:  # the fewer axes move, the better it streams
                 wanted = [letter for letter in right if letter not in own] + own
             right = right if packs_well else wanted
-        elif result and result[-1] in right and typical(b.size) < typical(a.size):
-            right.sort(key=lambda letter: letter == result[-1])
+        elif result and typical(b.size) < typical(a.size):
+            kept = [letter for letter in left if letter in op.result]
+            innermost = (kept if taps and kept else result)[-1]  # once taps are folded away
+            right.sort(key=lambda letter: letter == innermost)
         order = _completed(map(op.result.index, result), value.shape)
         return order, self.in_order(b, _completed(map(op.right.index, right), b.shape))

@@ -1,5 +1,6 @@
 """Chooses the roots: the values that get a loop nest and a buffer. All others are computed inside their users."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -14,12 +15,12 @@ from headrace.graph.reductions import Contract, Reduce
 from headrace.graph.sources import Constant, Input
 from headrace.graph.views import Broadcast, Concat, Pad, Reshape
 from headrace.graph.windows import Fold, Unfold
-from headrace.kernels.cpu.tiling import knob
 from headrace.sizes import product, typical
 
 _COSTLY = {"divide", "sqrt", "exp", "log", "tanh", "erf", "sin", "cos", "power", "fmod", "floor_divide"}
 _CHEAP_TO_REPEAT = 5
 _SHORT = 8
+_FEW_OVERLAPS = 4
 _LARGEST_BODY = 64
 _DEEPEST_BODY = 48
 
@@ -78,6 +79,8 @@ class _Body:
     def __init__(self, value: Value, inputs: Sequence["_Body"]) -> None:
         own = _CHEAP_TO_REPEAT + 1 if isinstance(value.op, Elementwise) and value.op.name in _COSTLY else 1
         self.cost: int = sum(each.cost for each in inputs) + (own if inputs and not isinstance(value.op, VIEWS) else 0)
+        if isinstance(value.op, Fold):
+            self.cost *= math.prod(overlaps(value.op.window))
         self.depth: int = 1 + max((each.depth for each in inputs), default=0)
         self.reads: set[Value] = set().union(*(each.reads for each in inputs))
         self.small_reads: bool = any(each.small_reads for each in inputs)
@@ -99,7 +102,7 @@ class _Body:
 
     @property
     def is_prologue(self) -> bool:
-        return self.cost <= _CHEAP_TO_REPEAT + 1 and len(self.reads) <= knob("R_READS", 1)
+        return self.cost <= _CHEAP_TO_REPEAT + 1 and len(self.reads) <= 1
 
 
 def _behind(value: Value, kinds: tuple[type, ...]) -> Value:
@@ -177,5 +180,5 @@ def _has_own_loops(value: Value, users: set[Value]) -> bool:
         case Concat():
             return value.size not in range(_SHORT + 1)
         case Fold(window):
-            return max(overlaps(window)) > 1
+            return math.prod(overlaps(window)) > _FEW_OVERLAPS or is_folded_matmul(value)
     return isinstance(value.op, Reduce | Scatter | Check | Arrange | Multiple | Keep | ReplaceRows)

@@ -43,11 +43,11 @@ class _Switches:
 switches = _Switches()
 
 
-def _boolean(name: str) -> bool:
-    text = os.environ.get(name, "").strip()
+def _boolean(name: str, default: bool = False) -> bool:
+    text = os.environ.get(name, "").strip() or str(default)
     if text.lower() in ("1", "true", "t", "yes", "y"):
         return True
-    if text.lower() in ("", "0", "false", "f", "no", "n"):
+    if text.lower() in ("0", "false", "f", "no", "n"):
         return False
     raise ProgramError(f"{name} must be 1, 0, true or false, not {text!r}")
 
@@ -69,4 +69,5 @@ def host_target(available: Sequence[str]) -> Target:
     name = os.environ.get("HEADRACE_TARGET") or available[0]
     if name not in available:
         raise ProgramError(f"HEADRACE_TARGET is {name!r}, but this processor runs only {', '.join(available)}")
-    return replace(TARGETS[name], threads=min(_positive("HEADRACE_THREADS", usable_cores()), _MOST_THREADS))
+    threads = min(_positive("HEADRACE_THREADS", usable_cores()), _MOST_THREADS)
+    return replace(TARGETS[name], threads=threads, winograd=_boolean("HEADRACE_WINOGRAD", default=True))

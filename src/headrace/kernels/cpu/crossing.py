@@ -6,14 +6,13 @@ Blocks of that tensor are turned over in registers into scratch memory, so that 
 
 from headrace.kernels.cpu.loops import in_lanes, is_contiguous, off_crowding, spread, task_count
 from headrace.kernels.cpu.registers import LANE
-from headrace.kernels.cpu.tiling import knob
 from headrace.kernels.expressions import Buffer, Element, Variable, elements_in, moved, replaced
 from headrace.kernels.group import Group, Range, coordinates, points
 from headrace.kernels.statements import Assign, Kernel, Lanes, Loop, TransposeLanes
 from headrace.kernels.target import Target
 from headrace.sizes import Size, Symbol, ceil_div, smallest, stride_along, surely_at_least
 
-_BLOCK_ROWS, _BLOCK_COLUMNS = knob("T_ROWS", 64), knob("T_COLS", 256)
+_BLOCK_ROWS, _BLOCK_COLUMNS = 64, 256
 
 
 def crossed_load(group: Group, target: Target) -> tuple[Element, int] | None:

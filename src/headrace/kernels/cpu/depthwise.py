@@ -10,7 +10,6 @@ from itertools import product as each_combination
 from headrace.kernels.cpu.epilogue import finish
 from headrace.kernels.cpu.lookahead import streams
 from headrace.kernels.cpu.loops import covering, decode, off_crowding, over_range, task_count
-from headrace.kernels.cpu.tiling import knob
 from headrace.kernels.expressions import Buffer, Const, Element, Expr, apply, moved, substitute
 from headrace.kernels.group import Group, Range, points, share, totalling
 from headrace.kernels.statements import TASK, Assign, Block, Kernel, Loop, Prefetch, assign, let
@@ -84,7 +83,7 @@ class _Rows:
         def along_row(body: Block) -> Block:
             return [Loop(across.place.symbol, self.start, self.stop, body)]
 
-        ahead = [Prefetch(self._in_next_row(each_place))] * knob("D_PF", 1)
+        ahead = [Prefetch(self._in_next_row(each_place))]
         row = [
             *decode(_ROW, self.rows),
             new_lines,

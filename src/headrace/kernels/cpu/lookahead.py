@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from headrace.kernels.cpu.loops import LINE_BYTES, decode
-from headrace.kernels.cpu.tiling import knob
 from headrace.kernels.expressions import Element, Expr, Reduction, moved, walk
 from headrace.kernels.group import Range, points
 from headrace.kernels.statements import Block, Loop, Prefetch, let
@@ -16,7 +15,7 @@ from headrace.sizes import Bindings, Size, Symbol, ceil_div, clamp, smallest, st
 
 STEP, TERMS_IN_A_STEP = Symbol("tile_step"), 16
 
-MOST_USES = knob("K_USES", 256)
+MOST_USES = 256
 """An element that takes part in more multiplications than this costs too little to fetch for prefetching to pay."""
 
 _LINES_AT_ONCE = 4

@@ -1,24 +1,20 @@
 """Register tiles and cache blocks for matmuls, chosen from constant sizes and the target."""
 
-import os
 from dataclasses import dataclass
 
 from headrace.kernels.expressions import DType
 from headrace.kernels.target import Target
 from headrace.sizes import Size, ceil_div
 
-
-def knob(name, default):
-    return type(default)(os.environ.get(name, default))
-
-
 ROWS_IN_PLACE = 8
 """Each row that is read where it lies takes a general register for its address."""
-ROWS_IN_SCRATCH = knob("K_ROWS", 16)
+ROWS_IN_SCRATCH = 16
 
 _MULTIPLY_ADDS_IN_FLIGHT = 8
-_MAX_BLOCK_COLUMNS = knob("K_COLS", 512)
-_BLOCK_ROWS = knob("K_BROWS", 288)
+_MOST_VECTORS = 4
+_DEEPEST_CHUNK, _USUAL_CHUNK, _STRIDED_CHUNK = 1024, 512, 128
+_MAX_BLOCK_COLUMNS = 512
+_BLOCK_ROWS = 288
 
 
 @dataclass(frozen=True)
@@ -47,7 +43,7 @@ def choose_tile(rows: Size, columns: Size, most_rows: int, dtype: DType, target:
     lanes = target.lanes(dtype)
     tiles = [
         Tile(tile_rows, vectors, lanes)
-        for vectors in range(1, knob("K_VEC", 4) + 1)
+        for vectors in range(1, _MOST_VECTORS + 1)
         for tile_rows in range(min((target.registers - 1) // vectors - 1, most_rows), 0, -1)
     ]
     return min(tiles, key=lambda tile: _cost(tile, rows, ceil_div(columns, lanes)))
@@ -55,9 +51,9 @@ def choose_tile(rows: Size, columns: Size, most_rows: int, dtype: DType, target:
 
 def choose_blocking(tile: Tile, terms: Size, strided_terms: bool, dtype: DType, target: Target) -> Blocking:
     """With `strided_terms`, each term of the first factor is on a cache line of its own."""
-    deepest = knob("K_SDEPTH", 128) if strided_terms else knob("K_DEPTH", 1024)
-    depth = max(terms, 1) if isinstance(terms, int) and terms <= deepest else min(deepest, knob("K_DEPTH2", 512))
-    width = min(int(target.cache_bytes * knob("K_SHARE", 0.4)) // (depth * dtype.itemsize), _MAX_BLOCK_COLUMNS)
+    deepest = _STRIDED_CHUNK if strided_terms else _DEEPEST_CHUNK
+    depth = max(terms, 1) if isinstance(terms, int) and terms <= deepest else min(deepest, _USUAL_CHUNK)
+    width = min(target.cache_bytes * 2 // 5 // (depth * dtype.itemsize), _MAX_BLOCK_COLUMNS)
     return Blocking(depth, max(width // tile.columns, 1), _BLOCK_ROWS // tile.rows * tile.rows)
 
 

@@ -3,7 +3,7 @@
 from headrace.kernels.cpu.epilogue import finish
 from headrace.kernels.cpu.loops import covering, decode, in_lanes, nest, off_crowding, spread, task_count
 from headrace.kernels.cpu.registers import LANE, register_tile
-from headrace.kernels.cpu.tiling import choose_tile, knob
+from headrace.kernels.cpu.tiling import choose_tile
 from headrace.kernels.cpu.winograd.planes import Planes, Point, transforming, whole_vectors
 from headrace.kernels.cpu.winograd.tiles import LINE, LINES, Tiled
 from headrace.kernels.cpu.winograd.toom_cook import TILE
@@ -13,9 +13,9 @@ from headrace.kernels.statements import TASK, Block, If, Kernel, Loop, Prefetch,
 from headrace.kernels.target import Target
 from headrace.sizes import Symbol, ceil_div, clamp, fixed, largest, round_up, smallest
 
-_FEWEST_TILES = knob("W_MINT", 24)
+_FEWEST_TILES, _MOST_TILES = 36, 48
 """In a block, which reads all the transformed filters."""
-_MOST_ROWS = knob("W_ROWS", 12)
+_MOST_ROWS = 12
 
 _PLANE, _STRIP, _TERM, _PANEL = map(Symbol, ["plane", "strip", "term", "panel"])
 
@@ -32,10 +32,8 @@ class _Convolution(Tiled):
         dtype, terms = self.dtype, fixed(points(self.channels))
         self.tile = tile = choose_tile(Symbol("tiles"), self.filters.extent, _MOST_ROWS, dtype, target)
         self.panels = fixed(ceil_div(self.filters.extent, tile.columns))
-        fitting = int(target.cache_bytes * knob("W_SHARE", 0.25)) // (
-            self.planes * (terms + tile.columns) * dtype.itemsize
-        )
-        self.block = fixed(round_up(clamp(fitting, _FEWEST_TILES, 2 * _FEWEST_TILES), tile.rows))
+        fitting = target.cache_bytes // 4 // (self.planes * (terms + tile.columns) * dtype.itemsize)
+        self.block = fixed(round_up(clamp(fitting, _FEWEST_TILES, _MOST_TILES), tile.rows))
         self.inputs = Planes("inputs", dtype, self.points, self.block, off_crowding(terms, dtype))
         self.results = Planes("results", dtype, self.points, self.block, tile.columns)
         self.weights = Planes("filters", dtype, self.points, terms, tile.columns, points(self.groups) * self.panels)
@@ -96,9 +94,7 @@ class _Convolution(Tiled):
         tile, plane = self.tile, self.panel_number * self.planes + _PLANE
         # Each strip fetches a share of the next plane's filters, unless all are in cache.
         ahead = self.weights.in_plane(plane + 1, _TERM, _STRIP // tile.rows % tile.vectors * tile.lanes)
-        prefetch = (
-            [Prefetch([ahead])] * (fixed(self.weights.buffer.bytes) > self.target.cache_bytes // 4) * knob("W_PF", 1)
-        )
+        prefetch = [Prefetch([ahead])] if fixed(self.weights.buffer.bytes) > self.target.cache_bytes // 4 else []
 
         def strips(vectors: int) -> Block:
             product = register_tile(

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from headrace.kernels.cpu.loops import covering, decode, nest, task_count
 from headrace.kernels.cpu.registers import LANE, register_tile
-from headrace.kernels.cpu.tiling import ROWS_IN_SCRATCH, choose_tile, knob
+from headrace.kernels.cpu.tiling import ROWS_IN_SCRATCH, choose_tile
 from headrace.kernels.cpu.winograd.planes import Planes, Point, transforming, whole_vectors
 from headrace.kernels.cpu.winograd.tiles import BLOCK, LINE, LINES, Tiled
 from headrace.kernels.cpu.winograd.toom_cook import TILE, Transform
@@ -14,8 +14,9 @@ from headrace.kernels.statements import TASK, Block, Kernel, Loop, assign, let
 from headrace.kernels.target import Target
 from headrace.sizes import Size, Symbol, ceil_div, clamp, fixed, largest, round_up, smallest
 
-_FEWEST_TILES, _MOST_TILES = knob("W_GMINT", 32), knob("W_GMAXT", 64)
+_FEWEST_TILES, _MOST_TILES = 32, 64
 """In a block, which reads and writes all the sums."""
+_BLOCK_WIDTH = 64
 _BLOCKS_WORTH_A_FURTHER_TASK = 8
 
 _PLANE, _STRIP, _TERM = map(Symbol, ["plane", "strip", "term"])
@@ -41,7 +42,7 @@ class _FilterGradient(Tiled):
     def __init__(self, group: Group, target: Target) -> None:
         super().__init__(group, target)
         *outer, channel = self.channels
-        by_row, by_column = _Blocks(channel, knob("W_CH", 64)), _Blocks(self.filters, knob("W_CHO", 64))
+        by_row, by_column = _Blocks(channel, _BLOCK_WIDTH), _Blocks(self.filters, _BLOCK_WIDTH)
         self.row, self.column, self.in_block = by_row.within, by_column.within, by_row.binding | by_column.binding
         self.blocks = [*self.groups, *outer, by_row.which, by_column.which]
         self.image, self.other = substitute([self.image, self.other], self.in_block)
@@ -49,7 +50,7 @@ class _FilterGradient(Tiled):
         dtype, columns = self.dtype, fixed(round_up(self.column.extent, self.lanes))
         self.tile = choose_tile(self.row.extent, columns, ROWS_IN_SCRATCH, dtype, target)
         rows = fixed(round_up(self.row.extent, self.tile.rows))
-        fitting = int(target.cache_bytes * knob("W_GSHARE", 0.4)) // (self.planes * (rows + columns) * dtype.itemsize)
+        fitting = target.cache_bytes * 2 // 5 // (self.planes * (rows + columns) * dtype.itemsize)
         self.block = fixed(clamp(fitting, _FEWEST_TILES, _MOST_TILES))
         self.inputs = Planes("inputs", dtype, self.points, self.block, fixed(round_up(rows, self.lanes)))
         self.results = Planes("results", dtype, self.points, self.block, columns)

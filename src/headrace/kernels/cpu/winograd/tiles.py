@@ -1,7 +1,6 @@
 """A convolution seen as tiles, and whether that is the faster way."""
 
 from headrace.kernels.cpu.loops import decode, is_contiguous
-from headrace.kernels.cpu.tiling import knob
 from headrace.kernels.cpu.winograd.planes import Point
 from headrace.kernels.cpu.winograd.toom_cook import POINTS, TILE, transforms
 from headrace.kernels.expressions import Expr, substitute, symbols_in
@@ -16,6 +15,8 @@ _TRANSFORM_COST = 12
 """Of one vector at one point, in multiply-adds."""
 _FILTER_COST = {True: 2, False: 10}
 """The same for the filters, by whether they stay in cache. It is shared by the images of a modest batch."""
+_WORTHWHILE = 0.8
+"""The share of the direct cost below which the estimate is trusted, and the coarser rounding is worth it."""
 
 BLOCK, _FIRST_TILE, _TILE_STOP, _TILE = map(Symbol, ["block", "first_tile", "tile_stop", "tile"])
 LINE, LINES = _TILE - _FIRST_TILE, _TILE_STOP - _FIRST_TILE
@@ -69,7 +70,7 @@ class Tiled:
         each_tile = products + _TRANSFORM_COST * (loaded + vectors)
         cost = self.planes * (typical(points(self.places)) * each_tile + products * _FILTER_COST[in_cache])
         direct = products * typical(product(each.place.extent * each.tap.extent for each in self.slides))
-        return cost < knob("W_GAIN", 0.8) * direct
+        return cost < _WORTHWHILE * direct
 
     def pixel(self, point: Point) -> Expr:
         """A tile that overhangs repeats the image's edge, which cancels out of the results that are kept."""
