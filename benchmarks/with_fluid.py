@@ -2,7 +2,7 @@
 
 import numpy as np
 import paddle.fluid as fluid
-from workloads import MOBILENET, batches, measure
+from workloads import BATCHES, MOBILENET, batches, measure
 
 layers = fluid.layers
 
@@ -100,6 +100,14 @@ def sample_of(weight):
     return values[(np.linspace(0, 1, 1024) ** 3 * (values.size - 1)).astype("int64")]
 
 
+def mean_flops(step):
+    """The multiplications and additions that headrace really does in a step: fewer, with Winograd's algorithm."""
+    with fluid.profiler.Profile() as profile:
+        for i in range(BATCHES):
+            step(i)
+    return profile.flops / BATCHES
+
+
 def prepare(name, size, args):
     place = fluid.CPUPlace()
     data = list(batches(name, size))
@@ -129,6 +137,8 @@ def prepare(name, size, args):
         return float(executor.run(feed=feeds[i], fetch_list=[loss], use_program_cache=True)[0][0])
 
     step.changes = lambda: {weight: (sample_of(weight) - old).tolist() for weight, old in before.items()}
+    if hasattr(fluid.profiler, "Profile"):
+        step.flops = lambda: mean_flops(step)
     return step
 
 

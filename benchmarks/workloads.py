@@ -53,7 +53,7 @@ def batches(name, size):
 def measure(prepare):
     """Time `step(i)`, from `prepare(name, size, args)`, and print the figures as one JSON line.
 
-    If `step` has a `changes()`, what it returns after the first step is printed too.
+    If `step` has a `changes()`, what it returns after the first step is printed too. So is its `flops()`.
     """
     parser = argparse.ArgumentParser()
     parser.add_argument("name", choices=SIZES)
@@ -87,6 +87,7 @@ def measure(prepare):
                 "peak_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
                 "losses": losses,
                 "changes": changes,
+                "flops": getattr(step, "flops", int)(),
             }
         )
     )

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from typing import TypeAlias, Union
 
 Size: TypeAlias = Union[int, "Symbolic"]
@@ -142,13 +143,24 @@ class Minimum(Atom):
 
 
 class Polynomial(Symbolic):
+    """Most are steps on the way to another, so their text and bounds are worked out only if asked for."""
+
     def __init__(self, terms: Terms) -> None:
-        self.terms = dict(sorted(terms.items(), key=lambda term: (not term[0], repr(term[0]))))
-        self.symbols = symbols_of(*(atom for atoms in terms for atom in atoms))
+        self.terms = dict(sorted(terms.items(), key=lambda term: (not term[0], [atom.text for atom in term[0]])))
+
+    @cached_property
+    def symbols(self) -> frozenset[Symbol]:  # type: ignore[override]
+        return frozenset().union(*[atom.symbols for atoms in self.terms for atom in atoms])
+
+    @cached_property
+    def text(self) -> str:  # type: ignore[override]
         spelled = ("*".join(map(repr, atoms if k == 1 and atoms else (k, *atoms))) for atoms, k in self.terms.items())
-        self.text = " + ".join(spelled).replace("+ -", "- ")
-        spans = [_term_bounds(atoms, k) for atoms, k in terms.items()]
-        self.bounds = sum(low for low, _ in spans), sum(high for _, high in spans)
+        return " + ".join(spelled).replace("+ -", "- ")
+
+    @cached_property
+    def bounds(self) -> Bounds:  # type: ignore[override]
+        lows, highs = zip(*[_term_bounds(atoms, k) for atoms, k in self.terms.items()])
+        return sum(lows), sum(highs)
 
     def substitute(self, bindings: Bindings) -> Size:
         return total(k * product(substitute(atom, bindings) for atom in atoms) for atoms, k in self.terms.items())
@@ -285,14 +297,18 @@ def clamp(size: Size, low: Size, high: Size) -> Size:
 
 def stride_along(index: Size, symbol: Symbol) -> Size | None:
     """How far `index` moves for each step of `symbol`, or None if that varies."""
-    terms = {atoms: k for atoms, k in terms_of(index).items() if any(symbol in atom.symbols for atom in atoms)}
+    if isinstance(index, int) or symbol not in index.symbols:
+        return 0
+    terms = {atoms: k for atoms, k in index.terms.items() if any(symbol in atom.symbols for atom in atoms)}
+    if terms.keys() == {(symbol,)}:
+        return terms[symbol,]
     stride, rest = _split_multiples(_normalise(terms), symbol)
     return None if rest != 0 or symbol in symbols_of(stride) else stride
 
 
-def typical(size: Size) -> int:
+def typical(size: Size, unknown: int = 64) -> int:
     """A plausible value, for ranking sizes. It is the same whatever has been fed."""
-    return evaluate(size, dict.fromkeys(symbols_of(size), 64))
+    return size if isinstance(size, int) else evaluate(size, dict.fromkeys(size.symbols, unknown))
 
 
 def flatten_index(index: Iterable[Size], shape: Iterable[Size]) -> Size:

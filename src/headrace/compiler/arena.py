@@ -17,6 +17,8 @@ from headrace.sizes import Size, typical
 _PLACED = np.iinfo(np.int64).max
 _LARGEST_TYPICAL = 1 << 40
 """Keeps the sum of all typical sizes within 64 bits."""
+_SMALL_BATCH = 8
+"""Blocks of constant size matter most beside a small batch, so that is what they are fitted around."""
 
 
 @dataclass(eq=False)
@@ -72,7 +74,7 @@ def _lowest_first(blocks: Sequence[Block]) -> Iterator[Block]:
 
     So what the backward pass needs forms a stack, and short-lived blocks take turns in the cached memory at its top.
     """
-    typical_bytes = cache(lambda size: min(max(typical(size), 1), _LARGEST_TYPICAL))
+    typical_bytes = cache(lambda size: min(max(typical(size, _SMALL_BATCH), 1), _LARGEST_TYPICAL))
     blocks = sorted(blocks, key=lambda block: (block.stretch, block.first - block.last, -typical_bytes(block.bytes)))
     firsts, lasts = np.array([block.first for block in blocks]), np.array([block.last for block in blocks])
     stretches = np.array([block.stretch for block in blocks])

@@ -80,7 +80,7 @@ class _Body:
         own = _CHEAP_TO_REPEAT + 1 if isinstance(value.op, Elementwise) and value.op.name in _COSTLY else 1
         self.cost: int = sum(each.cost for each in inputs) + (own if inputs and not isinstance(value.op, VIEWS) else 0)
         if isinstance(value.op, Fold):
-            self.cost *= math.prod(overlaps(value.op.window))
+            self.cost *= _overlap(value)
         self.depth: int = 1 + max((each.depth for each in inputs), default=0)
         self.reads: set[Value] = set().union(*(each.reads for each in inputs))
         self.small_reads: bool = any(each.small_reads for each in inputs)
@@ -126,12 +126,12 @@ def _needs_in_memory(value: Value) -> list[Value]:
 def _copied_operands(value: Value, orders: Orders) -> list[Value]:
     """The operands that a contraction's kernel copies a vector at a time, and so may as well compute."""
     if not isinstance(op := value.op, Contract):
-        return []
+        return [x for x in value.inputs if isinstance(x.op, Unfold) and 1 < _overlap(x) <= _FEW_OVERLAPS]
     if is_depthwise(value, orders):
         return [
             x
             for x in value.inputs
-            if x is value.inputs[0] or x.size == _behind(x, VIEWS).size and typical(x.size) > typical(value.size)
+            if x is value.inputs[0] or (x.size == _behind(x, VIEWS).size and typical(x.size) > typical(value.size))
         ]
     if not is_matmul(value):
         return []
@@ -167,8 +167,12 @@ def _read_repeatedly(value: Value, orders: Orders) -> list[Value]:
         return [_behind(x, views) for x in value.inputs if x not in _copied_operands(value, orders)]
     if isinstance(value.op, Broadcast):
         return [_behind(value, (*VIEWS, Pad))]
-    windows = [x for x in value.inputs if isinstance(x.op, Unfold) and max(overlaps(x.op.window)) > 1]
-    return [_behind(x, (*VIEWS, Pad)) for x in windows]
+    return [_behind(x, (*VIEWS, Pad)) for x in value.inputs if isinstance(x.op, Unfold) and _overlap(x) > _FEW_OVERLAPS]
+
+
+def _overlap(x: Value) -> int:
+    """In how many windows an element may be."""
+    return math.prod(overlaps(x.op.window)) if isinstance(x.op, Unfold | Fold) else 1
 
 
 def _has_own_loops(value: Value, users: set[Value]) -> bool:
@@ -179,6 +183,6 @@ def _has_own_loops(value: Value, users: set[Value]) -> bool:
             return product(sizes[letter] for letter in op.summed) != 1 and not is_folded
         case Concat():
             return value.size not in range(_SHORT + 1)
-        case Fold(window):
-            return math.prod(overlaps(window)) > _FEW_OVERLAPS or is_folded_matmul(value)
+        case Fold():
+            return _overlap(value) > _FEW_OVERLAPS or is_folded_matmul(value)
     return isinstance(value.op, Reduce | Scatter | Check | Arrange | Multiple | Keep | ReplaceRows)

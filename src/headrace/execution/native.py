@@ -1,10 +1,12 @@
 """Finds native code for a step: among what is loaded, then in the code cache, and last by compiling."""
 
+import gc
 import hashlib
 import os
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import count
@@ -119,7 +121,7 @@ class NativeStep:
             return restore(cached)
         target = backend().target
         jobs = Background(use_thread=target.threads > 1)
-        with progress(partial(_describe, jobs)), jobs:
+        with progress(partial(_describe, jobs)), _collecting_afterwards(), jobs:
             jobs.add(backend().runner_object)
             plan = make_plan(self._computation(pattern, signature), target, partial(backend().compile, background=jobs))
         code_cache().put(key, flatten(plan))
@@ -150,6 +152,19 @@ class NativeStep:
         graph = replace(traced.graph, outputs=list(uses.values()))
         operators = {op.origin: number for number, op in enumerate(flow.all_ops)}
         return Computation(graph, list(uses), list(example), traced.guards, steady, operators)
+
+
+@contextmanager
+def _collecting_afterwards() -> Iterator[None]:
+    """The compiler keeps millions of small objects, which Python's collector would search again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+            gc.collect(0)
 
 
 def _describe(jobs: Background) -> str:

@@ -123,7 +123,11 @@ def _interpret(flow: Dataflow, feeds: Sequence[Array], state: Sequence[Storage])
             if flow.checks_finite
             else interpret(traced.graph, inputs)
         )
-    return traced.labels, [np.array(result, order="C") for result in results]  # some are views
+    # Some are views. The scope takes a copy anyway, which is soon enough if they cannot be views of what it holds.
+    return traced.labels, [
+        result if flow.only_initialises and isinstance(place, str) and level < 0 else np.array(result, order="C")
+        for (place, level), result in zip(traced.labels, results)
+    ]
 
 
 def _explain_failure(flow: Dataflow, feeds: Sequence[Array], state: Sequence[Storage]) -> NoReturn:

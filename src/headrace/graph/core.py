@@ -6,7 +6,7 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import count
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -85,7 +85,7 @@ class Primitive:
 
     def run(self, interpreter: Interpreter, *inputs: Any) -> Any:
         """Overridden by primitives that need more than their inputs."""
-        return (self.bind(interpreter.sizes) if self.symbols else self).evaluate(*inputs)
+        return (self.bind(interpreter.sizes) if interpreter.sizes and self.symbols else self).evaluate(*inputs)
 
     @cached_property
     def symbols(self) -> frozenset[Symbol]:
@@ -146,6 +146,10 @@ class Result(Primitive):
 Operand: TypeAlias = "Value | float | Size"
 
 
+_dtype_name = cache(str)
+"""NumPy is slow to spell one, and operators spell their operands in every message that they may need."""
+
+
 def _elementwise(name: str, *operands: Operand) -> Value:
     from headrace.graph.elementwise import apply  # which needs Value itself
 
@@ -173,7 +177,7 @@ class Value:
         return product(self.shape)
 
     def __repr__(self) -> str:
-        return f"{self.dtype}{list(self.shape)}"
+        return f"{_dtype_name(self.dtype)}{list(self.shape)}"
 
     def __add__(self, other: Operand) -> Value:
         return _elementwise("add", self, other)

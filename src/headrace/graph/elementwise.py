@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from headrace.errors import OperandError
 from headrace.graph.core import BOOL, Array, DType, Operand, Primitive, Value
 from headrace.graph.facts import require, sizes_equal
 from headrace.graph.sources import Extent, Iota, constant
@@ -101,11 +102,11 @@ class Elementwise(Primitive):
         if self.name == "where":
             require(operands[0].dtype == BOOL, f"the condition must be boolean, got {operands[0]}")
             operands = operands[1:]
-        require(
-            operands[0].dtype == last.dtype, f"cannot combine {operands[0].dtype} with {last.dtype}", "cast one of them"
-        )
-        wanted = " or ".join(dict.fromkeys(_KIND_NAMES[kind] for kind in function.kinds))
-        require(last.dtype.kind in function.kinds, f"needs {wanted} values, got {last.dtype}")
+        if operands[0].dtype != last.dtype:
+            raise OperandError(f"cannot combine {operands[0].dtype} with {last.dtype}", "cast one of them")
+        if last.dtype.kind not in function.kinds:
+            wanted = " or ".join(dict.fromkeys(_KIND_NAMES[kind] for kind in function.kinds))
+            raise OperandError(f"needs {wanted} values, got {last.dtype}")
         return last.shape, BOOL if function.predicate else last.dtype
 
     def evaluate(self, *operands: Array) -> Array:

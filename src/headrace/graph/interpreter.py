@@ -11,6 +11,7 @@ import numpy as np
 from headrace.errors import OperandError, blame
 from headrace.graph.closed import Graph
 from headrace.graph.core import Array, DType, Multiple, Value
+from headrace.graph.deferred import Deferred, computed
 from headrace.graph.facts import SizeCheck
 from headrace.graph.heap import Heap
 from headrace.graph.measuring import LARGEST_SIZE
@@ -37,15 +38,12 @@ class Interpreter:
             self.sizes.pop(symbol, None)
 
         arrays: dict[Value, Any] = {}
-        checks = self._check(graph.checks)
+        checks, outputs = self._check(graph.checks), set(graph.outputs)
         for value in graph.values:
             with blame(value.site.origin, value.site.subject), np.errstate(all="ignore"):
-                result = (
-                    given[value.op]
-                    if isinstance(value.op, Input)
-                    else value.op.run(self, *(arrays[x] for x in value.inputs))
-                )
-                arrays[value] = result if isinstance(value.op, Multiple) else np.asarray(result, value.dtype)
+                is_given = isinstance(value.op, Input)
+                result = np.asarray(given[value.op], value.dtype) if is_given else self._result(value, arrays)
+                arrays[value] = computed(result) if value in outputs else result
                 if value in measured:
                     if not 0 <= int(result) < LARGEST_SIZE:
                         raise OperandError(f"a size came out as {int(result)}")
@@ -56,6 +54,13 @@ class Interpreter:
                 if last_use[source] is value:
                     del arrays[source]
         return [arrays[output] for output in graph.outputs]
+
+    def _result(self, value: Value, arrays: Mapping[Value, Any]) -> Any:
+        operands = [arrays[x] for x in value.inputs]
+        if Deferred.suits(value, operands):
+            return Deferred(value, operands)
+        result = value.op.run(self, *map(computed, operands))
+        return result if isinstance(value.op, Multiple) else np.asarray(result, value.dtype)
 
     def _check(self, checks: Sequence[SizeCheck]) -> list[SizeCheck]:
         """Make those that can be made by now, and return the others."""

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from headrace.errors import OperandError
 from headrace.graph.core import INT64, Array, DType, Primitive, Value
-from headrace.graph.facts import require
 from headrace.sizes import Shape, Size
 
 
@@ -71,6 +71,6 @@ def constant(values: ArrayLike, dtype: DTypeLike) -> Value:
     given = np.asarray(values)
     with np.errstate(all="ignore"):
         array = given.astype(dtype)
-    if array.dtype.kind in "iu":
-        require(bool(np.all(np.abs(array - given) < 1)), f"{given} does not fit in {array.dtype}")
+    if array.dtype.kind in "iu" and not (abs(array - given) < 1).all():
+        raise OperandError(f"{given} does not fit in {array.dtype}")
     return Constant(array.tobytes(), array.shape, array.dtype)()

@@ -6,6 +6,7 @@ from typing import cast
 
 import numpy as np
 
+from headrace.errors import OperandError
 from headrace.graph.core import Array, Axes, DType, Primitive, Value
 from headrace.graph.facts import require, shapes_equal, size_at_least, sizes_equal
 from headrace.sizes import Shape, Size, product, total
@@ -186,8 +187,10 @@ def move_axis(x: Value, source: int, destination: int) -> Value:
 
 def broadcast(x: Value, shape: Sequence[Size]) -> Value:
     """NumPy's rule: missing axes go in front."""
-    shape = tuple(shape)
-    require(x.rank <= len(shape), f"cannot broadcast {x} to {list(shape)}")
+    if (shape := tuple(shape)) == x.shape:
+        return x
+    if x.rank > len(shape):
+        raise OperandError(f"cannot broadcast {x} to {list(shape)}")
     x = along_axis(x, len(shape) - x.rank, len(shape))
     # A run-time size takes on the spelling that it is found equal to, so only a literal 1 is ever repeated.
     x = reshape(

@@ -5,6 +5,7 @@ import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import count
 
 import numpy as np
@@ -15,6 +16,7 @@ _NAME = re.compile(r"%v\d+")
 _FLOAT_TYPES = {4: "float", 8: "double"}
 
 
+@cache
 def type_name(dtype: DType, lanes: int = 1) -> str:
     scalar = _FLOAT_TYPES[dtype.itemsize] if dtype.kind == "f" else "i1" if dtype == BOOL else f"i{8 * dtype.itemsize}"
     return scalar if lanes == 1 else f"<{lanes} x {scalar}>"
@@ -87,9 +89,9 @@ class Builder:
         inner = self._regions.pop()
         self.lines.extend(inner.lines)
 
-    def depth(self, text: str) -> int:
-        """Of the innermost region that defines a value named in `text`."""
-        return max(map(self._depths.__getitem__, _NAME.findall(text)), default=0)
+    def depth_of(self, operand: Operand) -> int:
+        """Of the region that defines it."""
+        return self._depths.get(operand.text, 0)
 
     def fresh(self, stem: str = "%v") -> str:
         return f"{stem}{next(self._numbers)}"
@@ -109,7 +111,7 @@ class Builder:
 
     def named(self, instruction: str) -> str:
         """The result of an instruction that cannot trap and touches no memory."""
-        depth = self.depth(instruction)
+        depth = max(map(self._depths.__getitem__, _NAME.findall(instruction)), default=0)
         computed = self._regions[depth].computed
         if instruction not in computed:
             computed[instruction] = self._define(instruction, depth)

@@ -61,7 +61,7 @@ class Indices:
         return reduce(lambda a, b: self._builder.binary("add", a, b), ordered or [constant(0)])
 
     def _depth(self, operand: Operand) -> int:
-        return self._builder.depth(operand.text)
+        return self._builder.depth_of(operand)
 
     def _terms(self, size: Size, each_lane: bool) -> list[Operand]:
         """The last is the constant term, which takes in the symbols that are bound to constants."""
