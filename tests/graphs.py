@@ -42,6 +42,12 @@ class Function:
             self.graph = traced_graph(self.inputs, self.outputs)
         self.computation = Computation(self.graph, [""] * len(self.outputs), [BATCH], facts.guards)
 
+    def only_outputs(self, *positions):
+        self.outputs = [self.outputs[at] for at in positions]
+        self.graph = replace(self.graph, outputs=self.outputs)
+        self.computation = replace(self.computation, graph=self.graph, destinations=[""] * len(positions))
+        return self
+
     def draw(self, batch, seed=0):
         random = np.random.default_rng(seed)
         shapes = [[evaluate(size, {BATCH: batch}) for size in x.shape] for x in self.inputs]

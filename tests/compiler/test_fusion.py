@@ -11,6 +11,7 @@ from headrace.compiler.loops import prepare
 from headrace.graph.indexing import Gather
 from headrace.graph.reductions import Contract
 from headrace.kernels.printing import describe
+from headrace.kernels.statements import TransposeLanes, each_statement
 from headrace.runtime.executable import CheckFailed
 from headrace.sizes import evaluate
 
@@ -135,3 +136,13 @@ def test_rows_are_permuted_where_they_are_narrow(is_read_elsewhere):
     graph = prepare(function.graph)
     assert sum(isinstance(value.op, Contract) for value in graph.values) == 3
     assert [value.shape[1] for value in graph.values if isinstance(value.op, Gather)].count(40) == is_read_elsewhere
+
+
+@pytest.mark.parametrize(
+    ("shape", "perm"),
+    [((70, 300), (1, 0)), ((17, 16), (1, 0)), ((3, 3, 45, 130), (3, 2, 0, 1)), ((BATCH, 19, 5, 67), (0, 3, 1, 2))],
+)
+def test_a_transposition_is_done_in_registers(shape, perm):
+    function = Function(lambda x, y: y * 0.9 + g.transpose(x, perm), shape, tuple(shape[axis] for axis in perm))
+    function.check(batches=(1, 4))
+    assert any(isinstance(each, TransposeLanes) for each in each_statement(function.kernels()[0].body))

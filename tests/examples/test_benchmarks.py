@@ -14,7 +14,8 @@ BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 def test_a_workload_reports_what_the_comparison_needs(tmp_path):
     [line] = printed(tmp_path, *HEADRACE_RUN, BENCHMARKS / "with_fluid.py", "mlp", "width=9", "--seconds=0")
     report = json.loads(line)
-    assert set(report) == {"step_ms", "first_step_s", "peak_mb", "losses", "changes"}
+    assert set(report) == {"step_ms", "first_step_s", "peak_mb", "losses", "changes", "flops"}
+    assert report["flops"] == pytest.approx(2 * 64 * (2 * 784 * 9 + 3 * 9 * 9 + 3 * 9 * 10), rel=1e-3)
     assert report["losses"] == pytest.approx([math.log(10)] * 3, rel=0.1)
     assert [any(change) for change in report["changes"].values()] == [True] * 3
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from compiler.models import attention, layer
 from graphs import BATCH, Function, assert_close, backend
 
 from headrace import graph as g
@@ -21,8 +22,7 @@ from headrace.runtime.plan import SCRATCH_BYTES, Header, encode
 from headrace.runtime.scope import address_of
 
 
-@pytest.fixture(scope="module")
-def net():
+def small_net():
     def build(x, first, second, weights):
         y = g.tanh(g.convolve(x, first, (1, 1), [(1, 1)] * 2, (1, 1)))
         y = g.convolve(y - g.reduce_mean(y, [0, 2, 3], keep=True), second * 0.1, (2, 2), [(0, 0)] * 2, (1, 1))
@@ -32,6 +32,19 @@ def net():
         return [loss, g.arg_top(g.reshape(x, (BATCH, -1)), 3), *g.vjp({loss: loss}, [x, first, second, weights])]
 
     return Function(build, (BATCH, 3, 11, 10), (19, 3, 3, 3), (70, 19, 3, 3), (280, 13))
+
+
+NETS = {
+    "net": small_net,
+    "winograd": lambda: layer(21, 35, (11, 14), (3, 3)),
+    "depthwise": lambda: layer(21, 21, (10, 9), (3, 3), strides=(2, 2), groups=21),
+    "attention": lambda: attention(heads=3, length=21, width=10, dropout=0.2),
+}
+
+
+@pytest.fixture(scope="module", params=NETS)
+def net(request):
+    return NETS[request.param]()
 
 
 def plan_header(plan, arrays, results, batch):
@@ -87,6 +100,11 @@ def test_avx512_schedules_give_the_right_results_on_any_processor(net):
     assert_close(run([21], list(map(address_of, arrays))), net.interpreted(arrays, 21))
 
 
+@pytest.mark.skipif("sse2" not in machine.host_targets(), reason="needs an x86 processor")
+def test_baseline_x86(net):
+    net.check(batches=(21,), target="sse2")
+
+
 def test_avx512_objects_compile(net):
     assert all(len(code) > 0 for code in net.plan("avx512").objects.values())
 
@@ -95,8 +113,9 @@ def test_avx512_objects_compile(net):
     ("target", "instruction", "register"),
     [("avx512", "vfmadd", "zmm"), ("avx2", "vfmadd", "ymm"), ("sse2", "mulps", "xmm"), ("neon", "fmla", ".4s")],
 )
-def test_the_matmul_tile_is_vectorised_and_stays_in_registers(target, instruction, register):
-    [kernel] = Function(g.matmul, (BATCH, 200), (200, 192)).kernels(target)
+@pytest.mark.parametrize("rows", [BATCH, 1000 * BATCH], ids=["cached", "prefetched"])
+def test_the_matmul_tile_is_vectorised_and_stays_in_registers(target, instruction, register, rows):
+    [kernel] = Function(g.matmul, (rows, 200), (200, 192)).kernels(target)
     text = machine.assembly(print_kernel(kernel), machine.machine_for(target))
     tile = max(text.split(".LBB"), key=lambda block: block.count(instruction)).splitlines()
     products = sum(instruction in line and register in line for line in tile)

@@ -7,7 +7,7 @@ kernel of a softmax with its cross-entropy, and of attention's two matmuls with 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from headrace.compiler.fusion import Unit
+from headrace.compiler.units import Unit
 from headrace.kernels.expressions import Buffer, Element, Expr, elements_in, symbols_in, transform
 from headrace.kernels.group import SLAB, Chain, Group, Range, coordinates, points
 from headrace.sizes import Size, stride_along, substitute, surely_at_least, symbols_of, typical

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
-from headrace.compiler.fusion import Unit
 from headrace.compiler.sections import Launchable, Section, buffers_of
+from headrace.compiler.units import Unit
 from headrace.kernels.expressions import Buffer
 from headrace.kernels.group import extents
 from headrace.sizes import flatten_index

@@ -78,6 +78,11 @@ def _completed(axes: Iterable[int], shape: Shape) -> Axes:
     return tuple(order)
 
 
+def _is_large_slice(value: Value) -> bool:
+    whole = typical(value.inputs[0].size) if isinstance(value.op, Slice) else 0
+    return _CACHED_ELEMENTS < whole <= typical(value.size) * _MOST_SLICES
+
+
 def _batched(op: Contract, rows: list[str], right: list[str], batch: list[str], own: list[str]) -> list[str]:
     """The order of a batched product. Each matrix lies together, unless the second operand's columns are interleaved.
 
@@ -115,11 +120,10 @@ class _Chooser:
     def in_order(self, value: Value, order: Axes) -> Value:
         if self.orders[value] == order or not self.weights[value]:
             return value
-        if isinstance(value.op, Slice) and typical(value.size) * _MOST_SLICES >= typical(value.inputs[0].size) > _CACHED_ELEMENTS:
-            # The phases of a strided convolution each take a slice of the same filters.
+        if _is_large_slice(value):  # the phases of a strided convolution each take one of the same filters
             [whole] = value.inputs
-            view = replace(value, inputs=(self.in_order(whole, (*(axis for axis in self.orders[whole] if axis != order[-1]), order[-1])),))
-            return self.place(view, 0, False)
+            others = (axis for axis in self.orders[whole] if axis != order[-1])
+            return self.place(replace(value, inputs=(self.in_order(whole, (*others, order[-1])),)), 0, False)
         if (value, order) not in self.copies:
             self.copies[value, order] = self.arranged(value, order)
         return self.copies[value, order]

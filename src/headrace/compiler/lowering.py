@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from headrace.compiler.bodies import groups_of
 from headrace.compiler.chains import chained
-from headrace.compiler.fusion import Stage, Task, Unit, fuse, update_in_place
+from headrace.compiler.fusion import fuse
 from headrace.compiler.in_place import overwritable
 from headrace.compiler.layouts import choose_layouts
 from headrace.compiler.repeats import Schedules
@@ -14,6 +14,8 @@ from headrace.compiler.routines import Tensor, routine_kernel
 from headrace.compiler.sections import Carried, Launchable, Measure, Repetition, Section, Stacked, buffers_of
 from headrace.compiler.steady import steady_values
 from headrace.compiler.storage import Storage, heap_as
+from headrace.compiler.units import Stage, Task, Unit
+from headrace.compiler.updates import update_in_place
 from headrace.compiler.waves import in_waves
 from headrace.graph import Value
 from headrace.graph.closed import Graph, measures_used_by

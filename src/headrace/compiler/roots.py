@@ -1,11 +1,11 @@
 """Chooses the roots: the values that get a loop nest and a buffer. All others are computed inside their users."""
 
-import math
 from collections import defaultdict
 from collections.abc import Sequence
 
 from headrace.compiler.layouts import VIEWS, Arrange, Orders
-from headrace.compiler.structure import fills_vectors, is_depthwise, is_folded_matmul, is_matmul, overlaps
+from headrace.compiler.reading import FEW_OVERLAPS, needed_in_memory, overlap, read_as_prologue, read_repeatedly
+from headrace.compiler.structure import is_folded_matmul
 from headrace.graph import Value
 from headrace.graph.core import Multiple, Result, topological
 from headrace.graph.elementwise import Elementwise
@@ -13,14 +13,13 @@ from headrace.graph.heap import HeapWords, Keep, Recall
 from headrace.graph.indexing import Check, Gather, ReplaceRows, Scatter
 from headrace.graph.reductions import Contract, Reduce
 from headrace.graph.sources import Constant, Input
-from headrace.graph.views import Broadcast, Concat, Pad, Reshape
-from headrace.graph.windows import Fold, Unfold
-from headrace.sizes import product, typical
+from headrace.graph.views import Broadcast, Concat, Pad
+from headrace.graph.windows import Fold
+from headrace.sizes import product
 
 _COSTLY = {"divide", "sqrt", "exp", "log", "tanh", "erf", "sin", "cos", "power", "fmod", "floor_divide"}
 _CHEAP_TO_REPEAT = 5
 _SHORT = 8
-_FEW_OVERLAPS = 4
 _LARGEST_BODY = 64
 _DEEPEST_BODY = 48
 
@@ -36,13 +35,12 @@ def choose_roots(outputs: Sequence[Value], orders: Orders) -> list[Value]:
     for value in reversed(graph):
         for source in value.inputs:
             users[source] |= users[value] if isinstance(value.op, VIEWS) else {value}
-    required = set(outputs).union(*map(_needs_in_memory, graph))
-    repeated = {source for value in graph for source in _read_repeatedly(value, orders)}
+    required = set(outputs).union(*map(needed_in_memory, graph))
+    repeated = {source for value in graph for source in read_repeatedly(value, orders)}
     copiers: dict[Value, set[Value]] = defaultdict(set)
     for value in graph:
-        for operand in _copied_operands(value, orders):
-            for source, user in _through_padding(operand, value):
-                copiers[source].add(user)
+        for source, user in read_as_prologue(value, orders):
+            copiers[source].add(user)
 
     roots = []
     bodies: dict[Value, _Body] = {}
@@ -80,7 +78,7 @@ class _Body:
         own = _CHEAP_TO_REPEAT + 1 if isinstance(value.op, Elementwise) and value.op.name in _COSTLY else 1
         self.cost: int = sum(each.cost for each in inputs) + (own if inputs and not isinstance(value.op, VIEWS) else 0)
         if isinstance(value.op, Fold):
-            self.cost *= _overlap(value)
+            self.cost *= overlap(value)
         self.depth: int = 1 + max((each.depth for each in inputs), default=0)
         self.reads: set[Value] = set().union(*(each.reads for each in inputs))
         self.small_reads: bool = any(each.small_reads for each in inputs)
@@ -105,76 +103,6 @@ class _Body:
         return self.cost <= _CHEAP_TO_REPEAT + 1 and len(self.reads) <= 1
 
 
-def _behind(value: Value, kinds: tuple[type, ...]) -> Value:
-    while isinstance(value.op, kinds):
-        value = value.inputs[0]
-    return value
-
-
-def _needs_in_memory(value: Value) -> list[Value]:
-    if isinstance(value.op, Multiple | HeapWords):
-        return [x.inputs[0] if isinstance(x.op, Reshape) else x for x in value.inputs]
-    return (
-        [value.inputs[0]]
-        if isinstance(value.op, Gather)
-        else list(value.inputs[1:])
-        if isinstance(value.op, ReplaceRows)
-        else []
-    )
-
-
-def _copied_operands(value: Value, orders: Orders) -> list[Value]:
-    """The operands that a contraction's kernel copies a vector at a time, and so may as well compute."""
-    if not isinstance(op := value.op, Contract):
-        return [x for x in value.inputs if isinstance(x.op, Unfold) and 1 < _overlap(x) <= _FEW_OVERLAPS]
-    if is_depthwise(value, orders):
-        return [
-            x
-            for x in value.inputs
-            if x is value.inputs[0] or (x.size == _behind(x, VIEWS).size and typical(x.size) > typical(value.size))
-        ]
-    if not is_matmul(value):
-        return []
-    (a, b), sizes = value.inputs, op.sizes(*value.inputs)
-    left, right = op.left[orders[a][-1]], op.right[orders[b][-1]]
-    is_copied = (left in op.right) != (left in op.result), right == op.result[orders[value][-1]]
-    return [
-        x
-        for x, letter, yes in zip((a, b), (left, right), is_copied)
-        if yes and fills_vectors(sizes[letter]) and _has_plain_axis(x, orders)
-    ]
-
-
-def _has_plain_axis(x: Value, orders: Orders) -> bool:
-    """Whether its innermost axis is that of the value behind it, and is not padded."""
-    source = _behind(x, VIEWS)
-    return bool(orders[source]) and all(
-        each.shape[orders[source][-1]] == x.shape[orders[x][-1]]
-        for each in (source, *source.inputs[: isinstance(source.op, Pad)])
-    )
-
-
-def _through_padding(operand: Value, user: Value) -> list[tuple[Value, Value]]:
-    """The values that give an operand its elements, each with its user."""
-    source = _behind(operand, VIEWS)
-    return [(source, user), *(_through_padding(source.inputs[0], source) if isinstance(source.op, Pad) else ())]
-
-
-def _read_repeatedly(value: Value, orders: Orders) -> list[Value]:
-    """The computed values each of whose elements `value` reads many times."""
-    if isinstance(value.op, Contract):
-        views = VIEWS if is_matmul(value) else (*VIEWS, Pad)
-        return [_behind(x, views) for x in value.inputs if x not in _copied_operands(value, orders)]
-    if isinstance(value.op, Broadcast):
-        return [_behind(value, (*VIEWS, Pad))]
-    return [_behind(x, (*VIEWS, Pad)) for x in value.inputs if isinstance(x.op, Unfold) and _overlap(x) > _FEW_OVERLAPS]
-
-
-def _overlap(x: Value) -> int:
-    """In how many windows an element may be."""
-    return math.prod(overlaps(x.op.window)) if isinstance(x.op, Unfold | Fold) else 1
-
-
 def _has_own_loops(value: Value, users: set[Value]) -> bool:
     match value.op:
         case Contract() as op:
@@ -184,5 +112,5 @@ def _has_own_loops(value: Value, users: set[Value]) -> bool:
         case Concat():
             return value.size not in range(_SHORT + 1)
         case Fold():
-            return _overlap(value) > _FEW_OVERLAPS or is_folded_matmul(value)
+            return overlap(value) > FEW_OVERLAPS or is_folded_matmul(value)
     return isinstance(value.op, Reduce | Scatter | Check | Arrange | Multiple | Keep | ReplaceRows)

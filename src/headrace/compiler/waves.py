@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from graphlib import TopologicalSorter
 
-from headrace.compiler.fusion import Unit
 from headrace.compiler.sections import Launchable
+from headrace.compiler.units import Unit
 from headrace.kernels.expressions import Buffer
 from headrace.sizes import typical
 

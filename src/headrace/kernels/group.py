@@ -194,7 +194,7 @@ def share(count: Size, part: Size, parts: Size) -> tuple[Size, Size]:
 
 
 def totalling(group: Group, part: Range) -> tuple[tuple[Element, ...], Group]:
-    """Where each part leaves its result of each reduction, and a group that combines them in order and does the rest."""
+    """Where each part leaves its results, and a group that combines them in order and does the rest."""
     ranges = (part, *group.ranges)
     position = position_in(ranges)
     partials = tuple(Element(Buffer("partial", each.dtype, points(ranges)), position) for each in group.reductions)

@@ -1,12 +1,13 @@
 """Pieces that the CPU schedules share: dividing work into tasks, and loops over lanes."""
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 
 from headrace.kernels.expressions import DType, Expr, indices_in, is_less, walk
 from headrace.kernels.group import Group, Range, coordinates, points, share
 from headrace.kernels.statements import TASK, Block, If, Lanes, Loop, let
 from headrace.kernels.target import Target
-from headrace.sizes import Size, Symbol, ceil_div, clamp, largest, smallest, stride_along
+from headrace.sizes import Size, Symbol, ceil_div, clamp, largest, smallest, stride_along, total
 
 LINE_BYTES = 64
 
@@ -26,6 +27,13 @@ def evenly(tasks: Size, most: Size, target: Target) -> Size:
     """At most `most` tasks, and if there are more than threads, the same number for each."""
     tasks = clamp(tasks, 1, most)
     return largest(smallest(tasks, target.threads), tasks // target.threads * target.threads)
+
+
+def dividing_threads(parts: Size, target: Target) -> Size:
+    """At most `parts`, and a divisor or a multiple of the threads, so that another split can make up the rest."""
+    divisors = [count for count in range(1, target.threads) if target.threads % count == 0]
+    steps = ((more - fewer) * clamp(parts - more + 1, 0, 1) for fewer, more in pairwise(divisors))
+    return largest(1 + total(steps), parts // target.threads * target.threads)
 
 
 def lanes_for(group: Group, target: Target) -> int:

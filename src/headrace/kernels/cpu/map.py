@@ -1,6 +1,6 @@
 """The schedule for groups with no reduction, scatters among them."""
 
-from headrace.kernels.cpu.crossing import crossed_load, schedule_crossing
+from headrace.kernels.cpu.crossing import schedule_crossing
 from headrace.kernels.cpu.epilogue import finish
 from headrace.kernels.cpu.loops import in_pieces, lanes_for, nest, spread, task_count
 from headrace.kernels.group import Group, Range, points
@@ -16,8 +16,8 @@ _ROWS_IN_A_SUBTOTAL = 8
 def schedule_map(group: Group, target: Target, work: Size) -> Kernel:
     if group.totals:
         return _with_totals(group, target, work)
-    if crossed := crossed_load(group, target):
-        return schedule_crossing(group, *crossed, target, work)
+    if crossing := schedule_crossing(group, target, work):
+        return crossing
     outer = [each for each in group.ranges if not each.collides]
     inner = [each for each in group.ranges if each.collides]
     body = group.body()

@@ -2,11 +2,11 @@
 
 from headrace.kernels.cpu.chunks import Chunks
 from headrace.kernels.cpu.loops import is_contiguous
-from headrace.kernels.cpu.registers import LANE
+from headrace.kernels.cpu.registers import LANE, turned_over
 from headrace.kernels.cpu.tiling import Blocking, Tile
-from headrace.kernels.expressions import Buffer, Element, Expr, Variable, is_less, substitute
+from headrace.kernels.expressions import Buffer, Element, Expr, is_less, substitute
 from headrace.kernels.group import Range, points
-from headrace.kernels.statements import Assign, Block, If, Lanes, Loop, TransposeLanes, assign
+from headrace.kernels.statements import Block, If, Lanes, Loop, assign
 from headrace.sizes import Size, Symbol, ceil_div, smallest
 from headrace.sizes import substitute as substitute_size
 
@@ -64,7 +64,6 @@ class Panels:
         chunks, column, lanes = self.chunks, self.column, self.tile.lanes
         first_column, first_term = Symbol("first_column"), Symbol("first_in_square")
         start = PANEL * self.tile.columns
-        rows = [Variable(f"square{row}", self.factor.dtype, lanes) for row in range(lanes)]
         columns = [first_column + row for row in range(lanes)]
         if column.extent % lanes != 0:
             columns = [smallest(each, column.extent - 1) for each in columns]
@@ -72,11 +71,7 @@ class Panels:
         loads = [substitute([self.factor], {column.symbol: each})[0] for each in columns]
         position = substitute_size(chunks.position, {chunks.last.symbol: term})
         stores = [self.at(position + row, first_column - start + LANE) for row in range(lanes)]
-        square = [
-            Lanes(chunks.last.symbol, term, lanes, [Assign(rows, loads)]),
-            TransposeLanes(rows),
-            Lanes(LANE, 0, lanes, [Assign(stores, rows)]),
-        ]
+        square = turned_over(loads, chunks.last.symbol, term, stores)
         squares = chunks.each_run([Loop(first_term, chunks.start, chunks.stop, square, lanes)])
         panel = [Loop(first_column, start, smallest(start + self.tile.columns, column.extent), squares, lanes)]
         return self.each(panel, panel)

@@ -1,10 +1,10 @@
-"""The register tile, in which every matmul and convolution does its multiplying."""
+"""Work on many registers at once: the tile in which every matmul and convolution multiplies, and transposition."""
 
 from collections.abc import Callable, Sequence
 
 from headrace.kernels.expressions import Const, Element, Expr, Variable, apply
-from headrace.kernels.statements import Assign, Block, If, Lanes, Statement
-from headrace.sizes import Symbol
+from headrace.kernels.statements import Assign, Block, If, Lanes, Statement, TransposeLanes
+from headrace.sizes import Size, Symbol
 
 LANE = Symbol("lane")
 
@@ -34,3 +34,14 @@ def register_tile(
         store = If(accumulate, [Assign(sums, [apply("add", *pair) for pair in zip(sums, totals)])], [store])
     clear = Assign(totals, [Const(0, dtype)] * len(cells))
     return Lanes(LANE, 0, lanes, [clear, *each_term([Assign(totals, products)]), store])
+
+
+def turned_over(loads: Sequence[Expr], along: Symbol, start: Size, stores: Sequence[Element]) -> Block:
+    """Transposes a square: each load runs `along` from `start`, and lane `i` of each goes to store `i`, along LANE."""
+    lanes = len(loads)
+    rows = [Variable(f"square{row}", loads[0].dtype, lanes) for row in range(lanes)]
+    return [
+        Lanes(along, start, lanes, [Assign(rows, loads)]),
+        TransposeLanes(rows),
+        Lanes(LANE, 0, lanes, [Assign(stores, rows)]),
+    ]

@@ -17,7 +17,7 @@ from headrace.sizes import Size, Symbol, ceil_div, clamp, fixed, largest, round_
 _FEWEST_TILES, _MOST_TILES = 32, 64
 """In a block, which reads and writes all the sums."""
 _BLOCK_WIDTH = 64
-_BLOCKS_WORTH_A_FURTHER_TASK = 8
+_TILES_WORTH_A_THREAD, _BLOCKS_WORTH_A_FURTHER_TASK = 8, 8
 
 _PLANE, _STRIP, _TERM = map(Symbol, ["plane", "strip", "term"])
 
@@ -58,7 +58,7 @@ class _FilterGradient(Tiled):
 
     def kernel(self) -> tuple[Kernel, Group]:
         filled, blocks = points(self.tiles) // self.block, points(self.blocks)
-        enough = smallest(ceil_div(self.target.threads, blocks), filled)
+        enough = smallest(ceil_div(self.target.threads, blocks), points(self.tiles) // _TILES_WORTH_A_THREAD)
         most = largest(enough, filled // _BLOCKS_WORTH_A_FURTHER_TASK // enough * enough)
         part = Range.named("part", clamp(ceil_div(task_count(self.work, self.target), blocks), 1, most))
         partials, final = totalling(self.group, part)

@@ -40,7 +40,7 @@ def transforming(
     each_vector: Around,
     source: tuple[Callable[[Point], Expr], Around] | None = None,
 ) -> Block:
-    """Down and then across, in place. If there is a `source`, the first pass reads it, in the loops that come with it."""
+    """Down and then across, in place. The first pass reads any `source`, in the loops that come with it."""
     (down, across), (read, each_read) = transforms, source or (at, each_vector)
     x, y = Symbol("point_across", across.inputs), Symbol("point_down", down.outputs)
     first = Assign([at((i, x)) for i in range(down.outputs)], down([read((i, x)) for i in range(down.inputs)]))
