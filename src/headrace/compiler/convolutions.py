@@ -15,7 +15,7 @@ from headrace.graph.reductions import Contract
 from headrace.graph.rewrite import rule
 from headrace.graph.views import Pad, Slice
 from headrace.graph.windows import Fold, Window
-from headrace.sizes import Size, ceil_div, surely_at_least
+from headrace.sizes import Size, ceil_div, fixed, surely_at_least
 
 _MOST_PHASES = 9
 
@@ -25,7 +25,7 @@ class _Phase(NamedTuple):
 
     first: int
     stride: int
-    count: Size
+    places: Size
     last_tap: int
     taps: int
     padding: tuple[Size, Size]
@@ -80,11 +80,13 @@ def convolve_instead_of_folding(op: Slice | Fold, x: Value) -> Value | None:
     ):
         return None
 
-    extents = list(zip(starts, out.shape[-rank:], source.shape[-rank:]))
+    extents = list(zip(map(fixed, starts), out.shape[-rank:], source.shape[-rank:]))
     by_axis = [_phases(window, axis, *each) for axis, each in enumerate(extents)]
     # A convolution multiplies its padding too, so it must have no more places than the source.
     is_economical = all(
-        surely_at_least(each.padding[0], 0) and surely_at_least(each.padding[1], 0) and surely_at_least(old, each.count)
+        surely_at_least(each.padding[0], 0)
+        and surely_at_least(each.padding[1], 0)
+        and surely_at_least(old, each.places)
         for phases, (_, _, old) in zip(by_axis, extents)
         for each in phases
     )

@@ -15,7 +15,7 @@ VERSION = llvmlite.__version__
 
 _X86_FEATURES = {
     "avx512": ("avx512f", "avx512vl", "avx512dq", "avx512bw", "avx2", "fma"),
-    "avx2": ("avx2", "fma", "bmi2"),
+    "avx2": ("avx2", "fma", "bmi", "bmi2", "f16c", "lzcnt", "movbe"),
     "sse2": (),
 }
 
@@ -51,7 +51,9 @@ def machine_for(target: str) -> Machine:
     if target == "neon":
         return Machine("aarch64-unknown-linux-gnu", "generic", "+neon")
     triple = triple if triple.startswith("x86_64") else "x86_64-unknown-linux-gnu"
-    return Machine(triple, "x86-64", ",".join(f"+{feature}" for feature in _X86_FEATURES[target]))
+    # LLVM's plain model predates fused multiply-add, and spills a tile that fills the registers.
+    cpu = "x86-64" if target == "sse2" else "x86-64-v3"
+    return Machine(triple, cpu, ",".join(f"+{feature}" for feature in _X86_FEATURES[target]))
 
 
 @cache

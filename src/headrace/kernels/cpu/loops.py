@@ -10,6 +10,7 @@ from headrace.kernels.target import Target
 from headrace.sizes import Size, Symbol, ceil_div, clamp, largest, smallest, stride_along, total
 
 LINE_BYTES = 64
+_TASKS_FOR_A_THREAD = 4
 
 
 def grain(target: Target) -> int:
@@ -19,7 +20,8 @@ def grain(target: Target) -> int:
 
 def task_count(work: Size, target: Target) -> Size:
     """A task for each thread, and up to four if they stay long, so that a delayed thread holds up little."""
-    per_thread = clamp(work // (grain(target) * 32 * target.threads), 1, 4 if target.threads > 1 else 1)
+    most = _TASKS_FOR_A_THREAD if target.threads > 1 else 1
+    per_thread = clamp(work // (grain(target) * 32 * target.threads), 1, most)
     return clamp(work // grain(target), 1, target.threads) * per_thread
 
 
@@ -29,11 +31,13 @@ def evenly(tasks: Size, most: Size, target: Target) -> Size:
     return largest(smallest(tasks, target.threads), tasks // target.threads * target.threads)
 
 
-def dividing_threads(parts: Size, target: Target) -> Size:
-    """At most `parts`, and a divisor or a multiple of the threads, so that another split can make up the rest."""
-    divisors = [count for count in range(1, target.threads) if target.threads % count == 0]
-    steps = ((more - fewer) * clamp(parts - more + 1, 0, 1) for fewer, more in pairwise(divisors))
-    return largest(1 + total(steps), parts // target.threads * target.threads)
+def even_parts(count: Size, most: Size, target: Target) -> Size:
+    """A number of parts that shares out `count` things nearly evenly, and divides a round of tasks."""
+    tasks = _TASKS_FOR_A_THREAD * target.threads
+    choices = [parts for parts in range(1, tasks + 1) if tasks % parts == 0]
+    if isinstance(count, int):
+        choices = [parts for parts in choices if parts == 1 or -count % parts * 5 <= count]
+    return 1 + total((more - fewer) * clamp(most - more + 1, 0, 1) for fewer, more in pairwise(choices))
 
 
 def lanes_for(group: Group, target: Target) -> int:

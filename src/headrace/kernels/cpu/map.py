@@ -6,7 +6,7 @@ from headrace.kernels.cpu.loops import in_pieces, lanes_for, nest, spread, task_
 from headrace.kernels.group import Group, Range, points
 from headrace.kernels.statements import Kernel, Loop
 from headrace.kernels.target import Target
-from headrace.sizes import Size, ceil_div, smallest
+from headrace.sizes import Size, ceil_div, smallest, typical
 
 _RUN = 2048
 """About how many elements are done in plain nested loops, between two decodings of a position."""
@@ -43,4 +43,4 @@ def _with_totals(group: Group, target: Target, work: Size) -> Kernel:
 
 def _is_short(ranges: list[Range]) -> bool:
     count = points(ranges)
-    return len(ranges) == 2 or (isinstance(count, int) and count <= _RUN)
+    return (len(ranges) == 2 and typical(count) <= 8 * _RUN) or (isinstance(count, int) and count <= _RUN)

@@ -11,7 +11,7 @@ from headrace.kernels.cpu.chunks import CHUNK, Chunks
 from headrace.kernels.cpu.epilogue import finish
 from headrace.kernels.cpu.factors import FIRST_ROW, ROW_STOP, TILE_ROW, choose_reading
 from headrace.kernels.cpu.lookahead import MOST_USES, STEP, TERMS_IN_A_STEP, Lookahead, streams
-from headrace.kernels.cpu.loops import decode, dividing_threads, is_contiguous, nest, task_count
+from headrace.kernels.cpu.loops import decode, even_parts, is_contiguous, nest, task_count
 from headrace.kernels.cpu.panels import FIRST_PANEL, PANEL, PANEL_STOP, Panels
 from headrace.kernels.cpu.registers import LANE, register_tile
 from headrace.kernels.cpu.tiling import choose_blocking, choose_tile
@@ -98,8 +98,8 @@ class _Matmul:
         wanted = largest(ceil_div(smallest(tasks, threads * largest(large // threads, 1)), batch), 1)
         most = 1 if self.column.collides else self.panels.count
         column_parts = clamp(wanted // clamp(rows // _LARGE_TASK_ROWS, 1, wanted), 1, most)
-        column_parts = dividing_threads(column_parts, self.target)
-        return clamp(wanted // column_parts, 1, units), column_parts
+        row_parts = clamp(wanted // even_parts(most, column_parts, self.target), 1, units)
+        return row_parts, clamp(wanted // row_parts, 1, most)
 
     def packing_kernel(self) -> Kernel:
         work = 4 * self.panels.buffer.size

@@ -69,7 +69,8 @@ class _FilterGradient(Tiled):
             lambda point: self.sums.at(point, row, column),
             whole_vectors(column, self.column.extent, self.lanes),
         )
-        store = assign(*moved(partials, self.in_block), self.sums.at([each.symbol for each in taps], row, column))
+        [partial] = moved(partials, self.in_block)
+        store = assign(partial, self.sums.at([each.symbol for each in taps], row, column))
         tile = [
             *self._transform([each.inputs for each in self.transforms], self.pixel, self.inputs, self.row),
             *self._transform([each.results for each in self.transforms], self._cotangent, self.results, self.column),
