@@ -162,6 +162,8 @@ def put_last_axis_in_second_operand(op: Contract, a: Value, b: Value) -> Value |
     if isinstance(a.op, Unfold):  # which stay in the first, but for the gradient of filters with a single tap
         rank = a.op.window.rank
         last = op.result[:-rank][-1:] if set(a.op.window.sizes) == {1} and op.result.endswith(op.left[-rank:]) else ""
+    elif isinstance(b.op, Unfold) and set(b.op.window.sizes) != {1}:
+        return Contract(op.right, op.left, op.result)(b, a)
     if last in op.right:
         return None
     return Contract(op.right, op.left, op.result)(b, a)

@@ -2,6 +2,7 @@
 
 from headrace.graph import random
 from headrace.graph.autodiff import alias, is_differentiable, vjp, with_gradient
+from headrace.graph.convolution import convolve, convolve_transposed
 from headrace.graph.core import BOOL, FLOAT32, FLOAT64, INT32, INT64, LIST, Value, describe
 from headrace.graph.elementwise import (
     absolute,
@@ -71,4 +72,4 @@ from headrace.graph.views import (
     split,
     transpose,
 )
-from headrace.graph.windows import Window, convolve, convolve_transposed, unfold
+from headrace.graph.windows import Window, unfold
