@@ -1,6 +1,6 @@
 """Packs temporaries into the arena, so that those that are never alive in the same wave share memory.
 
-Packing at typical sizes decides only which block lies above which. At run time a block begins where the highest of
+Packing for one batch size decides only which block lies above which. At run time a block begins where the highest of
 those beneath it ends, so no two live blocks overlap, whatever the sizes.
 """
 
