@@ -3,14 +3,16 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from headrace.compiler.frames import Setup
+from headrace.compiler.frames import Setup, word
+from headrace.compiler.sections import HostWork
 from headrace.compiler.storage import HeapView
 from headrace.errors import Origin
 from headrace.kernels.cpu.loops import grain
-from headrace.kernels.expressions import Buffer
-from headrace.kernels.statements import Kernel
+from headrace.kernels.expressions import BOOL, INT64, Buffer, Const
+from headrace.kernels.statements import Fail, Kernel, assign
 from headrace.kernels.target import Target
 from headrace.runtime.costs import Cost, Formula, formula
+from headrace.runtime.host import Request
 from headrace.runtime.plan import Header, Jump, Launch, Wave
 from headrace.sizes import Size, symbols_of, total
 
@@ -35,6 +37,7 @@ class Assembler:
         self._symbols: dict[Kernel, str] = {}
         self._code: list[Wave | Setup | JumpTo | Label] = []
         self.objects: dict[str, bytes] = {}
+        self.requests: list[Request] = []
 
     def add(self, *code: Setup | JumpTo | Label) -> None:
         self._code += code
@@ -43,6 +46,16 @@ class Assembler:
         """Run `kernels` side by side, with task counts that `setup` works out."""
         if kernels:
             self._code.append(self._wave(kernels, setup, changes_inputs))
+
+    def request(self, work: HostWork, setup: Setup) -> None:
+        """Stop the runner, as a failure would, and have Python do `work` and go on."""
+        inputs, outputs = (
+            tuple((buffer.dtype.name, tuple(map(setup.slot, shape)), setup.slots[buffer]) for buffer, shape in tensors)
+            for tensors in (work.inputs, work.outputs)
+        )
+        self.requests.append(Request(work.call.function, work.call.constants, inputs, outputs))
+        number = Const(len(self.requests), INT64)
+        self.launch([Kernel("request", [assign(word(Header.REQUEST), number), Fail(Const(True, BOOL))])], setup)
 
     def symbol(self, kernel: Kernel | None) -> str:
         assert kernel is not None and kernel.arguments, "the runner counts on an argument"

@@ -11,7 +11,7 @@ from headrace.compiler.layouts import choose_layouts
 from headrace.compiler.repeats import Schedules
 from headrace.compiler.roots import choose_roots
 from headrace.compiler.routines import Tensor, routine_kernel
-from headrace.compiler.sections import Carried, Launchable, Measure, Repetition, Section, Stacked, buffers_of
+from headrace.compiler.sections import Carried, HostWork, Launchable, Measure, Repetition, Section, Stacked, buffers_of
 from headrace.compiler.steady import steady_values
 from headrace.compiler.storage import Storage, heap_as
 from headrace.compiler.units import Stage, Task, Unit
@@ -21,6 +21,7 @@ from headrace.graph import Value
 from headrace.graph.closed import Graph, measures_used_by
 from headrace.graph.core import INT64, Multiple, Result, topological
 from headrace.graph.heap import HeapWords, Keep
+from headrace.graph.host import HostCall
 from headrace.graph.loops import Loop
 from headrace.graph.routines import Routine
 from headrace.graph.sources import Constant, Input
@@ -123,30 +124,24 @@ class Lowering:
                 storage.result(root, position) or Buffer("unused", dtype, product(shape))
                 for position, (shape, dtype) in enumerate(root.op.types)
             ]
-            stages = (
-                self._loop(root.op, root, results, storage)
-                if isinstance(root.op, Loop)
-                else self._routine(root.op, root, results, storage)
-            )
+            stages = self._stages(root, results, storage)
             needs = [storage.whole(x.inputs[0] if isinstance(x.op, HeapWords) else x) for x in root.inputs]
-            task, sizes = (
-                Task(stages, results, needs, is_closed=True, sites=[root.site]),
-                measures_used_by(root).union(*map(measures_used_by, root.inputs)),
-            )
+            task = Task(stages, results, needs, is_closed=True, sites=[root.site])
+            sizes = measures_used_by(root).union(*map(measures_used_by, root.inputs))
         else:
             task, sizes = groups_of(root, storage)
-        return replace(
-            task,
-            needs=[
-                *task.needs,
-                *(measures[size] for size in sorted(sizes | symbols_of(place), key=repr) if size in measures),
-            ],
-        )
+        waited_for = [measures[size] for size in sorted(sizes | symbols_of(place), key=repr) if size in measures]
+        return replace(task, needs=[*task.needs, *waited_for])
 
-    def _routine(self, op: Multiple, root: Value, results: Sequence[Buffer], storage: Storage) -> list[Stage]:
-        assert isinstance(op, Routine)
-        tensors = [Tensor(storage.whole(x), x.shape) for x in root.inputs]
-        tensors += [Tensor(buffer, shape) for buffer, (shape, _) in zip(results, op.types)]
+    def _stages(self, root: Value, results: Sequence[Buffer], storage: Storage) -> list[Stage]:
+        if isinstance(op := root.op, Loop):
+            return self._loop(op, root, results, storage)
+        assert isinstance(op, Routine | HostCall)
+        inputs = [(storage.whole(x), x.shape) for x in root.inputs]
+        outputs = [(buffer, shape) for buffer, (shape, _) in zip(results, op.types)]
+        if isinstance(op, HostCall):
+            return [HostWork(op, inputs, outputs)]
+        tensors = [Tensor(*each) for each in inputs + outputs]
         return [*(filling(buffer, 0) for buffer in results), routine_kernel(op, tensors, self.target)]
 
     def _loop(self, op: Loop, root: Value, results: Sequence[Buffer], storage: Storage) -> list[Stage]:

@@ -7,7 +7,7 @@ from headrace.compiler.arena import Block, blocks_for, pack
 from headrace.compiler.assembly import Assembler, JumpTo, Label
 from headrace.compiler.frames import Frame, Setup, Stack, word
 from headrace.compiler.in_place import choose_overwrites
-from headrace.compiler.sections import Launchable, Repetition, Section, Stacked, buffers_of
+from headrace.compiler.sections import HostWork, Launchable, Repetition, Section, Stacked, buffers_of
 from headrace.compiler.storage import HeapView
 from headrace.graph.facts import SizeCheck
 from headrace.kernels.expressions import INT64, Apply, Buffer, Const, Element, Index, apply, is_less
@@ -81,6 +81,8 @@ class Placement:
             self._code.add(setup)
             for wave in section.waves[cut:end]:
                 self._code.launch(_kernels(wave), setup, not section.aliases.keys().isdisjoint(_buffers(wave)))
+                for work in (launch for launch in wave if isinstance(launch, HostWork)):
+                    self._code.request(work, setup)
                 for loop in _loops(wave):
                     self._repeat(loop, setup)
             top = setup.top

@@ -67,4 +67,5 @@ def make_plan(computation: Computation, target: Target, compile_kernel: Compile)
 
     results, code = tuple(result(*each) for each in returned), assembler.finish()
     setup, constants = assembler.symbol(frame.first.kernel()), tuple(each.data for each in lowering.constants)
-    return Plan(assembler.objects, setup, frame.length, lasting_bytes, code, results, constants)
+    requests = tuple(assembler.requests)
+    return Plan(assembler.objects, setup, frame.length, lasting_bytes, code, results, constants, requests)

@@ -8,11 +8,12 @@ from functools import cached_property
 from typing import TypeAlias
 
 from headrace.graph.facts import SizeCheck
+from headrace.graph.host import HostCall
 from headrace.kernels.expressions import Buffer
 from headrace.kernels.statements import Kernel
-from headrace.sizes import Size, Symbol
+from headrace.sizes import Shape, Size, Symbol
 
-Launchable: TypeAlias = "Kernel | Repetition"
+Launchable: TypeAlias = "Kernel | Repetition | HostWork"
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,20 @@ class Repetition:
     @cached_property
     def arguments(self) -> tuple[Buffer, ...]:
         return (*self.shared, *(each.first for each in self.carried), *(each.whole for each in self.stacked))
+
+
+@dataclass(frozen=True, eq=False)
+class HostWork:
+    """A call of Python, on whole tensors."""
+
+    call: HostCall
+    inputs: Sequence[tuple[Buffer, Shape]]
+    outputs: Sequence[tuple[Buffer, Shape]]
+    work: Size = 0
+
+    @property
+    def arguments(self) -> tuple[Buffer, ...]:
+        return tuple(buffer for buffer, _ in [*self.inputs, *self.outputs])
 
 
 def buffers_of(launch: Launchable) -> list[Buffer]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeAlias
 
-from headrace.compiler.sections import Repetition, buffers_of
+from headrace.compiler.sections import HostWork, Repetition, buffers_of
 from headrace.errors import Site
 from headrace.kernels.expressions import AddressOf, Buffer, Element, Reduction, buffers_in, elements_in, replaced, walk
 from headrace.kernels.group import Chain, Group, extents, position_in
@@ -16,7 +16,7 @@ from headrace.kernels.statements import Kernel
 _LARGEST_UNIT = 400
 """In expression nodes. Past this, a body spills registers and is slow to compile."""
 
-Stage: TypeAlias = Group | Chain | Kernel | Repetition
+Stage: TypeAlias = Group | Chain | Kernel | Repetition | HostWork
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,9 +55,7 @@ class Unit:
 
     @cached_property
     def can_fail(self) -> bool:
-        return any(
-            isinstance(each, Kernel | Repetition) or (isinstance(each, Group) and each.failures) for each in self.stages
-        )
+        return any(each.failures if isinstance(each, Group) else not isinstance(each, Chain) for each in self.stages)
 
     @property
     def open_group(self) -> Group | None:

@@ -16,6 +16,7 @@ from headrace.execution.settings import interpret_everything, switches
 from headrace.execution.trace import Label, trace
 from headrace.graph.core import Array
 from headrace.graph.interpreter import interpret
+from headrace.ops.control.define import EFFECTS
 from headrace.program.desc import NUMPY_TYPES, ProgramDesc, VarDesc
 from headrace.runtime.executable import CheckFailed, Executable
 from headrace.runtime.profiling import Activity
@@ -100,6 +101,8 @@ class Step:
         """Each tensor comes before its levels of offsets, and the fetches come in their order."""
         fetched: list[Any] = []
         for (place, level), result in zip(labels, results):
+            if place == EFFECTS:
+                continue
             if isinstance(place, str) and level < 0:
                 scope.declare(place).assign(result)
                 scope.declare(place).offsets = []

@@ -15,6 +15,7 @@ from headrace.graph.facts import Facts, recording
 from headrace.graph.random import Key, make_key
 from headrace.graph.sources import Input
 from headrace.ops.control.access import Blocks
+from headrace.ops.control.define import EFFECTS
 from headrace.ops.control.frames import Frame, require_set
 from headrace.ops.lowering import as_declared
 from headrace.ops.values import Held, Ragged
@@ -64,7 +65,10 @@ def _apply_ops(flow: Dataflow, values: dict[str, Held], example: dict[Symbol, in
         return make_key(seed or entropy, identity, step)
 
     frame = (CheckingFrame if flow.checks_finite else Frame)(Blocks(flow.blocks), values, key, as_fed)
-    frame.run(flow.ops, flow.fetches + flow.writes)
+    start = values[EFFECTS] = g.constant(0, g.INT64)
+    frame.run(flow.ops, [*flow.fetches, *flow.writes, EFFECTS])
+    if values[EFFECTS] is start:
+        del values[EFFECTS]
     if isinstance(state, Value):
         values[RANDOM_STATE] = state + g.iota([2], 0)  # the entropy stays, and the count goes up by one
     return values
@@ -74,7 +78,7 @@ def _outputs(flow: Dataflow, values: dict[str, Held]) -> dict[Label, Value]:
     require_set(flow.fetches, values)
     places: list[tuple[int | str, str]] = [
         *enumerate(flow.fetches),
-        *((name, name) for name in flow.writes if name in values),
+        *((name, name) for name in (*flow.writes, EFFECTS) if name in values),
     ]
     outputs: dict[Label, Value] = {}
     for place, name in places:

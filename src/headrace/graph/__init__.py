@@ -32,6 +32,7 @@ from headrace.graph.elementwise import (
 )
 from headrace.graph.facts import fixed, require, shapes_equal, size_at_least, sizes_equal
 from headrace.graph.heap import heap_words, keep, recall
+from headrace.graph.host import host_call, host_function
 from headrace.graph.indexing import (
     check,
     checked_index,

@@ -37,6 +37,16 @@ from headrace.ops import (
     sequence_windows,
     unary,
 )
-from headrace.ops.control import array_access, array_joining, branches, loops, rank_tables, row_masks, static_rnn
+from headrace.ops.control import (
+    array_access,
+    array_joining,
+    branches,
+    loops,
+    printing,
+    rank_tables,
+    row_masks,
+    static_rnn,
+    user_functions,
+)
 from headrace.ops.lowering import gradient_ops, infer_outputs, lower
 from headrace.ops.registry import OPERATORS, make_attribute

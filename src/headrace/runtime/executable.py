@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from headrace.runtime.device import Device
+from headrace.runtime.host import Answers
 from headrace.runtime.pages import return_freed_memory
 from headrace.runtime.plan import SCRATCH_BYTES, Header, Plan, Status, Wave, encode
-from headrace.runtime.profiling import Operator
+from headrace.runtime.profiling import Activity, Operator
 from headrace.runtime.profiling.recording import recorder
 from headrace.runtime.profiling.task_log import Listing
 from headrace.runtime.scope import ALIGNMENT, Array, Storage, address_of, aligned_empty
@@ -98,6 +99,7 @@ class Executable:
         try:
             words = frame.words
             words[_STALE], frame.computed_from = versions is None or versions != frame.computed_from, None
+            answers = Answers(words) if self._plan.requests else None
             while True:
                 if frame.prepared_for != (sizes, workspace.identity):
                     self._prepare(frame, sizes, workspace)
@@ -109,7 +111,7 @@ class Executable:
                 if recorder.listeners:
                     run = partial(recorder.run, run, self._listing, words)
                 words[_POSITION], words[_HEAP], words[_SHORTFALL] = 0, workspace.end, 0
-                if self._run_to_end(run, frame):
+                if self._run_to_end(run, frame) if answers is None else self._run_serving(run, frame, answers):
                     break
                 if words[_SHORTFALL] <= 0:
                     raise CheckFailed
@@ -152,6 +154,17 @@ class Executable:
             if address is None
         ]
         frame.prepared_for = sizes, workspace.identity
+
+    def _run_serving(self, run: Callable[[int], int], frame: _Frame, answers: Answers) -> bool:
+        """As `_run_to_end`, for a plan that calls Python. No input is changed before the last such call."""
+        words, answers.count = frame.words, 0
+        while True:
+            words[Header.REQUEST] = 0
+            if (is_done := self._run_to_end(run, frame)) or not words[Header.REQUEST]:
+                return is_done
+            with recorder.span(Activity.HOST):
+                answers.serve(self._plan.requests[words[Header.REQUEST] - 1])
+            words[_POSITION] += int(self._code.array[words[_POSITION]])
 
     def _run_to_end(self, run: Callable[[int], int], frame: _Frame) -> bool:
         """Whether it succeeded. The runner pauses now and then, so that Python can handle signals."""

@@ -16,6 +16,7 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 from headrace.runtime.costs import Cost
+from headrace.runtime.host import Request
 
 SCRATCH_BYTES = 8 << 20
 """The memory that each thread lends to the task it is running."""
@@ -41,6 +42,8 @@ class Header(IntEnum):
     LOG = 11
     """Zero, or where to note each task. Workers read it, so it keeps off the cache line of POSITION."""
     ARENA_END = 12
+    REQUEST = 13
+    """If positive after a failure, the step waits for Python to serve that request, counting from 1."""
 
 
 class Status(IntEnum):
@@ -89,6 +92,7 @@ class Plan(NamedTuple):
     code: tuple[Wave | Jump, ...]
     results: tuple[Result, ...]
     constants: tuple[bytes, ...]
+    requests: tuple[Request, ...]
 
 
 def flatten(plan: Plan) -> bytes:
@@ -96,17 +100,19 @@ def flatten(plan: Plan) -> bytes:
         (each[0], [(*x[:3], *x.cost) for x in each.launches], each[2]) if isinstance(each, Wave) else tuple(each)
         for each in plan.code
     ]
-    return marshal.dumps((*plan[:4], code, [tuple(result) for result in plan.results], plan.constants))
+    results, requests = ([*map(tuple, each)] for each in (plan.results, plan.requests))
+    return marshal.dumps((*plan[:4], code, results, plan.constants, requests))
 
 
 def restore(data: bytes) -> Plan:
-    objects, setup, frame_length, lasting_bytes, code, results, constants = marshal.loads(data)
+    objects, setup, frame_length, lasting_bytes, code, results, constants, requests = marshal.loads(data)
 
     def launch(fields: tuple[Any, ...]) -> Launch:
         return Launch._make((*fields[:3], Cost(*fields[3:])))
 
     code = [Jump(*each) if len(each) == 2 else Wave(each[0], tuple(map(launch, each[1])), each[2]) for each in code]
-    return Plan(objects, setup, frame_length, lasting_bytes, tuple(code), tuple(map(Result._make, results)), constants)
+    results, requests = tuple(map(Result._make, results)), tuple(map(Request._make, requests))
+    return Plan(objects, setup, frame_length, lasting_bytes, tuple(code), results, constants, requests)
 
 
 def encode(code: Sequence[Wave | Jump], addresses: Mapping[str, Any]) -> list[list[Any]]:

@@ -13,6 +13,7 @@ from headrace.fluid.layers.convolution import *  # noqa: F403
 from headrace.fluid.layers.decoders import *  # noqa: F403
 from headrace.fluid.layers.dense import *  # noqa: F403
 from headrace.fluid.layers.dynamic_rnn import *  # noqa: F403
+from headrace.fluid.layers.host import *  # noqa: F403
 from headrace.fluid.layers.if_else import *  # noqa: F403
 from headrace.fluid.layers.interpolation import *  # noqa: F403
 from headrace.fluid.layers.io import data

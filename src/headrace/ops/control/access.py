@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from headrace.ops.control.define import STOPS, ProgramOperator
+from headrace.ops.control.define import EFFECTS, STOPS, ProgramOperator
 from headrace.ops.registry import OPERATORS
 from headrace.program.desc import EMPTY, GRAD, BlockDesc, OpDesc, VarType
 
@@ -64,6 +64,8 @@ class Blocks:
             return Access(reads, needs, op.output_names(), replaces=True, is_random=is_random)
         reads = [name for slot in operator.reads for name in op.inputs.get(slot, []) if name != EMPTY]
         needs = [name for name in reads if name not in self.arrays and GRAD not in name]
+        if operator.has_effects:
+            return Access([*reads, EFFECTS], needs, [*op.output_names(), EFFECTS], replaces=True)
         if not operator.runs_block:
             return Access(reads, needs, op.output_names())
         inner = self.inside(op)

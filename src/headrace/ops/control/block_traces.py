@@ -8,6 +8,7 @@ from headrace.errors import OperandError
 from headrace.graph import Value
 from headrace.ops.control.access import forward_name
 from headrace.ops.control.cotangents import exactly_like, gradient_like, mapped, paired, pull_back
+from headrace.ops.control.define import EFFECTS
 from headrace.ops.control.frames import Call
 from headrace.ops.values import Composite, Held
 from headrace.program.desc import EMPTY
@@ -67,4 +68,4 @@ def _in_parts(found: Mapping[str, Held], names: Iterable[str]) -> dict[str, Held
 def _counters_wound_back(call: Call, steps: Steps) -> dict[str, Held]:
     """Fluid's gradient block undoes each increment, and the operators after it rely on that."""
     undone = call.frame.blocks.inside(call.op).writes
-    return {name: steps.before[name] for name in undone if name != EMPTY and name in steps.before}
+    return {name: steps.before[name] for name in undone if name not in (EMPTY, EFFECTS) and name in steps.before}

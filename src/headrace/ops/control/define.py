@@ -7,6 +7,9 @@ from typing import Any
 from headrace.ops.registry import OPERATORS, Operator, parse_slots
 from headrace.program.desc import EMPTY, GRAD, OpDesc
 
+EFFECTS = "@EFFECTS@"
+"""Not a variable of the program, but a token that operators with side effects hand on, to keep them in order."""
+
 STOPS = "no_grad_vars"
 """Our own attribute of an operator that runs a block: the variables in the block that pass no gradient back."""
 
@@ -26,6 +29,8 @@ class ProgramOperator(ControlOperator):
     reads: tuple[str, ...] = ()
     """The input slots that it looks at. The others only repeat what its block shows."""
     runs_block: bool = False
+    has_effects: bool = False
+    """If so, it also reads and sets EFFECTS."""
 
 
 ON_ARRAYS: dict[str, Operator] = {}
@@ -42,13 +47,20 @@ def control_operator(slots: str, *, type: str = "", gradient: str = "") -> Regis
 
 
 def program_operator(
-    slots: str, *, type: str = "", reads: str, runs_block: bool = False, ignores: str = "", gradient: str = ""
+    slots: str,
+    *,
+    type: str = "",
+    reads: str,
+    runs_block: bool = False,
+    has_effects: bool = False,
+    ignores: str = "",
+    gradient: str = "",
 ) -> Register:
     """As `control_operator`, for a ProgramOperator."""
 
     def register(function: Callable[..., Any]) -> Operator:
         operator = ProgramOperator(type or function.__name__, *parse_slots(slots), function, frozenset(ignores.split()))
-        operator.reads, operator.runs_block = tuple(reads.split()), runs_block
+        operator.reads, operator.runs_block, operator.has_effects = tuple(reads.split()), runs_block, has_effects
         operator.ignores |= {STOPS}
         return _register(operator, gradient)
 

@@ -26,6 +26,7 @@ class Activity(Enum):
     COMPILING = "compiling"
     INTERPRETED = "interpreted"
     PYTHON = "python"
+    HOST = "host calls"
     STEP = "between kernels"
     """Native code. Its row has what is left once the kernels have had theirs."""
     PROFILER = "profiler"

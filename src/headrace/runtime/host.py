@@ -1,0 +1,63 @@
+"""Calls from a running step back into Python: for users' functions, printing, files and cold metrics.
+
+A plan names a function and never holds one, so it can be cached. Only those registered here can be named.
+"""
+
+import ctypes
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+HostFunction: TypeAlias = Callable[..., Sequence[NDArray[Any]]]
+Constants: TypeAlias = tuple[tuple[str, Any], ...]
+"""Keyword arguments: numbers, strings, None and tuples of those."""
+
+_Function = TypeVar("_Function", bound=HostFunction)
+_FUNCTIONS: dict[str, HostFunction] = {}
+
+
+def name_of(function: HostFunction) -> str:
+    return f"{function.__module__}.{function.__name__}"
+
+
+def host_function(function: _Function) -> _Function:
+    """Register a function that takes arrays, which it may keep or change, and returns a list of arrays."""
+    _FUNCTIONS[name_of(function)] = function
+    return function
+
+
+def call(name: str, arrays: Sequence[NDArray[Any]], constants: Constants) -> Sequence[NDArray[Any]]:
+    return _FUNCTIONS[name](*(np.array(each) for each in arrays), **dict(constants))
+
+
+class Request(NamedTuple):
+    """A call in a plan. Each tensor is its dtype, the slots of its sizes and the slot of its address."""
+
+    function: str
+    constants: Constants
+    inputs: tuple[tuple[str, tuple[int, ...], int], ...]
+    outputs: tuple[tuple[str, tuple[int, ...], int], ...]
+
+
+class Answers:
+    """Serves the requests of one step. If the step has to start again, it gives the same answers without asking."""
+
+    def __init__(self, words: Sequence[int]) -> None:
+        self._words = words
+        self._given: list[Sequence[NDArray[Any]]] = []
+        self.count = 0
+
+    def serve(self, request: Request) -> None:
+        if self.count == len(self._given):
+            self._given.append(call(request.function, [self._view(*x) for x in request.inputs], request.constants))
+        for output, result in zip(request.outputs, self._given[self.count], strict=True):
+            self._view(*output)[...] = result
+        self.count += 1
+
+    def _view(self, dtype: str, sizes: Sequence[int], address: int) -> NDArray[Any]:
+        shape = [self._words[slot] for slot in sizes]
+        memory = ctypes.c_char * (math.prod(shape) * np.dtype(dtype).itemsize)
+        return np.ndarray(shape, dtype, memory.from_address(self._words[address]))  # type: ignore[arg-type]
