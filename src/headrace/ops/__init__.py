@@ -25,6 +25,7 @@ from headrace.ops import (
     optimizers,
     pooling,
     positions,
+    quantization,
     random,
     recurrent,
     reductions,
@@ -45,6 +46,7 @@ from headrace.ops.control import (
     printing,
     rank_tables,
     row_masks,
+    scale_windows,
     static_rnn,
     user_functions,
 )

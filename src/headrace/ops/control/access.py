@@ -62,7 +62,7 @@ class Blocks:
             is_random = operator is not None and "random" in operator.parameters
             needs = [name for name in reads if name not in self.arrays]
             return Access(reads, needs, op.output_names(), replaces=True, is_random=is_random)
-        reads = [name for slot in operator.reads for name in op.inputs.get(slot, []) if name != EMPTY]
+        reads = [name for slot in operator.reads for name in (op.outputs | op.inputs).get(slot, []) if name != EMPTY]
         needs = [name for name in reads if name not in self.arrays and GRAD not in name]
         if operator.has_effects:
             return Access([*reads, EFFECTS], needs, [*op.output_names(), EFFECTS], replaces=True)

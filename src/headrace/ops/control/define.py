@@ -27,7 +27,7 @@ class ProgramOperator(ControlOperator):
     """
 
     reads: tuple[str, ...] = ()
-    """The input slots that it looks at. The others only repeat what its block shows."""
+    """The slots that it looks at. Other inputs only repeat what its block shows."""
     runs_block: bool = False
     has_effects: bool = False
     """If so, it also reads and sets EFFECTS."""

@@ -66,7 +66,8 @@ class Tiled:
             return False
         products = terms * vectors
         loaded = fixed(points(self.channels[:-1]) * ceil_div(self.channels[-1].extent, self.lanes))
-        in_cache = self.planes * products * self.target.vector_bytes <= 2 * self.target.cache_bytes
+        fits = self.planes * products * self.target.vector_bytes <= 2 * self.target.cache_bytes
+        in_cache = fits or self.group.sums_over_places  # which takes the filters a block at a time
         each_tile = products + _TRANSFORM_COST * (loaded + vectors)
         cost = self.planes * (typical(points(self.places)) * each_tile + products * _FILTER_COST[in_cache])
         direct = products * typical(product(each.place.extent * each.tap.extent for each in self.slides))
