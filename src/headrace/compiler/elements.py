@@ -108,7 +108,10 @@ class Elements:
                 return Apply(name, tuple(self.at(x, index, when) for x in inputs), value.dtype)
             case Cast(dtype):
                 return Apply("cast", (self.at(inputs[0], index, when),), dtype)
-            case Broadcast() | Arrange() | Check() | ReplaceRows():
+            case Broadcast():
+                is_safe = all(size == 1 or _inside(i, size) is None for i, size in zip(index, inputs[0].shape))
+                return self.at(inputs[0], index, None if is_safe else when)
+            case Arrange() | Check() | ReplaceRows():
                 return self.at(inputs[0], index, when)
             case Transpose(perm):
                 return self.at(inputs[0], [index[perm.index(axis)] for axis in range(value.rank)], when)
@@ -141,7 +144,8 @@ class Elements:
 
     def _either(self, x: Value, index: Sequence[Size], valid: Expr | None, when: Expr | None, otherwise: Expr) -> Expr:
         inner = self.at(x, index, all_of([when, valid]))
-        is_zero_anyway = isinstance(inner, Element) and isinstance(otherwise, Const) and otherwise.value == 0
+        is_masked = isinstance(inner, Element) and inner.when is not None
+        is_zero_anyway = is_masked and isinstance(otherwise, Const) and otherwise.value == 0
         return inner if valid is None or is_zero_anyway else apply("where", valid, inner, otherwise)
 
     def _reshape(self, value: Value, index: Shape, when: Expr | None) -> Expr:

@@ -104,12 +104,20 @@ class _Convolution(Tiled):
                 lambda body: [Loop(_TERM, 0, points(self.channels), [*prefetch, *body])],
                 tile.lanes,
             )
-            return [Loop(_PLANE, 0, self.planes, [Loop(_STRIP, 0, LINES, [product], tile.rows)])]
+            return [Loop(_PLANE, 0, self.planes, [Loop(_STRIP, 0, LINES, [*self._prefetches(), product], tile.rows)])]
 
         last = fixed(ceil_div(self.filters.extent - (self.panels - 1) * tile.columns, tile.lanes))
         if last == tile.vectors or self.panels == 1:
             return strips(last)
         return [If(is_less(_PANEL, self.panels - 1), strips(tile.vectors), strips(last))]
+
+    def _prefetches(self) -> Block:
+        """For one strip of one plane: a share of what finishing this block will touch, and of the next block."""
+        strips = ceil_div(LINES, self.tile.rows)
+        step, steps = _PLANE * strips + _STRIP // self.tile.rows, self.planes * strips
+        results = self.at_places(self.group.expressions, self.filters, self.block, is_next=False)
+        pixels = self.next_pixels(self.channels[-1], self.block)
+        return [each for ahead in (results, pixels) for each in ahead.share(_PANEL * steps + step, self.panels * steps)]
 
     def _finish_tile(self) -> Block:
         column, corners = Symbol("column"), [tile.symbol * TILE for tile in self.places]

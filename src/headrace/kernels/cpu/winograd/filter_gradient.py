@@ -118,4 +118,6 @@ class _FilterGradient(Tiled):
         panels, leftover = divmod(self.results.width // tile.lanes, tile.vectors)
         whole = [Loop(first, 0, panels * tile.columns, strips(tile.vectors), tile.columns)] if panels else []
         last = [let(first, panels * tile.columns), *strips(leftover)] if leftover else []
-        return [Loop(_PLANE, 0, self.planes, [*whole, *last])]
+        cotangents = self.at_places([self.other], self.column, self.block, is_next=True)
+        ahead = (each.share(_PLANE, self.planes) for each in (self.next_pixels(self.row, self.block), cotangents))
+        return [Loop(_PLANE, 0, self.planes, [*next(ahead), *whole, *next(ahead), *last])]

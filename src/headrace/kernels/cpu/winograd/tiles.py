@@ -1,13 +1,16 @@
 """A convolution seen as tiles, and whether that is the faster way."""
 
+from collections.abc import Sequence
+
+from headrace.kernels.cpu.lookahead import Lookahead, streams
 from headrace.kernels.cpu.loops import decode, is_contiguous
 from headrace.kernels.cpu.winograd.planes import Point
 from headrace.kernels.cpu.winograd.toom_cook import POINTS, TILE, transforms
-from headrace.kernels.expressions import Expr, substitute, symbols_in
-from headrace.kernels.group import Group, Range, Slide, extents, points, share
+from headrace.kernels.expressions import Expr, moved, substitute, symbols_in
+from headrace.kernels.group import Group, Range, Slide, coordinates, extents, points, share
 from headrace.kernels.statements import Block, Loop, let
 from headrace.kernels.target import Target
-from headrace.sizes import Symbol, ceil_div, fixed, largest, product, smallest, symbols_of, typical
+from headrace.sizes import Size, Symbol, ceil_div, fixed, largest, product, smallest, symbols_of, typical
 
 _MOST_TERMS = 768
 """Of each multiplication, so that a block of transformed tiles fits in scratch memory."""
@@ -15,6 +18,8 @@ _TRANSFORM_COST = 12
 """Of one vector at one point, in multiply-adds."""
 _FILTER_COST = {True: 2, False: 10}
 """The same for the filters, by whether they stay in cache. It is shared by the images of a modest batch."""
+_MOST_PREFETCHED_PRODUCTS = 32 * 32
+"""Channels times filters. With more, memory keeps up by itself."""
 _WORTHWHILE = 0.8
 """The share of the direct cost below which the estimate is trusted, and the coarser rounding is worth it."""
 
@@ -78,6 +83,27 @@ class Tiled:
         steps = zip(self.slides, self.places, point)
         at = {s.along.symbol: smallest(tile.symbol * TILE + step, s.along.extent - 1) for s, tile, step in steps}
         return substitute([self.image], at)[0]
+
+    def next_pixels(self, channel: Range, block: int) -> Lookahead:
+        """Of the image, for the next block: those that a tile does not share with the tiles before it."""
+        axes = {each.along: count - TILE for each, count in zip(self.slides, self.points)}
+        return self._ahead([self.image], axes, channel, Range.named("tile_ahead", block), _TILE_STOP)
+
+    def at_places(self, read: Sequence[Expr], along: Range, block: int, is_next: bool) -> Lookahead:
+        """Of what is indexed by the places of this block, or of the next."""
+        axes, first = dict.fromkeys((each.place for each in self.slides), 0), _TILE_STOP if is_next else _FIRST_TILE
+        return self._ahead(read, axes, along, Range.named("tile_ahead", block), first)
+
+    def _ahead(self, read: Sequence[Expr], axes: dict[Range, int], along: Range, tile: Range, first: Size) -> Lookahead:
+        """`axes` has, for down and across, how far from a tile's corner to begin."""
+        down, across = axes
+        row, at = Range.named("row_ahead", TILE), coordinates(first + tile.symbol, self.tiles)
+        top, left = (at[each.symbol] * TILE + shift for each, shift in zip(self.places, axes.values()))
+        at |= {down.symbol: top + row.symbol, across.symbol: left, along.symbol: 0}
+        is_narrow = fixed(points([*self.channels, self.filters])) <= _MOST_PREFETCHED_PRODUCTS
+        found = streams(read, along, list(axes), self.target) if is_narrow and len(self.channels) == 1 else []
+        elements = [each for step in range(TILE) for each in moved(found, {across.symbol: across.symbol + step})]
+        return Lookahead(elements, [tile, row], at, along, fixed(along.extent))
 
     def each_tile(self, body: Block) -> Block:
         return [Loop(_TILE, _FIRST_TILE, _TILE_STOP, [*decode(_TILE, self.tiles), *body])]
