@@ -1,5 +1,6 @@
 """Applying the operators of a Program: to graph values when it runs, and to declarations while it is built."""
 
+import hashlib
 from collections.abc import Callable, Mapping
 from itertools import count
 
@@ -16,6 +17,9 @@ from headrace.ops.registry import OPERATORS, Operator, Randomness, find_operator
 from headrace.ops.values import Held, Ragged, SelectedRows, cut_like, tensor_of
 from headrace.program.desc import ELEMENT_TYPES, EMPTY, GRAD, NUMPY_TYPES, OpDesc, VarDesc, VarType
 from headrace.sizes import Shape, Symbol
+
+_MOST_REMEMBERED = 4096
+_inferred: dict[bytes, list[VarDesc | None]] = {}
 
 
 def as_declared(shape: Shape) -> list[int]:
@@ -83,6 +87,36 @@ def infer_outputs(op: OpDesc, declaration: Callable[[str], VarDesc]) -> None:
         op.type in ON_ARRAYS and any(declaration(name).type == VarType.LOD_TENSOR_ARRAY for name in op.input_names())
     ):
         return
+    likeness = _likeness(op, declaration)
+    if (outputs := _inferred.get(likeness)) is None:
+        outputs = _infer(op, declaration)
+        if len(_inferred) >= _MOST_REMEMBERED:
+            _inferred.clear()
+        _inferred[likeness] = outputs
+    for name, output in zip(op.output_names(), outputs):
+        if output is not None:
+            var = declaration(name)
+            var.shape, var.dtype, var.lod_level = output.shape, output.dtype, output.lod_level
+            if VarType.SELECTED_ROWS in (var.type, output.type):
+                var.type = output.type
+
+
+def _likeness(op: OpDesc, declaration: Callable[[str], VarDesc]) -> bytes:
+    """All that inference depends on. A deep model repeats a few layers under other names, and each is traced once."""
+    names = [*op.input_names(), *op.output_names()]
+    numbers = {name: number for number, name in enumerate(names)} | {EMPTY: -1}
+    slots = [
+        {slot: [numbers[name] for name in each] for slot, each in side.items()} for side in (op.inputs, op.outputs)
+    ]
+    inputs = [
+        (var.type, var.shape, var.dtype, var.lod_level, numbers.get(var.name.partition(GRAD)[0]))
+        for var in map(declaration, op.input_names())
+    ]
+    attrs = {name: each for name, each in op.attrs.items() if not name.startswith("op_")}
+    return hashlib.sha256(repr((op.type, slots, inputs, attrs)).encode(errors="backslashreplace")).digest()
+
+
+def _infer(op: OpDesc, declaration: Callable[[str], VarDesc]) -> list[VarDesc | None]:
     symbols = (Symbol(f"size{number}") for number in count())
 
     kinds = OPERATORS[op.type].kinds if op.type in OPERATORS else {}
@@ -111,15 +145,22 @@ def infer_outputs(op: OpDesc, declaration: Callable[[str], VarDesc]) -> None:
         with recording(Facts()):
             outputs = lower(op, values, _AnyKey(), as_declared)
     except UnknownSize:
-        return
-    for name, held in outputs.items():
-        if (tensor := tensor_of(held)) is not None:
-            var = declaration(name)
-            shape = (held.height, *tensor.shape[1:]) if isinstance(held, SelectedRows) else tensor.shape
-            var.shape, var.dtype = tuple(as_declared(shape)), ELEMENT_TYPES[tensor.dtype]
-            var.lod_level = len(held.levels) if isinstance(held, Ragged) else 0
-            if isinstance(held, SelectedRows) or var.type == VarType.SELECTED_ROWS:
-                var.type = VarType.SELECTED_ROWS if isinstance(held, SelectedRows) else VarType.LOD_TENSOR
+        return []
+    return [_declaration_of(outputs[name]) if name in outputs else None for name in op.output_names()]
+
+
+def _declaration_of(held: Held) -> VarDesc | None:
+    if (tensor := tensor_of(held)) is None:
+        return None
+    is_sparse = isinstance(held, SelectedRows)
+    shape = (held.height, *tensor.shape[1:]) if isinstance(held, SelectedRows) else tensor.shape
+    return VarDesc(
+        "",
+        type=VarType.SELECTED_ROWS if is_sparse else VarType.LOD_TENSOR,
+        shape=tuple(as_declared(shape)),
+        dtype=ELEMENT_TYPES[tensor.dtype],
+        lod_level=len(held.levels) if isinstance(held, Ragged) else 0,
+    )
 
 
 def gradient_ops(op: OpDesc, gradient_of: Callable[[str], str]) -> list[OpDesc]:

@@ -74,7 +74,7 @@ def py_func(
     attrs = {
         "forward_callable_id": _Forward(func, outputs).number,
         "backward_callable_id": -1 if backward_func is None else _Backward(backward_func, inputs).number,
-        "backward_skip_vars": skipped,
+        "backward_skips": [at for at, each in enumerate(inputs + outputs) if each.name in skipped],
         "out_types": [declaration(NUMPY_TYPES[each.dtype].name, each.shape, each.lod_level) for each in outputs],
     }
     LayerHelper("py_func").append_op("py_func", {"X": inputs}, {"Out": outputs}, attrs)

@@ -9,7 +9,7 @@ from headrace import graph as g
 from headrace.errors import OperandError, user_line
 from headrace.graph import Value
 from headrace.graph.core import Array
-from headrace.ops.attributes import Strings
+from headrace.ops.attributes import Ints, Strings
 from headrace.ops.control.define import program_operator
 from headrace.ops.control.effects import with_effects
 from headrace.ops.control.frames import Call, as_tensor
@@ -31,16 +31,16 @@ def declaration(dtype: str, shape: Sequence[int], lod_level: int) -> str:
     return json.dumps([dtype, list(shape), lod_level])
 
 
-@program_operator("X[] Like[]? -> Out[]", reads="X Like", has_effects=True)
+@program_operator("X[] Like[]? -> Out[]", reads="X Like", has_effects=True, ignores="backward_skip_vars")
 def py_func(
     call: Call,
     *,
     forward_callable_id: int = 0,
     backward_callable_id: int = -1,
-    backward_skip_vars: Strings = (),
+    backward_skips: Ints = (),
     out_types: Strings = (),
 ) -> dict[str, Held]:
-    """For a gradient, Like holds the variables that the outputs are the gradients of."""
+    """`backward_skips` has positions in X and Out together. A gradient's Like holds what it is the gradient of."""
     values, names = call.frame.values, call.op.outputs.get("Out", [])
     like = [as_tensor(name, values[name]) for name in call.op.inputs.get("Like", [])]
     is_ours = len(names) == len(out_types) + len(like)
@@ -74,11 +74,11 @@ def _refuse_gradient(*_: Value) -> NoReturn:
 
 @py_func.gradient_ops
 def _py_func_gradient(op: OpDesc, gradient_of: Callable[[str], str]) -> list[OpDesc]:
-    number, skipped = (op.attrs[name].value for name in ("backward_callable_id", "backward_skip_vars"))
+    number, skipped = (op.attrs[name].value for name in ("backward_callable_id", "backward_skips"))
     if number < 0:
         return []
     sources, results = op.inputs.get("X", []), op.outputs.get("Out", [])
-    read = [*(name for name in sources + results if name not in skipped), *map(gradient_of, results)]
+    read = [*(name for at, name in enumerate(sources + results) if at not in skipped), *map(gradient_of, results)]
     numbers = {"forward_callable_id": number, "backward_callable_id": -1}
     attrs = {name: make_attribute(op.type, name, each) for name, each in numbers.items()}
     return [OpDesc(op.type, {"X": read, "Like": [*sources]}, {"Out": [*map(gradient_of, sources)]}, attrs, op.origin)]
