@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from types import FrameType
 
@@ -50,15 +51,19 @@ class Site:
     subject: str
 
 
+working_for: ContextVar[Origin | None] = ContextVar("working_for", default=None)
+"""In a thread of our own, the user's line that gave it its work."""
+
+
 def user_line() -> Origin:
     """The innermost caller outside headrace."""
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
         file = frame.f_code.co_filename
-        if not file.startswith(_PACKAGE) and frame.f_globals.get("__name__") != "contextlib":
+        if not file.startswith(_PACKAGE) and frame.f_globals.get("__name__") not in ("contextlib", "threading"):
             return Origin(file, frame.f_lineno)
         frame = frame.f_back
-    return Origin("<unknown>")
+    return working_for.get() or Origin("<unknown>")
 
 
 @contextmanager

@@ -37,6 +37,11 @@ class Step:
         self._native: dict[Mode, NativeStep] = {}
         self._latest: tuple[Mode, Signature, Executable, list[int]] | None = None
 
+    @property
+    def writes(self) -> Sequence[str]:
+        """The variables that it sets in the scope."""
+        return [name for name in self._flow.writes if name != RANDOM_STATE]
+
     def run(self, scope: Scope, feeds: Sequence[Array | Sequences]) -> list[Array | Sequences]:
         """Takes C-contiguous arrays and returns new ones. If it raises ProgramError, the scope is as it was."""
         ragged = {name: each for name, each in zip(self._flow.feeds, feeds) if isinstance(each, Sequences)}

@@ -2,8 +2,10 @@
 
 from headrace.fluid import (
     backward,
+    compiler,
     contrib,
     core,
+    dataloader,
     executor,
     framework,
     initializer,
@@ -12,10 +14,15 @@ from headrace.fluid import (
     layers,
     nets,
     optimizer,
+    parallel_executor,
     profiler,
+    reader,
     regularizer,
     unique_name,
 )
+from headrace.fluid.compiler import BuildStrategy, CompiledProgram, ExecutionStrategy
+from headrace.fluid.contrib.inferencer import Inferencer
+from headrace.fluid.contrib.trainer import *  # noqa: F403
 from headrace.fluid.data import data
 from headrace.fluid.data_feeder import DataFeeder
 from headrace.fluid.executor import Executor
@@ -33,6 +40,7 @@ from headrace.fluid.framework import (
 from headrace.fluid.input import embedding, one_hot
 from headrace.fluid.lod_tensor import LoDTensor, create_lod_tensor, create_random_int_lodtensor
 from headrace.fluid.missing import missing_names
+from headrace.fluid.parallel_executor import ParallelExecutor
 from headrace.fluid.param_attr import ParamAttr
 from headrace.fluid.places import (
     CPUPlace,

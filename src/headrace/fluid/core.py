@@ -3,6 +3,7 @@
 from types import SimpleNamespace
 
 from headrace.errors import ProgramError
+from headrace.fluid.feeding.queues import EOFException
 from headrace.fluid.framework.roles import OpRole
 from headrace.fluid.framework.variable import grad_var_name
 from headrace.fluid.framework.views import BlockView, OpView, ProgramView, VarView
@@ -29,6 +30,7 @@ __all__ = [
     "CPUPlace",
     "CUDAPinnedPlace",
     "CUDAPlace",
+    "EOFException",
     "EnforceNotMet",
     "LoDTensor",
     "OpDesc",

@@ -1,18 +1,18 @@
 """From a batch of samples to a feed."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate, chain
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from itertools import accumulate, chain, islice
 from typing import Any
 
 import numpy as np
 
 from headrace.errors import user_line
-from headrace.fluid.framework import Program, Variable, convert_dtype
+from headrace.fluid.framework import DTypeSpec, Program, Variable, convert_dtype
 from headrace.fluid.framework.defaults import program_or_default
 from headrace.fluid.framework.variable import name_of
 from headrace.fluid.lod_tensor import LoDTensor, native_array
 from headrace.fluid.missing import missing_names
-from headrace.fluid.places import Place
+from headrace.fluid.places import Place, places_like
 
 __all__ = ["DataFeeder"]
 
@@ -26,6 +26,9 @@ class DataFeeder:
         block = program_or_default(program).global_block()
         self._vars = [each if isinstance(each, Variable) else block.var(name_of(each)) for each in feed_list]
         self.feed_names, self.place = [var.name for var in self._vars], place
+        self.feed_dtypes = [var.dtype for var in self._vars]
+        self.feed_shapes = [var.shape for var in self._vars]
+        self.feed_lod_level = [var.lod_level for var in self._vars]
 
     def feed(self, iterable: Batch) -> dict[str, LoDTensor]:
         """The samples stacked into one tensor for each variable, in its dtype and with its number of axes.
@@ -45,6 +48,30 @@ class DataFeeder:
         if num_places not in (None, len(iterable)):
             raise user_line().error(f"got {len(iterable)} batches for {num_places} places")
         return map(self.feed, iterable)
+
+    def decorate_reader(
+        self,
+        reader: Callable[[], Iterable[Batch]],
+        multi_devices: bool,
+        num_places: int | None = None,
+        drop_last: bool = True,
+    ) -> Callable[[], Iterator[Any]]:
+        """A reader of feeds, from one of batches. With `multi_devices`, it gives a list with a feed for each place.
+
+        Batches that are left over then are dropped, or without `drop_last` are an error.
+        """
+
+        def for_each_place() -> Iterator[list[dict[str, LoDTensor]]]:
+            count = len(places_like(self.place)) if num_places is None else int(num_places)
+            if count < 1:
+                raise user_line().error(f"num_places must be at least 1, got {num_places}")
+            feeds = map(self.feed, reader())
+            while len(group := list(islice(feeds, count))) == count:
+                yield group
+            if group and not drop_last:
+                raise user_line().error(f"{len(group)} batches are left for {count} places", "pass drop_last=True")
+
+        return for_each_place if multi_devices else lambda: (self.feed(batch) for batch in reader())
 
 
 def _stacked(var: Variable, values: list[Any]) -> LoDTensor:
@@ -67,6 +94,29 @@ def _stacked(var: Variable, values: list[Any]) -> LoDTensor:
     if not tensor.has_valid_recursive_sequence_lengths():
         raise user_line().error(f"the items in {subject} are not rows of the declared {list(var.shape)}")
     return tensor
+
+
+def check_type(input: Any, input_name: str, expected_type: Any, op_name: str, extra_message: str = "") -> None:
+    """For layers that scripts define themselves: raise TypeError unless the argument is an `expected_type`."""
+    if not isinstance(input, expected_type):
+        found = type(input).__name__
+        raise TypeError(f"{op_name} takes {expected_type} as {input_name}, got {found}. {extra_message}".strip())
+
+
+def check_dtype(
+    input_dtype: DTypeSpec, input_name: str, expected_dtype: Collection[str], op_name: str, extra_message: str = ""
+) -> None:
+    """Raise TypeError unless the dtype is one of those named."""
+    if (found := convert_dtype(input_dtype)) not in expected_dtype:
+        raise TypeError(f"{op_name} takes {expected_dtype} as {input_name}, got {found}. {extra_message}".strip())
+
+
+def check_variable_and_dtype(
+    input: Any, input_name: str, expected_dtype: Collection[str], op_name: str, extra_message: str = ""
+) -> None:
+    """Raise TypeError unless the argument is a Variable with one of those dtypes."""
+    check_type(input, input_name, Variable, op_name, extra_message)
+    check_dtype(input.dtype, input_name, expected_dtype, op_name, extra_message)
 
 
 __getattr__ = missing_names("paddle.fluid.data_feeder")

@@ -1,29 +1,36 @@
 """Running programs."""
 
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from headrace.errors import user_line
 from headrace.execution import Sequences, Step
+from headrace.fluid.compiler import CompiledProgram
+from headrace.fluid.feeding.feeds import Fed, as_lod_tensor, fed_array
+from headrace.fluid.feeding.sources import Source, without_sources
 from headrace.fluid.framework import Operator, Program, Variable
 from headrace.fluid.framework.defaults import program_or_default
-from headrace.fluid.lod_tensor import LoDTensor, as_numpy, native_array
+from headrace.fluid.lod_tensor import as_numpy
 from headrace.fluid.missing import missing_names
 from headrace.fluid.notices import warn
+from headrace.fluid.parallel.batches import merged, split_feed
+from headrace.fluid.parallel.step import Layout, ParallelStep
 from headrace.fluid.places import CPUPlace, Place
 from headrace.fluid.scope import Scope, _fetch_var, global_scope, scope_guard
 from headrace.program import pruning
-from headrace.program.desc import ELEMENT_TYPES, NUMPY_TYPES, VarDesc
-from headrace.runtime.scope import Array
+from headrace.program.desc import ProgramDesc, VarDesc
 
 __all__ = ["Executor", "_fetch_var", "as_numpy", "global_scope", "scope_guard"]
 
 MAX_STEPS = 64
 """How many combinations of feeds and fetches a program keeps prepared."""
+
+_Key = tuple[tuple[str, ...], tuple[str | Operator, ...], bool]
+"""What is fed, what is fetched, and whether to prune."""
+
+_MakeStep = Callable[[ProgramDesc, Sequence[str], Sequence[str]], Step | ParallelStep]
 
 _preparing = threading.Lock()
 
@@ -31,8 +38,10 @@ _preparing = threading.Lock()
 @dataclass(frozen=True, slots=True)
 class _Prepared:
     edits: int
-    step: Step
+    step: Any
+    """A Step, or for a CompiledProgram a ParallelStep. It takes the feeds and then what the sources give."""
     feeds: tuple[VarDesc, ...]
+    sources: Sequence[Source]
 
 
 class Executor:
@@ -50,8 +59,8 @@ class Executor:
 
     def run(
         self,
-        program: Program | None = None,
-        feed: Mapping[str, Any] | None = None,
+        program: Program | CompiledProgram | None = None,
+        feed: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
         fetch_list: Any = None,
         feed_var_name: str = "feed",
         fetch_var_name: str = "fetch",
@@ -64,34 +73,61 @@ class Executor:
         """Run every operator of `program` once, and return the values in `fetch_list`, as arrays or LoDTensors.
 
         With `use_prune`, only the fetches and updates run; what a `minimize` returned, in `fetch_list`, picks its own.
-        `feed_var_name`, `fetch_var_name`, `use_program_cache` and `return_merged` have no effect.
+        The program's readers each give a batch, and raise `core.EOFException` once they have no more.
+        A CompiledProgram also takes a list with a feed for each place. Its results are joined along their first axis,
+        or without `return_merged` each is a list by place.
+        `feed_var_name`, `fetch_var_name` and `use_program_cache` have no effect.
         """
         if self._closed:
             raise RuntimeError("this Executor has been closed")
-        program = program_or_default(program)
-        if type(feed) is not dict:
-            feed = _as_dict(feed)
         if scope is None:
             scope = global_scope()
         elif not isinstance(scope, Scope):
             raise TypeError(f"scope must be a Scope, got {type(scope).__name__}")
+        if isinstance(program, CompiledProgram):
+            by_place = _run_compiled(program, program._layout_on(self.place), scope, feed, fetch_list, use_prune)
+            if return_merged:
+                return _returned([merged(name, parts) for name, parts in by_place], return_numpy)
+            return [_returned(parts, return_numpy) for _, parts in by_place]
 
-        key = (tuple(feed), tuple(_targets(fetch_list)), use_prune)
-        prepared = program._steps.get(key)
-        if prepared is None or prepared.edits != program._desc.edits:
-            prepared = _remember(program, key, _prepare(program, *key))
-        results = prepared.step.run(scope, [_fed_array(var, feed[var.name]) for var in prepared.feeds])
-        if not return_numpy:
-            return [_as_lod_tensor(result) for result in results]
-        if Sequences in map(type, results):
-            raise user_line().error(
-                "a fetched variable holds sequences, whose offsets an array would lose", "pass return_numpy=False"
-            )
-        return results
+        program = program_or_default(program)
+        if type(feed) is not dict:
+            feed = _as_dict(feed)
+        prepared = _prepared(program, (tuple(feed), tuple(_targets(fetch_list)), use_prune), Step)
+        arrays = [fed_array(var, feed[var.name]) for var in prepared.feeds]
+        for source in prepared.sources:
+            arrays += source.take(1)[0]
+        return _returned(prepared.step.run(scope, arrays), return_numpy)
 
 
-def _as_lod_tensor(result: Array | Sequences) -> LoDTensor:
-    return LoDTensor._holding(*result) if isinstance(result, Sequences) else LoDTensor._holding(result)
+def _run_compiled(
+    compiled: CompiledProgram, layout: Layout, scope: Scope, feed: Any, fetch_list: Any, use_prune: bool
+) -> list[tuple[str, list[Fed]]]:
+    """The name of each fetch, and its value on each place that had a batch."""
+    is_split = isinstance(feed, list | tuple) and bool(feed)
+    feeds = list(map(_as_dict, feed)) if is_split else [_as_dict(feed or None)]
+    if any(each.keys() != feeds[0].keys() for each in feeds[1:]):
+        raise user_line().error(f"every place must be fed the same variables, got {[list(each) for each in feeds]}")
+    targets = tuple(each if isinstance(each, str) else compiled._own(each) for each in _targets(fetch_list))
+    prepared = _prepared(compiled._snapshot, (tuple(feeds[0]), targets, use_prune), layout.step)
+    step: ParallelStep = prepared.step
+
+    batches = [[fed_array(var, each[var.name]) for var in prepared.feeds] for each in feeds]
+    if not is_split:
+        batches = split_feed(prepared.feeds, batches[0], layout.count, step.needs_every_place)
+    for source in prepared.sources:
+        batches = [fed + read for fed, read in zip(batches, source.take(len(batches)))]
+    return list(zip(step.fetches, step.run(compiled._replicas_in(scope), batches)))
+
+
+def _returned(results: list[Fed], return_numpy: bool) -> list[Any]:
+    if not return_numpy:
+        return [as_lod_tensor(result) for result in results]
+    if Sequences in map(type, results):
+        raise user_line().error(
+            "a fetched variable holds sequences, whose offsets an array would lose", "pass return_numpy=False"
+        )
+    return results
 
 
 def _as_dict(feed: Any) -> Mapping[str, Any]:
@@ -116,7 +152,15 @@ def _targets(fetch_list: Any) -> Iterator[str | Operator]:
             raise TypeError(f"fetch_list takes variables or their names, got {type(each).__name__}")
 
 
-def _prepare(program: Program, fed: Sequence[str], targets: Sequence[str | Operator], use_prune: bool) -> _Prepared:
+def _prepared(program: Program, key: _Key, make_step: _MakeStep) -> _Prepared:
+    prepared: _Prepared | None = program._steps.get(key)
+    if prepared is None or prepared.edits != program._desc.edits:
+        return _remember(program, key, _prepare(program, key, make_step))
+    return prepared
+
+
+def _prepare(program: Program, key: _Key, make_step: _MakeStep) -> _Prepared:
+    fed, targets, use_prune = key
     desc = program._desc
     edits, declared = desc.edits, desc.blocks[0].vars
     for name in fed:
@@ -130,7 +174,10 @@ def _prepare(program: Program, fed: Sequence[str], targets: Sequence[str | Opera
         ops = program.global_block().ops
         updates = {op for op in targets if isinstance(op, Operator)} or set(filter(Operator._is_optimize_op, ops))
         desc = pruning.prune(desc, feeds, fetches, {position for position, op in enumerate(ops) if op in updates})
-    return _Prepared(edits, Step(desc, feeds, fetches), tuple(declared[name] for name in feeds))
+    desc, sources = without_sources(desc, program.global_block())
+    read = [name for source in sources for name in source.names]
+    feeds = [name for name in feeds if name not in read]
+    return _Prepared(edits, make_step(desc, feeds + read, fetches), tuple(declared[name] for name in feeds), sources)
 
 
 def _remember(program: Program, key: Any, prepared: _Prepared) -> _Prepared:
@@ -139,21 +186,6 @@ def _remember(program: Program, key: Any, prepared: _Prepared) -> _Prepared:
         # Readers take no lock, so the dictionary is replaced and never changed.
         program._steps = dict([*current, (key, prepared)][-MAX_STEPS:])
     return prepared
-
-
-def _fed_array(var: VarDesc, value: Any) -> Array | Sequences:
-    if type(value) is np.ndarray and value.dtype in ELEMENT_TYPES and value.ndim:
-        flags = value.flags
-        if flags.c_contiguous and flags.aligned:
-            return value
-    if isinstance(value, LoDTensor):
-        if value.storage is None:
-            raise user_line().error(f"{var.name} was fed a LoDTensor that has no value")
-        return Sequences(value.storage.array, value.offsets) if value.offsets else value.storage.array
-    if value is None:
-        raise user_line().error(f"{var.name} was fed None")
-    has_own_dtype = hasattr(value, "__array__") and not np.isscalar(value)
-    return native_array(value, f"the feed for {var.name}", None if has_own_dtype else NUMPY_TYPES[var.dtype])
 
 
 __getattr__ = missing_names("paddle.fluid.executor")

@@ -1,7 +1,7 @@
 """Devices, as scripts name them. Every program runs on the CPU."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -50,7 +50,13 @@ def is_compiled_with_cuda() -> bool:
 
 
 def _device_count(given: int | None) -> int:
-    return int(os.environ.get("CPU_NUM", "1")) if given is None else given
+    if given is not None:
+        return given
+    # Fluid sets it too, and scripts that read it afterwards would otherwise count the cores.
+    text = os.environ.setdefault("CPU_NUM", "1").strip()
+    if not text.isdecimal() or not int(text):
+        raise user_line().error(f"CPU_NUM must be a positive whole number, not {text!r}")
+    return int(text)
 
 
 def cpu_places(device_count: int | None = None) -> list[CPUPlace]:
@@ -68,3 +74,16 @@ def cuda_places(device_ids: int | Iterable[int] | None = None) -> list[CUDAPlace
     if device_ids is None:
         device_ids = map(int, (os.environ.get("FLAGS_selected_gpus") or "0").split(","))  # noqa: SIM112
     return [CUDAPlace(number) for number in (device_ids if isinstance(device_ids, Iterable) else [device_ids])]
+
+
+def places_like(place: Place) -> Sequence[Place]:
+    """All the places of that kind that the environment asks for."""
+    return cuda_places() if isinstance(place, CUDAPlace) else cpu_places()
+
+
+def place_list(places: Place | Sequence[Place] | None) -> list[Place]:
+    """One place or several, checked."""
+    listed = list(places) if isinstance(places, list | tuple) else [places]
+    if not listed or not all(isinstance(place, Place) for place in listed):
+        raise user_line().error(f"places must be a place or a list of them, got {places!r}", "pass fluid.cpu_places()")
+    return listed  # type: ignore[return-value]

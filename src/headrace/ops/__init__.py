@@ -43,6 +43,7 @@ from headrace.ops.control import (
     array_joining,
     branches,
     loops,
+    outside,
     printing,
     rank_tables,
     row_masks,

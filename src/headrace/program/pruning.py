@@ -2,8 +2,10 @@
 
 from collections.abc import Collection, Iterable
 
-from headrace.program.desc import Attribute, AttrType, BlockDesc, OpDesc, ProgramDesc
+from headrace.program.desc import Attribute, AttrType, BlockDesc, OpDesc, ProgramDesc, VarType
 from headrace.program.nesting import blocks_under, writes_in_part
+
+READER_OPS = ("create_py_reader", "create_double_buffer_reader", "read")
 
 
 def prune(
@@ -71,6 +73,13 @@ def drop_unused_blocks(program: ProgramDesc) -> list[int]:
             held = {name: attr.value for name, attr in op.attrs.items() if attr.type == AttrType.BLOCK}
             op.attrs |= {name: Attribute(AttrType.BLOCK, numbers.get(index, -1)) for name, index in held.items()}
     return list(numbers)
+
+
+def drop_readers(program: ProgramDesc) -> None:
+    """Leave what the readers would give to be fed."""
+    block = program.blocks[0]
+    block.ops = [op for op in block.ops if op.type not in READER_OPS]
+    block.vars = {name: var for name, var in block.vars.items() if var.type != VarType.READER}
 
 
 def set_test_mode(program: ProgramDesc) -> None:

@@ -3,6 +3,11 @@
 from headrace.fluid.contrib import layers, quantize
 from headrace.fluid.contrib.layers import BasicGRUUnit, BasicLSTMUnit
 from headrace.fluid.contrib.quantize import QuantizeTranspiler
+from headrace.fluid.contrib import inferencer, layers, reader, trainer
+from headrace.fluid.contrib.inferencer import Inferencer
+from headrace.fluid.contrib.layers import BasicGRUUnit, BasicLSTMUnit
+from headrace.fluid.contrib.reader import distributed_batch_reader
+from headrace.fluid.contrib.trainer import *  # noqa: F403
 from headrace.fluid.missing import missing_names
 
 __getattr__ = missing_names("paddle.fluid.contrib")

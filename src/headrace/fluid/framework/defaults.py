@@ -39,6 +39,8 @@ def program_or_default(program: Program | None) -> Program:
     if program is None:
         return _main
     if not isinstance(program, Program):
+        if isinstance(source := getattr(program, "_program", None), Program):  # a CompiledProgram
+            return source
         raise TypeError(f"expected a Program, got {type(program).__name__}")
     return program
 

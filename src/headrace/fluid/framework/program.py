@@ -132,8 +132,10 @@ class Program:
         return self._derived(pruning.prune(self._desc, feeds, names, positions))
 
     def _inference_optimize(self, prune_read_op: bool = True) -> Program:
-        """A copy whose operators have `is_test` set."""
+        """A copy whose operators have `is_test` set, and by default with no readers."""
         desc = self._desc.copy()
+        if prune_read_op:
+            pruning.drop_readers(desc)
         pruning.set_test_mode(desc)
         return self._derived(desc)
 

@@ -28,5 +28,6 @@ from headrace.fluid.paddle.reader import (
     xmap_readers,
 )
 from headrace.fluid.paddle.reader.decorator import batch
+from headrace.fluid.reader import DataLoader, PyReader, default_collate_fn
 
 __getattr__ = missing_names("paddle.fluid.io")

@@ -1,11 +1,13 @@
 """Readers that reorder, group and combine samples in the caller's thread."""
 
+import importlib
 import itertools
 import random
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from headrace.errors import user_line
+from headrace.fluid.missing import missing_names
 
 Reader = Callable[[], Iterable[Any]]
 
@@ -85,3 +87,10 @@ def cache(reader: Reader) -> Reader:
     check_readers(reader)
     samples = tuple(reader())
     return lambda: iter(samples)
+
+
+def __getattr__(name: str) -> Any:
+    """Fluid has the readers with workers in this module too. They import it, so they are looked up late."""
+    if name in ("buffered", "multiprocess_reader", "xmap_readers"):
+        return getattr(importlib.import_module("headrace.fluid.paddle.reader.workers"), name)
+    return missing_names("paddle.reader.decorator")(name)

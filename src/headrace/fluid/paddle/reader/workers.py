@@ -2,8 +2,6 @@
 
 import multiprocessing
 import pickle
-import queue
-import threading
 import traceback
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,41 +11,12 @@ from multiprocessing.connection import Connection, wait
 from typing import Any
 
 from headrace.fluid.paddle.reader.decorator import Reader, check_readers
-
-
-@dataclass(frozen=True)
-class _End:
-    """A worker's last message."""
-
-    error: BaseException | None = None
+from headrace.fluid.prefetch import Prefetch
 
 
 def _read_ahead(reader: Reader, size: int) -> Generator[Any, None, None]:
-    ready: queue.Queue[Any] = queue.Queue(size)
-    abandoned = threading.Event()
-
-    def work() -> None:
-        end = _End()
-        try:
-            for sample in reader():
-                ready.put(sample)
-                if abandoned.is_set():
-                    return
-        except BaseException as error:
-            end = _End(error)
-        ready.put(end)
-
-    threading.Thread(target=work, name="headrace-reader", daemon=True).start()
-    try:
-        while not isinstance(message := ready.get(), _End):
-            yield message
-        if message.error is not None:
-            raise message.error
-    finally:
-        # After this the worker puts at most one more message, and there is room for it.
-        abandoned.set()
-        with suppress(queue.Empty):
-            ready.get_nowait()
+    with closing(Prefetch(reader, size)) as samples:
+        yield from samples
 
 
 def buffered(reader: Reader, size: int) -> Reader:
@@ -84,7 +53,10 @@ def _portable(error: BaseException) -> BaseException:
 
 
 @dataclass(frozen=True)
-class _ProcessEnd(_End):
+class _ProcessEnd:
+    """A worker's last message."""
+
+    error: BaseException | None = None
     traceback: str = ""
 
 

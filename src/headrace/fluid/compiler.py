@@ -1,0 +1,110 @@
+"""CompiledProgram. Every program is compiled, so what this adds is running on several places."""
+
+from collections.abc import Sequence
+
+from headrace.errors import user_line
+from headrace.fluid.framework import Operator, Program
+from headrace.fluid.missing import missing_names
+from headrace.fluid.parallel.replicas import Replicas
+from headrace.fluid.parallel.stages import parameter_gradients
+from headrace.fluid.parallel.step import Layout
+from headrace.fluid.parallel.strategies import BuildStrategy, ExecutionStrategy
+from headrace.fluid.places import Place, place_list, places_like
+from headrace.fluid.scope import Scope
+
+__all__ = ["BuildStrategy", "CompiledProgram", "ExecutionStrategy"]
+
+
+class CompiledProgram:
+    """A program as it is now, for `Executor.run`. It does not see later edits. One thread at a time may run it."""
+
+    def __init__(self, program_or_graph: Program, build_strategy: BuildStrategy | None = None) -> None:
+        if not isinstance(program_or_graph, Program):
+            raise TypeError(f"CompiledProgram takes a Program, got {type(program_or_graph).__name__}")
+        _check_optional("build_strategy", build_strategy, BuildStrategy)
+        self._program, self._snapshot = program_or_graph, program_or_graph.clone()
+        self._build_strategy = build_strategy
+        self._is_data_parallel = False
+        self._places: Sequence[Place] | None = None
+        self._share_vars_from: CompiledProgram | None = None
+        self._layout: Layout | None = None
+        self._replicas: Replicas | None = None
+
+    def with_data_parallel(
+        self,
+        loss_name: str | None = None,
+        build_strategy: BuildStrategy | None = None,
+        exec_strategy: ExecutionStrategy | None = None,
+        share_vars_from: "CompiledProgram | None" = None,
+        places: Place | Sequence[Place] | None = None,
+    ) -> "CompiledProgram":
+        """Share each batch among `places`, by default CPU_NUM of them, and train on the mean of their gradients.
+
+        Each place keeps its own running statistics and totals, and the scope holds those of the first.
+        With `share_vars_from`, the places use those of that program, in its scope.
+
+        Unlike Fluid, a value that is loaded or set after the first run reaches every place, where Fluid's other places
+        go on with stale copies. A training batch that has a sample for each place is always accepted: Fluid refuses 9
+        samples on 4 places, since its parts of 3 leave one empty.
+        """
+        if self._is_data_parallel or self._layout is not None:
+            raise user_line().error("with_data_parallel can be called only once, and before the program is run")
+        _check_optional("loss_name", loss_name, str)
+        _check_optional("build_strategy", build_strategy, BuildStrategy)
+        _check_optional("exec_strategy", exec_strategy, ExecutionStrategy)
+        _check_optional("share_vars_from", share_vars_from, CompiledProgram)
+        if loss_name is None and any(map(parameter_gradients, self._snapshot._desc.blocks[0].ops)):
+            raise user_line().error("the program has a backward pass, so loss_name must be given")
+        self._places = None if places is None else place_list(places)
+        self._is_data_parallel, self._share_vars_from = True, share_vars_from
+        self._build_strategy = build_strategy or self._build_strategy
+        return self
+
+    def _layout_on(self, place: Place) -> Layout:
+        """The places and the strategy are read at the first run."""
+        if self._layout is None:
+            strategy = self._build_strategy or BuildStrategy()
+            self._places = (self._places or places_like(place)) if self._is_data_parallel else [place]
+            count = len(self._places)
+            _refuse_unsupported(strategy, count)
+            scales = BuildStrategy.GradientScaleStrategy
+            factors = {scales.CoeffNumDevice: 1 / count, scales.One: 1.0, scales.Customized: None}
+            if strategy.gradient_scale_strategy not in factors:
+                raise TypeError(f"{strategy.gradient_scale_strategy!r} is not a BuildStrategy.GradientScaleStrategy")
+            self._layout = Layout(count, factors[strategy.gradient_scale_strategy] if self._is_data_parallel else 1)
+        return self._layout
+
+    def _replicas_in(self, scope: Scope) -> Replicas:
+        count = len(self._places or ())
+        if self._share_vars_from is not None and (shared := self._share_vars_from._replicas) is not None:
+            if len(shared.scopes) == count:
+                return shared
+            scope = shared.scopes[0]
+        if self._replicas is None or self._replicas.scopes[0] is not scope:
+            self._replicas = Replicas(scope, count)
+        return self._replicas
+
+    def _own(self, op: Operator) -> Operator:
+        """The copy here of an operator of the script's program."""
+        ops = self._snapshot.global_block().ops
+        if op.block is not self._program.global_block() or (position := op.idx) >= len(ops):
+            raise user_line().error(f"fetch_list holds an operator, {op.type}, that the CompiledProgram lacks")
+        return ops[position]
+
+
+def _check_optional(name: str, value: object, kind: type) -> None:
+    if value is not None and not isinstance(value, kind):
+        raise TypeError(f"{name} must be a {kind.__name__}, got {type(value).__name__}")
+
+
+def _refuse_unsupported(strategy: BuildStrategy, count: int) -> None:
+    if strategy.num_trainers > 1:
+        raise user_line().error(
+            f"num_trainers={strategy.num_trainers} is not supported: headrace trains in one process"
+        )
+    for name in ("sync_batch_norm", "async_mode"):
+        if count > 1 and getattr(strategy, name):
+            raise user_line().error(f"BuildStrategy.{name} is not supported on {count} places", "set CPU_NUM=1")
+
+
+__getattr__ = missing_names("paddle.fluid.compiler")
