@@ -65,9 +65,8 @@ def test_train_test_save_and_infer(tmp_path, monkeypatch, parallel, executor):
     monkeypatch.setenv("CPU_NUM", "2")
     trainer, batches = trainer_of(parallel=parallel), reader()
     trainer.train(1, ignore, reader)
-    assert (learnt := weight(trainer)) == by_hand(
-        [batches[0] + batches[1], batches[2] + batches[3]] if parallel else batches
-    )
+    learnt = weight(trainer)
+    assert learnt == by_hand([batches[0] + batches[1], batches[2] + batches[3]] if parallel else batches)
     errors = [(learnt * x - y) ** 2 for [(x, y)] in batches]
     assert trainer.test(reader, {"y": 1, "x": 0})[0] == pytest.approx(np.mean(errors), rel=1e-5)
 

@@ -1,11 +1,9 @@
 """The parts of `fluid.contrib` that headrace has."""
 
-from headrace.fluid.contrib import layers, quantize
-from headrace.fluid.contrib.layers import BasicGRUUnit, BasicLSTMUnit
-from headrace.fluid.contrib.quantize import QuantizeTranspiler
-from headrace.fluid.contrib import inferencer, layers, reader, trainer
+from headrace.fluid.contrib import inferencer, layers, quantize, reader, trainer
 from headrace.fluid.contrib.inferencer import Inferencer
 from headrace.fluid.contrib.layers import BasicGRUUnit, BasicLSTMUnit
+from headrace.fluid.contrib.quantize import QuantizeTranspiler
 from headrace.fluid.contrib.reader import distributed_batch_reader
 from headrace.fluid.contrib.trainer import *  # noqa: F403
 from headrace.fluid.missing import missing_names

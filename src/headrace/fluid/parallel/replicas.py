@@ -14,7 +14,7 @@ class Replicas:
         """Of the first place's values, as it left them."""
 
     def prepare(self, written: Iterable[str]) -> None:
-        """Give each place its own copy of those variables, and of any that something else has set since the last step."""
+        """Give each place its own copy of those variables, and a fresh one of any that was set from outside."""
         first, *others = self.scopes
         for name in self._versions.keys() | written:
             if name in self._versions and self._versions[name] == self._version(name):

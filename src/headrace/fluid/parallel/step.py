@@ -69,10 +69,7 @@ class ParallelStep:
 
         values = [dict(zip(self._feeds, batch)) for batch in batches]
         for launch in self._launches:
-            if launch.is_shared:
-                alike = _run(launch, replicas, 0, values[0])
-            else:
-                alike = _run_on_each(launch, replicas, values)
+            alike = _run(launch, replicas, 0, values[0]) if launch.is_shared else _run_on_each(launch, replicas, values)
             for each in values:
                 each.update(alike)
         return [[copied(each[name]) for each in values] for name in self.fetches]

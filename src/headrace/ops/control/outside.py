@@ -1,4 +1,4 @@
-"""Operators at the edge of a step: readers, whose work an executor does, and sparse gradients on their way out or in."""
+"""Operators at the edge of a step: readers, whose work an executor does, and sparse gradients going out or in."""
 
 from typing import NoReturn
 
