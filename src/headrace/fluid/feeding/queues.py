@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from functools import partial
 from itertools import islice
-from numbers import Integral
 from typing import Any
+
+import numpy as np
 
 from headrace.errors import Origin, user_line
 from headrace.fluid.data_feeder import DataFeeder
@@ -43,7 +44,7 @@ class BatchQueue:
     def __init__(self, fields: Sequence[Variable] | None, capacity: int | None) -> None:
         if not isinstance(fields, list | tuple) or not fields or not all(isinstance(var, Variable) for var in fields):
             raise user_line().error(f"feed_list must be a list of one or more Variables, got {fields!r}")
-        if not isinstance(capacity, Integral) or int(capacity) < 1:
+        if not isinstance(capacity, int | np.integer) or capacity < 1:
             raise user_line().error(f"capacity must be the number of batches to read ahead, got {capacity!r}")
         self.fields, self._capacity = list(fields), int(capacity)
         self._origin = user_line()
