@@ -31,7 +31,10 @@ def Print(
     print_tensor_lod: bool = True,
     print_phase: str = "both",
 ) -> Variable:
-    """`input` again. Its first `summarize` elements are printed whenever it, or its gradient, is computed."""
+    """`input` again. Its first `summarize` elements are printed whenever it, or its gradient, is computed.
+
+    Unlike Fluid, `first_n` counts over all runs. Fluid counts afresh in each, and so prints every time.
+    """
     [input] = _variables("input", [input])
     if print_phase.lower() not in ("forward", "backward", "both"):
         raise user_line().error(f"print_phase must be forward, backward or both, got {print_phase!r}")
