@@ -3,10 +3,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
-.PHONY: demo test test-all test-clients test-packaging lint
+.PHONY: demo docs test test-all test-clients test-packaging lint
 
 demo: .venv/has-examples
 	$(BIN)/python examples/digits.py
+
+docs: .venv/has-dev
+	$(BIN)/python tools/compatibility.py
 
 test: .venv/has-dev
 	$(PYTEST) $(ARGS)

@@ -18,7 +18,7 @@ def test_aliases_are_our_modules_even_beside_the_original(tmp_path):
         aliased = [module for name, module in sys.modules.items() if name.startswith("paddle")]
         print(all(module.__name__.startswith("headrace.") for module in aliased))
 
-        for name in ["paddle.nn", "paddle.fluid.layers.absent"]:
+        for name in ["paddle.absent", "paddle.fluid.layers.absent"]:
             try:
                 __import__(name)
             except ModuleNotFoundError as error:
@@ -29,7 +29,7 @@ def test_aliases_are_our_modules_even_beside_the_original(tmp_path):
         "1.8.5 True True True",
         "headrace.fluid.layers headrace.fluid.layers",
         "True",
-        "paddle.nn No module named 'paddle.nn': headrace does not provide it",
+        "paddle.absent No module named 'paddle.absent': headrace does not provide it",
         "paddle.fluid.layers.absent No module named 'paddle.fluid.layers.absent': headrace does not provide it",
     ]
 

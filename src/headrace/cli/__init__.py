@@ -4,7 +4,7 @@ import argparse
 import sys
 
 from headrace import __version__
-from headrace.cli import run
+from headrace.cli import check, run
 
 
 def main() -> None:
@@ -17,6 +17,7 @@ def main() -> None:
     parser.add_argument("--version", action="version", version=f"headrace {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", prog="headrace", required=True)
     run.add_command(commands.add_parser)
+    check.add_command(commands.add_parser)
 
     ours, scripts_own = run.split_arguments(sys.argv[1:])
     options = parser.parse_args(ours, argparse.Namespace(arguments=scripts_own))

@@ -8,6 +8,7 @@ from itertools import count
 
 from headrace.errors import Origin, user_line
 from headrace.ops.control.access import Blocks
+from headrace.ops.control.files import expected_of_files
 from headrace.ops.imitation import imitates_lstm_gradient
 from headrace.program.desc import BlockDesc, OpDesc, VarDesc
 
@@ -71,7 +72,7 @@ class Dataflow:
     @cached_property
     def digest(self) -> str:
         """Covers everything that a trace depends on, except the types of the inputs."""
-        nested = (self.blocks[1:], sorted(Blocks(self.blocks).arrays))
+        nested = (self.blocks[1:], sorted(Blocks(self.blocks).arrays), *expected_of_files(Blocks(self.blocks)))
         variables = (self.feeds, self.reads, self.fetches, self.writes, self.levels)
         content = repr((self.ops, nested, variables, self.checks_finite, imitates_lstm_gradient()))
         return hashlib.sha256(content.encode(errors="backslashreplace")).hexdigest()

@@ -9,8 +9,10 @@ from headrace.fluid import (
     executor,
     framework,
     initializer,
+    install_check,
     io,
     layer_helper,
+    layer_helper_base,
     layers,
     nets,
     optimizer,
@@ -21,6 +23,7 @@ from headrace.fluid import (
     unique_name,
 )
 from headrace.fluid.compiler import BuildStrategy, CompiledProgram, ExecutionStrategy
+from headrace.fluid.containers import LoDTensorArray
 from headrace.fluid.contrib.inferencer import Inferencer
 from headrace.fluid.contrib.trainer import *  # noqa: F403
 from headrace.fluid.data import data
@@ -32,12 +35,14 @@ from headrace.fluid.framework import (
     Variable,
     default_main_program,
     default_startup_program,
+    device_guard,
     in_dygraph_mode,
     name_scope,
     program_guard,
     require_version,
 )
 from headrace.fluid.input import embedding, one_hot
+from headrace.fluid.io import load, load_program_state, save, set_program_state
 from headrace.fluid.lod_tensor import LoDTensor, create_lod_tensor, create_random_int_lodtensor
 from headrace.fluid.missing import missing_names
 from headrace.fluid.parallel_executor import ParallelExecutor
@@ -55,5 +60,7 @@ from headrace.fluid.scope import Scope, global_scope, scope_guard
 from headrace.fluid.transpiler import memory_optimize, release_memory
 
 Tensor = LoDTensor
+_Scope = Scope
+get_var = framework.get_var
 
 __getattr__ = missing_names("paddle.fluid")

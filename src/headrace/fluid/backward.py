@@ -28,6 +28,9 @@ def append_backward(
 
     `parameter_list` defaults to the trainable parameters. `checkpoints` has no effect: it only ever saved memory.
     Inside a branch, the operators go into the branch.
+
+    Unlike Fluid, whose gradients can be wrong for a variable that is written twice, each value has its own. One that
+    the backward pass needs is first copied to `NAME@VERSION@N`.
     """
     _check_loss(loss)
     if callbacks:

@@ -3,18 +3,30 @@
 from types import SimpleNamespace
 
 from headrace.errors import ProgramError
+from headrace.fluid.containers import LoDTensorArray, SelectedRows
 from headrace.fluid.feeding.queues import EOFException
+from headrace.fluid.flags import Flags
 from headrace.fluid.framework.roles import OpRole
 from headrace.fluid.framework.variable import grad_var_name
 from headrace.fluid.framework.views import BlockView, OpView, ProgramView, VarView
 from headrace.fluid.lod_tensor import LoDTensor
 from headrace.fluid.missing import missing_names
-from headrace.fluid.places import CPUPlace, CUDAPinnedPlace, CUDAPlace, Place, is_compiled_with_cuda
+from headrace.fluid.places import (
+    CPUPlace,
+    CUDAPinnedPlace,
+    CUDAPlace,
+    Place,
+    get_cuda_device_count,
+    is_compiled_with_cuda,
+)
 from headrace.fluid.predictor import (
     AnalysisConfig,
     AnalysisPredictor,
+    NativeConfig,
+    NativePaddlePredictor,
     PaddleBuf,
     PaddleDType,
+    PaddlePlace,
     PaddleTensor,
     ZeroCopyTensor,
     create_paddle_predictor,
@@ -33,18 +45,30 @@ __all__ = [
     "EOFException",
     "EnforceNotMet",
     "LoDTensor",
+    "LoDTensorArray",
+    "NativeConfig",
+    "NativePaddlePredictor",
     "OpDesc",
     "PaddleBuf",
     "PaddleDType",
+    "PaddlePlace",
     "PaddleTensor",
     "Place",
     "ProgramDesc",
     "Scope",
+    "SelectedRows",
     "Tensor",
     "VarDesc",
     "ZeroCopyTensor",
     "create_paddle_predictor",
+    "empty_var_name",
+    "get_cuda_device_count",
+    "globals",
+    "grad_var_suffix",
     "is_compiled_with_cuda",
+    "is_compiled_with_dist",
+    "is_compiled_with_mkldnn",
+    "op_proto_and_checker_maker",
 ]
 
 EnforceNotMet = ProgramError
@@ -57,6 +81,8 @@ op_proto_and_checker_maker = SimpleNamespace(
     kOpRoleAttrName=lambda: "op_role",
     kOpRoleVarAttrName=lambda: "op_role_var",
     kOpNameScopeAttrName=lambda: "op_namescope",
+    kOpCreationCallstackAttrName=lambda: "op_callstack",
+    kOpDeviceAttrName=lambda: "op_device",
 )
 
 
@@ -66,6 +92,20 @@ def grad_var_suffix() -> str:
 
 def empty_var_name() -> str:
     return EMPTY
+
+
+def globals() -> Flags:
+    return Flags()
+
+
+def is_compiled_with_dist() -> bool:
+    """Always False: there is no distributed training yet."""
+    return False
+
+
+def is_compiled_with_mkldnn() -> bool:
+    """Always False: headrace generates its own kernels."""
+    return False
 
 
 __getattr__ = missing_names("paddle.fluid.core")

@@ -1,6 +1,8 @@
 """Ways to give a variable its first value. Each adds one operator to the startup program."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,7 @@ __all__ = [
     *("Bilinear", "Constant", "MSRA", "Normal", "TruncatedNormal", "Uniform", "Xavier"),
     *("BilinearInitializer", "ConstantInitializer", "MSRAInitializer", "NormalInitializer"),
     *("NumpyArrayInitializer", "TruncatedNormalInitializer", "UniformInitializer", "XavierInitializer"),
+    *("Initializer", "force_init_on_cpu", "init_on_cpu"),
 ]
 
 
@@ -166,5 +169,17 @@ TruncatedNormal = TruncatedNormalInitializer
 Xavier = XavierInitializer
 MSRA = MSRAInitializer
 Bilinear = BilinearInitializer
+
+
+@contextmanager
+def init_on_cpu() -> Iterator[None]:
+    """Has no effect: every variable is on the CPU."""
+    yield
+
+
+def force_init_on_cpu() -> bool:
+    """Always False: no variable needs forcing."""
+    return False
+
 
 __getattr__ = missing_names("paddle.fluid.initializer")

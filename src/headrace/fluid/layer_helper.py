@@ -18,18 +18,19 @@ from headrace.fluid.framework import (
     dtype_is_floating,
 )
 from headrace.fluid.initializer import Constant, Initializer, Xavier
+from headrace.fluid.missing import missing_names, with_refused_members
 from headrace.fluid.param_attr import ParamAttr, ParamSpec
 from headrace.program.desc import VarType
 
 Named = Mapping[str, Any]
 
 
-class LayerHelper:
-    """`kwargs` are the layer's arguments. It reads `name`, `param_attr`, `bias_attr`, `act` and the inputs."""
+@with_refused_members("paddle.fluid.layer_helper.LayerHelperBase")
+class LayerHelperBase:
+    """Makes variables whose names start with `name`, and appends operators."""
 
-    def __init__(self, layer_type: str, **kwargs: Any) -> None:
-        self.layer_type, self.kwargs = layer_type, kwargs
-        self.name: str = unique_name.generate(layer_type) if kwargs.get("name") is None else kwargs["name"]
+    def __init__(self, name: str, layer_type: str) -> None:
+        self.name, self.layer_type = name, layer_type
 
     @property
     def main_program(self) -> Program:
@@ -82,6 +83,70 @@ class LayerHelper:
     def append_op(self, *args: Any, **kwargs: Any) -> Operator:
         return self.main_program.current_block().append_op(*args, **kwargs)
 
+    def create_parameter(
+        self,
+        attr: ParamSpec,
+        shape: Iterable[int],
+        dtype: DTypeSpec,
+        is_bias: bool = False,
+        default_initializer: Initializer | None = None,
+        stop_gradient: bool = False,
+        type: VarType = VarType.LOD_TENSOR,
+    ) -> Any:
+        """A Parameter, declared in both programs and set in the startup one; or None if `attr` is False."""
+        attr = copy.copy(ParamAttr._to_attr(attr))
+        if attr is False:
+            return None
+        if not isinstance(attr, ParamAttr):
+            raise TypeError(f"{self.layer_type} takes one ParamAttr for each parameter, got a list")
+        if attr.name is None:
+            attr.name = unique_name.generate(f"{self.name}.{'b' if is_bias else 'w'}")
+        if attr.initializer is None:
+            usual = Xavier() if dtype_is_floating(dtype) and not is_bias else Constant()
+            attr.initializer = default_initializer or usual
+        self.startup_program.global_block().create_parameter(shape, dtype, type, **attr._to_kwargs(True))
+        return self.main_program.global_block().create_parameter(shape, dtype, type, **attr._to_kwargs())
+
+    def get_parameter(self, name: str) -> Parameter:
+        parameter = self.main_program.global_block().var(name)
+        if not isinstance(parameter, Parameter):
+            raise user_line().error(f"{name} is not a parameter")
+        return parameter
+
+    def create_variable_for_type_inference(self, dtype: DTypeSpec | None, stop_gradient: bool = False) -> Variable:
+        """A new temporary. The operator that writes it decides its shape and dtype."""
+        name = unique_name.generate(f"{self.name}.tmp")
+        return self.create_variable(name=name, dtype=dtype, persistable=False, stop_gradient=stop_gradient)
+
+    create_tmp_variable = create_variable_for_type_inference  # its name until Fluid 1.1
+
+    def create_variable(self, *args: Any, **kwargs: Any) -> Variable:
+        return self.main_program.current_block().create_var(*args, **kwargs)
+
+    def create_global_variable(self, persistable: bool = False, *args: Any, **kwargs: Any) -> Variable:
+        return self.main_program.global_block().create_var(*args, persistable=persistable, **kwargs)
+
+    def create_or_get_global_variable(self, name: str, *args: Any, **kwargs: Any) -> tuple[Variable, bool]:
+        """The variable of that name in the first block, and whether it is new."""
+        block = self.main_program.global_block()
+        if block.has_var(name):
+            return block.var(name), False
+        return self.create_global_variable(*args, name=name, **kwargs), True
+
+    def set_variable_initializer(self, var: Variable, initializer: Initializer) -> None:
+        """Have the startup program set `var`."""
+        self.startup_program.global_block().create_var(
+            var.type, var.name, var.shape, var.dtype, persistable=True, initializer=initializer
+        )
+
+
+class LayerHelper(LayerHelperBase):
+    """`kwargs` are the layer's arguments. It reads `name`, `param_attr`, `bias_attr`, `act` and the inputs."""
+
+    def __init__(self, layer_type: str, **kwargs: Any) -> None:
+        super().__init__(unique_name.generate(layer_type) if kwargs.get("name") is None else kwargs["name"], layer_type)
+        self.kwargs = kwargs
+
     def multiple_input(self, input_param_name: str = "input") -> list[Variable]:
         given = self.kwargs.get(input_param_name, [])
         inputs = list(given) if isinstance(given, list | tuple) else [given]
@@ -123,60 +188,6 @@ class LayerHelper:
         inputs = self.multiple_input(input_param_name)
         return zip(inputs, self.multiple_param_attr(len(inputs)))
 
-    def create_parameter(
-        self,
-        attr: ParamSpec,
-        shape: Iterable[int],
-        dtype: DTypeSpec,
-        is_bias: bool = False,
-        default_initializer: Initializer | None = None,
-        stop_gradient: bool = False,
-        type: VarType = VarType.LOD_TENSOR,
-    ) -> Any:
-        """A Parameter, declared in both programs and set in the startup one; or None if `attr` is False."""
-        attr = copy.copy(ParamAttr._to_attr(attr))
-        if attr is False:
-            return None
-        if not isinstance(attr, ParamAttr):
-            raise TypeError(f"{self.layer_type} takes one ParamAttr for each parameter, got a list")
-        if attr.name is None:
-            attr.name = unique_name.generate(f"{self.name}.{'b' if is_bias else 'w'}")
-        if attr.initializer is None:
-            usual = Xavier() if dtype_is_floating(dtype) and not is_bias else Constant()
-            attr.initializer = default_initializer or usual
-        self.startup_program.global_block().create_parameter(shape, dtype, type, **attr._to_kwargs(True))
-        return self.main_program.global_block().create_parameter(shape, dtype, type, **attr._to_kwargs())
-
-    def get_parameter(self, name: str) -> Parameter:
-        parameter = self.main_program.global_block().var(name)
-        if not isinstance(parameter, Parameter):
-            raise user_line().error(f"{name} is not a parameter")
-        return parameter
-
-    def create_variable_for_type_inference(self, dtype: DTypeSpec | None, stop_gradient: bool = False) -> Variable:
-        """A new temporary. The operator that writes it decides its shape and dtype."""
-        name = unique_name.generate(f"{self.name}.tmp")
-        return self.create_variable(name=name, dtype=dtype, persistable=False, stop_gradient=stop_gradient)
-
-    def create_variable(self, *args: Any, **kwargs: Any) -> Variable:
-        return self.main_program.current_block().create_var(*args, **kwargs)
-
-    def create_global_variable(self, persistable: bool = False, *args: Any, **kwargs: Any) -> Variable:
-        return self.main_program.global_block().create_var(*args, persistable=persistable, **kwargs)
-
-    def create_or_get_global_variable(self, name: str, *args: Any, **kwargs: Any) -> tuple[Variable, bool]:
-        """The variable of that name in the first block, and whether it is new."""
-        block = self.main_program.global_block()
-        if block.has_var(name):
-            return block.var(name), False
-        return self.create_global_variable(*args, name=name, **kwargs), True
-
-    def set_variable_initializer(self, var: Variable, initializer: Initializer) -> None:
-        """Have the startup program set `var`."""
-        self.startup_program.global_block().create_var(
-            var.type, var.name, var.shape, var.dtype, persistable=True, initializer=initializer
-        )
-
     def append_bias_op(self, input_var: Variable, dim_start: int = 1, dim_end: int | None = None) -> Variable:
         """Add a bias that spans those axes, unless `bias_attr` is False."""
         shape: Sequence[int] = input_var.shape[dim_start:dim_end]
@@ -194,3 +205,6 @@ class LayerHelper:
         """Raise TypeError unless that argument is a `cls`."""
         if not isinstance(given := self.kwargs.get(param_name), cls):
             raise TypeError(f"{self.layer_type} takes a {cls.__name__} as {param_name}, got {type(given).__name__}")
+
+
+__getattr__ = missing_names("paddle.fluid.layer_helper")

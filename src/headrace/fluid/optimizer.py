@@ -24,7 +24,10 @@ Gradients = Iterable[tuple[Variable, Variable | None]]
 
 
 class Optimizer:
-    """A subclass names its operator in `type`, and gives the operator's attributes and state."""
+    """A subclass names its operator in `type`, and gives the operator's attributes and state.
+
+    Unlike Fluid, which raises, it takes an `int` as the learning rate.
+    """
 
     type: str
     _takes_learning_rate = True

@@ -10,8 +10,36 @@ from headrace.fluid.notices import warn
 
 
 class Place:
+    """The base of the places. One that is made directly stands for whichever it is set to, and at first the CPU."""
+
+    def __init__(self) -> None:
+        self._chosen: Place = CPUPlace()
+
+    @property
+    def _meant(self) -> "Place":
+        return self._chosen if type(self) is Place else self
+
+    def set_place(self, place: "Place", /) -> None:
+        if not isinstance(place, Place):
+            raise TypeError(f"set_place takes a place such as fluid.CPUPlace(), got {place!r}")
+        self._chosen = place._meant
+
+    def is_cpu_place(self) -> bool:
+        return isinstance(self._meant, CPUPlace)
+
+    def is_gpu_place(self) -> bool:
+        return isinstance(self._meant, CUDAPlace)
+
+    def is_cuda_pinned_place(self) -> bool:
+        return isinstance(self._meant, CUDAPinnedPlace)
+
+    def gpu_device_id(self) -> int:
+        if not isinstance(place := self._meant, CUDAPlace):
+            raise user_line().error(f"{place} is not a GPU, and has no device number")
+        return place.device_id
+
     def _equals(self, other: object) -> bool:
-        return self == other
+        return isinstance(other, Place) and self._meant == other._meant
 
 
 @dataclass(frozen=True)
@@ -28,6 +56,12 @@ class CUDAPinnedPlace(Place):
 
 @dataclass(frozen=True)
 class CUDAPlace(Place):
+    """A GPU, by its number.
+
+    Unlike Fluid, which needs a GPU build for it, it warns once and the program runs on the CPU, so that scripts written
+    for a GPU work. `is_compiled_with_cuda()` is False.
+    """
+
     device_id: int
 
     def __post_init__(self) -> None:
@@ -72,7 +106,7 @@ def cuda_pinned_places(device_count: int | None = None) -> list[CUDAPinnedPlace]
 def cuda_places(device_ids: int | Iterable[int] | None = None) -> list[CUDAPlace]:
     """A place for each device number: by default those in the environment's FLAGS_selected_gpus, or 0."""
     if device_ids is None:
-        device_ids = map(int, (os.environ.get("FLAGS_selected_gpus") or "0").split(","))  # noqa: SIM112
+        device_ids = _selected_gpus()
     return [CUDAPlace(number) for number in (device_ids if isinstance(device_ids, Iterable) else [device_ids])]
 
 
@@ -87,3 +121,20 @@ def place_list(places: Place | Sequence[Place] | None) -> list[Place]:
     if not listed or not all(isinstance(place, Place) for place in listed):
         raise user_line().error(f"places must be a place or a list of them, got {places!r}", "pass fluid.cpu_places()")
     return listed  # type: ignore[return-value]
+
+
+def _selected_gpus() -> list[int]:
+    return [*map(int, (os.environ.get("FLAGS_selected_gpus") or "0").split(","))]  # noqa: SIM112
+
+
+def get_cuda_device_count() -> int:
+    """As many as `cuda_places()` gives: one, unless FLAGS_selected_gpus lists more.
+
+    Unlike Fluid, whose CPU build lacks it, it is never 0: scripts divide their batch by it, and the CPU stands in for
+    each GPU. To learn whether there is a real one, ask `is_compiled_with_cuda()`.
+    """
+    return len(_selected_gpus())
+
+
+def _current_expected_place() -> Place:
+    return CPUPlace()

@@ -4,6 +4,10 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from headrace.fluid.missing import missing_names
+
+__all__ = ["UniqueNameGenerator", "generate", "generate_with_ignorable_key", "guard", "switch"]
+
 Generator = Callable[[str], str]
 
 
@@ -30,8 +34,12 @@ def generate(key: str) -> str:
 generate_with_ignorable_key = generate
 
 
-def switch(new_generator: Generator | None = None) -> Generator:
-    """Take names from `new_generator`, by default a fresh one, and return the generator that it replaces."""
+def switch(new_generator: Generator | None = None, new_para_name_checker: object = None) -> Generator:
+    """Take names from `new_generator`, by default a fresh one, and return the generator that it replaces.
+
+    Unlike Fluid 1.8, it returns that alone, as earlier versions did: `new_para_name_checker` serves imperative mode,
+    and has no effect.
+    """
     global generator
     previous, generator = generator, UniqueNameGenerator() if new_generator is None else new_generator
     return previous
@@ -47,3 +55,6 @@ def guard(new_generator: Generator | str | bytes | None = None) -> Iterator[None
         yield
     finally:
         switch(previous)
+
+
+__getattr__ = missing_names("paddle.fluid.unique_name")

@@ -11,17 +11,19 @@ ALIASES = {
     "paddle": "headrace.fluid.paddle",
     "paddle.fluid": "headrace.fluid",
 }
+_PADDLE = ALIASES["paddle"]
 
 
 def install() -> None:
     # An original that is loaded already would be found before any finder is asked.
     for name in list(sys.modules):
-        if _real_name(name) is not None:
+        if real_name(name) is not None:
             del sys.modules[name]
     sys.meta_path.insert(0, _AliasFinder())
 
 
-def _real_name(alias: str) -> str | None:
+def real_name(alias: str) -> str | None:
+    """The module of ours that an import name stands for, whether or not it exists."""
     prefix = alias
     while prefix and prefix not in ALIASES:
         prefix = prefix.rpartition(".")[0]
@@ -30,18 +32,50 @@ def _real_name(alias: str) -> str | None:
 
 class _AliasFinder:
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        real_name = _real_name(name)
-        if real_name is None:
+        # `importlib.util.find_spec` is a question, and its answer for a missing module is None.
+        is_question = sys._getframe(2).f_globals is vars(importlib.util)
+        # For `from paddle import nn`, Python asks under the package's own name.
+        alias = "paddle" + name.removeprefix(_PADDLE) if name.startswith(f"{_PADDLE}.") else name
+        if alias.startswith("paddle.") and (refused := _refused_spec(alias, is_question)) is not None:
+            return refused
+        if (our_name := real_name(name)) is None:
             return None
-        real = importlib.util.find_spec(real_name)
+        real = importlib.util.find_spec(our_name)
         if real is None:
-            # `importlib.util.find_spec` is a question, and its answer for a missing module is None.
-            if sys._getframe(2).f_globals is vars(importlib.util):
+            if is_question:
                 return None
             raise ModuleNotFoundError(f"No module named {name!r}: headrace does not provide it", name=name)
         spec = ModuleSpec(name, _AliasLoader(real), origin=real.origin)  # type: ignore[arg-type]
         spec.submodule_search_locations = real.submodule_search_locations
         return spec
+
+
+def _refused_spec(name: str, is_question: bool) -> ModuleSpec | None:
+    from headrace.fluid.refusals import refusal_of  # not before a script imports paddle, since this brings NumPy
+
+    refusal = refusal_of(name)
+    if refusal is None or (refusal.is_absent and is_question):
+        return None
+    if refusal.is_absent:
+        raise ModuleNotFoundError(refusal.message(name), name=name)
+    module = name.removesuffix(".__main__")  # which `python -m` asks a package for
+    return ModuleSpec(name, _RefusedLoader(refusal.message(module)), is_package=name == module)  # type: ignore[arg-type]
+
+
+class _RefusedLoader:
+    def __init__(self, message: str) -> None:
+        self._message = message
+
+    def create_module(self, spec: ModuleSpec) -> ModuleType:
+        from headrace.fluid.missing import Refused
+
+        return Refused(spec.name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        """There is nothing to run."""
+
+    def get_code(self, name: str) -> CodeType:
+        raise ImportError(self._message)
 
 
 class _AliasLoader:
@@ -59,7 +93,7 @@ class _AliasLoader:
         # of a function of the same name such as `paddle.batch`.
         for name, module in list(sys.modules.items()):
             alias = blank.__name__ + name.removeprefix(self._real.name)
-            if _real_name(alias) == name:
+            if real_name(alias) == name:
                 sys.modules[alias] = module
 
     def get_code(self, name: str) -> CodeType | None:

@@ -42,6 +42,7 @@ from headrace.ops.control import (
     array_access,
     array_joining,
     branches,
+    files,
     loops,
     outside,
     printing,

@@ -4,7 +4,7 @@ import io
 import math
 import struct
 from dataclasses import dataclass, field
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -68,9 +68,8 @@ class _Reader:
         dtype, shape = NUMPY_TYPES[VarType(description.data_type)], tuple(description.dims)
         self._require(len(shape) <= _MAX_RANK and all(size >= 0 for size in shape))
         self._require(math.prod(filter(None, shape)) * dtype.itemsize < 2**63)
-        if var.shape and not (dtype == NUMPY_TYPES[var.dtype] and _fits(shape, var.shape)):
-            declared = f"{NUMPY_TYPES[var.dtype]}{list(var.shape)}"
-            raise self._error(f"the file holds {dtype}{list(shape)}, but the program declares {declared}")
+        if problem := misfit(var, dtype, shape):
+            raise self._error(problem)
         array = np.frombuffer(self._bytes(math.prod(shape) * dtype.itemsize), dtype.newbyteorder("<"))
         return TensorRecord(array.reshape(shape), offsets)
 
@@ -96,6 +95,13 @@ class _Reader:
 
     def _error(self, problem: str) -> ProgramError:
         return self._origin.error(f"cannot load {self._name}: {problem}")
+
+
+def misfit(var: VarDesc, dtype: np.dtype[Any], shape: tuple[int, ...]) -> str:
+    """Why `var` cannot take such a tensor, or nothing. One that has no shape takes any."""
+    if not var.shape or (dtype == NUMPY_TYPES[var.dtype] and _fits(shape, var.shape)):
+        return ""
+    return f"it is saved as {dtype}{list(shape)}, but the program declares {NUMPY_TYPES[var.dtype]}{list(var.shape)}"
 
 
 def _fits(shape: tuple[int, ...], declared: tuple[int, ...]) -> bool:

@@ -9,6 +9,8 @@ from headrace.program.schema import new_message
 FORMAT_VERSION = 1_008_005
 """Fluid 1.8.5, as a program file records the version that wrote it."""
 
+NOT_A_PROGRAM = "this is not a Fluid program, or it is cut off or damaged"
+
 Desc = ProgramDesc | BlockDesc | OpDesc | VarDesc
 
 _SCALAR_FIELDS = {
@@ -104,7 +106,7 @@ def parse_program(data: bytes, source: str) -> ProgramDesc:
     """Raises ProgramError, naming `source`, unless `data` is a whole and consistent program."""
     message = parse_message("Program", data)
     if message is None or not message.blocks:
-        raise Origin(source).error("this is not a Fluid program, or it is cut off or damaged")
+        raise Origin(source).error(NOT_A_PROGRAM)
     return ProgramDesc([_parse_block(block, index, source) for index, block in enumerate(message.blocks)])
 
 

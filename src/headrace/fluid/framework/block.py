@@ -47,6 +47,10 @@ class Block:
     def forward_block_idx(self) -> int:
         return self._desc.forward_block_idx
 
+    @property
+    def backward_block_idx(self) -> int:
+        return next((block.idx for block in self.program.blocks if block.forward_block_idx == self.idx), -1)
+
     def has_var(self, name: str) -> bool:
         return name in self.vars
 
@@ -132,14 +136,19 @@ class Block:
     def _insert_op(
         self, index: int, type: str, inputs: Named = None, outputs: Named = None, attrs: Named = None
     ) -> Operator:
+        op = self._adopt_op(index, self._declared_op(type, inputs, outputs, attrs))
+        for name in op._desc.output_names():
+            self._var_recursive(name).op = op
+        return op
+
+    def _declared_op(self, type: str, inputs: Named, outputs: Named, attrs: Named) -> OpDesc:
+        """An operator that is in no block yet, though its outputs have their shapes and dtypes."""
         desc = self._describe_op(type, inputs, outputs, attrs)
-        written = [self._var_recursive(name) for name in desc.output_names()]
+        for name in desc.output_names():
+            self._var_recursive(name)
         if type not in ("feed", "fetch"):
             declare_outputs(desc, self._var_recursive)
-        op = self._adopt_op(index, desc)
-        for var in written:
-            var.op = op
-        return op
+        return desc
 
     def _describe_op(self, type: str, inputs: Named, outputs: Named, attrs: Named) -> OpDesc:
         origin = user_line()
@@ -170,6 +179,9 @@ class Block:
     def _remove_op(self, index: int) -> None:
         del self.ops[index], self._desc.ops[index]
         self.program._edited()
+
+    def _slice_ops(self, start: int, end: int) -> list[Operator]:
+        return self.ops[start:end]
 
     def _sync_with_cpp(self) -> None:
         """Does nothing: there is no second copy to bring up to date."""

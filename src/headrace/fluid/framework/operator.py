@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from headrace import ops
-from headrace.errors import Origin, blame
+from headrace.errors import Origin, blame, user_line
 from headrace.fluid.framework.roles import OpRole, role_of
 from headrace.fluid.framework.variable import Variable
 from headrace.fluid.framework.views import OpView
@@ -35,6 +35,14 @@ def name_scope(prefix: str | None = None) -> Iterator[None]:
         yield
     finally:
         _scope_path = outer
+
+
+@contextmanager
+def device_guard(device: str | None = None) -> Iterator[None]:
+    """Has no effect: every operator runs on the CPU."""
+    if device not in ("cpu", "gpu", "", None):
+        raise user_line().error(f"device_guard takes 'cpu', 'gpu' or None, got {device!r}")
+    yield
 
 
 def current_name_scope() -> str:
@@ -64,10 +72,29 @@ def slot_names(op_type: str, slots: Mapping[str, Any] | None, origin: Origin) ->
 
 
 class Operator:
-    """One step of a block. `Block.append_op` makes them."""
+    """One step of a block. `Block.append_op` makes them. Given a `type`, this fills in a blank `desc` instead.
 
-    def __init__(self, block: Block, desc: OpDesc) -> None:
-        self.block, self._desc = block, desc
+    Unlike Fluid, it has only the attributes that headrace uses or the layer gave, since the rest tune Fluid's kernels.
+    There is no `op_callstack`: the line that made it is kept outside the file.
+    """
+
+    def __init__(
+        self,
+        block: Block,
+        desc: OpDesc | OpView,
+        type: str | None = None,
+        inputs: Mapping[str, Any] | None = None,
+        outputs: Mapping[str, Any] | None = None,
+        attrs: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.block = block
+        self._desc: OpDesc = desc._op._desc if isinstance(desc, OpView) else desc
+        if type is not None and not self.type:
+            self._become(block._declared_op(type, inputs, outputs, attrs))
+
+    def _become(self, other: OpDesc) -> None:
+        vars(self._desc).update(vars(other.copy()))
+        self.block.program._edited()
 
     @property
     def desc(self) -> OpView:
@@ -157,6 +184,9 @@ class Operator:
     def _remove_attr(self, name: str) -> None:
         self._desc.attrs.pop(name, None)
         self.block.program._edited()
+
+    def _is_backward_op(self) -> bool:
+        return bool(role_of(self._desc) & OpRole.Backward)
 
     def _is_optimize_op(self) -> bool:
         return bool(role_of(self._desc) & OpRole.Optimize)

@@ -23,10 +23,17 @@ _TRAINING_ONLY = OpRole.Backward | OpRole.Optimize | OpRole.LRSched
 
 
 class Program:
-    """Blocks of variables and operators. The first block is the one that runs."""
+    """Blocks of variables and operators. The first block is the one that runs.
+
+    Unlike Fluid, its random operators give other numbers for a seed, from the same distributions and just as
+    repeatably. They are computed from each element's position, so that any number of threads gives the same.
+    """
+
+    _first_seed = 0
+    _is_distributed = _is_chief = False
 
     def __init__(self) -> None:
-        self._seed = 0
+        self._seed = Program._first_seed
         self._op_role: int = OpRole.Forward
         self._op_role_var: list[str] = []
         self._wrap(ProgramDesc())
@@ -45,9 +52,9 @@ class Program:
         return vars(self) | {"_steps": {}}
 
     @staticmethod
-    def _construct_from_desc(desc: ProgramDesc) -> Program:
+    def _construct_from_desc(desc: ProgramDesc | ProgramView) -> Program:
         program = Program()
-        program._wrap(desc)
+        program._wrap(desc._program._desc if isinstance(desc, ProgramView) else desc)
         return program
 
     @staticmethod
@@ -58,6 +65,24 @@ class Program:
     @property
     def desc(self) -> ProgramView:
         return ProgramView(self)
+
+    @desc.setter
+    def desc(self, desc: ProgramView) -> None:
+        self._wrap(desc._program._desc)
+
+    def _get_desc(self) -> ProgramView:
+        return self.desc
+
+    def _version(self) -> int:
+        return wire.FORMAT_VERSION
+
+    def _sync_with_cpp(self) -> None:
+        """Does nothing: there is no second copy to bring up to date."""
+
+    def global_seed(self, seed: int = 0) -> None:
+        """Set the `random_seed` of this program, and of every one that is made from now on."""
+        self.random_seed = seed
+        Program._first_seed = self._seed
 
     @property
     def random_seed(self) -> int:

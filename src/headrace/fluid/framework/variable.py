@@ -11,6 +11,7 @@ from headrace.fluid import unique_name
 from headrace.fluid.framework import arithmetic, slicing
 from headrace.fluid.framework.dtypes import DTypeSpec, convert_np_dtype_to_dtype_
 from headrace.fluid.framework.views import VarView
+from headrace.fluid.missing import with_refused_members
 from headrace.program import wire
 from headrace.program.desc import GRAD, VarDesc, VarType
 
@@ -43,8 +44,12 @@ def declared_shape(shape: Iterable[int | None], name: str) -> tuple[int, ...]:
     return sizes
 
 
+@with_refused_members("paddle.fluid.Variable")
 class Variable:
-    """A tensor in a program. Declaring a name again must agree with what the block already says of it."""
+    """A tensor in a program. Declaring a name again must agree with what the block already says of it.
+
+    Unlike Fluid, which raises for both, `x == None` is False and an index may hold `...`, as Python code expects.
+    """
 
     def __init__(
         self,

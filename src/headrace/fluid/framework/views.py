@@ -6,7 +6,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from headrace.errors import user_line
 from headrace.fluid.framework.dtypes import DTypeSpec, convert_np_dtype_to_dtype_
+from headrace.ops import infer_outputs
 from headrace.program import desc, wire
 from headrace.program.pruning import feed_names, fetch_names
 
@@ -17,11 +19,25 @@ if TYPE_CHECKING:
     from headrace.fluid.framework.variable import Variable
 
 
-@dataclass(eq=False)
+def _text(name: str | bytes) -> str:
+    return name.decode() if isinstance(name, bytes) else name
+
+
+def _new_program(content: bytes | None = None) -> Program:
+    from headrace.fluid.framework.program import Program  # which is defined in terms of these classes
+
+    return Program() if content is None else Program.parse_from_string(content)
+
+
 class VarView:
-    _var: Variable
+    """Given only a name, it describes a variable of its own."""
 
     VarType = desc.VarType
+
+    def __init__(self, var: Variable | str | bytes, /) -> None:
+        self._var: Variable = (
+            _new_program().global_block().create_var(name=_text(var)) if isinstance(var, str | bytes) else var
+        )
 
     def _set(self, field: str, value: Any) -> None:
         setattr(self._var._desc, field, value)
@@ -35,6 +51,8 @@ class VarView:
 
     def shape(self) -> list[int]:
         return list(self._var.shape)
+
+    get_shape = shape
 
     def set_shape(self, shape: Iterable[int]) -> None:
         self._set("shape", tuple(map(int, shape)))
@@ -74,8 +92,11 @@ class VarView:
 
 
 class OpView:
-    def __init__(self, op: Operator) -> None:
-        self._op = op
+    """Given nothing, it describes a blank operator of its own."""
+
+    def __init__(self, op: Operator | None = None, /) -> None:
+        self._op: Operator = _new_program().desc.block(0).append_op()._op if op is None else op
+        op = self._op
         self.input, self.output = op.input, op.output
         self._rename_input, self._rename_output = op._rename_input, op._rename_output
         self.attr, self.attr_type, self.has_attr = op.attr, op.attr_type, op.has_attr
@@ -102,6 +123,23 @@ class OpView:
 
     def attr_names(self) -> list[str]:
         return self._op.attr_names
+
+    def copy_from(self, other: OpView) -> None:
+        self._op._become(other._op._desc)
+
+    def check_attrs(self) -> None:
+        """Fill in the attributes that have defaults."""
+        self._op._desc.attrs = self._op.block._describe_op(self.type(), None, None, None).attrs | self._op._desc.attrs
+        self._op.block.program._edited()
+
+    def infer_shape(self, block: BlockView) -> None:
+        """Declare the shapes and dtypes of the outputs, which must be variables of `block`."""
+        infer_outputs(self._op._desc, lambda name: block._block._var_recursive(name)._desc)
+
+    infer_var_type = infer_shape
+
+    def set_is_target(self, is_target: bool) -> None:
+        """Does nothing: pruning is given its targets."""
 
     def set_input(self, slot: str, names: Iterable[str]) -> None:
         self._op._desc.inputs[slot] = list(names)
@@ -137,11 +175,38 @@ class BlockView:
         return [var.desc for var in self._block.vars.values()]
 
     def find_var(self, name: str | bytes) -> VarView | None:
-        var = self._block.vars.get(name.decode() if isinstance(name, bytes) else name)
+        var = self._block.vars.get(_text(name))
         return None if var is None else var.desc
 
     def has_var(self, name: str | bytes) -> bool:
         return self.find_var(name) is not None
+
+    def find_var_recursive(self, name: str | bytes) -> VarView | None:
+        var = self._block._find_var_recursive(_text(name))
+        return None if var is None else var.desc
+
+    def has_var_recursive(self, name: str | bytes) -> bool:
+        return self.find_var_recursive(name) is not None
+
+    def var(self, name: str | bytes) -> VarView:
+        """The variable of that name, made if need be."""
+        return self.find_var(name) or self._block.create_var(name=_text(name)).desc
+
+    def _rename_var(self, name: str | bytes, new_name: str | bytes) -> None:
+        self._block._rename_var(_text(name), _text(new_name))
+
+    def _remove_var(self, name: str | bytes) -> None:
+        self._block._remove_var(_text(name))
+
+    def append_op(self) -> OpView:
+        """A blank operator at the end, for the caller to fill in."""
+        return self._insert_op(self.op_size())
+
+    def _prepend_op(self) -> OpView:
+        return self._insert_op(0)
+
+    def _insert_op(self, index: int) -> OpView:
+        return self._block._adopt_op(index, desc.OpDesc("", origin=user_line())).desc
 
     def _remove_op(self, start: int, end: int) -> None:
         for _ in self._block.ops[start:end]:
@@ -151,9 +216,16 @@ class BlockView:
         return wire.serialize(self._block._desc)
 
 
-@dataclass
 class ProgramView:
-    _program: Program
+    """Given a program's bytes, another description to copy, or nothing, it describes a program of its own."""
+
+    def __init__(self, program: Program | ProgramView | bytes | None = None, /) -> None:
+        if isinstance(program, ProgramView):
+            program = program._program.clone()
+        self._program: Program = _new_program(program) if program is None or isinstance(program, bytes) else program
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ProgramView) and self._program is other._program
 
     def num_blocks(self) -> int:
         return self._program.num_blocks

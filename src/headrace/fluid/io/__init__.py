@@ -1,7 +1,11 @@
 """Saving and loading, and the reader decorators under their second names."""
 
-from headrace.fluid.io.inference import load_inference_model, save_inference_model
+from headrace.fluid.io.checkpoints import load, load_program_state, save, set_program_state
+from headrace.fluid.io.inference import append_fetch_ops, load_inference_model, prepend_feed_ops, save_inference_model
 from headrace.fluid.io.variables import (
+    _clone_var_in_block_,
+    get_parameter_value,
+    get_parameter_value_by_name,
     get_program_parameter,
     get_program_persistable_vars,
     is_belong_to_optimizer,

@@ -44,16 +44,26 @@ def save_inference_model(
     export_for_deployment: bool = True,
     program_only: bool = False,
 ) -> list[str]:
-    """Save the part of the program that computes `target_vars` from those inputs. Returns its outputs' names."""
-    if not export_for_deployment:
-        raise user_line().error("export_for_deployment=False is not supported")
+    """Save the part of the program that computes `target_vars` from those inputs. Returns its outputs' names.
+
+    Without `export_for_deployment`, the whole program is saved, and its file's name ends in `.main_program`.
+
+    Unlike Fluid, it adds its `scale` operators only to the saved copy, so that saving does not change your program. It
+    warns if the model needs an input that is not listed.
+    """
     given = [feeded_var_names] if isinstance(feeded_var_names, str) else feeded_var_names
     targets = [target_vars] if isinstance(target_vars, Variable) else list(target_vars)
     if not targets or not all(isinstance(target, Variable) for target in targets):
         raise user_line().error(f"target_vars must be one or more Variables, got {target_vars!r}")
-    program = _inference_program(program_or_default(main_program), variable_names(given, "feeded_var_names"), targets)
+    main, model_path = program_or_default(main_program), _model_path(dirname, model_filename)
+    if export_for_deployment:
+        program = _inference_program(main, variable_names(given, "feeded_var_names"), targets)
+        outputs = program.desc.get_fetch_target_names()
+    else:
+        program, model_path = main.clone(), Path(f"{model_path}.main_program")
+        outputs = _copy_to_outputs(program, targets)
 
-    contents: dict[Path, folders.Content] = {_model_path(dirname, model_filename): program._desc}
+    contents: dict[Path, folders.Content] = {model_path: program._desc}
     names = [var.name for var in get_program_persistable_vars(program)]
     if names and not program_only:
         variables = file_contents(as_path(dirname), names, _in_folder(params_filename))
@@ -61,23 +71,42 @@ def save_inference_model(
             raise user_line().error(f"the program and the parameters cannot both be saved as {path}")
         contents |= variables
     folders.write_files(contents)
-    return program.desc.get_fetch_target_names()
+    return outputs
+
+
+def prepend_feed_ops(
+    inference_program: Program, feed_target_names: Sequence[str], feed_holder_name: str = "feed"
+) -> None:
+    """Mark those variables as the model's inputs."""
+    block = inference_program.global_block()
+    holder = block.create_var(name=feed_holder_name, type=VarType.FEED_MINIBATCH, persistable=True)
+    for column, name in enumerate(feed_target_names):
+        block._insert_op(column, "feed", {"X": holder}, {"Out": name}, {"col": column})
+
+
+def append_fetch_ops(
+    inference_program: Program, fetch_target_names: Sequence[str], fetch_holder_name: str = "fetch"
+) -> None:
+    """Mark those variables as the model's outputs."""
+    block = inference_program.global_block()
+    holder = block.create_var(name=fetch_holder_name, type=VarType.FETCH_LIST, persistable=True)
+    for column, name in enumerate(fetch_target_names):
+        block.append_op("fetch", {"X": name}, {"Out": holder}, {"col": column})
+
+
+def _copy_to_outputs(program: Program, targets: list[Variable]) -> list[str]:
+    """Scripts and servers know the outputs by the names of these copies."""
+    with program_guard(program):
+        helpers = (LayerHelper("scale", name=f"save_infer_model/scale_{column}") for column in range(len(targets)))
+        return [helper.emit("scale", {"X": target}).name for helper, target in zip(helpers, targets)]
 
 
 def _inference_program(main: Program, feeds: list[str], targets: list[Variable]) -> Program:
     program = main._prune_with_input(feeds, targets)._inference_optimize()
-    block = program.global_block()
-    feed = block.create_var(name="feed", type=VarType.FEED_MINIBATCH, persistable=True)
-    fetch = block.create_var(name="fetch", type=VarType.FETCH_LIST, persistable=True)
-    for column, name in enumerate(feeds):
-        block._insert_op(column, "feed", {"X": feed}, {"Out": name}, {"col": column})
-    with program_guard(program):
-        # Scripts and servers know the outputs by the names of these copies.
-        helpers = (LayerHelper("scale", name=f"save_infer_model/scale_{column}") for column in range(len(targets)))
-        outputs = [helper.emit("scale", {"X": target}) for helper, target in zip(helpers, targets)]
-    for column, output in enumerate(outputs):
-        block.append_op("fetch", {"X": output}, {"Out": fetch}, {"col": column})
+    prepend_feed_ops(program, feeds)
+    append_fetch_ops(program, _copy_to_outputs(program, targets))
 
+    block = program.global_block()
     written = {name for op in block.ops for name in op.output_arg_names}
     if unfed := [name for name, var in block.vars.items() if name not in written and not var.persistable]:
         warn(f"the saved model also needs {unfed}, which feeded_var_names does not list")
@@ -94,9 +123,11 @@ def load_inference_model(
     """Load a model into the global scope. Returns its program, its inputs' names and its output variables.
 
     With no folder, the two file names are the files' contents.
+
+    Unlike Fluid, the program need not be given exactly its feeds and fetches: any variable may be fetched, by name too.
     """
     if pserver_endpoints:
-        raise user_line().error("pserver_endpoints is not supported yet")
+        raise user_line().error("pserver_endpoints is not supported: headrace has no parameter servers yet")
     if dirname is not None:
         source = str(path := _model_path(dirname, model_filename))
         desc, params_filename = folders.read_program(path), _in_folder(params_filename)

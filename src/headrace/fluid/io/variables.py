@@ -4,19 +4,20 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from io import BytesIO
 from pathlib import Path
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import numpy as np
 
 from headrace.errors import user_line
 from headrace.fluid.executor import Executor
-from headrace.fluid.framework import Parameter, Program, Variable
+from headrace.fluid.framework import Block, Parameter, Program, Variable
 from headrace.fluid.framework.defaults import program_or_default
 from headrace.fluid.notices import warn
-from headrace.fluid.scope import Scope, global_scope
+from headrace.fluid.scope import Scope, _fetch_var, global_scope
 from headrace.program import folders
 from headrace.program.desc import VarDesc, VarType
 from headrace.program.tensors import TensorRecord, read_tensors
+from headrace.runtime.scope import Array
 
 PathName: TypeAlias = str | bytes | os.PathLike[str]
 Predicate = Callable[[Variable], bool]
@@ -34,7 +35,8 @@ def is_persistable(var: Variable) -> bool:
 
 
 def is_belong_to_optimizer(var: Variable) -> bool:
-    return is_persistable(var) and var.belong_to_optimizer
+    """Whether `var` goes in a checkpoint's second file: all that is persistable, and not a parameter or an input."""
+    return is_persistable(var) and not is_parameter(var) and not var.desc.need_check_feed()
 
 
 def get_program_parameter(program: Program) -> list[Variable]:
@@ -45,11 +47,26 @@ def get_program_persistable_vars(program: Program) -> list[Variable]:
     return list(filter(is_persistable, program.list_vars()))
 
 
+def get_parameter_value(para: Parameter, executor: Executor) -> Array:
+    """A copy of what the global scope holds for a parameter."""
+    if not is_parameter(para):
+        raise TypeError(f"get_parameter_value takes a Parameter, got {type(para).__name__}")
+    return np.asarray(_fetch_var(para.name))
+
+
+def get_parameter_value_by_name(name: str, executor: Executor, program: Program | None = None) -> Array:
+    return get_parameter_value(cast(Parameter, program_or_default(program).global_block().var(name)), executor)
+
+
+def _clone_var_in_block_(block: Block, var: Variable) -> Variable:
+    return block._clone_variable(var)
+
+
 def as_path(name: PathName) -> Path:
     return Path(os.fsdecode(name))
 
 
-def _chosen(
+def descriptions(
     program: Program | None, given: Iterable[Variable] | None, predicate: Predicate | None
 ) -> dict[str, VarDesc]:
     chosen = {}
@@ -63,7 +80,7 @@ def _chosen(
     return chosen
 
 
-def _record(name: str) -> TensorRecord:
+def present_value(name: str) -> TensorRecord:
     tensor = global_scope().find(name)
     if tensor is None or tensor.storage is None:
         hint = "run the startup program or load the parameters first, in the same scope"
@@ -74,7 +91,7 @@ def _record(name: str) -> TensorRecord:
 def file_contents(folder: Path, names: Iterable[str], filename: PathName | None) -> dict[Path, folders.Content]:
     """The files that hold the present values of those variables."""
     files = folders.variable_files(folder, list(names), None if filename is None else as_path(filename))
-    return {path: [_record(name) for name in held] for path, held in files.items()}
+    return {path: [present_value(name) for name in held] for path, held in files.items()}
 
 
 def save_vars(
@@ -88,13 +105,16 @@ def save_vars(
     """Save `vars`, or the program's variables that meet `predicate`: in a file each, or all in `filename`.
 
     With neither a folder nor a file name, return what the combined file would hold.
+
+    Unlike Fluid, a save that fails or is interrupted changes no file, so the earlier model stays whole. The same holds
+    for every function that saves.
     """
-    names = list(_chosen(main_program, vars, predicate))
+    names = list(descriptions(main_program, vars, predicate))
     if not names:
         warn("there are no variables to save")
     elif dirname is None and filename is None:
         memory = BytesIO()
-        folders.write_content(memory, [_record(name) for name in sorted(names)])
+        folders.write_content(memory, [present_value(name) for name in sorted(names)])
         return memory.getvalue()
     else:
         folders.write_files(file_contents(as_path(dirname or ""), names, filename))
@@ -109,8 +129,12 @@ def load_vars(
     predicate: Predicate | None = None,
     filename: PathName | None = None,
 ) -> None:
-    """Load what `save_vars` saved: all of it, or nothing. With no folder, `filename` may be the content itself."""
-    chosen = _chosen(main_program, vars, predicate)
+    """Load what `save_vars` saved: all of it, or nothing. With no folder, `filename` may be the content itself.
+
+    Unlike Fluid, a load that fails changes no variable, so none is left half loaded. The same holds for every function
+    that loads.
+    """
+    chosen = descriptions(main_program, vars, predicate)
     if not chosen:
         return
     if dirname is None and isinstance(filename, bytes):

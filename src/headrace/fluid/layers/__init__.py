@@ -17,6 +17,7 @@ from headrace.fluid.layers.host import *  # noqa: F403
 from headrace.fluid.layers.if_else import *  # noqa: F403
 from headrace.fluid.layers.interpolation import *  # noqa: F403
 from headrace.fluid.layers.io import *  # noqa: F403
+from headrace.fluid.layers.loading import *  # noqa: F403
 from headrace.fluid.layers.logic import *  # noqa: F403
 from headrace.fluid.layers.loops import *  # noqa: F403
 from headrace.fluid.layers.losses import *  # noqa: F403

@@ -80,7 +80,10 @@ def brelu(x: Variable, t_min: float = 0.0, t_max: float = 24.0, name: str | None
 
 
 def leaky_relu(x: Variable, alpha: float = 0.02, name: str | None = None) -> Variable:
-    """`max(x, alpha * x)`."""
+    """`max(x, alpha * x)`.
+
+    Unlike Fluid, its gradient is right for an `alpha` above 1 too.
+    """
     return _apply("leaky_relu", x, name, alpha=alpha)
 
 
@@ -96,7 +99,10 @@ def prelu(x: Variable, mode: str, param_attr: ParamSpec = None, name: str | None
 
 
 def elu(x: Variable, alpha: float = 1.0, name: str | None = None) -> Variable:
-    """`x` above 0, and `alpha * (exp(x) - 1)` below."""
+    """`x` above 0, and `alpha * (exp(x) - 1)` below.
+
+    Unlike Fluid, that holds for a negative `alpha` too, for which Fluid's values disagree with its gradient.
+    """
     return _apply("elu", x, name, alpha=alpha)
 
 
@@ -111,7 +117,10 @@ def gelu(x: Variable, approximate: bool = False) -> Variable:
 
 
 def swish(x: Variable, beta: float = 1.0, name: str | None = None) -> Variable:
-    """`x * sigmoid(beta * x)`."""
+    """`x * sigmoid(beta * x)`.
+
+    Unlike Fluid, it uses `beta`, which Fluid ignores.
+    """
     return _apply("swish", x, name, beta=beta)
 
 
@@ -123,12 +132,18 @@ def hard_sigmoid(x: Variable, slope: float = 0.2, offset: float = 0.5, name: str
 def hard_swish(
     x: Variable, threshold: float = 6.0, scale: float = 6.0, offset: float = 3.0, name: str | None = None
 ) -> Variable:
-    """`x * relu6(x + offset, threshold) / scale`."""
+    """`x * relu6(x + offset, threshold) / scale`.
+
+    Unlike Fluid, its gradient is right for all arguments, and not only for the defaults.
+    """
     return _apply("hard_swish", x, name, threshold=threshold, scale=scale, offset=offset)
 
 
 def soft_relu(x: Variable, threshold: float = 40.0, name: str | None = None) -> Variable:
-    """The softplus of `x` clipped to [-threshold, threshold]."""
+    """The softplus of `x` clipped to [-threshold, threshold].
+
+    Unlike Fluid, no gradient passes below `-threshold`, where the result is constant.
+    """
     return _apply("soft_relu", x, name, threshold=threshold)
 
 

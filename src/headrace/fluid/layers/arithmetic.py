@@ -19,23 +19,27 @@ class _Elementwise(Protocol):
     ) -> Variable: ...
 
 
-def _elementwise(op_type: str, result: str) -> _Elementwise:
+def _elementwise(op_type: str, result: str, difference: str = "") -> _Elementwise:
     def layer(x: Variable, y: Variable, axis: int = -1, act: str | None = None, name: str | None = None) -> Variable:
         helper = LayerHelper(op_type, name=name, act=act)
         return helper.append_activation(helper.emit(op_type, {"X": x, "Y": y}, axis=axis))
 
     layer.__name__ = layer.__qualname__ = op_type
     layer.__doc__ = f"{result}. The one with fewer axes is placed at `axis` of the other, by default at the end."
+    layer.__doc__ += difference and f"\n\n{difference}"
     return layer
 
+
+_KEEPS_ORDER = "Unlike Fluid, which swaps `x` and `y` if `x` has fewer axes, it keeps their order."
+_EXACT = "Large integers are exact, and not rounded through float64."
 
 elementwise_add = _elementwise("elementwise_add", "`x + y`")
 elementwise_sub = _elementwise("elementwise_sub", "`x - y`")
 elementwise_mul = _elementwise("elementwise_mul", "`x * y`")
 elementwise_div = _elementwise("elementwise_div", "`x / y`, for integers rounded towards 0")
-elementwise_floordiv = _elementwise("elementwise_floordiv", "`x / y` for integers, rounded towards 0")
+elementwise_floordiv = _elementwise("elementwise_floordiv", "`x / y` for integers, rounded towards 0", _KEEPS_ORDER)
 elementwise_mod = _elementwise("elementwise_mod", "The remainder of `x / y`")
-elementwise_pow = _elementwise("elementwise_pow", "`x ** y`")
+elementwise_pow = _elementwise("elementwise_pow", "`x ** y`", f"{_KEEPS_ORDER} {_EXACT}")
 elementwise_max = _elementwise("elementwise_max", "The larger of `x` and `y`")
 elementwise_min = _elementwise("elementwise_min", "The smaller of `x` and `y`")
 
@@ -65,7 +69,10 @@ def scale(
 
 
 def increment(x: Variable, value: float = 1.0, in_place: bool = True) -> Variable:
-    """Add `value` to a variable of one element."""
+    """Add `value` to a variable of one element.
+
+    Unlike Fluid, its gradient passes whether or not it is in place. Fluid has one only in place.
+    """
     return LayerHelper("increment").emit("increment", {"X": x}, into={"Out": x if in_place else None}, step=value)
 
 

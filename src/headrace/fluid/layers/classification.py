@@ -51,7 +51,10 @@ def softmax_with_cross_entropy(
     return_softmax: bool = False,
     axis: int = -1,
 ) -> Variable | tuple[Variable, Variable]:
-    """softmax and cross_entropy in one. It is stable whatever `numeric_stable_mode` says."""
+    """softmax and cross_entropy in one. It is stable whatever `numeric_stable_mode` says.
+
+    Unlike Fluid, a row that is ignored gets no gradient, since it adds nothing to the loss.
+    """
     probabilities, loss = LayerHelper("softmax_with_cross_entropy").emit(
         "softmax_with_cross_entropy",
         {"Logits": logits, "Label": label},
@@ -67,7 +70,11 @@ def softmax_with_cross_entropy(
 def sigmoid_cross_entropy_with_logits(
     x: Variable, label: Variable, ignore_index: int = -100, name: str | None = None, normalize: bool = False
 ) -> Variable:
-    """The loss of each logit as a yes-or-no answer. `normalize` divides by the number of labels not ignored."""
+    """The loss of each logit as a yes-or-no answer. `normalize` divides by the number of labels not ignored.
+
+    Unlike Fluid, it compares the label itself with `ignore_index`. Fluid drops the fraction first, and so ignores soft
+    labels by mistake.
+    """
     helper = LayerHelper("sigmoid_cross_entropy_with_logits", name=name)
     return helper.emit(helper.layer_type, {"X": x, "Label": label}, ignore_index=ignore_index, normalize=normalize)
 

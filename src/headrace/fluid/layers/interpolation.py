@@ -45,6 +45,9 @@ def image_resize(
 
     `align_corners` keeps the corner elements where they are. Without it, `align_mode` 0 lines up the outer edges of
     the images, and 1 their first elements.
+
+    Unlike Fluid, an even colour of uint8 stays as it is, where Fluid's rounding can darken it by 1. Other elements may
+    differ from Fluid's by 1.
     """
     if resample not in _RANKS:
         raise user_line().error(f"resample must be one of {', '.join(_RANKS)}, got {resample!r}")

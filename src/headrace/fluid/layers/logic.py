@@ -36,7 +36,10 @@ def greater_equal(x: Variable, y: Variable, cond: Variable | None = None) -> Var
 
 
 def equal(x: Variable, y: Variable, cond: Variable | None = None) -> Variable:
-    """`x == y`, for floats within 1e-8, written to `cond` if that is given."""
+    """`x == y`, for floats within 1e-8, written to `cond` if that is given.
+
+    Unlike Fluid, infinity equals itself, as in IEEE arithmetic.
+    """
     return _compare("equal", x, y, cond)
 
 

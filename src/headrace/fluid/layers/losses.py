@@ -28,6 +28,8 @@ def smooth_l1(
     """A sum for each row, quadratic in differences below `1 / sigma**2` and linear in the others.
 
     `inside_weight` multiplies each difference, and `outside_weight` each term of the sum.
+
+    Unlike Fluid, it uses an `outside_weight` that comes alone, which Fluid ignores.
     """
     inputs = {"X": x, "Y": y, "InsideWeight": inside_weight, "OutsideWeight": outside_weight}
     return LayerHelper("smooth_l1_loss").emit("smooth_l1_loss", inputs, ["Diff", "Out"], sigma=sigma)[1]
@@ -56,5 +58,8 @@ def cos_sim(X: Variable, Y: Variable) -> Variable:
 
 
 def bpr_loss(input: Variable, label: Variable, name: str | None = None) -> Variable:
-    """Bayesian personalised ranking: the mean of `softplus(other - labelled)` over the other scores of each row."""
+    """Bayesian personalised ranking: the mean of `softplus(other - labelled)` over the other scores of each row.
+
+    Unlike Fluid, its gradient is right beyond two axes too.
+    """
     return LayerHelper("bpr_loss", name=name).emit("bpr_loss", {"X": input, "Label": label}, "Y")

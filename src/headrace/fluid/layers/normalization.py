@@ -30,6 +30,8 @@ def batch_norm(
     """Standardise each channel over the batch, then scale and shift it.
 
     Running averages of the statistics take their place with `is_test` or `use_global_stats`.
+
+    Unlike Fluid, with `is_test` it has the gradient of what it computes, where Fluid has none.
     """
     helper = LayerHelper("batch_norm", input=input, act=act, name=name)
     dtype = helper.input_dtype()

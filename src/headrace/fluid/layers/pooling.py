@@ -41,7 +41,11 @@ def pool2d(
     exclusive: bool = True,
     data_format: str = "NCHW",
 ) -> Variable:
-    """Pool by "max" or "avg". An `exclusive` average leaves out padding; `ceil_mode` keeps a last, partial window."""
+    """Pool by "max" or "avg". An `exclusive` average leaves out padding; `ceil_mode` keeps a last, partial window.
+
+    Unlike Fluid, with `ceil_mode` the average of a window that holds only padding is 0, and not a NaN that would
+    spread.
+    """
     attrs = _window_attributes(2, pool_size, pool_stride, pool_padding, global_pooling, ceil_mode, data_format)
     helper = LayerHelper("pool2d", name=name)
     return helper.emit(
@@ -62,7 +66,11 @@ def pool3d(
     exclusive: bool = True,
     data_format: str = "NCDHW",
 ) -> Variable:
-    """As pool2d, on volumes."""
+    """As pool2d, on volumes.
+
+    Unlike Fluid, with `ceil_mode` the average of a window that holds only padding is 0, and not a NaN that would
+    spread.
+    """
     attrs = _window_attributes(3, pool_size, pool_stride, pool_padding, global_pooling, ceil_mode, data_format)
     helper = LayerHelper("pool3d", name=name)
     return helper.emit(
@@ -87,12 +95,18 @@ def _adaptive_pool(
 def adaptive_pool2d(
     input: Variable, pool_size: Sides, pool_type: str = "max", require_index: bool = False, name: str | None = None
 ) -> Variable | tuple[Variable, Variable]:
-    """Pool images of any size down to `pool_size`. `require_index` also returns where each maximum was."""
+    """Pool images of any size down to `pool_size`. `require_index` also returns where each maximum was.
+
+    Unlike Fluid, it declares the positions as the int32 that they are, and not as floats.
+    """
     return _adaptive_pool(2, input, pool_size, pool_type, require_index, name)
 
 
 def adaptive_pool3d(
     input: Variable, pool_size: Sides, pool_type: str = "max", require_index: bool = False, name: str | None = None
 ) -> Variable | tuple[Variable, Variable]:
-    """As adaptive_pool2d, on volumes."""
+    """As adaptive_pool2d, on volumes.
+
+    Unlike Fluid, it declares the positions as the int32 that they are, and not as floats.
+    """
     return _adaptive_pool(3, input, pool_size, pool_type, require_index, name)

@@ -26,7 +26,10 @@ def gather_tree(ids: Variable, parents: Variable) -> Variable:
 def scatter(
     input: Variable, index: Variable, updates: Variable, name: str | None = None, overwrite: bool = True
 ) -> Variable:
-    """`input` with `updates` in the rows `index`. A row named several times gets the last, or else their sum."""
+    """`input` with `updates` in the rows `index`. A row named several times gets the last, or else their sum.
+
+    Unlike Fluid, rows and updates that are overwritten get no gradient, since the result does not depend on them.
+    """
     inputs = {"X": input, "Ids": index, "Updates": updates}
     return LayerHelper("scatter", name=name).emit("scatter", inputs, overwrite=overwrite)
 
@@ -37,7 +40,10 @@ def where(condition: Variable) -> Variable:
 
 
 def range(start: float | Variable, end: float | Variable, step: float | Variable, dtype: DTypeSpec) -> Variable:
-    """The numbers from `start` up to but not including `end`, `step` apart."""
+    """The numbers from `start` up to but not including `end`, `step` apart.
+
+    Unlike Fluid, which raises, it is empty if the step leads away from the end, as in Python.
+    """
 
     def as_variable(bound: float | Variable) -> Variable:
         if not isinstance(bound, Variable):

@@ -33,7 +33,12 @@ def dynamic_lstm(
     dtype: DTypeSpec = "float32",
     name: str | None = None,
 ) -> tuple[Variable, Variable]:
-    """The hidden states and the cells of an LSTM, each `size // 4` wide, over sequences that are `size` wide."""
+    """The hidden states and the cells of an LSTM, each `size // 4` wide, over sequences that are `size` wide.
+
+    Unlike Fluid, it has the true gradient. In float32, with a hidden size that is a multiple of 8, Fluid gives one only
+    to the output gate; HEADRACE_IMITATE_LSTM_BUG=1 does the same. The first state of an empty sequence gets a gradient
+    of 0, and not an arbitrary one.
+    """
     helper, width = LayerHelper("lstm", name=name), size // 4
     weight = helper.create_parameter(param_attr, [width, 4 * width], dtype)
     bias = _lstm_bias(helper, bias_attr, width, use_peepholes, dtype)
@@ -69,7 +74,11 @@ def dynamic_lstmp(
     cell_clip: float | None = None,
     proj_clip: float | None = None,
 ) -> tuple[Variable, Variable]:
-    """`dynamic_lstm`, with each hidden state projected to `proj_size` columns. Returns the projections and cells."""
+    """`dynamic_lstm`, with each hidden state projected to `proj_size` columns. Returns the projections and cells.
+
+    Unlike Fluid, it applies `proj_activation`, where Fluid applies `cell_activation` in place of any but "identity". It
+    has the true gradient, as `dynamic_lstm` does.
+    """
     helper, width = LayerHelper("lstmp", name=name), size // 4
     if min(cell_clip or 0, proj_clip or 0) < 0:
         raise user_line().error(f"lstmp: a clip cannot be negative, got {cell_clip} and {proj_clip}")
@@ -142,7 +151,10 @@ def gru_unit(
     gate_activation: str = "sigmoid",
     origin_mode: bool = False,
 ) -> tuple[Variable, Variable, Variable]:
-    """One step of a GRU whose input is `size` wide. Returns the next state, the reset state and the gates."""
+    """One step of a GRU whose input is `size` wide. Returns the next state, the reset state and the gates.
+
+    Unlike Fluid, it uses `activation` and `gate_activation`, which Fluid ignores.
+    """
     helper = LayerHelper("gru_unit", input=input, param_attr=param_attr, bias_attr=bias_attr)
     gates, reset, following = helper.emit(
         "gru_unit",

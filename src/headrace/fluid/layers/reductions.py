@@ -23,14 +23,19 @@ class _Reduction(Protocol):
     ) -> Variable: ...
 
 
-def _reduction(op_type: str, result: str) -> _Reduction:
+_KEEPS_DIMS = "Unlike Fluid, its values and gradients are right with `keep_dim` over every axis."
+_AT_ZERO = "Unlike Fluid, whose gradient at a zero is NaN, it gives the true one: the product of the other elements."
+
+
+def _reduction(op_type: str, result: str, *differences: str) -> _Reduction:
     def layer(input: Variable, dim: Dims = None, keep_dim: bool = False, name: str | None = None) -> Variable:
         axes = [] if dim is None else listed(dim)
         helper = LayerHelper(op_type, name=name)
         return helper.emit(op_type, {"X": input}, dim=axes or [0], keep_dim=keep_dim, reduce_all=not axes)
 
     layer.__name__ = layer.__qualname__ = op_type
-    layer.__doc__ = f"{result} over the axes `dim`, by default all of them. With none left, the shape is [1]."
+    summary = f"{result} over the axes `dim`, by default all of them. With none left, the shape is [1]."
+    layer.__doc__ = "\n\n".join([summary, _KEEPS_DIMS, *differences])
     return layer
 
 
@@ -38,7 +43,7 @@ reduce_sum = _reduction("reduce_sum", "The sum")
 reduce_mean = _reduction("reduce_mean", "The mean")
 reduce_max = _reduction("reduce_max", "The maximum")
 reduce_min = _reduction("reduce_min", "The minimum")
-reduce_prod = _reduction("reduce_prod", "The product")
+reduce_prod = _reduction("reduce_prod", "The product", _AT_ZERO)
 reduce_all = _reduction("reduce_all", "Whether every element is true")
 reduce_any = _reduction("reduce_any", "Whether any element is true")
 
@@ -49,17 +54,26 @@ def mean(x: Variable, name: str | None = None) -> Variable:
 
 
 def topk(input: Variable, k: int | Variable, name: str | None = None) -> tuple[Variable, Variable]:
-    """The `k` largest on the last axis, largest first, and their positions. Both have `stop_gradient` set."""
+    """The `k` largest on the last axis, largest first, and their positions. Both have `stop_gradient` set.
+
+    Unlike Fluid, a NaN is chosen and never skipped, and ties keep their order, so that results can be repeated.
+    """
     helper, (number, variable) = LayerHelper("top_k", name=name), number_or_variable(k)
     values, indices = helper.emit("top_k", {"X": input, "K": variable}, ["Out", "Indices"], k=number)
     return without_gradient(values), without_gradient(indices)
 
 
 def argmax(x: Variable, axis: int = 0) -> Variable:
-    """The first position of the maximum on `axis`."""
+    """The first position of the maximum on `axis`.
+
+    Unlike Fluid, which may skip a NaN, it chooses one, so that it is not hidden.
+    """
     return without_gradient(LayerHelper("arg_max").emit("arg_max", {"X": x}, axis=axis))
 
 
 def argmin(x: Variable, axis: int = 0) -> Variable:
-    """The first position of the minimum on `axis`."""
+    """The first position of the minimum on `axis`.
+
+    Unlike Fluid, which may skip a NaN, it chooses one, so that it is not hidden.
+    """
     return without_gradient(LayerHelper("arg_min").emit("arg_min", {"X": x}, axis=axis))

@@ -5,6 +5,7 @@ from typing import Any
 
 from headrace.fluid.framework import DTypeSpec, Variable, convert_np_dtype_to_dtype_
 from headrace.fluid.layer_helper import LayerHelper
+from headrace.fluid.old_keywords import old_keywords
 
 __all__ = [
     "dropout",
@@ -16,6 +17,7 @@ __all__ = [
 ]
 
 
+@old_keywords(input="x")
 def dropout(
     x: Variable,
     dropout_prob: float,
@@ -27,6 +29,9 @@ def dropout(
     """Zero elements at random while training. With no `seed`, or 0, it uses the program's if that is set.
 
     To make up for the loss, "downgrade_in_infer" scales down in a test, and "upscale_in_train" scales up in training.
+
+    Unlike Fluid, a seed gives a new mask at each step, and the same series of masks in every job: one mask for ever
+    would not regularise. With `is_test`, it has the gradient of what it computes, where Fluid has none.
     """
     helper = LayerHelper("dropout", name=name)
     seed = seed or helper.main_program.random_seed or seed
@@ -52,7 +57,11 @@ def _draw(op_type: str, inputs: dict[str, Variable], dtype: DTypeSpec, **attrs: 
 def uniform_random(
     shape: Sequence[int], dtype: DTypeSpec = "float32", min: float = -1.0, max: float = 1.0, seed: int = 0
 ) -> Variable:
-    """Numbers that are uniform on [min, max)."""
+    """Numbers that are uniform on [min, max).
+
+    Unlike Fluid, it uses `dtype`, which Fluid ignores, and like every random layer it draws other numbers from the same
+    distribution: see `Program`.
+    """
     return _draw("uniform_random", {}, dtype, shape=shape, min=min, max=max, seed=seed)
 
 
@@ -96,5 +105,8 @@ def gaussian_random_batch_size_like(
 def sampling_id(
     x: Variable, min: float = 0.0, max: float = 1.0, seed: int = 0, dtype: DTypeSpec = "float32"
 ) -> Variable:
-    """Draw a position from each row of probabilities. As in Fluid, they are int64 whatever `dtype` says."""
+    """Draw a position from each row of probabilities. As in Fluid, they are int64 whatever `dtype` says.
+
+    Unlike Fluid, it declares its ids as the int64 that they are, and not as `dtype`.
+    """
     return LayerHelper("sampling_id").emit("sampling_id", {"X": x}, min=min, max=max, seed=seed)

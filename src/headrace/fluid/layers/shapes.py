@@ -37,7 +37,11 @@ def reshape(
     inplace: bool = False,
     name: str | None = None,
 ) -> Variable:
-    """A 0 in `shape` keeps that size of `x`, and a -1 takes what is left. With `inplace`, `x` itself changes."""
+    """A 0 in `shape` keeps that size of `x`, and a -1 takes what is left. With `inplace`, `x` itself changes.
+
+    Unlike Fluid, which may declare any negative number for a size that follows from the others, it declares that size
+    if it is known, and otherwise -1.
+    """
     helper = LayerHelper("reshape2", name=name, act=act)
     sizes = size_inputs(helper, shape, "Shape", "ShapeTensor")
     if not sizes and actual_shape is not None:
@@ -52,7 +56,11 @@ def transpose(x: Variable, perm: Sequence[int], name: str | None = None) -> Vari
 
 
 def flatten(x: Variable, axis: int = 1, name: str | None = None) -> Variable:
-    """A matrix whose rows span the axes before `axis`, and whose columns span the rest."""
+    """A matrix whose rows span the axes before `axis`, and whose columns span the rest.
+
+    Unlike Fluid, which may declare any negative number for a size that follows from the others, it declares that size
+    if it is known, and otherwise -1.
+    """
     return _rearrange(LayerHelper("flatten", name=name), "flatten2", x, axis=axis)
 
 
@@ -140,7 +148,11 @@ def reverse(x: Variable, axis: int | Sequence[int]) -> Variable:
 
 
 def pad(x: Variable, paddings: Sequence[int], pad_value: float = 0.0, name: str | None = None) -> Variable:
-    """Surround `x` with `pad_value`. `paddings` holds the widths before and after each axis in turn."""
+    """Surround `x` with `pad_value`. `paddings` holds the widths before and after each axis in turn.
+
+    Unlike Fluid, its gradient is right for any width. Fluid's may take elements from the padding where a row is not a
+    multiple of 8 floats.
+    """
     return LayerHelper("pad", name=name).emit("pad", {"X": x}, paddings=paddings, pad_value=pad_value)
 
 

@@ -105,7 +105,10 @@ def _shape_inputs(shape: Integers) -> dict[str, Any]:
 def fill_constant(
     shape: Integers, dtype: DTypeSpec, value: float | Variable, force_cpu: bool = False, out: Variable | None = None
 ) -> Variable:
-    """`value` in every element, written to `out` if that is given. `force_cpu` has no effect."""
+    """`value` in every element, written to `out` if that is given. `force_cpu` has no effect.
+
+    Unlike Fluid, which gives 0 for `-inf`, it gives `-inf`.
+    """
     helper = LayerHelper("fill_constant")
     if out is not None and convert_dtype(out.dtype) != convert_dtype(dtype):
         raise user_line().error(f"fill_constant: {out.name} is {convert_dtype(out.dtype)}, not {convert_dtype(dtype)}")

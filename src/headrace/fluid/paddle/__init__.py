@@ -7,4 +7,9 @@ from headrace.fluid.paddle.batch import batch
 
 __version__ = version.full_version
 
+
+def enable_static() -> None:
+    """Does nothing: programs are always built first and run afterwards."""
+
+
 __getattr__ = missing_names("paddle")

@@ -3,22 +3,36 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Collection, Mapping, Sequence
+from enum import Enum
 
 from headrace.fluid.io.variables import PathName
+from headrace.fluid.missing import with_refused_members
+from headrace.fluid.notices import warn
 from headrace.fluid.places import CUDAPlace
+from headrace.fluid.predictor.native import NativeConfig
+
+Shapes = Mapping[str, Sequence[int]] | None
 
 
+@with_refused_members("paddle.fluid.core.AnalysisConfig")
 class AnalysisConfig:
     """Takes a model's folder, its program's and its parameters' files, or another config to copy.
 
     The settings that tune Fluid's own engine are remembered, and have no effect.
     """
 
+    class Precision(Enum):
+        Float32 = 0
+        Int8 = 1
+        Half = 2
+
     def __init__(self, model: AnalysisConfig | PathName | None = None, params_file: PathName | None = None, /) -> None:
         self._model_dir = self._prog_file = self._params_file = ""
         self._by_name = self._quiet = self._mkldnn = False
         self._ir_optim = self._feed_fetch_ops = True
-        self._threads = 1
+        self._threads, self._gpu, self._pool_size = 1, 0, 100
+        self._buffers: tuple[bytes, bytes] | None = None
         if isinstance(model, AnalysisConfig):
             vars(self).update(vars(model))
         elif model is not None:
@@ -26,10 +40,24 @@ class AnalysisConfig:
 
     def set_model(self, model: PathName, params_file: PathName | None = None, /) -> None:
         """A folder with `__model__` and a file for each parameter; or the program's file and the parameters'."""
+        self._buffers = None
         if params_file is None:
             self._model_dir, self._prog_file, self._params_file = os.fsdecode(model), "", ""
         else:
             self._model_dir, self._prog_file, self._params_file = "", os.fsdecode(model), os.fsdecode(params_file)
+
+    def set_model_buffer(self, program: bytes, program_size: int, params: bytes, params_size: int, /) -> None:
+        """The contents of the program's file and of the combined parameters', with their lengths."""
+        self._buffers = bytes(program[:program_size]), bytes(params[:params_size])
+
+    def model_from_memory(self) -> bool:
+        return self._buffers is not None
+
+    def to_native_config(self) -> NativeConfig:
+        native = NativeConfig()
+        native.model_dir, native.prog_file, native.param_file = self._model_dir, self._prog_file, self._params_file
+        native.specify_input_name, native.device, native._threads = self._by_name, self._gpu, self._threads
+        return native
 
     def set_prog_file(self, path: PathName, /) -> None:
         self._prog_file = os.fsdecode(path)
@@ -55,7 +83,64 @@ class AnalysisConfig:
 
     def enable_use_gpu(self, memory_pool_init_size_mb: int, device_id: int = 0) -> None:
         """Like a CUDAPlace, this warns once, and the model runs on the CPU."""
-        CUDAPlace(device_id)
+        self._gpu, self._pool_size = CUDAPlace(device_id).device_id, memory_pool_init_size_mb
+
+    def gpu_device_id(self) -> int:
+        return self._gpu
+
+    def memory_pool_init_size_mb(self) -> int:
+        return self._pool_size
+
+    def fraction_of_gpu_memory_for_pool(self) -> float:
+        return 0.0
+
+    def enable_tensorrt_engine(
+        self,
+        workspace_size: int = 1 << 20,
+        max_batch_size: int = 1,
+        min_subgraph_size: int = 3,
+        precision_mode: Precision = Precision.Float32,
+        use_static: bool = False,
+        use_calib_mode: bool = True,
+    ) -> None:
+        """Does nothing, as in Fluid when no GPU is in use."""
+
+    def set_trt_dynamic_shape_info(
+        self,
+        min_input_shape: Shapes = None,
+        max_input_shape: Shapes = None,
+        optim_input_shape: Shapes = None,
+        disable_trt_plugin_fp16: bool = False,
+    ) -> None:
+        """Does nothing: any size may be fed."""
+
+    def tensorrt_engine_enabled(self) -> bool:
+        return False
+
+    def lite_engine_enabled(self) -> bool:
+        return False
+
+    def enable_profile(self) -> None:
+        """Only warns.
+
+        Unlike Fluid, it prints no table at exit: a profile covers the whole process, so `headrace run --profile` does.
+        """
+        warn("enable_profile has no effect: use `headrace run --profile` or fluid.profiler", RuntimeWarning)
+
+    def delete_pass(self, name: str, /) -> None:
+        """Does nothing: Fluid's passes are not run."""
+
+    def switch_ir_debug(self, x: int = True) -> None:
+        """Does nothing: Fluid's passes are not run."""
+
+    def set_optim_cache_dir(self, path: PathName, /) -> None:
+        """Does nothing: compiled code goes to HEADRACE_CACHE_DIR."""
+
+    def set_mkldnn_cache_capacity(self, capacity: int = 0) -> None:
+        """Does nothing: headrace generates its own kernels."""
+
+    def set_mkldnn_op(self, op_types: Collection[str], /) -> None:
+        """Does nothing: headrace generates its own kernels."""
 
     def disable_gpu(self) -> None:
         """Does nothing: no GPU is in use."""

@@ -4,34 +4,46 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Mapping, Sequence
+from io import BytesIO
 from pathlib import Path
 
 from headrace.errors import user_line
 from headrace.execution import Step
 from headrace.fluid.framework import Program
+from headrace.fluid.framework.views import ProgramView
 from headrace.fluid.io.inference import MODEL_FILE, inputs_and_outputs
 from headrace.fluid.io.variables import get_program_persistable_vars, store
+from headrace.fluid.missing import with_refused_members
 from headrace.fluid.predictor.config import AnalysisConfig
+from headrace.fluid.predictor.native import NativeConfig
 from headrace.fluid.predictor.tensors import PaddleTensor, ZeroCopyTensor
 from headrace.fluid.scope import Scope
-from headrace.program import folders
+from headrace.program import folders, wire
+from headrace.program.desc import ProgramDesc, VarDesc
+from headrace.program.tensors import TensorRecord, read_tensors
 
 
+@with_refused_members("paddle.fluid.core.AnalysisPredictor")
 class AnalysisPredictor:
-    """Any number of threads may call `run` at once. For `zero_copy_run`, each needs its own clone."""
+    """Any number of threads may call `run` at once. For `zero_copy_run`, each needs its own clone.
 
-    def __init__(self, config: AnalysisConfig, /) -> None:
+    Unlike Fluid, `run` raises an error if it is given the wrong number of tensors, since it could not match them to the
+    inputs.
+    """
+
+    def __init__(self, config: AnalysisConfig | NativeConfig, /) -> None:
+        if isinstance(config, NativeConfig):
+            config = _as_analysis_config(config)
         if not isinstance(config, AnalysisConfig):
             raise TypeError(f"a predictor takes an AnalysisConfig, got {type(config).__name__}")
-        path, combined = _files(config)
-        desc = folders.read_program(path)
-        self._inputs, self._outputs = inputs_and_outputs(desc, str(path))
+        source, desc, records = _read_files(config) if config._buffers is None else _read_buffers(*config._buffers)
+        self._desc = desc
+        self._inputs, self._outputs = inputs_and_outputs(desc, source)
         self._declared = desc.blocks[0].vars
         for name in self._inputs:
             self._declared[name].need_check_feed = False  # as in Fluid, where only an Executor checks
         self._scope = Scope()
-        if saved := {var.name: var._desc for var in get_program_persistable_vars(Program._construct_from_desc(desc))}:
-            store(folders.read_variables(path.parent, saved, combined), self._scope)
+        store(records, self._scope)
         self._step = Step(desc, self._inputs, self._outputs)
         self._by_name = config.specify_input_name()
         self._make_handles()
@@ -83,11 +95,52 @@ class AnalysisPredictor:
     def scope(self) -> Scope:
         return self._scope
 
+    def program(self) -> ProgramView:
+        """A copy of the model's description."""
+        return Program._construct_from_desc(self._desc.copy()).desc
+
+    def get_serialized_program(self) -> bytes:
+        return wire.serialize(self._desc)
+
     def clone(self) -> AnalysisPredictor:
         """Another predictor, which shares this one's parameters and compiled code."""
         clone = copy.copy(self)
         clone._make_handles()
         return clone
+
+
+NativePaddlePredictor = AnalysisPredictor
+
+_Model = tuple[str, ProgramDesc, Mapping[str, TensorRecord]]
+"""Where a program is from, the program, and its variables' values."""
+
+
+def _as_analysis_config(native: NativeConfig) -> AnalysisConfig:
+    config = AnalysisConfig(native.model_dir)
+    config.set_prog_file(native.prog_file)
+    config.set_params_file(native.param_file)
+    config.switch_specify_input_names(native.specify_input_name)
+    return config
+
+
+def _saved_variables(desc: ProgramDesc) -> dict[str, VarDesc]:
+    """In the order of a combined file."""
+    saved = {var.name: var._desc for var in get_program_persistable_vars(Program._construct_from_desc(desc))}
+    return {name: saved[name] for name in sorted(saved)}
+
+
+def _read_files(config: AnalysisConfig) -> _Model:
+    path, combined = _files(config)
+    desc = folders.read_program(path)
+    saved = _saved_variables(desc)
+    return str(path), desc, folders.read_variables(path.parent, saved, combined) if saved else {}
+
+
+def _read_buffers(program: bytes, params: bytes) -> _Model:
+    source = f"the model given at {user_line()}"
+    desc = wire.parse_program(program, source)
+    saved = _saved_variables(desc)
+    return source, desc, dict(zip(saved, read_tensors(BytesIO(params), source, list(saved.values()))))
 
 
 def _files(config: AnalysisConfig) -> tuple[Path, Path | None]:
@@ -107,6 +160,6 @@ def _handle(handles: Mapping[str, ZeroCopyTensor], name: str, role: str) -> Zero
     return handles[name]
 
 
-def create_paddle_predictor(config: AnalysisConfig, /) -> AnalysisPredictor:
+def create_paddle_predictor(config: AnalysisConfig | NativeConfig, /) -> AnalysisPredictor:
     """Load the model that `config` names. The global scope and the default programs are left alone."""
     return AnalysisPredictor(config)

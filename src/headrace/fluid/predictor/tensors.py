@@ -89,7 +89,10 @@ class PaddleBuf:
 
 
 class PaddleTensor:
-    """`shape`, `dtype` and `lod` say how to read `data`, and may be set in any order. An array is always copied."""
+    """`shape`, `dtype` and `lod` say how to read `data`, and may be set in any order. An array is always copied.
+
+    Unlike Fluid, one that is made from float64 holds float32, and not int32, which would lose the fractions.
+    """
 
     __slots__ = ("data", "dtype", "lod", "name", "shape")
 

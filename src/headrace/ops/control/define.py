@@ -31,6 +31,7 @@ class ProgramOperator(ControlOperator):
     runs_block: bool = False
     has_effects: bool = False
     """If so, it also reads and sets EFFECTS."""
+    uses_files: bool = False
 
 
 ON_ARRAYS: dict[str, Operator] = {}
@@ -53,6 +54,7 @@ def program_operator(
     reads: str,
     runs_block: bool = False,
     has_effects: bool = False,
+    uses_files: bool = False,
     ignores: str = "",
     gradient: str = "",
 ) -> Register:
@@ -61,6 +63,7 @@ def program_operator(
     def register(function: Callable[..., Any]) -> Operator:
         operator = ProgramOperator(type or function.__name__, *parse_slots(slots), function, frozenset(ignores.split()))
         operator.reads, operator.runs_block, operator.has_effects = tuple(reads.split()), runs_block, has_effects
+        operator.uses_files = uses_files
         operator.ignores |= {STOPS}
         return _register(operator, gradient)
 

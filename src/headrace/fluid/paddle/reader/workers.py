@@ -20,7 +20,10 @@ def _read_ahead(reader: Reader, size: int) -> Generator[Any, None, None]:
 
 
 def buffered(reader: Reader, size: int) -> Reader:
-    """The same samples, with up to `size` of them read ahead by a thread."""
+    """The same samples, with up to `size` of them read ahead by a thread.
+
+    Unlike Fluid, an error in the reader is raised in the consumer, which would otherwise hang.
+    """
     check_readers(reader)
     return lambda: _read_ahead(reader, size)
 
@@ -28,7 +31,11 @@ def buffered(reader: Reader, size: int) -> Reader:
 def xmap_readers(
     mapper: Callable[[Any], Any], reader: Reader, process_num: int, buffer_size: int, order: bool = False
 ) -> Reader:
-    """`mapper` of each sample, computed ahead by `process_num` threads. The order is kept, whatever `order` says."""
+    """`mapper` of each sample, computed ahead by `process_num` threads. The order is kept, whatever `order` says.
+
+    Unlike Fluid, it keeps the reader's order even without `order`, so that runs can be repeated. An error in a worker
+    is raised in the consumer, which would otherwise hang.
+    """
     check_readers(reader)
 
     def read() -> Iterator[Any]:
@@ -74,7 +81,11 @@ def _send_samples(reader: Reader, pipe: Connection, inherited: Iterable[Connecti
 
 
 def multiprocess_reader(readers: Sequence[Reader], use_pipe: bool = True, queue_size: int = 1000) -> Reader:
-    """The samples of all the readers as they arrive, each from a forked process. The options have no effect."""
+    """The samples of all the readers as they arrive, each from a forked process. The options have no effect.
+
+    Unlike Fluid, which by default sends JSON and so turns tuples into lists, samples arrive as they were made. An error
+    in a worker is raised in the consumer, which would otherwise hang.
+    """
     check_readers(*readers)
 
     def read() -> Iterator[Any]:

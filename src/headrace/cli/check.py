@@ -1,0 +1,37 @@
+"""`headrace check`: what headrace does not support in a script, a folder or a saved model."""
+
+import argparse
+import sys
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+
+def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
+    parser = add_parser(
+        "check",
+        help="list what is not supported, without running anything",
+        description="List what headrace does not support, with file and line. The exit status is 1 if there is any.",
+        epilog="examples:\n  headrace check train.py\n  headrace check project/ output/model",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="a script, a folder or a saved model")
+    parser.set_defaults(command=partial(_check, parser))
+
+
+def _check(parser: argparse.ArgumentParser, options: argparse.Namespace) -> None:
+    for path in options.paths:
+        if not path.exists():
+            parser.error(f"{path} does not exist")
+    from headrace.cli.checking import check  # which imports NumPy
+
+    found = check(options.paths)
+    problems = [problem for each in found.values() for problem in each]
+    summary = f"{_counted(len(problems), 'problem')} in {_counted(len(found), 'file')}"
+    encoding = sys.stdout.encoding or "utf-8"
+    print("\n".join([*problems, summary]).encode(encoding, "backslashreplace").decode(encoding))
+    sys.exit(1 if problems else 0)
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"

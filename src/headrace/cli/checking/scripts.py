@@ -1,0 +1,150 @@
+"""One Python file: its syntax, the names that it takes from Paddle, and how it calls them."""
+
+from __future__ import annotations
+
+import ast
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from headrace.cli.checking import meanings
+from headrace.cli.checking.meanings import Known, Meaning, Unsupported
+from headrace.ops import OPERATORS
+
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
+_SCOPES = (*_FUNCTIONS, ast.ClassDef, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+_MOST_BYTES = 1 << 24
+
+
+class Report(NamedTuple):
+    problems: list[str]
+    imports: list[tuple[int, list[str]]]
+    """What may be other modules of the project: the number of leading dots, and the parts of the name."""
+
+
+def check(path: Path) -> Report:
+    try:
+        if path.stat().st_size > _MOST_BYTES:
+            return Report([f"{path}: too large to check, at over {_MOST_BYTES >> 20} MiB"], [])
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # old escapes in strings still work
+            tree = ast.parse(path.read_bytes(), str(path))
+        found = sorted(set(_Scope(tree, None).problems()))
+    except OSError as error:
+        return Report([f"{path}: cannot be read: {error.strerror}"], [])
+    except SyntaxError as error:
+        return Report([f"{path}:{error.lineno or 1}: does not parse as Python 3: {error.msg}"], [])
+    except (ValueError, RecursionError, MemoryError) as error:
+        return Report([f"{path}: does not parse as Python 3: {error}"], [])
+    imports = [
+        (getattr(node, "level", 0), _imported_name(node, alias).strip(".").split("."))
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Import | ast.ImportFrom)
+        for alias in node.names
+    ]
+    return Report([f"{path}:{line}: {problem}" for line, problem in found], imports)
+
+
+def _imported_name(node: ast.Import | ast.ImportFrom, alias: ast.alias) -> str:
+    """A relative one starts with a dot."""
+    if isinstance(node, ast.Import):
+        return alias.name
+    return "." * node.level + f"{node.module or ''}.{alias.name}".removesuffix(".*")
+
+
+class _Scope:
+    """A module, class or function. A name has a meaning here if all that bind it here agree on one."""
+
+    def __init__(self, node: ast.AST, outer: _Scope | None) -> None:
+        self._outer, self._is_class = outer, isinstance(node, ast.ClassDef)
+        self._nodes = list(_own_nodes(node))
+        self._bindings: dict[str, list[str | ast.expr | None]] = defaultdict(list)
+        """For each name: what is imported as it, an expression that is assigned to it, or None for anything else."""
+        self._meanings: dict[str, Meaning] = {}
+        assigned = {
+            target: each.value for each in self._nodes if isinstance(each, ast.Assign) for target in each.targets
+        }
+        for each in self._nodes:
+            match each:
+                case ast.Import() | ast.ImportFrom():
+                    self._bind_imports(each)
+                case ast.Name(name, ast.Store()):
+                    value = assigned.get(each)
+                    if not (isinstance(value, ast.Constant) and value.value is None):  # as after a failed import
+                        self._bindings[name].append(value)
+                case ast.arg(name) | ast.FunctionDef(name) | ast.AsyncFunctionDef(name) | ast.ClassDef(name):
+                    self._bindings[name].append(None)
+                case ast.ExceptHandler(_, str() as name):
+                    self._bindings[name].append(None)
+
+    def _bind_imports(self, node: ast.Import | ast.ImportFrom) -> None:
+        for alias in node.names:
+            imported = _imported_name(node, alias)
+            if alias.name == "*":
+                module = meanings.of_import(imported)
+                for name in meanings.exported(module) if isinstance(module, Known) else ():
+                    self._bindings[name].append(f"{imported}.{name}")
+            elif isinstance(node, ast.Import) and alias.asname is None:
+                root = imported.partition(".")[0]
+                self._bindings[root].append(root)
+            else:
+                self._bindings[alias.asname or alias.name].append(imported)
+
+    def _of_name(self, name: str) -> Meaning:
+        if name not in self._bindings:
+            outer = self._outer
+            while outer is not None and outer._is_class:
+                outer = outer._outer
+            return None if outer is None else outer._of_name(name)
+        if name not in self._meanings:
+            self._meanings[name] = None  # for a name that is defined in terms of itself
+            first, *others = (
+                meanings.of_import(each) if isinstance(each, str) else self._of(each) for each in self._bindings[name]
+            )
+            self._meanings[name] = first if all(each == first for each in others) else None
+        return self._meanings[name]
+
+    def _of(self, node: ast.expr | None) -> Meaning:
+        match node:
+            case ast.Name(name):
+                return self._of_name(name)
+            case ast.Attribute(owner, member):
+                return meanings.of_member(self._of(owner), member)
+            case ast.Call(function):
+                return meanings.of_result(self._of(function))
+        return None
+
+    def problems(self) -> Iterator[tuple[int, str]]:
+        for node in self._nodes:
+            if isinstance(node, _SCOPES):
+                yield from _Scope(node, self).problems()
+            elif isinstance(node, ast.Import | ast.ImportFrom):
+                for alias in node.names:
+                    if isinstance(meaning := meanings.of_import(_imported_name(node, alias)), Unsupported):
+                        yield alias.lineno, meaning.problem
+            elif isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Load):
+                if isinstance(meaning := self._of(node), Unsupported):
+                    yield node.lineno, meaning.problem
+            elif isinstance(node, ast.Call):
+                yield from ((node.lineno, problem) for problem in self._call_problems(node))
+
+    def _call_problems(self, call: ast.Call) -> Iterator[str]:
+        if isinstance(called := self._of(call.func), Known):
+            count = sum(not isinstance(each, ast.Starred) for each in call.args)
+            yield from meanings.misfit_arguments(called, count, [each.arg for each in call.keywords if each.arg])
+        if isinstance(call.func, ast.Attribute) and call.func.attr in ("append_op", "_prepend_op", "_insert_op"):
+            for given in [*call.args, *(each.value for each in call.keywords if each.arg == "type")]:
+                is_type = isinstance(given, ast.Constant) and isinstance(given.value, str)
+                if is_type and (op_type := ast.literal_eval(given)) not in (*OPERATORS, "feed", "fetch"):
+                    yield f"{op_type}: headrace does not have this operator"
+
+
+def _own_nodes(scope: ast.AST) -> Iterator[ast.AST]:
+    """All that is under `scope`, down to the scopes inside it."""
+    pending = list(ast.iter_child_nodes(scope))
+    while pending:
+        yield (node := pending.pop())
+        if not isinstance(node, _SCOPES):
+            pending += ast.iter_child_nodes(node)

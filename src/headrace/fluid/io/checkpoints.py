@@ -1,0 +1,137 @@
+"""Checkpoints: PREFIX.pdparams and PREFIX.pdopt are pickled dicts of arrays, and PREFIX.pdmodel is the program."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from headrace.errors import Origin, user_line
+from headrace.files import is_draft
+from headrace.fluid.executor import Executor
+from headrace.fluid.framework import Program, Variable
+from headrace.fluid.framework.defaults import program_or_default
+from headrace.fluid.io.inference import MODEL_FILE
+from headrace.fluid.io.variables import (
+    PathName,
+    as_path,
+    descriptions,
+    get_program_persistable_vars,
+    is_belong_to_optimizer,
+    is_parameter,
+    present_value,
+    store,
+)
+from headrace.fluid.lod_tensor import native_array
+from headrace.fluid.notices import warn
+from headrace.fluid.scope import global_scope
+from headrace.program import folders
+from headrace.program.desc import VarDesc
+from headrace.program.tensors import TensorRecord, misfit
+from headrace.runtime.scope import Array
+
+_PARAMETERS, _OPTIMIZER, _PROGRAM = ".pdparams", ".pdopt", ".pdmodel"
+_CONTENTS = {_PARAMETERS: is_parameter, _OPTIMIZER: is_belong_to_optimizer}
+
+
+def save(program: Program, model_path: PathName) -> None:
+    """Write the parameters, the other persistable variables and the program, to `model_path` with three suffixes."""
+    program, prefix = program_or_default(program), os.fsdecode(model_path)
+    if not os.path.basename(prefix):
+        raise user_line().error(f"model_path must end with the start of a file name, got {prefix!r}")
+    contents: dict[Path, folders.Content] = {
+        Path(prefix + suffix): {name: present_value(name).array for name in descriptions(program, None, belongs)}
+        for suffix, belongs in _CONTENTS.items()
+    }
+    folders.write_files(contents | {Path(prefix + _PROGRAM): program._desc})
+
+
+def load(
+    program: Program,
+    model_path: PathName,
+    executor: Executor | None = None,
+    var_list: Iterable[Variable] | None = None,
+) -> None:
+    """Set the program's variables from a checkpoint, from a folder of their files, or from one file of `var_list`.
+
+    Unlike Fluid, it needs neither `executor` nor a startup run, and it refuses a parameter of the wrong shape or dtype,
+    which could only fail later. The pickles may hold nothing but arrays and plain containers, so they run no code.
+    """
+    program, path = program_or_default(program), as_path(model_path)
+    declared = {var.name: var for var in program.list_vars()}
+    if _part(model_path, _PARAMETERS).exists():
+        records: dict[str, TensorRecord] = {}
+        for suffix, belongs in _CONTENTS.items():
+            if names := descriptions(program, None, belongs):
+                state = folders.read_state(file := _part(model_path, suffix))
+                records |= {name: _fitted(declared[name], state, Origin(str(file))) for name in names}
+    elif path.is_dir():
+        held = _names_in(path)
+        if unused := [name for name in held if name not in declared]:
+            warn(f"the program has no variables for these files in {path}: {unused}")
+        chosen = descriptions(program, [declared[name] for name in held if name in declared], None)
+        records = folders.read_variables(path, chosen, None)
+    else:
+        records = _read_combined(model_path, var_list)
+        if unknown := [name for name in records if name not in declared]:
+            raise user_line().error(f"var_list has {unknown}, which the program does not")
+    store(records, global_scope())
+
+
+def load_program_state(model_path: PathName, var_list: Iterable[Variable] | None = None) -> dict[str, Array]:
+    """The arrays, by name, in anything that `load` reads. No variable is set.
+
+    Unlike Fluid, which returns an empty dict and so lets training start afresh, it raises if nothing is at the path.
+    """
+    path = as_path(model_path)
+    if (parameters := _part(model_path, _PARAMETERS)).exists():
+        others = _part(model_path, _OPTIMIZER)
+        return folders.read_state(parameters) | (folders.read_state(others) if others.exists() else {})
+    if not path.is_dir():
+        records = _read_combined(model_path, var_list)
+    elif var_list is None:
+        records = folders.read_variables(path, {name: VarDesc(name) for name in _names_in(path)}, None)
+    else:
+        records = folders.read_variables(path, descriptions(None, var_list, None), None)
+    return {name: record.array.copy() for name, record in records.items()}
+
+
+def set_program_state(program: Program, state_dict: Mapping[str, Any]) -> None:
+    """Set those persistable variables that `state_dict` has arrays for, and warn of the arrays that are left."""
+    given = [var for var in get_program_persistable_vars(program_or_default(program)) if var.name in state_dict]
+    records = {var.name: _fitted(var, state_dict, user_line()) for var in given}
+    store(records, global_scope())
+    if unused := [name for name in state_dict if name not in records]:
+        warn(f"these were not set, since the program has no such persistable variables: {unused}")
+
+
+def _part(model_path: PathName, suffix: str) -> Path:
+    """One file of a checkpoint, given its prefix or any of its files."""
+    given = os.fsdecode(model_path)
+    stem, extension = os.path.splitext(given)
+    return Path((stem if extension in (_PARAMETERS, _OPTIMIZER, _PROGRAM) else given) + suffix)
+
+
+def _fitted(var: Variable, state: Mapping[str, Any], source: Origin) -> TensorRecord:
+    if var.name not in state:
+        raise source.error(f"cannot load {var.name}: the file does not hold it")
+    array = native_array(state[var.name], f"{var.name}, from {source},")
+    # What is declared of any other variable is only a hint.
+    if (is_parameter(var) or var.belong_to_optimizer) and (problem := misfit(var._desc, array.dtype, array.shape)):
+        raise source.error(f"cannot load {var.name}: {problem}")
+    return TensorRecord(array)
+
+
+def _names_in(folder: Path) -> list[str]:
+    files = (Path(root, name) for root, _, names in os.walk(folder) for name in names)
+    return sorted(
+        path.relative_to(folder).as_posix() for path in files if path.name != MODEL_FILE and not is_draft(path)
+    )
+
+
+def _read_combined(model_path: PathName, var_list: Iterable[Variable] | None) -> dict[str, TensorRecord]:
+    path = as_path(model_path)
+    if not path.exists():
+        raise Origin(str(path)).error(f"cannot load: neither this nor {_part(model_path, _PARAMETERS)} exists")
+    if var_list is None:
+        raise Origin(str(path)).error("cannot load: such a file does not name its variables", "list them in var_list")
+    return folders.read_variables(Path(), descriptions(None, var_list, None), path)

@@ -1,0 +1,144 @@
+"""What headrace does not provide, and what to do instead. Errors, `headrace check` and the docs all read this table."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Refusal:
+    subject: str
+    advice: str
+    names: tuple[str, ...]
+    """As scripts spell them. Each covers the names under it too."""
+    is_absent: bool = False
+    """If so, scripts may ask whether the names exist, and so they must not. Any other fails only once it is used."""
+
+    def reason(self, name: str) -> str:
+        return f"{name} belongs to {self.subject}, which headrace does not provide"
+
+    def message(self, name: str) -> str:
+        return f"{self.reason(name)}: {self.advice}"
+
+
+def _under(module: str, names: str) -> tuple[str, ...]:
+    return tuple(f"{module}.{name}" for name in names.split())
+
+
+def _fluid(names: str) -> tuple[str, ...]:
+    return _under("paddle.fluid", names)
+
+
+REFUSALS = (
+    Refusal(
+        "imperative mode (dygraph)",
+        "build a Program with fluid.layers, and get values from the fetch_list of Executor.run",
+        (
+            *_fluid("""dygraph dygraph_utils enable_dygraph disable_dygraph enable_imperative disable_imperative
+                save_dygraph load_dygraph monkey_patch_varbase ComplexVariable VarBase core.VarBase core.ops
+                framework.ComplexVariable framework.ParamBase framework._dygraph_tracer framework._varbase_creator
+                Layer BCELoss BatchNorm BilinearTensorProduct Conv2D Conv2DTranspose Conv3D Conv3DTranspose Dropout
+                Embedding FC GRUUnit GroupNorm InstanceNorm L1Loss LayerNorm Linear MSELoss NCE NLLLoss PRelu Pool2D
+                SpectralNorm TreeConv layer_helper.LayerHelperBase.to_variable"""),
+            *_under("paddle.fluid.Variable", "numpy backward gradient clear_gradient detach set_value"),
+            *_under("paddle", "complex incubate"),
+        ),
+    ),
+    Refusal(
+        "the Paddle 2 API",
+        "use the static graphs of paddle.fluid, as in version 1.8",
+        _under(
+            "paddle",
+            """amp autograd callbacks device distribution fft framework hapi hub inference io jit linalg metric nn onnx
+            optimizer regularizer static tensor text vision CPUPlace CUDAPlace DataParallel Model ParamAttr Tensor
+            disable_static get_device in_dynamic_mode is_compiled_with_cuda load no_grad save seed set_device summary
+            to_tensor arange argmax cast concat full matmul mean ones rand randn reshape sum transpose zeros""",
+        ),
+        is_absent=True,
+    ),
+    Refusal(
+        "the v2 API of 2017",
+        "write the model with paddle.fluid; its readers are now paddle.batch, paddle.reader and paddle.dataset",
+        _under("paddle", "v2 trainer trainer_config_helpers"),
+        is_absent=True,
+    ),
+    Refusal(
+        "distributed and parameter-server training",
+        "train on one machine, where each step uses every core",
+        (
+            "paddle.distributed",
+            *_fluid("""DistributeTranspiler DistributeTranspilerConfig communicator device_worker distributed
+                distribute_lookup_table trainer_desc trainer_factory fleet layers.collective
+                contrib.utils"""),
+            *_under(
+                "paddle.fluid.transpiler",
+                """DistributeTranspiler DistributeTranspilerConfig HashName RoundRobin collective details
+                distribute_transpiler geo_sgd_transpiler ps_dispatcher""",
+            ),
+            *_under(
+                "paddle.fluid.contrib",
+                """HDFSClient multi_download multi_upload convert_dist_to_sparse_program
+                load_persistables_for_increment load_persistables_for_inference""",
+            ),
+        ),
+    ),
+    Refusal(
+        "mixed-precision training",
+        "use the optimizer as it is, in float32",
+        _fluid("contrib.mixed_precision contrib.decorate contrib.AutoMixedPrecisionLists"),
+    ),
+    Refusal(
+        "the tools for compressing models (slim)",
+        "use contrib.QuantizeTranspiler, or compress the model with the original and run the saved one here",
+        (
+            *_fluid("contrib.slim contrib.Compressor"),
+            *_fluid("framework.IrGraph core.Graph"),
+            *_under("paddle.fluid.core.AnalysisConfig", "enable_quantizer quantizer_config"),
+            "paddle.fluid.core.AnalysisPredictor.mkldnn_quantize",
+        ),
+    ),
+    Refusal(
+        "operators written in C++",
+        "build the operator from layers, or call Python with layers.py_func",
+        _fluid("load_op_library framework.load_op_library"),
+    ),
+    Refusal(
+        "the stages of Fluid's own inference engine",
+        "create_paddle_predictor does all that a model needs",
+        (
+            *_under("paddle.fluid.core.AnalysisConfig", "enable_lite_engine pass_builder"),
+            *_under(
+                "paddle.fluid.core.AnalysisPredictor",
+                """SaveOptimModel analysis_argument create_feed_fetch_var init optimize_inference_program
+                prepare_argument prepare_feed_fetch""",
+            ),
+        ),
+    ),
+    Refusal(
+        "the parallel blocks of early Fluid",
+        "build the net once, outside any block; each step uses every core",
+        _fluid("layers.ParallelDo"),
+    ),
+    Refusal(
+        "the AsyncExecutor of early Fluid",
+        "use DatasetFactory and Executor.train_from_dataset",
+        _fluid("AsyncExecutor async_executor"),
+    ),
+    Refusal(
+        "a private build of Fluid",
+        "make the weight with layers.create_parameter, and use elementwise_mul and elementwise_add",
+        _fluid("layers.elementwise_add_with_weight"),
+    ),
+    Refusal(
+        "the RecordIO files of early Fluid",
+        "give the reader itself to a DataLoader or a DataFeeder",
+        (*_fluid("recordio_writer layers.open_files layers.open_recordio_file"),),
+    ),
+)
+
+_BY_NAME = {name: refusal for refusal in REFUSALS for name in refusal.names}
+
+
+def refusal_of(name: str) -> Refusal | None:
+    """The row that covers a dotted name."""
+    while name and name not in _BY_NAME:
+        name = name.rpartition(".")[0]
+    return _BY_NAME.get(name)
