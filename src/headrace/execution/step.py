@@ -17,6 +17,7 @@ from headrace.execution.trace import Label, trace
 from headrace.graph.core import Array
 from headrace.graph.interpreter import interpret
 from headrace.ops.control.define import EFFECTS
+from headrace.ops.detection.precision import first_state
 from headrace.program.desc import NUMPY_TYPES, ProgramDesc, VarDesc
 from headrace.runtime.executable import CheckFailed, Executable
 from headrace.runtime.profiling import Activity
@@ -91,6 +92,10 @@ class Step:
         if reader and reader.type == "sum" and reader.output_names() == [name] and min(var.shape, default=0) > 0:
             # Fluid's evaluators keep running totals that no startup program sets.
             return Storage.copy_of(np.zeros(var.shape, NUMPY_TYPES[var.dtype]))
+        if reader and (first := first_state(reader, name)):
+            if first[1]:
+                ragged[name] = Sequences(*first)
+            return Storage.copy_of(first[0])
         use = f", and {reader.type} (made at {reader.origin}) needs it" if reader else ""
         hint = "run the startup program or load the parameters first, in the same scope"
         raise user_line().error(f"{name} has no value in the scope{use}", hint)

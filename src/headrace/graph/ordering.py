@@ -51,19 +51,27 @@ def _sink(x: Array, row: int, heap: Array, place: int, size: int) -> None:
     heap[row, place] = moving
 
 
+def _make_heap(x: Array, row: int, heap: Array, size: int) -> None:
+    for i in range(size // 2 - 1, -1, -1):
+        _sink(x, row, heap, i, size)
+
+
+def _sort_heap(x: Array, row: int, heap: Array, size: int) -> None:
+    for last in range(size - 1, 0, -1):
+        heap[row, 0], heap[row, last] = heap[row, last], heap[row, 0]
+        _sink(x, row, heap, 0, last)
+
+
 def _top_positions(row: int, x: Array, top: Array) -> None:
     count = top.shape[1]
     for i in range(count):
         top[row, i] = i
-    for i in range(count // 2 - 1, -1, -1):
-        _sink(x, row, top, i, count)
+    _make_heap(x, row, top, count)
     for i in range(count, x.shape[1] if count > 0 else 0):
         if _ranks_below(x, row, top[row, 0], i):
             top[row, 0] = i
             _sink(x, row, top, 0, count)
-    for last in range(count - 1, 0, -1):
-        top[row, 0], top[row, last] = top[row, last], top[row, 0]
-        _sink(x, row, top, 0, last)
+    _sort_heap(x, row, top, count)
 
 
 def arg_top(x: Value, count: Size) -> Value:
@@ -73,3 +81,32 @@ def arg_top(x: Value, count: Size) -> Value:
     rows = _as_rows(x)
     [top] = routine(_top_positions, [rows], [((rows.shape[0], count), INT64)], items=rows.shape[0], work=64 * x.size)
     return reshape(top, (*x.shape[:-1], count))
+
+
+def _top_positions_above(row: int, x: Array, wanted: Array, top: Array, counts: Array, *, floor: float) -> None:
+    room, count, i = min(wanted[row], top.shape[1]), 0, 0
+    while i < x.shape[1] and count < room:
+        if x[row, i] > floor:
+            top[row, count] = i
+            count += 1
+        i += 1
+    _make_heap(x, row, top, count)
+    if count > 0:
+        lowest = x[row, top[row, 0]]
+        for later in range(i, x.shape[1]):
+            if x[row, later] > lowest:
+                top[row, 0] = later
+                _sink(x, row, top, 0, count)
+                lowest = x[row, top[row, 0]]
+    _sort_heap(x, row, top, count)
+    counts[row] = count
+
+
+def arg_top_above(x: Value, floor: float, wanted: Value, room: Size) -> list[Value]:
+    """`arg_top` for a matrix, among the elements above `floor`, and with a number `wanted` for each row.
+
+    Gives `room` positions for each row, and how many of them it found.
+    """
+    rows = x.shape[0]
+    outputs = [((rows, room), INT64), ((rows,), INT64)]
+    return routine(_top_positions_above, [x, wanted], outputs, items=rows, work=16 * x.size, floor=floor)

@@ -13,6 +13,7 @@ from headrace.ops import (
     counting,
     crf,
     ctc,
+    detection,
     embedding,
     indexing,
     interpolation,

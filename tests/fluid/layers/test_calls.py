@@ -12,6 +12,9 @@ from headrace.ops.attributes import HINTS
 
 MISDECLARED = {"beam_search": {"selected_ids", "selected_scores"}, "ctc_align": {"Output"}, "edit_distance": {"Out"}}
 """Outputs that Fluid declares with another dtype or LoD level than it gives them."""
+MISDECLARED |= {name: {"Out", "Index"} for name in OPERATORS if "_nms" in name}  # and with a row for each box
+MISDECLARED |= {"mine_hard_examples": {"NegIndices"}, "yolov3_loss": {"ObjectnessMask"}}
+MISDECLARED |= {"detection_map": {"AccumPosCount", "AccumTruePos", "AccumFalsePos"}}
 
 
 @cache

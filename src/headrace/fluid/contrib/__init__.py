@@ -2,7 +2,7 @@
 
 from headrace.fluid.contrib import inferencer, layers, quantize, reader, trainer
 from headrace.fluid.contrib.inferencer import Inferencer
-from headrace.fluid.contrib.layers import BasicGRUUnit, BasicLSTMUnit
+from headrace.fluid.contrib.layers import BasicGRUUnit, BasicLSTMUnit, multiclass_nms2
 from headrace.fluid.contrib.memory_usage_calc import memory_usage
 from headrace.fluid.contrib.quantize import QuantizeTranspiler
 from headrace.fluid.contrib.reader import distributed_batch_reader

@@ -1,7 +1,8 @@
-"""The steps that GRUCell and LSTMCell take."""
+"""The layers of `fluid.contrib`."""
 
 from headrace.fluid.layers.cells import BasicGRUUnit, BasicLSTMUnit
+from headrace.fluid.layers.suppression import multiclass_nms2
 from headrace.fluid.missing import missing_names
 
-__all__ = ["BasicGRUUnit", "BasicLSTMUnit"]
+__all__ = ["BasicGRUUnit", "BasicLSTMUnit", "multiclass_nms2"]
 __getattr__ = missing_names("paddle.fluid.contrib.layers")

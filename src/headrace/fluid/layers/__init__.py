@@ -1,11 +1,12 @@
 """Functions that append operators to the default program and return their outputs."""
 
-from headrace.fluid.layers import control_flow, loss, metric_op, nn, ops, sequence_lod
+from headrace.fluid.layers import control_flow, detection, loss, metric_op, nn, ops, sequence_lod
 from headrace.fluid.layers.activations import *  # noqa: F403
 from headrace.fluid.layers.arithmetic import *  # noqa: F403
 from headrace.fluid.layers.arrays import *  # noqa: F403
 from headrace.fluid.layers.beam_decoder import *  # noqa: F403
 from headrace.fluid.layers.beam_search import *  # noqa: F403
+from headrace.fluid.layers.boxes import *  # noqa: F403
 from headrace.fluid.layers.branches import *  # noqa: F403
 from headrace.fluid.layers.cells import *  # noqa: F403
 from headrace.fluid.layers.classification import *  # noqa: F403
@@ -26,6 +27,7 @@ from headrace.fluid.layers.metrics import *  # noqa: F403
 from headrace.fluid.layers.normalization import *  # noqa: F403
 from headrace.fluid.layers.pooling import *  # noqa: F403
 from headrace.fluid.layers.positions import *  # noqa: F403
+from headrace.fluid.layers.priors import *  # noqa: F403
 from headrace.fluid.layers.rank_tables import *  # noqa: F403
 from headrace.fluid.layers.recurrent import *  # noqa: F403
 from headrace.fluid.layers.reductions import *  # noqa: F403
@@ -34,9 +36,12 @@ from headrace.fluid.layers.sampling import *  # noqa: F403
 from headrace.fluid.layers.selected_rows import *  # noqa: F403
 from headrace.fluid.layers.sequences import *  # noqa: F403
 from headrace.fluid.layers.shapes import *  # noqa: F403
+from headrace.fluid.layers.ssd import *  # noqa: F403
 from headrace.fluid.layers.static_rnn import *  # noqa: F403
 from headrace.fluid.layers.structured import *  # noqa: F403
+from headrace.fluid.layers.suppression import *  # noqa: F403
 from headrace.fluid.layers.tensor import *  # noqa: F403
+from headrace.fluid.layers.yolo import *  # noqa: F403
 from headrace.fluid.missing import missing_names
 
 # The layers alone, or `import *` would replace a script's own `io` or `losses` with our modules.
