@@ -1,11 +1,13 @@
 """The API of PaddlePaddle Fluid 1.8. Under `headrace run`, this is also `paddle.fluid`."""
 
 from headrace.fluid import (
+    average,
     backward,
     compiler,
     contrib,
     core,
     dataloader,
+    evaluator,
     executor,
     framework,
     initializer,
@@ -14,6 +16,7 @@ from headrace.fluid import (
     layer_helper,
     layer_helper_base,
     layers,
+    metrics,
     nets,
     optimizer,
     parallel_executor,
