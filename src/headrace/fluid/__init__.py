@@ -7,9 +7,11 @@ from headrace.fluid import (
     contrib,
     core,
     dataloader,
+    dataset,
     evaluator,
     executor,
     framework,
+    incubate,
     initializer,
     install_check,
     io,
@@ -30,7 +32,9 @@ from headrace.fluid.containers import LoDTensorArray
 from headrace.fluid.contrib.inferencer import Inferencer
 from headrace.fluid.contrib.trainer import *  # noqa: F403
 from headrace.fluid.data import data
+from headrace.fluid.data_feed_desc import DataFeedDesc
 from headrace.fluid.data_feeder import DataFeeder
+from headrace.fluid.dataset import DatasetFactory, InMemoryDataset, QueueDataset
 from headrace.fluid.executor import Executor
 from headrace.fluid.flags import get_flags, set_flags
 from headrace.fluid.framework import (

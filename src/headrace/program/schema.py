@@ -21,6 +21,10 @@ _MESSAGES = {
     "Attr": """1 string name, 2 AttrType type, 3 int32? i, 4 float? f, 5 bytes? s, 6 int32[] ints, 7 float[] floats,
         8 bytes[] strings, 10 bool? b, 11 bool[] bools, 12 int32? block_idx, 13 int64? l, 14 int32[] blocks_idx,
         15 int64[] longs""",
+    "DataFeed": """1 string? name, 2 int32? batch_size, 3 FeedSlots? multi_slot_desc, 4 string? pipe_command,
+        5 int32? thread_num, 6 string? rank_offset, 7 int32? pv_batch_size""",
+    "FeedSlots": "1 FeedSlot[] slots",
+    "FeedSlot": "1 string name, 2 string type, 3 bool? is_dense, 4 bool? is_used, 5 int32[] shape",
 }
 
 

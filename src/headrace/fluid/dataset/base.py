@@ -1,0 +1,126 @@
+"""What every dataset is told, and the dataset that streams its files."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from itertools import zip_longest
+from typing import Any, NoReturn
+
+from headrace.errors import Origin, user_line
+from headrace.fluid.data_feed_desc import as_text
+from headrace.fluid.dataset.samples import Feed, Samples, Slot, as_feed, batches
+from headrace.fluid.dataset.slot_files import SlotFormat, read_ahead
+from headrace.fluid.framework import Variable, convert_dtype
+from headrace.program.schema import new_message
+
+_SLOT_TYPES = {"float32": "float", "int64": "uint64"}
+
+
+def refused(name: str, purpose: str) -> Callable[..., NoReturn]:
+    """A method that only a cluster has a use for."""
+
+    def refuse(self: object, *args: Any, **kwargs: Any) -> NoReturn:
+        raise user_line().error(f"{name} is not supported: it is for {purpose}, and datasets work on one machine")
+
+    return refuse
+
+
+class DatasetBase:
+    """A list of slot files, and the variables that their slots feed."""
+
+    def __init__(self) -> None:
+        self.proto_desc = new_message("DataFeed", pipe_command="cat")
+        self.thread_num = 1
+        self.filelist: list[str] = []
+        self._shuffles_slots = False
+
+    def set_use_var(self, var_list: Iterable[Variable]) -> None:
+        """Add a slot for each variable, in the order in which the lines hold them."""
+        for var in var_list:
+            if not isinstance(var, Variable):
+                raise TypeError(f"set_use_var takes Variables, got {type(var).__name__}")
+            if (dtype := convert_dtype(var.dtype)) not in _SLOT_TYPES:
+                raise user_line().error(f"a slot holds float32 or int64, but {var.name} is {dtype}")
+            dense = {} if var.lod_level else {"is_dense": True, "shape": var.shape}
+            self.proto_desc.multi_slot_desc.slots.add(name=var.name, type=_SLOT_TYPES[dtype], is_used=True, **dense)
+
+    def set_filelist(self, filelist: Iterable[str]) -> None:
+        if isinstance(filelist, str | bytes | os.PathLike):
+            raise TypeError(f"set_filelist takes a list of paths, got the one path {filelist!r}")
+        self.filelist = list(map(os.fsdecode, filelist))
+
+    def set_pipe_command(self, pipe_command: str) -> None:
+        """A shell command that is given each file as its standard input, and prints lines of slots."""
+        self.proto_desc.pipe_command = pipe_command
+
+    def set_batch_size(self, batch_size: int) -> None:
+        if batch_size < 1:
+            raise user_line().error(f"batch_size must be at least 1, got {batch_size}")
+        self.proto_desc.batch_size = batch_size
+
+    def set_thread(self, thread_num: int) -> None:
+        """How many files are read at once."""
+        self.thread_num = thread_num
+
+    def set_fea_eval(self, record_candidate_size: int, fea_eval: bool = True) -> None:
+        """Allow `slots_shuffle`. `record_candidate_size` has no effect."""
+        self._shuffles_slots = fea_eval
+
+    def slots_shuffle(self, slots: Iterable[str]) -> None:
+        raise NotImplementedError(f"a {type(self).__name__} cannot shuffle: use an InMemoryDataset")
+
+    def desc(self) -> str:
+        """The settings, as the text of a protobuf message."""
+        return as_text(self.proto_desc)
+
+    set_hdfs_config = refused("set_hdfs_config", "files on HDFS")
+    set_download_cmd = refused("set_download_cmd", "files on HDFS")
+    set_pv_batch_size = refused("set_pv_batch_size", "PaddleBox")
+    set_rank_offset = refused("set_rank_offset", "PaddleBox")
+
+    def _slots(self) -> list[Slot]:
+        described = self.proto_desc.multi_slot_desc.slots
+        if not described:
+            raise user_line().error("the dataset has no slots", "call its set_use_var first")
+        return [Slot(slot.name, slot.type == "float", slot.is_dense, tuple(slot.shape)) for slot in described]
+
+    def _files(self) -> list[str]:
+        """They are all checked at once, so that a wrong name does not wait for hours of training."""
+        for path in self.filelist:
+            if os.path.isdir(path) or not os.access(path, os.R_OK):
+                raise Origin(path).error("the dataset lists this, but it is not a file that can be read")
+        return list(self.filelist)
+
+    def _streams(self, threads: int) -> list[Iterable[Samples]]:
+        """The samples, in streams that are batched apart."""
+        raise user_line().error("DatasetBase cannot be read", "use a QueueDataset or an InMemoryDataset")
+
+    def _feeds(self, threads: int = 0, drop_last: bool = False) -> Iterator[Feed]:
+        """One pass over the data, with a batch from each stream in turn."""
+        slots, size = self._slots(), self.proto_desc.batch_size or 32
+        streams = self._streams(max(threads if threads > 0 else self.thread_num, 1))
+        for turn in zip_longest(*(batches(stream, size, drop_last) for stream in streams)):
+            yield from (as_feed(slots, batch) for batch in turn if batch is not None)
+
+
+class QueueDataset(DatasetBase):
+    """Reads its files afresh for each pass, and holds only a few megabytes of each at a time.
+
+    The files are dealt out to the threads, and each thread makes its own batches, of which the last may be short.
+
+    Unlike Fluid, a line may end in CRLF or be blank, and a file may begin with a byte order mark. A value that is
+    not a number, and a `pipe_command` that fails, are errors: Fluid reads zeros, or trains on what it got so far.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.proto_desc.name = "MultiSlotDataFeed"
+
+    def local_shuffle(self) -> None:
+        self.slots_shuffle([])
+
+    def global_shuffle(self, fleet: Any = None) -> None:
+        self.slots_shuffle([])
+
+    def _streams(self, threads: int) -> list[Iterable[Samples]]:
+        read, paths = SlotFormat(self.proto_desc.pipe_command, self._slots()).read, self._files()
+        return [read_ahead(read, paths[first::threads]) for first in range(min(threads, len(paths)))]

@@ -1,0 +1,88 @@
+"""Reading slot files, through the user's command and ahead of the training."""
+
+import io
+import signal
+import subprocess
+import warnings
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from itertools import chain
+from typing import IO, cast
+
+from headrace.errors import Origin
+from headrace.fluid.dataset.parsing import BadLine, Parser
+from headrace.fluid.dataset.samples import Samples, Slot
+from headrace.fluid.paddle.reader.workers import buffered
+
+_PIECE = 1 << 20
+"""How many characters are parsed at once."""
+
+_PIECES_AHEAD = 4
+
+
+@dataclass(frozen=True)
+class SlotFormat:
+    """How to get samples from a file. `labels` name the fields of text that begin each line."""
+
+    pipe_command: str
+    slots: Sequence[Slot]
+    labels: Sequence[str] = ()
+
+    @property
+    def is_piped(self) -> bool:
+        return self.pipe_command.strip() not in ("", "cat")
+
+    def read(self, path: str) -> Iterator[Samples]:
+        lines_before, has_warned = 0, False
+        with closing(self._pieces(path)) as pieces:
+            for text in pieces:
+                parser = Parser(text)
+                try:
+                    samples = parser.samples(self.slots, self.labels)
+                except BadLine as error:
+                    raise self._origin(path, lines_before + error.line + 1).error(str(error)) from None
+                if not has_warned and (line := parser.first_unfinished_line()) is not None:
+                    place, has_warned = self._origin(path, lines_before + line + 1), True
+                    warnings.warn(f"{place}: what follows the {len(self.slots)} slots in use is ignored", stacklevel=1)
+                lines_before += text.count(b"\n")
+                yield samples
+
+    def _origin(self, path: str, line: int) -> Origin:
+        # An Origin with a line would load the whole file to show it.
+        return Origin(f"{path}: line {line} from `{self.pipe_command}`" if self.is_piped else f"{path}:{line}")
+
+    def _pieces(self, path: str) -> Generator[bytes, None, None]:
+        """Whole lines, with plain line ends."""
+        commands = ["gzip -dc"] * path.endswith(".gz") + [self.pipe_command] * self.is_piped
+        with ExitStack() as stack:
+            source: IO[bytes] = stack.enter_context(open(path, "rb"))
+            processes = []
+            for command in commands:
+                with source:  # so that the earlier command learns when this one stops reading
+                    process = subprocess.Popen(command, shell=True, stdin=source, stdout=subprocess.PIPE)
+                processes.append(stack.enter_context(process))
+                stack.callback(process.kill)
+                source = cast(IO[bytes], process.stdout)
+            text = stack.enter_context(io.TextIOWrapper(source, encoding="utf-8-sig", errors="replace"))
+            while len(piece := text.read(_PIECE)) == _PIECE and (end := text.readline()).endswith("\n"):
+                yield (piece + end).encode()
+            # A command that fails may break off in the middle of a line, and its status says more than that line.
+            _check_statuses(path, processes)
+            yield (piece + end if len(piece) == _PIECE else piece).encode()
+
+
+def _check_statuses(path: str, processes: Sequence["subprocess.Popen[bytes]"]) -> None:
+    for process in reversed(processes):
+        status = process.wait()
+        was_cut_short = process is not processes[-1] and status in (-signal.SIGPIPE, 128 + signal.SIGPIPE)
+        if status and not was_cut_short:
+            ending = f"was killed by signal {-status}" if status < 0 else f"failed with status {status}"
+            raise Origin(path).error(f"the command `{process.args!s}` {ending}", "its own messages are printed above")
+
+
+def read_ahead(read: Callable[[str], Iterator[Samples]], paths: Sequence[str]) -> Iterator[Samples]:
+    """The samples of each file in turn, from a thread that starts now."""
+    parts = iter(buffered(lambda: chain([[]], chain.from_iterable(map(read, paths))), _PIECES_AHEAD)())
+    next(parts)
+    return parts
