@@ -193,7 +193,8 @@ def texts(data):
     readers = data.wmt14.train(8), data.wmt14.test(30), data.wmt14.gen(3)
     yield "wmt14", [data.wmt14.get_dict(5), data.wmt14.get_dict(99, False), *(list(read()) for read in readers)]
     readers = data.wmt16.train(8, 6), data.wmt16.test(6, 8, "de"), data.wmt16.validation(99, 99)
-    yield "wmt16", [*(list(read()) for read in readers), data.wmt16.get_dict("en", 8), data.wmt16.get_dict("de", 6, True)]
+    samples = [list(read()) for read in readers]
+    yield "wmt16", [samples, data.wmt16.get_dict("en", 8), data.wmt16.get_dict("de", 6, True)]
     yield "sentiment", [data.sentiment.get_word_dict(), list(data.sentiment.train()), list(data.sentiment.test())]
     formats = "plain_txt", "pointwise", "listwise"
     yield "mq2007", [list(data.mq2007.train()), *(list(data.mq2007.test(format=each)) for each in formats)]

@@ -32,6 +32,8 @@ class InMemoryDataset(DatasetBase):
         self._shuffled_slots: dict[int, Column] = {}
         self._loading: list[Future[list[Samples]]] = []
         self._cancelled = threading.Event()
+        self._loaded_list: list[str] | None = None
+        """The very list, since `set_filelist` makes a new one even of the same names."""
 
     def set_parse_ins_id(self, parse_ins_id: bool) -> None:
         """Whether each line begins with `1 ID`, which is passed over."""
@@ -51,16 +53,19 @@ class InMemoryDataset(DatasetBase):
         pass
 
     def load_into_memory(self) -> None:
-        """Add the samples of the files to those that are held."""
+        """Add the samples of the files to those that are held, unless that was done since `set_filelist`."""
         self.preload_into_memory()
         self.wait_preload_done()
 
     def preload_into_memory(self, thread_num: int | None = None) -> None:
         """Begin to load, in the background."""
+        if self._loaded_list is self.filelist:
+            return
         labels = ["the instance id"] * bool(self.parse_ins_id) + ["the content"] * bool(self.parse_content)
         load = partial(_load, SlotFormat(self.proto_desc.pipe_command, self._slots(), labels), self._cancelled)
         pool = ThreadPoolExecutor(max(thread_num or self.thread_num, 1), thread_name_prefix="headrace-loader")
         self._loading += [pool.submit(load, path) for path in self._files()]
+        self._loaded_list = self.filelist
         pool.shutdown(wait=False)
 
     def wait_preload_done(self) -> None:
@@ -70,14 +75,16 @@ class InMemoryDataset(DatasetBase):
             parts = [part for file in loading for part in file.result()]
         except BaseException:
             self._cancelled.set()
-            self._cancelled = threading.Event()
+            self._cancelled, self._loaded_list = threading.Event(), None
             for file in loading:
                 file.cancel()
             raise
-        self._hold(joined([self._samples, *parts] if self._samples else parts))
+        if parts or self._samples is None:
+            self._hold(joined([self._samples, *parts] if self._samples else parts))
 
     def release_memory(self) -> None:
         self._hold(None)
+        self._loaded_list = None
 
     def local_shuffle(self) -> None:
         samples = self._samples or []

@@ -24,6 +24,8 @@ from headrace.runtime.scope import Array
 if TYPE_CHECKING:
     from headrace.fluid.executor import Executor
 
+_TYPE_NAMES = {"float32": "float", "float64": "double", "int32": "int", "int64": "int64_t"}
+
 
 class FetchHandler:
     """Every `period_secs`, `handler` is given the values of the Variables in `var_dict`, under the same keys.
@@ -89,7 +91,16 @@ def _taking_any_shape(program: Program, slots: Sequence[Slot]) -> Program:
 
 
 def _described(tensor: LoDTensor) -> str:
-    return " ".join(f"{value:g}" if isinstance(value, float) else str(value) for value in np.ravel(tensor).tolist())
+    """In Fluid's layout, which people's tools pick out of logs."""
+    array = np.array(tensor)
+    fields = {
+        "lod": str(tensor.lod()).replace("[", "{").replace("]", "}"),
+        "dim": ", ".join(map(str, array.shape)),
+        "layout": "NCHW",
+        "dtype": _TYPE_NAMES.get(array.dtype.name, array.dtype.name),
+        "data": f"[{' '.join(format(each, 'g' if array.dtype.kind == 'f' else 'd') for each in array.ravel().tolist())}]",
+    }
+    return "".join(f"\t{name}: {value}\n" for name, value in fields.items()) + "\t"
 
 
 def _call(handler: FetchHandler, fetched: Mapping[str, LoDTensor], scope: Scope) -> None:
