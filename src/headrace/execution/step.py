@@ -96,6 +96,8 @@ class Step:
             if first[1]:
                 ragged[name] = Sequences(*first)
             return Storage.copy_of(first[0])
+            storage = scope.declare(name).storage = Storage.copy_of(np.zeros(var.shape, NUMPY_TYPES[var.dtype]))
+            return storage
         use = f", and {reader.type} (made at {reader.origin}) needs it" if reader else ""
         hint = "run the startup program or load the parameters first, in the same scope"
         raise user_line().error(f"{name} has no value in the scope{use}", hint)

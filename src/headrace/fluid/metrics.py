@@ -148,7 +148,9 @@ class ChunkEvaluator(MetricBase):
 
     def eval(self) -> tuple[Any, Any, Any]:
         correct = self.num_correct_chunks
-        precision, recall = (correct / total if total else 0 for total in (self.num_infer_chunks, self.num_label_chunks))
+        precision, recall = (
+            correct / total if total else 0 for total in (self.num_infer_chunks, self.num_label_chunks)
+        )
         return precision, recall, 2 * precision * recall / (precision + recall) if correct else 0
 
 

@@ -90,7 +90,19 @@ def stand_ins(text=lambda lines: "".join(line + "\n" for line in lines).encode()
     ratings = [f"{random.randint(1, 4)}::{random.choice([1, 5])}::{random.randint(1, 6)}::0" for _ in range(30)]
     folders = [f"{part}/{kind}" for part in ("train", "test") for kind in ("neg", "pos", "unsup")]
     reviews = {f"aclImdb/{folder}/{at}.txt": text([sentence(90).title()]) for at in (1, 0) for folder in folders}
-    props = ["-  (A0*  *", "-  *)  (A1*)", "go  (V*)  *", "-  (A1*  *", "-  *  *", "be  *)  (V*)", "", "-", "", "go (V*)", ""]
+    props = [
+        "-  (A0*  *",
+        "-  *)  (A1*)",
+        "go  (V*)  *",
+        "-  (A1*  *",
+        "-  *  *",
+        "be  *)  (V*)",
+        "",
+        "-",
+        "",
+        "go (V*)",
+        "",
+    ]
     words = ["the", "film", "goes", "a", "bad", "is", "", "good", "", "go", ""]
     ascii_words = [word for word in WORDS if word != "café"]
     return {
@@ -164,7 +176,9 @@ def digest(sample):
 
 def _movielens(movielens):
     """Ids that the original numbers in no fixed order are turned back into their words."""
-    kinds, words = (sorted(ids, key=ids.get) for ids in (movielens.movie_categories(), movielens.get_movie_title_dict()))
+    kinds, words = (
+        sorted(ids, key=ids.get) for ids in (movielens.movie_categories(), movielens.get_movie_title_dict())
+    )
     readers = movielens.train(), movielens.test(), movielens.test(rand_seed=3, test_ratio=0.3)
     samples = [
         [[*each[:5], [kinds[at] for at in each[5]], [words[at] for at in each[6]], each[7]] for each in read()]
@@ -182,7 +196,10 @@ def _conll05(conll05):
 
 
 def texts(data):
-    yield "uci_housing", [list(data.uci_housing.train()()), list(data.uci_housing.test()()), data.uci_housing.predict_reader()]
+    yield (
+        "uci_housing",
+        [list(data.uci_housing.train()()), list(data.uci_housing.test()()), data.uci_housing.predict_reader()],
+    )
     ids = data.imdb.build_dict(re.compile(r"aclImdb/train/.*\.txt$"), 20)
     yield "imdb", [ids, data.imdb.word_dict(), list(data.imdb.train(ids)()), list(data.imdb.test(ids)())]
     ids, ptb = data.imikolov.build_dict(2), data.imikolov

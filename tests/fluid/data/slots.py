@@ -25,7 +25,9 @@ def model(fluid):
         layers.data("label", [1], dtype="int64"),
     ]
     words = layers.embedding(slots[0], [10, 3], is_sparse=True, param_attr=fluid.ParamAttr("table", ones))
-    features = layers.concat([layers.sequence_pool(words, "sum"), slots[1], layers.sequence_pool(slots[2], "average")], 1)
+    features = layers.concat(
+        [layers.sequence_pool(words, "sum"), slots[1], layers.sequence_pool(slots[2], "average")], 1
+    )
     guess = layers.fc(features, 1, param_attr=fluid.ParamAttr("w", ones))
     loss = layers.mean(layers.square_error_cost(guess, layers.cast(slots[3], "float32")))
     fluid.optimizer.SGD(0.01).minimize(loss)

@@ -167,22 +167,19 @@ def test_shuffles_keep_samples_whole_unless_slots_are_shuffled():
     assert batches_of(dataset, "x") == [x]
 
 
-def test_a_list_of_files_is_loaded_once():
+def test_loading_replaces_what_was_held_unless_it_fails():
     dataset = dataset_of(numbered([1]), kind="InMemoryDataset")
+    Path("part-é0").write_text(numbered([2]))
     dataset.load_into_memory()
-    assert batches_of(dataset) == [[1]]
-    dataset.set_filelist(dataset.filelist)
-    dataset.load_into_memory()
-    assert batches_of(dataset) == [[1, 1]]
-    dataset.release_memory()
-    dataset.load_into_memory()
-    assert batches_of(dataset) == [[1]]
+    Path("part-é0").write_text("1")
+    with pytest.raises(ValueError, match="the line ends"):
+        dataset.load_into_memory()
+    assert batches_of(dataset) == [[2]]
 
 
 def test_preloading_with_instance_ids():
     dataset = dataset_of("", kind="InMemoryDataset")
     Path("part-é0").write_text("1 line-a 1 text 1 5 2 0 0\n")
-    dataset.release_memory()
     dataset.set_parse_ins_id(True)
     dataset.set_parse_content(True)
     dataset.preload_into_memory(2)
@@ -197,7 +194,9 @@ def test_preloading_with_instance_ids():
 def test_declarations_that_fluid_does_not_check(declared, executor, capsys):
     Path("ids").write_text("2 1 2\n1 5\n")
     ids = fluid.data("ids", *declared)
-    executor.train_from_dataset(dataset=slots.dataset_of(fluid, [ids], ["ids"]), fetch_list=[ids], fetch_info=["got"], print_period=1)
+    executor.train_from_dataset(
+        dataset=slots.dataset_of(fluid, [ids], ["ids"]), fetch_list=[ids], fetch_info=["got"], print_period=1
+    )
     assert capsys.readouterr().out == (
         "got\tids\t\tlod: {{0, 2, 3}}\n\tdim: 3, 1\n\tlayout: NCHW\n\tdtype: int64_t\n\tdata: [1 2 5]\n\t\n"
     )
@@ -212,7 +211,9 @@ def test_printing_and_the_fetch_handler(executor, capsys):
     seen = []
     handler = fluid.executor.FetchHandler({"half": half, "total": total}, period_secs=0)
     handler.handler = lambda values: seen.append((values["half"].item(), values["total"].item()))
-    executor.train_from_dataset(None, dataset, fetch_list=[half], fetch_info=["m"], print_period=2, fetch_handler=handler)
+    executor.train_from_dataset(
+        None, dataset, fetch_list=[half], fetch_info=["m"], print_period=2, fetch_handler=handler
+    )
     assert re.findall(r"data: (.*)", capsys.readouterr().out) == ["[1]", "[2]"]
     assert seen == [(0.5, 0.5), (1, 1.5), (1.5, 3), (2, 5), (2.5, 7.5)]
     executor.infer_from_dataset(dataset=dataset, debug=True)

@@ -1,7 +1,7 @@
 """The dataset that reads its files once, and can be shuffled."""
 
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from itertools import takewhile
@@ -30,10 +30,8 @@ class InMemoryDataset(DatasetBase):
         self.parse_ins_id = self.parse_content = False
         self._samples: Samples | None = None
         self._shuffled_slots: dict[int, Column] = {}
-        self._loading: list[Future[list[Samples]]] = []
+        self._loading: list[Future[list[Samples]]] | None = None
         self._cancelled = threading.Event()
-        self._loaded_list: list[str] | None = None
-        """The very list, since `set_filelist` makes a new one even of the same names."""
 
     def set_parse_ins_id(self, parse_ins_id: bool) -> None:
         """Whether each line begins with `1 ID`, which is passed over."""
@@ -53,38 +51,38 @@ class InMemoryDataset(DatasetBase):
         pass
 
     def load_into_memory(self) -> None:
-        """Add the samples of the files to those that are held, unless that was done since `set_filelist`."""
+        """Hold the samples of the files, in place of any that were held.
+
+        Unlike Fluid, it needs no `release_memory` first: without that, Fluid silently keeps the old files' samples.
+        """
         self.preload_into_memory()
         self.wait_preload_done()
 
     def preload_into_memory(self, thread_num: int | None = None) -> None:
         """Begin to load, in the background."""
-        if self._loaded_list is self.filelist:
-            return
         labels = ["the instance id"] * bool(self.parse_ins_id) + ["the content"] * bool(self.parse_content)
         load = partial(_load, SlotFormat(self.proto_desc.pipe_command, self._slots(), labels), self._cancelled)
         pool = ThreadPoolExecutor(max(thread_num or self.thread_num, 1), thread_name_prefix="headrace-loader")
-        self._loading += [pool.submit(load, path) for path in self._files()]
-        self._loaded_list = self.filelist
+        self._loading = [pool.submit(load, path) for path in self._files()]
         pool.shutdown(wait=False)
 
     def wait_preload_done(self) -> None:
         """If a file cannot be loaded, the dataset stays as it was."""
-        loading, self._loading = self._loading, []
+        loading, self._loading = self._loading, None
+        if loading is None:
+            return
         try:
             parts = [part for file in loading for part in file.result()]
         except BaseException:
             self._cancelled.set()
-            self._cancelled, self._loaded_list = threading.Event(), None
+            self._cancelled = threading.Event()
             for file in loading:
                 file.cancel()
             raise
-        if parts or self._samples is None:
-            self._hold(joined([self._samples, *parts] if self._samples else parts))
+        self._hold(joined(parts))
 
     def release_memory(self) -> None:
         self._hold(None)
-        self._loaded_list = None
 
     def local_shuffle(self) -> None:
         samples = self._samples or []
@@ -134,7 +132,7 @@ class InMemoryDataset(DatasetBase):
         self._samples, self._shuffled_slots = samples, {}
 
     def _loaded(self) -> Samples:
-        if self._loading:
+        if self._samples is None:
             self.wait_preload_done()
         if self._samples is None:
             raise user_line().error("the InMemoryDataset holds nothing", "call its load_into_memory first")

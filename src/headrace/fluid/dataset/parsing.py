@@ -70,7 +70,9 @@ class Parser:
     def _characters(self, words: Array, subject: str) -> Array:
         """A row for each word, padded with zeros."""
         lengths = self._lengths[words]
-        self._refuse(words, lengths > _LONGEST_WORD, f"{subject} takes numbers of up to {_LONGEST_WORD} characters, not")
+        self._refuse(
+            words, lengths > _LONGEST_WORD, f"{subject} takes numbers of up to {_LONGEST_WORD} characters, not"
+        )
         width = int(lengths.max(initial=1))
         rows: Array = sliding_window_view(self._bytes, width)[self._starts[words]]
         rows *= np.arange(width, dtype=np.uint8) < lengths.astype(np.uint8)[:, np.newaxis]
@@ -121,7 +123,11 @@ class Parser:
         return int(np.searchsorted(self._first_words, word, side="right")) - 1
 
     def _text(self, word: int) -> str:
-        return self._bytes[self._starts[word] :][: min(self._lengths[word], _LONGEST_WORD)].tobytes().decode(errors="replace")
+        return (
+            self._bytes[self._starts[word] :][: min(self._lengths[word], _LONGEST_WORD)]
+            .tobytes()
+            .decode(errors="replace")
+        )
 
 
 def _strings(rows: Array) -> Array:

@@ -93,12 +93,13 @@ def _taking_any_shape(program: Program, slots: Sequence[Slot]) -> Program:
 def _described(tensor: LoDTensor) -> str:
     """In Fluid's layout, which people's tools pick out of logs."""
     array = np.array(tensor)
+    numbers = (format(each, "g" if array.dtype.kind == "f" else "d") for each in array.ravel().tolist())
     fields = {
         "lod": str(tensor.lod()).replace("[", "{").replace("]", "}"),
         "dim": ", ".join(map(str, array.shape)),
         "layout": "NCHW",
         "dtype": _TYPE_NAMES.get(array.dtype.name, array.dtype.name),
-        "data": f"[{' '.join(format(each, 'g' if array.dtype.kind == 'f' else 'd') for each in array.ravel().tolist())}]",
+        "data": f"[{' '.join(numbers)}]",
     }
     return "".join(f"\t{name}: {value}\n" for name, value in fields.items()) + "\t"
 

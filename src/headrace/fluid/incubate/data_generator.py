@@ -1,8 +1,7 @@
 """For writing a dataset's `pipe_command` in Python: it turns raw lines into lines of slots."""
 
-import io
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from itertools import islice
 from numbers import Real
 from typing import Any

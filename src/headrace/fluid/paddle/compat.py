@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from operator import floordiv
 from typing import Any
 
 __all__ = ["floor_division", "get_exception_message", "int_type", "long_type", "round", "to_bytes", "to_text"]

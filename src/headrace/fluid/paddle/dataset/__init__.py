@@ -27,4 +27,4 @@ __all__ = [
 def __getattr__(name: str) -> ModuleType:
     if name in __all__:
         return importlib.import_module(f"{__name__}.{name}")
-    return missing_names("paddle.dataset")(name)  # type: ignore[no-any-return]
+    return missing_names("paddle.dataset")(name)

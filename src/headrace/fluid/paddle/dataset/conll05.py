@@ -7,10 +7,19 @@ from pathlib import Path
 
 from headrace.fluid.missing import missing_names
 from headrace.fluid.paddle.dataset import archives, common
-from headrace.fluid.paddle.reader.decorator import Reader
 from headrace.fluid.paddle.dataset.words import numbered
+from headrace.fluid.paddle.reader.decorator import Reader
 
-__all__ = ["corpus_reader", "fetch", "get_dict", "get_embedding", "load_dict", "load_label_dict", "reader_creator", "test"]
+__all__ = [
+    "corpus_reader",
+    "fetch",
+    "get_dict",
+    "get_embedding",
+    "load_dict",
+    "load_label_dict",
+    "reader_creator",
+    "test",
+]
 
 _PREFIX = "http://paddlemodels.bj.bcebos.com/conll05st"
 DATA_URL, DATA_MD5 = f"{_PREFIX}/conll05st-tests.tar.gz", "387719152ae52d60422c016e92a742fc"

@@ -6,10 +6,10 @@ from typing import Any
 
 from headrace.fluid.missing import missing_names
 from headrace.fluid.paddle.dataset import archives, common
-from headrace.fluid.paddle.reader.decorator import Reader
 from headrace.fluid.paddle.dataset.image import load_image_bytes, simple_transform
 from headrace.fluid.paddle.extras import library
 from headrace.fluid.paddle.reader import map_readers, xmap_readers
+from headrace.fluid.paddle.reader.decorator import Reader
 from headrace.runtime.cores import usable_cores
 from headrace.runtime.scope import Array
 
@@ -68,7 +68,9 @@ def reader_creator(
     return xmap_readers(mapper, read, min(usable_cores(), 4), buffered_size) if use_xmap else map_readers(mapper, read)
 
 
-def train(mapper: Mapper = train_mapper, buffered_size: int = 1024, use_xmap: bool = True, cycle: bool = False) -> Reader:
+def train(
+    mapper: Mapper = train_mapper, buffered_size: int = 1024, use_xmap: bool = True, cycle: bool = False
+) -> Reader:
     return reader_creator(*fetch(), TRAIN_FLAG, mapper, buffered_size, use_xmap, cycle)
 
 

@@ -12,8 +12,7 @@ from headrace import pickles
 from headrace.errors import user_line
 from headrace.files import atomic_write
 from headrace.fluid.missing import missing_names
-from headrace.fluid.paddle.dataset import archives, common
-from headrace.fluid.paddle.reader.decorator import Reader
+from headrace.fluid.paddle.dataset import archives
 from headrace.fluid.paddle.extras import library
 from headrace.fluid.paddle.reader.decorator import batch
 from headrace.runtime.scope import Array
@@ -103,7 +102,12 @@ def simple_transform(
 
 
 def load_and_transform(
-    filename: str, resize_size: int, crop_size: int, is_train: bool, is_color: bool = True, mean: ArrayLike | None = None
+    filename: str,
+    resize_size: int,
+    crop_size: int,
+    is_train: bool,
+    is_color: bool = True,
+    mean: ArrayLike | None = None,
 ) -> Array:
     if (im := load_image(filename, is_color)) is None:
         raise user_line().error(f"{filename} is missing, or is not an image")

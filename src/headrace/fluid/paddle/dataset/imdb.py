@@ -9,8 +9,8 @@ from typing import Any
 
 from headrace.fluid.missing import missing_names
 from headrace.fluid.paddle.dataset import archives, common
-from headrace.fluid.paddle.reader.decorator import Reader
 from headrace.fluid.paddle.dataset.words import frequent_words
+from headrace.fluid.paddle.reader.decorator import Reader
 
 __all__ = ["build_dict", "fetch", "reader_creator", "test", "tokenize", "train", "word_dict"]
 

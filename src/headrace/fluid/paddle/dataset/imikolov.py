@@ -8,8 +8,8 @@ from typing import Any
 from headrace.errors import user_line
 from headrace.fluid.missing import missing_names
 from headrace.fluid.paddle.dataset import archives, common
-from headrace.fluid.paddle.reader.decorator import Reader
 from headrace.fluid.paddle.dataset.words import frequent_words
+from headrace.fluid.paddle.reader.decorator import Reader
 
 __all__ = ["DataType", "build_dict", "fetch", "test", "train"]
 

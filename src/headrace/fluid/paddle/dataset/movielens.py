@@ -2,15 +2,15 @@
 
 import re
 from collections.abc import Iterator
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from headrace.fluid.missing import missing_names
 from headrace.fluid.paddle.dataset import archives, common
-from headrace.fluid.paddle.reader.decorator import Reader
 from headrace.fluid.paddle.dataset.words import numbered
+from headrace.fluid.paddle.reader.decorator import Reader
 
 __all__ = [
     "MovieInfo",

@@ -1,7 +1,6 @@
 """LETOR's MQ2007, for learning to rank: documents with 46 features, and their relevance to a query."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from itertools import combinations, groupby, islice
 from pathlib import Path
@@ -12,7 +11,6 @@ import numpy as np
 from headrace.errors import Origin, user_line
 from headrace.fluid.missing import missing_names
 from headrace.fluid.paddle.dataset import archives, common
-from headrace.fluid.paddle.reader.decorator import Reader
 from headrace.fluid.paddle.extras import library
 from headrace.runtime.scope import Array
 

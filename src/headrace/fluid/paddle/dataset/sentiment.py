@@ -8,7 +8,6 @@ from itertools import chain, islice
 
 from headrace.fluid.missing import missing_names
 from headrace.fluid.paddle.dataset import archives, common
-from headrace.fluid.paddle.reader.decorator import Reader
 from headrace.fluid.paddle.dataset.words import numbered
 
 __all__ = ["fetch", "get_word_dict", "test", "train"]

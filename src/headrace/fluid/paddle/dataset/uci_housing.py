@@ -9,8 +9,8 @@ import numpy as np
 from headrace.files import atomic_write
 from headrace.fluid.missing import missing_names
 from headrace.fluid.paddle.dataset import archives, common
-from headrace.fluid.paddle.reader.decorator import Reader
 from headrace.fluid.paddle.extras import library
+from headrace.fluid.paddle.reader.decorator import Reader
 from headrace.runtime.scope import Array
 
 __all__ = ["feature_names", "fetch", "predict_reader", "test", "train"]

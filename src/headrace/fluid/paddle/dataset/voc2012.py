@@ -9,8 +9,8 @@ import numpy as np
 
 from headrace.fluid.missing import missing_names
 from headrace.fluid.paddle.dataset import archives, common
-from headrace.fluid.paddle.reader.decorator import Reader
 from headrace.fluid.paddle.extras import library
+from headrace.fluid.paddle.reader.decorator import Reader
 from headrace.runtime.scope import Array
 
 __all__ = ["fetch", "reader_creator", "test", "train", "val"]

@@ -5,8 +5,8 @@ from typing import Any
 
 from headrace.fluid.missing import missing_names
 from headrace.fluid.paddle.dataset import archives, common
-from headrace.fluid.paddle.reader.decorator import Reader
 from headrace.fluid.paddle.dataset.words import inverted, numbered, sentence_pairs
+from headrace.fluid.paddle.reader.decorator import Reader
 
 __all__ = ["fetch", "gen", "get_dict", "reader_creator", "test", "train"]
 

@@ -11,8 +11,8 @@ from headrace.errors import user_line
 from headrace.files import atomic_write
 from headrace.fluid.missing import missing_names
 from headrace.fluid.paddle.dataset import archives, common
+from headrace.fluid.paddle.dataset.words import numbered, sentence_pairs
 from headrace.fluid.paddle.reader.decorator import Reader
-from headrace.fluid.paddle.dataset.words import inverted, numbered, sentence_pairs
 
 __all__ = ["fetch", "get_dict", "test", "train", "validation"]
 
