@@ -17,7 +17,10 @@ __all__ = ["ChunkEvaluator", "EditDistance", "Evaluator"]
 
 
 class Evaluator:
-    """`states` are the persistable totals, and `metrics` the variables that score a single batch."""
+    """`states` are the persistable totals, and `metrics` the variables that score a single batch.
+
+    Unlike Fluid, totals that were never reset start at zero, and not at whatever was in memory.
+    """
 
     def __init__(self, name: str, **kwargs: Any) -> None:
         self.helper = LayerHelper(name, **kwargs)

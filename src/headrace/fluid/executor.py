@@ -8,6 +8,8 @@ from typing import Any
 from headrace.errors import user_line
 from headrace.execution import Sequences, Step
 from headrace.fluid.compiler import CompiledProgram
+from headrace.fluid.dataset import DatasetBase
+from headrace.fluid.dataset.training import FetchHandler, run_from_dataset
 from headrace.fluid.feeding.feeds import Fed, as_lod_tensor, fed_array
 from headrace.fluid.feeding.sources import Source, without_sources
 from headrace.fluid.framework import Operator, Program, Variable
@@ -22,7 +24,7 @@ from headrace.fluid.scope import Scope, _fetch_var, global_scope, scope_guard
 from headrace.program import pruning
 from headrace.program.desc import ProgramDesc, VarDesc
 
-__all__ = ["Executor", "_fetch_var", "as_numpy", "global_scope", "scope_guard"]
+__all__ = ["Executor", "FetchHandler", "_fetch_var", "as_numpy", "global_scope", "scope_guard"]
 
 MAX_STEPS = 64
 """How many combinations of feeds and fetches a program keeps prepared."""
@@ -98,6 +100,31 @@ class Executor:
         for source in prepared.sources:
             arrays += source.take(1)[0]
         return _returned(prepared.step.run(scope, arrays), return_numpy)
+
+    def train_from_dataset(
+        self,
+        program: Any = None,
+        dataset: DatasetBase | None = None,
+        scope: Scope | None = None,
+        thread: int = 0,
+        debug: bool = False,
+        fetch_list: Sequence[Variable | str] | None = None,
+        fetch_info: Sequence[str] | None = None,
+        print_period: int = 100,
+        fetch_handler: FetchHandler | None = None,
+    ) -> None:
+        """Run `program` for each batch of `dataset`, which `thread` threads read, or as many as it was told.
+
+        Every `print_period` steps it prints `fetch_list`, under the captions in `fetch_info`. `debug` prints a profile.
+
+        Unlike Fluid, whose threads race to update the parameters, steps run one after another, each on all the cores.
+        So the result is the same on every run.
+        """
+        run_from_dataset(
+            self, program, dataset, scope, thread, debug, fetch_list, fetch_info, print_period, fetch_handler
+        )
+
+    infer_from_dataset = train_from_dataset  # they differ only in what they send to parameter servers
 
 
 def _run_compiled(

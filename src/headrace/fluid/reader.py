@@ -7,6 +7,8 @@ import numpy as np
 
 from headrace.errors import user_line
 from headrace.fluid.dataloader import BatchSampler, Dataset
+from headrace.fluid.dataset import DatasetBase
+from headrace.fluid.dataset.loader import DatasetLoader
 from headrace.fluid.feeding.feeds import copied, fed_array
 from headrace.fluid.feeding.generators import Feeds, GeneratorLoader, Places, PyReader
 from headrace.fluid.feeding.queues import Batch, as_batch
@@ -106,6 +108,11 @@ class DataLoader:
     ) -> GeneratorLoader:
         """A loader for those variables. As in Fluid's static mode, `use_multiprocess` has no effect."""
         return GeneratorLoader(feed_list, capacity, use_double_buffer, iterable, return_list, drop_last)
+
+    @staticmethod
+    def from_dataset(dataset: DatasetBase, places: Places, drop_last: bool = True) -> DatasetLoader:
+        """A loader of a QueueDataset's or an InMemoryDataset's batches, with a reading thread for each place."""
+        return DatasetLoader(dataset, len(place_list(places)), drop_last)
 
 
 __getattr__ = missing_names("paddle.fluid.reader")

@@ -36,7 +36,8 @@ def _evaluator(fluid, make):
         evaluator = make(*(fluid.data(name, [-1, 1], "int64", 1) for name in ("guess", "truth")))
         seen = [[[op.type, sorted(op.input_arg_names), sorted(op.output_arg_names)] for op in main.global_block().ops]]
         executor = fluid.Executor(place)
-        for steps in (2, 1):  # the first round starts with no reset
+        for steps in (2, 1):
+            evaluator.reset(executor)
             for _ in range(steps):
                 truth = random.randint(1, 5, (12, 1))
                 guess = np.where(np.arange(12)[:, None] % 7 == 3, random.randint(0, 5, (12, 1)), truth)
@@ -44,7 +45,6 @@ def _evaluator(fluid, make):
                 feed = {name: fluid.create_lod_tensor(tags, [[3, 4, 5]], place) for name, tags in feed.items()}
                 seen.append(executor.run(main, feed, evaluator.metrics))
             seen.append(evaluator.eval(executor))
-            evaluator.reset(executor)
         return seen
 
 

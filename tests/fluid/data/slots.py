@@ -63,6 +63,16 @@ def trained(fluid, folder, kind, command):
 TRAININGS = {"queue": ("QueueDataset", None), "piped": ("QueueDataset", "tac"), "memory": ("InMemoryDataset", None)}
 
 
+def loaded(fluid, folder):
+    """What a DataLoader gives two places."""
+    (folder / "long").write_text("\n".join(LINES) + "\n")
+    (folder / "short").write_text("\n".join(LINES[:2]) + "\n")
+    with fluid.program_guard(fluid.Program(), fluid.Program()):
+        dataset = dataset_of(fluid, model(fluid)[0], [folder / "long", folder / "short"])
+    loaders = (fluid.io.DataLoader.from_dataset(dataset, fluid.cpu_places(2), drop) for drop in (False, True))
+    return [[[feed["dense"].shape() for feed in feeds] for feeds in loader()] for loader in loaders]
+
+
 def descriptions(fluid, folder):
     with fluid.program_guard(fluid.Program(), fluid.Program()):
         dataset = dataset_of(fluid, model(fluid)[0], [], command="sort")
@@ -99,5 +109,6 @@ def observe(paddle, folder):
 
     for name, settings in TRAININGS.items():
         yield name, trained(paddle.fluid, folder, *settings)
+    yield "loaded", loaded(paddle.fluid, folder)
     yield "descriptions", descriptions(paddle.fluid, folder)
     yield "generated", generated(data_generator)

@@ -21,6 +21,15 @@ def test_reset_reaches_auc_and_the_parts_of_a_composite():
     assert composite.eval() == [1.0]
 
 
+def test_totals_that_were_never_reset_start_at_zero(executor):
+    """The original starts from whatever is in memory."""
+    evaluator = fluid.evaluator.EditDistance(*(fluid.data(name, [-1, 1], "int64", 1) for name in "ab"))
+    for guess in [1, 2], [1, 3]:
+        pair = (fluid.create_lod_tensor([ids], [[2]], executor.place) for ids in (guess, [1, 2]))
+        executor.run(feed=dict(zip("ab", pair)))
+    assert [score.item() for score in evaluator.eval(executor)] == [0.25, 0.5]
+
+
 def test_an_average_leaves_its_arguments_alone():
     mean, weight = fluid.average.WeightedAverage(), np.array([2])
     mean.add(np.float32(1), weight)

@@ -53,6 +53,20 @@ def test_descriptions_and_generated_lines_are_the_originals(tmp_path):
     assert slots.generated(data_generator) == recorded("slots")["generated"]
 
 
+def test_a_loader_groups_batches_as_the_original_does(tmp_path):
+    assert slots.loaded(fluid, tmp_path) == recorded("slots")["loaded"]
+
+
+def test_a_compiled_program_and_its_loader(executor, capsys):
+    dataset, main = dataset_of(numbered([1, 2]), numbered([3, 4])), fluid.default_main_program()
+    total = fluid.layers.reduce_sum(main.global_block().var("x"))
+    compiled = fluid.CompiledProgram(main).with_data_parallel(places=fluid.cpu_places(2))
+    [feeds] = fluid.io.DataLoader.from_dataset(dataset, fluid.cpu_places(2))
+    assert executor.run(compiled, feeds, [total])[0].tolist() == [3, 7]
+    executor.infer_from_dataset(compiled, dataset, fetch_list=[total], fetch_info=["total"], print_period=1)
+    assert re.findall(r"data: (.*)", capsys.readouterr().out) == ["[3]", "[7]"]
+
+
 IDS, FLOATS = st.integers(-(2**63), 2**64 - 1), st.floats(width=32, allow_nan=False)
 
 

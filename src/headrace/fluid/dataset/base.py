@@ -1,14 +1,15 @@
 """What every dataset is told, and the dataset that streams its files."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
+from contextlib import ExitStack, closing
 from itertools import zip_longest
 from typing import Any, NoReturn
 
 from headrace.errors import Origin, user_line
 from headrace.fluid.data_feed_desc import as_text
 from headrace.fluid.dataset.samples import Feed, Samples, Slot, as_feed, batches
-from headrace.fluid.dataset.slot_files import SlotFormat, read_ahead
+from headrace.fluid.dataset.slot_files import SlotFormat
 from headrace.fluid.framework import Variable, convert_dtype
 from headrace.program.schema import new_message
 
@@ -90,16 +91,17 @@ class DatasetBase:
                 raise Origin(path).error("the dataset lists this, but it is not a file that can be read")
         return list(self.filelist)
 
-    def _streams(self, threads: int) -> list[Iterable[Samples]]:
+    def _streams(self, threads: int, cleanup: ExitStack) -> list[Iterable[Samples]]:
         """The samples, in streams that are batched apart."""
         raise user_line().error("DatasetBase cannot be read", "use a QueueDataset or an InMemoryDataset")
 
-    def _feeds(self, threads: int = 0, drop_last: bool = False) -> Iterator[Feed]:
+    def _feeds(self, threads: int = 0, drop_last: bool = False) -> Generator[Feed, None, None]:
         """One pass over the data, with a batch from each stream in turn."""
         slots, size = self._slots(), self.proto_desc.batch_size or 32
-        streams = self._streams(max(threads if threads > 0 else self.thread_num, 1))
-        for turn in zip_longest(*(batches(stream, size, drop_last) for stream in streams)):
-            yield from (as_feed(slots, batch) for batch in turn if batch is not None)
+        with ExitStack() as cleanup:
+            streams = self._streams(max(threads if threads > 0 else self.thread_num, 1), cleanup)
+            for turn in zip_longest(*(batches(stream, size, drop_last) for stream in streams)):
+                yield from (as_feed(slots, batch) for batch in turn if batch is not None)
 
 
 class QueueDataset(DatasetBase):
@@ -121,6 +123,13 @@ class QueueDataset(DatasetBase):
     def global_shuffle(self, fleet: Any = None) -> None:
         self.slots_shuffle([])
 
-    def _streams(self, threads: int) -> list[Iterable[Samples]]:
-        read, paths = SlotFormat(self.proto_desc.pipe_command, self._slots()).read, self._files()
-        return [read_ahead(read, paths[first::threads]) for first in range(min(threads, len(paths)))]
+    def _streams(self, threads: int, cleanup: ExitStack) -> list[Iterable[Samples]]:
+        form, paths = SlotFormat(self.proto_desc.pipe_command, self._slots()), self._files()
+        shares = (paths[first::threads] for first in range(min(threads, len(paths))))
+        return [cleanup.enter_context(closing(form.read_ahead(share))) for share in shares]
+
+
+def checked_dataset(dataset: object) -> DatasetBase:
+    if not isinstance(dataset, DatasetBase):
+        raise TypeError(f"dataset must come from fluid.DatasetFactory, got {type(dataset).__name__}")
+    return dataset

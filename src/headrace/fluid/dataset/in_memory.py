@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
 from functools import partial
 from itertools import takewhile
 from typing import Any
@@ -138,7 +139,7 @@ class InMemoryDataset(DatasetBase):
             raise user_line().error("the InMemoryDataset holds nothing", "call its load_into_memory first")
         return self._samples
 
-    def _streams(self, threads: int) -> list[Iterable[Samples]]:
+    def _streams(self, threads: int, cleanup: ExitStack) -> list[Iterable[Samples]]:
         return [[[self._shuffled_slots.get(at, column) for at, column in enumerate(self._loaded())]]]
 
 

@@ -4,7 +4,7 @@ import io
 import signal
 import subprocess
 import warnings
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from itertools import chain
@@ -13,7 +13,7 @@ from typing import IO, cast
 from headrace.errors import Origin
 from headrace.fluid.dataset.parsing import BadLine, Parser
 from headrace.fluid.dataset.samples import Samples, Slot
-from headrace.fluid.paddle.reader.workers import buffered
+from headrace.fluid.prefetch import Prefetch
 
 _PIECE = 1 << 20
 """How many characters are parsed at once."""
@@ -48,6 +48,10 @@ class SlotFormat:
                 lines_before += text.count(b"\n")
                 yield samples
 
+    def read_ahead(self, paths: Sequence[str]) -> Prefetch:
+        """The samples of each file in turn, from a thread that starts now."""
+        return Prefetch(lambda: chain.from_iterable(map(self.read, paths)), _PIECES_AHEAD)
+
     def _origin(self, path: str, line: int) -> Origin:
         # An Origin with a line would load the whole file to show it.
         return Origin(f"{path}: line {line} from `{self.pipe_command}`" if self.is_piped else f"{path}:{line}")
@@ -79,10 +83,3 @@ def _check_statuses(path: str, processes: Sequence["subprocess.Popen[bytes]"]) -
         if status and not was_cut_short:
             ending = f"was killed by signal {-status}" if status < 0 else f"failed with status {status}"
             raise Origin(path).error(f"the command `{process.args!s}` {ending}", "its own messages are printed above")
-
-
-def read_ahead(read: Callable[[str], Iterator[Samples]], paths: Sequence[str]) -> Iterator[Samples]:
-    """The samples of each file in turn, from a thread that starts now."""
-    parts = iter(buffered(lambda: chain([[]], chain.from_iterable(map(read, paths))), _PIECES_AHEAD)())
-    next(parts)
-    return parts

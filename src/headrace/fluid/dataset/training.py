@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from headrace.errors import user_line
-from headrace.fluid.dataset.base import DatasetBase
+from headrace.fluid.dataset.base import DatasetBase, checked_dataset
 from headrace.fluid.dataset.samples import Slot
 from headrace.fluid.framework import Program, Variable
 from headrace.fluid.framework.defaults import program_or_default
@@ -55,8 +55,7 @@ def run_from_dataset(
     print_period: int,
     fetch_handler: FetchHandler | None,
 ) -> None:
-    if not isinstance(dataset, DatasetBase):
-        raise TypeError(f"dataset must come from fluid.DatasetFactory, got {type(dataset).__name__}")
+    dataset = checked_dataset(dataset)
     printed, captions = list(map(name_of, fetch_list or ())), list(fetch_info or ())
     if len(printed) != len(captions):
         raise user_line().error(f"fetch_list has {len(printed)} variables, but fetch_info has {len(captions)} captions")
@@ -68,8 +67,8 @@ def run_from_dataset(
     # Every step fetches the same, so that one plan serves. What is persistable is read from the scope when it is due.
     fetches = printed + [var.name for var in watched if isinstance(var, Variable) and not var.persistable]
     last_handled = time.monotonic()
-    with profiler("CPU", "total", os.devnull) if debug else nullcontext():
-        for step, feed in enumerate(dataset._feeds(thread), 1):
+    with profiler("CPU", "total", os.devnull) if debug else nullcontext(), closing(dataset._feeds(thread)) as feeds:
+        for step, feed in enumerate(feeds, 1):
             results = executor.run(program, feed, fetches, scope=scope, return_numpy=False)
             if printed and step % print_period == 0:
                 for caption, name, tensor in zip(captions, printed, results):
