@@ -106,12 +106,12 @@ def test_bad_arguments_are_refused_before_any_change():
         append_backward(rows)
     with pytest.raises(ProgramError, match="no variable nope"):
         append_backward(loss, ["nope"])
-    with pytest.raises(ProgramError, match="callbacks"):
-        append_backward(loss, callbacks=[print])
+    with pytest.raises(TypeError, match="callbacks"):
+        append_backward(loss, callbacks=print)
     with pytest.raises(TypeError, match="no_grad_set"):
         append_backward(loss, no_grad_set="x")
-    with pytest.raises(ProgramError, match="grad_clip"):
+    with pytest.raises(TypeError, match="grad_clip"):
         fluid.optimizer.SGD(0.1, grad_clip=object())
-    with pytest.raises(ProgramError, match="beta1"):
-        fluid.optimizer.Adam(beta1=loss)
+    with pytest.raises(ProgramError, match="epsilon"):
+        fluid.optimizer.Adam(epsilon=loss)
     assert str(loss.block.program) == before

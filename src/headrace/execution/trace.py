@@ -17,6 +17,7 @@ from headrace.graph.sources import Input
 from headrace.ops.control.access import Blocks
 from headrace.ops.control.define import EFFECTS
 from headrace.ops.control.frames import Frame, require_set
+from headrace.ops.control.recomputing import RECOMPUTED
 from headrace.ops.lowering import as_declared
 from headrace.ops.values import Held, Ragged
 from headrace.program.desc import OpDesc
@@ -61,7 +62,8 @@ def _apply_ops(flow: Dataflow, values: dict[str, Held], example: dict[Symbol, in
         assert isinstance(state, Value)
         entropy, step = (g.reshape(part, ()) for part in g.split(state, [1, 1], 0))
         # Its output's name identifies an operator in any clone or file of the program.
-        identity = zlib.crc32(min(op.output_names(), default="").encode(errors="backslashreplace"))
+        names = (name.partition(RECOMPUTED)[0] for name in op.output_names())
+        identity = zlib.crc32(min(names, default="").encode(errors="backslashreplace"))
         return make_key(seed or entropy, identity, step)
 
     frame = (CheckingFrame if flow.checks_finite else Frame)(Blocks(flow.blocks), values, key, as_fed)

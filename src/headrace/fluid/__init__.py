@@ -3,6 +3,7 @@
 from headrace.fluid import (
     average,
     backward,
+    clip,
     compiler,
     contrib,
     core,
@@ -27,6 +28,7 @@ from headrace.fluid import (
     regularizer,
     unique_name,
 )
+from headrace.fluid.backward import gradients
 from headrace.fluid.compiler import BuildStrategy, CompiledProgram, ExecutionStrategy
 from headrace.fluid.containers import LoDTensorArray
 from headrace.fluid.contrib.inferencer import Inferencer

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from headrace import ops
 from headrace.ops.control.access import Blocks
+from headrace.ops.higher_order import is_gradient
 from headrace.program.desc import EMPTY, GRAD, OpDesc, VarDesc, VarType
 
 Wanted = Callable[[int, str], bool]
@@ -51,6 +52,8 @@ def reached_through(blocks: Blocks, op: OpDesc, results: Collection[str], wanted
     def sources(inner: OpDesc) -> Collection[str]:
         if inner.type in BLOCK_SLOTS:
             return reached_through(blocks, inner, reached.intersection(blocks.access(inner).writes), wanted)
+        if is_gradient(inner.type):
+            return inner.input_names()
         backward = ops.gradient_ops(inner, gradient_of)
         used = (each for each in backward if not reached.isdisjoint(gradients_in(each.input_names())))
         return [name for each in used for name in gradients_in(each.output_names())]

@@ -3,20 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from headrace.errors import user_line
 from headrace.fluid.initializer import Initializer
 from headrace.fluid.missing import missing_names
 from headrace.fluid.regularizer import WeightDecayRegularizer
 
+if TYPE_CHECKING:
+    from headrace.fluid.clip import GradientClipBase
+
 __all__ = ["ParamAttr"]
 
 
 @dataclass(eq=False)
 class ParamAttr:
-    """Layers that are given the same `name` share the parameter. `learning_rate` multiplies the optimizer's."""
+    """Layers that are given the same `name` share the parameter. `learning_rate` multiplies the optimizer's.
+
+    Unlike Fluid 1.8, which dropped the keyword, it takes `gradient_clip` as earlier versions did, since old scripts
+    pass it. That is `fluid.clip.set_gradient_clip` for this one parameter.
+    """
 
     name: str | None = None
     initializer: Initializer | None = None
@@ -24,13 +31,14 @@ class ParamAttr:
     regularizer: WeightDecayRegularizer | None = None
     trainable: bool = True
     do_model_average: bool = True
+    gradient_clip: GradientClipBase | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         if self.name == "":
             raise user_line().error("a parameter's name cannot be empty")
-        for field, kind in (("name", str), ("initializer", Initializer), ("regularizer", WeightDecayRegularizer)):
-            if not isinstance(value := getattr(self, field), kind | None):
-                raise TypeError(f"ParamAttr takes a {kind.__name__} as its {field}, got {value!r}")
+        for label, kind in (("name", str), ("initializer", Initializer), ("regularizer", WeightDecayRegularizer)):
+            if not isinstance(value := getattr(self, label), kind | None):
+                raise TypeError(f"ParamAttr takes a {kind.__name__} as its {label}, got {value!r}")
 
     @staticmethod
     def _to_attr(arg: ParamSpec) -> Any:
@@ -58,6 +66,7 @@ class ParamAttr:
             "regularizer": self.regularizer,
             "trainable": self.trainable,
             "do_model_average": self.do_model_average,
+            "gradient_clip_attr": self.gradient_clip,
         } | ({"initializer": self.initializer} if with_initializer else {})
 
 

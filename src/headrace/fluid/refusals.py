@@ -39,6 +39,7 @@ REFUSALS = (
                 Embedding FC GRUUnit GroupNorm InstanceNorm L1Loss LayerNorm Linear MSELoss NCE NLLLoss PRelu Pool2D
                 SpectralNorm TreeConv layer_helper.LayerHelperBase.to_variable"""),
             *_under("paddle.fluid.Variable", "numpy backward gradient clear_gradient detach set_value"),
+            *_under("paddle.fluid.optimizer.Optimizer", "clear_gradients current_step_lr set_dict state_dict"),
             *_under("paddle", "complex incubate"),
         ),
     ),
@@ -79,6 +80,11 @@ REFUSALS = (
                 load_persistables_for_increment load_persistables_for_inference""",
             ),
         ),
+    ),
+    Refusal(
+        "training in a pipeline of devices",
+        "call minimize on the inner optimizer, whose step uses every core",
+        _fluid("optimizer.PipelineOptimizer"),
     ),
     Refusal(
         "mixed-precision training",

@@ -2,12 +2,14 @@
 
 from headrace.ops import (
     activations,
+    adaptive_updates,
     arithmetic,
     batch_norm,
     beam_search,
     binary,
     borders,
     classification,
+    clipping,
     constants,
     convolution,
     counting,
@@ -48,6 +50,7 @@ from headrace.ops.control import (
     outside,
     printing,
     rank_tables,
+    recomputing,
     row_masks,
     scale_windows,
     static_rnn,

@@ -42,7 +42,8 @@ class _HardLabels:
 
     def log_loss_gradient(self, picked: Value, d_loss: Value) -> Value:
         """The gradient at the scores, for a loss of `-log(picked)`."""
-        return g.where(self.one_hot(), self.unless_ignored(-g.reshape(d_loss, picked.shape) / picked), 0)
+        divisor = g.where(self._is_ignored, 1, picked)  # or the gradient of this gradient would be NaN there
+        return g.where(self.one_hot(), self.unless_ignored(-g.reshape(d_loss, picked.shape) / divisor), 0)
 
 
 def _require_soft(label: Value, scores: Value) -> None:

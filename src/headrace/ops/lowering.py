@@ -13,6 +13,7 @@ from headrace.graph.sources import Input
 from headrace.ops.control.arrays import TensorArray
 from headrace.ops.control.define import ON_ARRAYS, ControlOperator
 from headrace.ops.diagnostics import ShowShape, refuse_absurd_sizes, sizes_shown
+from headrace.ops.higher_order import pulled_back
 from headrace.ops.registry import OPERATORS, Operator, Randomness, find_operator
 from headrace.ops.values import Held, Ragged, SelectedRows, cut_like, tensor_of
 from headrace.program.desc import ELEMENT_TYPES, EMPTY, GRAD, NUMPY_TYPES, OpDesc, VarDesc, VarType
@@ -44,7 +45,7 @@ def subject(op: OpDesc, operands: Mapping[str, Held], show: ShowShape) -> str:
 def _definition(op: OpDesc, operands: Mapping[str, Held]) -> Operator:
     if op.type in ON_ARRAYS and any(isinstance(held, TensorArray) for held in operands.values()):
         return ON_ARRAYS[op.type]
-    return find_operator(op.type)
+    return pulled_back(op.type) or find_operator(op.type)
 
 
 def _operand(name: str, values: Mapping[str, Held]) -> Held | None:

@@ -5,7 +5,9 @@ from collections.abc import Callable
 from headrace import graph as g
 from headrace.graph import Value
 from headrace.ops.attributes import Long
+from headrace.ops.clipping import shrinking
 from headrace.ops.define import operator
+from headrace.ops.registry import Randomness
 from headrace.ops.samples import Sample, exactly, floats, selected
 from headrace.ops.selected_rows import densified, full_shape, without_repeats
 from headrace.ops.values import SelectedRows
@@ -14,12 +16,12 @@ Gradient = Value | SelectedRows
 Updated = tuple[Value, ...]
 
 
-def _scalar(x: Value, noun: str, param: Value) -> Value:
+def one_number(x: Value, noun: str, param: Value) -> Value:
     g.require(g.sizes_equal(x.size, 1), f"{noun} must be one number, got {x}")
     return g.cast(g.reshape(x, ()), param.dtype)
 
 
-def _update(rule: Callable[..., Updated], grad: Gradient, param: Value, *state: Value, lazily: bool = True) -> Updated:
+def update(rule: Callable[..., Updated], grad: Gradient, param: Value, *state: Value, lazily: bool = True) -> Updated:
     """`rule(grad, param, *state)`. Lazily, it reads and writes only the rows that a sparse gradient lists."""
     for shape in map(full_shape, (grad, *state)):
         g.require(g.shapes_equal(shape, param.shape), f"cannot update {param} with the shape {list(shape)}")
@@ -45,8 +47,8 @@ _SPARSE = selected([2, 0, 2, 2], floats(4, 5), 3)
 )
 def sgd(param: Value, rate: Value, grad: Gradient) -> Value:
     """One step against the gradient."""
-    rate = _scalar(rate, "the learning rate", param)
-    return _update(lambda grad, param: (param - rate * grad,), grad, param)[0]
+    rate = one_number(rate, "the learning rate", param)
+    return update(lambda grad, param: (param - rate * grad,), grad, param)[0]
 
 
 @operator(
@@ -62,13 +64,13 @@ def momentum(
     param: Value, grad: Gradient, velocity: Value, rate: Value, *, mu: float, use_nesterov: bool = False
 ) -> Updated:
     """The velocity sums gradients, and the learning rate scales it only when it is applied. Every row moves."""
-    rate = _scalar(rate, "the learning rate", param)
+    rate = one_number(rate, "the learning rate", param)
 
     def rule(grad: Value, param: Value, velocity: Value) -> Updated:
         velocity = velocity * mu + grad
         return param - rate * (grad + velocity * mu if use_nesterov else velocity), velocity
 
-    return _update(rule, grad, param, velocity, lazily=False)
+    return update(rule, grad, param, velocity, lazily=False)
 
 
 _ZEROS = exactly([[0] * 5] * 3)
@@ -98,7 +100,7 @@ def lars_momentum(
     lars_weight_decay: float = 0.0005,
 ) -> Updated:
     """The learning rate is scaled by the norm of the parameter over that of its gradient, unless either is zero."""
-    rate = _scalar(rate, "the learning rate", param)
+    rate = one_number(rate, "the learning rate", param)
 
     def rule(grad: Value, param: Value, velocity: Value) -> Updated:
         param_norm, grad_norm = (g.sqrt(g.reduce_sum(x * x)) for x in (param, grad))
@@ -107,7 +109,7 @@ def lars_momentum(
         velocity = velocity * mu + own_rate * (grad + lars_weight_decay * param)
         return param - velocity, velocity
 
-    return _update(rule, grad, param, velocity, lazily=False)
+    return update(rule, grad, param, velocity, lazily=False)
 
 
 @operator(
@@ -117,13 +119,13 @@ def lars_momentum(
 )
 def adagrad(param: Value, grad: Gradient, moment: Value, rate: Value, *, epsilon: float = 1e-6) -> Updated:
     """Each element's step shrinks with the sum of its squared gradients."""
-    rate = _scalar(rate, "the learning rate", param)
+    rate = one_number(rate, "the learning rate", param)
 
     def rule(grad: Value, param: Value, moment: Value) -> Updated:
         moment = moment + grad * grad
         return param - rate * grad / (g.sqrt(moment) + epsilon), moment
 
-    return _update(rule, grad, param, moment)
+    return update(rule, grad, param, moment)
 
 
 @operator(
@@ -146,11 +148,11 @@ def adadelta(
         steps = rho * steps + (1 - rho) * ((steps + epsilon) / (grads + epsilon) * (grad * grad))
         return param - g.sqrt((steps + epsilon) / (grads + epsilon)) * grad, grads, steps
 
-    return _update(rule, grad, param, grads, steps, lazily=False)
+    return update(rule, grad, param, grads, steps, lazily=False)
 
 
 @operator(
-    "Param Grad LearningRate Moment1 Moment2 Beta1Pow Beta2Pow"
+    "Param Grad LearningRate Moment1 Moment2 Beta1Pow Beta2Pow Beta1Tensor? Beta2Tensor?"
     " -> ParamOut Moment1Out Moment2Out Beta1PowOut Beta2PowOut",
     ignores="min_row_size_to_use_multithread",
     samples=[
@@ -158,6 +160,7 @@ def adadelta(
         Sample(_MATRIX, _MATRIX, _FRACTION, _MATRIX, _POSITIVE, _FRACTION, _FRACTION, beta1=0.5, beta2=0.7, epsilon=1),
         Sample(_MATRIX, _SPARSE, _FRACTION, _MATRIX, _POSITIVE, _FRACTION, _FRACTION),
         Sample(_MATRIX, _SPARSE, _FRACTION, _MATRIX, _POSITIVE, _FRACTION, _FRACTION, lazy_mode=True),
+        Sample(_MATRIX, _MATRIX, _FRACTION, _MATRIX, _POSITIVE, *[_FRACTION] * 4),
     ],
     rejects=[(Sample(_MATRIX, _MATRIX, _FRACTION, _MATRIX, _POSITIVE, floats(2), _FRACTION), "must be one number")],
 )
@@ -169,6 +172,8 @@ def adam(
     moment2: Value,
     beta1_pow: Value,
     beta2_pow: Value,
+    given_beta1: Value | None,
+    given_beta2: Value | None,
     *,
     beta1: float = 0.9,
     beta2: float = 0.999,
@@ -179,17 +184,19 @@ def adam(
 
     As in Fluid, a sparse gradient gets the correction of the next step.
     """
-    next_powers = beta1_pow * beta1, beta2_pow * beta2
+    keep1 = beta1 if given_beta1 is None else one_number(given_beta1, "beta1", param)
+    keep2 = beta2 if given_beta2 is None else one_number(given_beta2, "beta2", param)
+    next_powers = beta1_pow * keep1, beta2_pow * keep2
     power1, power2 = next_powers if isinstance(grad, SelectedRows) else (beta1_pow, beta2_pow)
-    bias1, bias2 = 1 - _scalar(power1, "Beta1Pow", param), 1 - _scalar(power2, "Beta2Pow", param)
-    rate = _scalar(rate, "the learning rate", param) * (g.sqrt(bias2) / bias1)
+    bias1, bias2 = 1 - one_number(power1, "Beta1Pow", param), 1 - one_number(power2, "Beta2Pow", param)
+    rate = one_number(rate, "the learning rate", param) * (g.sqrt(bias2) / bias1)
 
     def rule(grad: Value, param: Value, moment1: Value, moment2: Value) -> Updated:
-        moment1 = beta1 * moment1 + (1 - beta1) * grad
-        moment2 = beta2 * moment2 + (1 - beta2) * grad * grad
+        moment1 = keep1 * moment1 + (1 - keep1) * grad
+        moment2 = keep2 * moment2 + (1 - keep2) * grad * grad
         return param - rate * (moment1 / (g.sqrt(moment2) + epsilon)), moment1, moment2
 
-    return *_update(rule, grad, param, moment1, moment2, lazily=lazy_mode), *next_powers
+    return *update(rule, grad, param, moment1, moment2, lazily=lazy_mode), *next_powers
 
 
 @operator(
@@ -211,7 +218,7 @@ def ftrl(
     lr_power: float = -0.5,
 ) -> Updated:
     """Follow the regularized leader: the parameter is worked out afresh from two sums, and `l1` makes it sparse."""
-    rate = _scalar(rate, "the learning rate", param)
+    rate = one_number(rate, "the learning rate", param)
 
     def slowness(squares: Value) -> Value:
         return g.sqrt(squares) if lr_power == -0.5 else g.power(squares, g.as_value(-lr_power, squares.dtype))
@@ -222,7 +229,38 @@ def ftrl(
         shrunk = (l1 * g.sign(linear) - linear) / (slowness(squares) / rate + 2 * l2)
         return g.where(g.absolute(linear) <= l1, 0, shrunk), squares, linear
 
-    return _update(rule, grad, param, squares, linear)
+    return update(rule, grad, param, squares, linear)
+
+
+@operator(
+    "Param Grad LearningRate -> ParamOut",
+    samples=[
+        Sample(_MATRIX, _MATRIX, _FRACTION, clip=0.5, sigma=0),
+        Sample(_MATRIX, _MATRIX, _FRACTION, sigma=0),
+        Sample(_MATRIX, _MATRIX, _FRACTION).random(),
+    ],
+    rejects=[(Sample(_MATRIX, _MATRIX, _FRACTION, batch_size=0), "must be above 0")],
+)
+def dpsgd(
+    param: Value,
+    grad: Gradient,
+    rate: Value,
+    *,
+    clip: float = 10.0,
+    batch_size: float = 16.0,
+    sigma: float = 1.0,
+    seed: int = 0,
+    random: Randomness,
+) -> Value:
+    """One step against the gradient, cut to the norm `clip` and with noise on every element."""
+    g.require(clip > 0 and batch_size > 0, f"clip and batch_size must be above 0, got {clip} and {batch_size}")
+    rate = one_number(rate, "the learning rate", param)
+    noise = g.random.normal(random.fresh(seed), param.shape, param.dtype) * (sigma / batch_size)
+
+    def rule(grad: Value, param: Value) -> Updated:
+        return (param - rate * (grad * shrinking(grad, clip) + noise),)
+
+    return update(rule, grad, param, lazily=False)[0]
 
 
 _LONGEST_SUM = 16384

@@ -134,10 +134,13 @@ class Program:
         return [parameter for block in self.blocks for parameter in block.iter_parameters()]
 
     def clone(self, for_test: bool = False) -> Program:
-        """An independent copy. One for testing has no gradients or updates, and its operators have `is_test` set."""
+        """An independent copy. One for testing has no gradients or updates, and its operators have `is_test` set.
+
+        As in Fluid, schedules and `gradients` are left out only once a loss has been differentiated.
+        """
         desc = self._desc.copy()
         if for_test:
-            if any(role_of(op) & _TRAINING_ONLY for block in desc.blocks for op in block.ops):
+            if any(role_of(op) == OpRole.Backward | OpRole.Loss for block in desc.blocks for op in block.ops):
                 for block in desc.blocks:
                     block.ops = [op for op in block.ops if not role_of(op) & _TRAINING_ONLY]
                 pruning.drop_unused_vars(desc)
@@ -189,6 +192,10 @@ class Program:
     def _optimized_guard(self, param_and_grads: Iterable[Variable | str]) -> AbstractContextManager[None]:
         """Mark the operators made in this block as part of the update of that parameter."""
         return self._role_guard(OpRole.Optimize, param_and_grads)
+
+    def _lr_schedule_guard(self, is_with_opt: bool = False) -> AbstractContextManager[None]:
+        """Mark the operators made in this block as a schedule for the learning rate."""
+        return self._role_guard(OpRole.LRSched | (OpRole.Optimize if is_with_opt else 0))
 
     def to_string(self, throw_on_error: bool, with_details: bool = False) -> str:
         if with_details:

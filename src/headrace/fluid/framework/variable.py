@@ -16,6 +16,7 @@ from headrace.program import wire
 from headrace.program.desc import GRAD, VarDesc, VarType
 
 if TYPE_CHECKING:
+    from headrace.fluid.clip import ErrorClipByValue, GradientClipBase
     from headrace.fluid.framework.block import Block
     from headrace.fluid.framework.operator import Operator
     from headrace.fluid.regularizer import WeightDecayRegularizer
@@ -61,7 +62,7 @@ class Variable:
         lod_level: int | None = None,
         capacity: int | None = None,
         persistable: bool | None = None,
-        error_clip: None = None,
+        error_clip: ErrorClipByValue | None = None,
         stop_gradient: bool = False,
         is_data: bool = False,
         need_check_feed: bool = False,
@@ -69,8 +70,6 @@ class Variable:
         **kwargs: Any,
     ) -> None:
         name = unique_name.generate("_generated_var") if name is None else name_of(name)
-        if error_clip is not None:
-            raise user_line().error(f"{name}: error_clip is not supported yet")
         given = {
             "type": VarType(type),
             "shape": None if shape is None else declared_shape(shape, name),
@@ -82,7 +81,12 @@ class Variable:
         desc.need_check_feed |= need_check_feed
         self._attach(block, desc)
         self.stop_gradient, self.is_data, self.belong_to_optimizer = stop_gradient, is_data, belong_to_optimizer
+        self.error_clip = error_clip
         block.program._edited()
+
+    def _set_error_clip(self, error_clip: ErrorClipByValue | None) -> None:
+        """Have optimizers limit this variable's gradient before it flows further back."""
+        self.error_clip = error_clip
 
     def _attach(self, block: Block, desc: VarDesc) -> None:
         self.block, self._desc = block, desc
@@ -201,4 +205,5 @@ class Parameter(Variable):
         self.optimize_attr: dict[str, Any] = kwargs.get("optimize_attr", {"learning_rate": 1.0})
         self.regularizer: WeightDecayRegularizer | None = kwargs.get("regularizer")
         self.do_model_average: bool | None = kwargs.get("do_model_average")
+        self.gradient_clip_attr: GradientClipBase | None = kwargs.get("gradient_clip_attr")
         self.is_distributed = False

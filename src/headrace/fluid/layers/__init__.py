@@ -1,6 +1,15 @@
 """Functions that append operators to the default program and return their outputs."""
 
-from headrace.fluid.layers import control_flow, detection, loss, metric_op, nn, ops, sequence_lod
+from headrace.fluid.layers import (
+    control_flow,
+    detection,
+    learning_rate_scheduler,
+    loss,
+    metric_op,
+    nn,
+    ops,
+    sequence_lod,
+)
 from headrace.fluid.layers.activations import *  # noqa: F403
 from headrace.fluid.layers.arithmetic import *  # noqa: F403
 from headrace.fluid.layers.arrays import *  # noqa: F403
@@ -10,6 +19,7 @@ from headrace.fluid.layers.boxes import *  # noqa: F403
 from headrace.fluid.layers.branches import *  # noqa: F403
 from headrace.fluid.layers.cells import *  # noqa: F403
 from headrace.fluid.layers.classification import *  # noqa: F403
+from headrace.fluid.layers.clipping import *  # noqa: F403
 from headrace.fluid.layers.convolution import *  # noqa: F403
 from headrace.fluid.layers.decoders import *  # noqa: F403
 from headrace.fluid.layers.dense import *  # noqa: F403
@@ -18,6 +28,7 @@ from headrace.fluid.layers.host import *  # noqa: F403
 from headrace.fluid.layers.if_else import *  # noqa: F403
 from headrace.fluid.layers.interpolation import *  # noqa: F403
 from headrace.fluid.layers.io import *  # noqa: F403
+from headrace.fluid.layers.learning_rate_scheduler import *  # noqa: F403
 from headrace.fluid.layers.loading import *  # noqa: F403
 from headrace.fluid.layers.logic import *  # noqa: F403
 from headrace.fluid.layers.loops import *  # noqa: F403
