@@ -10,7 +10,8 @@ from headrace.graph.interpreter import interpret as evaluate_graph
 from headrace.program.desc import GRAD, BlockDesc, OpDesc
 from headrace.sizes import Symbol, evaluate
 
-FAMILIES = "activations arithmetic binary constants indexing joining linear reductions reshaping unary"
+FAMILIES = """activations arithmetic binary constants cropping diagonals indexing joining linear magnitudes predicates
+products rearranging reductions reshaping sorting strides transcendental unary"""
 BATCH = 5
 """In the first sample of these operators, a first axis of this size is the batch."""
 

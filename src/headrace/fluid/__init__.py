@@ -52,6 +52,7 @@ from headrace.fluid.framework import (
 )
 from headrace.fluid.input import embedding, one_hot
 from headrace.fluid.io import load, load_program_state, save, set_program_state
+from headrace.fluid.layers import monkey_patch_variable
 from headrace.fluid.lod_tensor import LoDTensor, create_lod_tensor, create_random_int_lodtensor
 from headrace.fluid.missing import missing_names
 from headrace.fluid.parallel_executor import ParallelExecutor

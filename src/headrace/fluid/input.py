@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from headrace.fluid.framework import DTypeSpec, Variable
 from headrace.fluid.layer_helper import LayerHelper
 from headrace.fluid.layers.dense import look_up
+from headrace.fluid.layers.size_inputs import number_or_variable
 from headrace.fluid.param_attr import ParamSpec
 
 __all__ = ["embedding", "one_hot"]
@@ -23,7 +24,9 @@ def embedding(
     return look_up("lookup_table_v2", input, size, is_sparse, is_distributed, padding_idx, param_attr, dtype)
 
 
-def one_hot(input: Variable, depth: int, allow_out_of_range: bool = False) -> Variable:
+def one_hot(input: Variable, depth: int | Variable, allow_out_of_range: bool = False) -> Variable:
     """For each id, `depth` floats on a new last axis that are 1 at that index and 0 elsewhere."""
-    helper = LayerHelper("one_hot_v2")
-    return helper.emit("one_hot_v2", {"X": input}, depth=depth, allow_out_of_range=allow_out_of_range)
+    helper, (number, variable) = LayerHelper("one_hot_v2"), number_or_variable(depth)
+    return helper.emit(
+        "one_hot_v2", {"X": input, "depth_tensor": variable}, depth=number, allow_out_of_range=allow_out_of_range
+    )

@@ -58,6 +58,7 @@ from headrace.graph.reductions import (
 )
 from headrace.graph.routines import routine
 from headrace.graph.scans import scan
+from headrace.graph.sorting import arg_sort
 from headrace.graph.sources import constant
 from headrace.graph.views import (
     along_axis,

@@ -7,6 +7,7 @@ import numpy as np
 
 from headrace import graph as g
 from headrace.graph import Value
+from headrace.graph.reductions import identity
 from headrace.ops.binary import power
 from headrace.ops.constants import element_type
 from headrace.ops.define import operator
@@ -23,6 +24,14 @@ def _back_through(op: OpDesc, gradient_of: GradientOf, op_type: str, **attrs: fl
     """Apply `op_type` to the gradient of Out, once for the gradient of each variable in X."""
     cotangent = gradient_of(op.outputs["Out"][0])
     return [made for x in op.inputs["X"] for made in gradient_op(op, op_type, [cotangent], gradient_of(x), **attrs)]
+
+
+def _number(attribute: float, given: Value | None, like: Value) -> Value:
+    """The one element of `given`, or else the attribute, in the dtype of `like`."""
+    if given is None:
+        return g.as_value(attribute, like.dtype)
+    g.require(g.sizes_equal(given.size, 1), f"needs one number, got {given}")
+    return g.cast(g.reshape(given, ()), like.dtype)
 
 
 @operator("X -> Out", samples=[Sample(floats(3, 2)), Sample(ints(4))])
@@ -60,25 +69,54 @@ def _cast_gradient(op: OpDesc, gradient_of: GradientOf) -> list[OpDesc]:
 
 
 @operator(
-    "X -> Out",
+    "X ScaleTensor? -> Out",
     samples=[
         Sample(floats(5, 3), scale=2.5, bias=-1),
+        Sample(floats(2, 3), exactly([-1.5]), bias=2),
         Sample(floats(4), scale=-3, bias=0.5, bias_after_scale=False),
         Sample(ints(6, low=-9), scale=2.5, bias=1.7),
     ],
 )
 def scale(
-    x: Value | SelectedRows, *, scale: float = 1.0, bias: float = 0.0, bias_after_scale: bool = True
+    x: Value | SelectedRows,
+    given: Value | None = None,
+    *,
+    scale: float = 1.0,
+    bias: float = 0.0,
+    bias_after_scale: bool = True,
 ) -> Value | SelectedRows:
     """For integers, `scale` and `bias` lose their fractions first."""
+
+    def scaled(x: Value) -> Value:
+        return x * _number(scale, given, x)
+
     if bias == 0:
-        return x if scale == 1 else on_values(lambda x: x * scale, x, linear=True)
-    return on_values(lambda x: x * scale + bias if bias_after_scale else (x + bias) * scale, x)
+        return x if scale == 1 and given is None else on_values(scaled, x, linear=True)
+    return on_values(lambda x: scaled(x) + bias if bias_after_scale else scaled(x + bias), x)
 
 
 @scale.gradient_ops
 def _scale_gradient(op: OpDesc, gradient_of: GradientOf) -> list[OpDesc]:
-    return _back_through(op, gradient_of, "scale", scale=attribute(op, "scale"))
+    made = _back_through(op, gradient_of, "scale", scale=attribute(op, "scale"))
+    if made and op.inputs.get("ScaleTensor"):
+        made[0].inputs["ScaleTensor"] = list(op.inputs["ScaleTensor"])
+    return made
+
+
+@operator(
+    "X Y -> Out",
+    samples=[Sample(floats(5, 3), floats(5, 3))],
+    rejects=[(Sample(floats(2, 3), floats(3)), "must have the same shape")],
+)
+def minus(x: Value, y: Value) -> Value:
+    g.require(g.shapes_equal(x.shape, y.shape), f"{x} and {y} must have the same shape")
+    return x - y
+
+
+@minus.gradient_ops
+def _minus_gradient(op: OpDesc, gradient_of: GradientOf) -> list[OpDesc]:
+    negated = gradient_op(op, "scale", [gradient_of(op.outputs["Out"][0])], gradient_of(op.inputs["Y"][0]), scale=-1)
+    return _back_through(op, gradient_of, "scale") + negated
 
 
 @operator(
@@ -137,25 +175,45 @@ def clamp(x: Value, low: float, high: float) -> Value:
 
 
 @operator(
-    "X -> Out",
-    gradient="Out@GRAD X -> X@GRAD",
-    samples=[Sample(floats(5, 3), min=-0.5, max=0.3), Sample(exactly([0, 1, 2, np.nan]), min=0, max=2)],
-    rejects=[(Sample(floats(2), min=1, max=0), "1.0 is above the upper limit 0.0")],
+    "X Min? Max? -> Out",
+    gradient="Max? Min? Out@GRAD X -> X@GRAD",
+    samples=[
+        Sample(floats(5, 3), min=-0.5, max=0.3),
+        Sample(exactly([0, 1, 2, np.nan]), min=0, max=2),
+        Sample(floats(9), exactly([-0.5]), exactly([0.3]), min=0, max=1),
+        Sample(floats(9), None, exactly([0.3]), min=0, max=1),
+    ],
+    rejects=[
+        (Sample(floats(2), min=1, max=0), "1.0 is above the upper limit 0.0"),
+        (Sample(floats(2), exactly([2]), min=0, max=1), "2.0 is above the upper limit"),
+    ],
 )
-def clip(x: Value | SelectedRows, *, min: float, max: float) -> Value | SelectedRows:
-    return on_values(lambda x: clamp(x, min, max), merge_selected_rows(x))
+def clip(
+    x: Value | SelectedRows, lower: Value | None = None, upper: Value | None = None, *, min: float, max: float
+) -> Value | SelectedRows:
+    def clipped(x: Value) -> Value:
+        least = identity("maximum", x.dtype) if min == -np.inf else min  # integers have no infinity
+        most = identity("minimum", x.dtype) if max == np.inf else max
+        if lower is None and upper is None:
+            return clamp(x, least, most)
+        low, high = _number(least, lower, x), _number(most, upper, x)
+        low = g.check(low, ~(low > high), "the lower limit {value} is above the upper limit")
+        return g.minimum(g.maximum(x, low), high)
+
+    return on_values(clipped, merge_selected_rows(x))
 
 
 @operator(
-    "X -> Out",
+    "X FactorTensor? -> Out",
     type="pow",
-    gradient="Out@GRAD X -> X@GRAD",
+    gradient="FactorTensor? Out@GRAD X -> X@GRAD",
     samples=[
         Sample(floats(5, 3, low=0.2, high=3), factor=-1.5),
         Sample(floats(7), factor=2),
+        Sample(floats(7, low=0.2), exactly([2.5])),
         Sample(floats(7), factor=3),
         Sample(ints(7, low=-5), factor=3),
     ],
 )
-def raise_to(x: Value, *, factor: float = 1.0) -> Value:
-    return x * x if factor == 2 else power(x, g.as_value(factor, x.dtype))
+def raise_to(x: Value, given: Value | None = None, *, factor: float = 1.0) -> Value:
+    return x * x if factor == 2 and given is None else power(x, _number(factor, given, x))

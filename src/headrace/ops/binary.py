@@ -161,7 +161,7 @@ _broadcasting("less_than", [*_COMPARED, Sample(floats(3), floats(2, 3)).against(
 _broadcasting("less_equal", _COMPARED)(Value.__le__)
 _broadcasting("greater_than", _COMPARED)(Value.__gt__)
 _broadcasting("greater_equal", _COMPARED)(Value.__ge__)
-_broadcasting("equal", [*_COMPARED, Sample(exactly([np.inf]), exactly([np.inf])).against(np.equal)])(_equal)
+equal = _broadcasting("equal", [*_COMPARED, Sample(exactly([np.inf]), exactly([np.inf])).against(np.equal)])(_equal)
 _broadcasting("not_equal", _COMPARED)(lambda x, y: ~_equal(x, y))
 
 

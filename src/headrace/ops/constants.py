@@ -24,6 +24,11 @@ def element_type(code: int) -> DType:
     return NUMPY_TYPES[VarType(code)]
 
 
+def index_type(code: int) -> DType:
+    g.require(code in (VarType.INT32, VarType.INT64), "dtype must be int32 or int64")
+    return element_type(code)
+
+
 def checked_shape(shape: Shape) -> Shape:
     g.require(all(g.size_at_least(size, 0) for size in shape), f"the shape {list(shape)} has a negative size")
     return shape
@@ -115,6 +120,11 @@ def fill_zeros_like(x: Value) -> Value:
     return g.zeros_like(x)
 
 
+@operator("X -> Out", ignores="dtype", samples=[Sample(floats(5, 3)), Sample(ints(2), dtype=VarType.INT64)])
+def fill_zeros_like2(x: Value) -> Value:
+    return g.zeros_like(x)
+
+
 @operator("X -> Out", samples=[Sample(floats(5, 3), value=1.5), Sample(ints(2), value=1)])
 def fill_any_like(x: Value, *, value: float = 0.0, dtype: int = -1) -> Value:
     return g.full(x.shape, value, x.dtype if dtype < 0 else element_type(dtype))
@@ -145,6 +155,21 @@ def assign_value(
     fits = len(values) == product(checked_shape(shape))
     g.require(fits, f"has {len(values)} {element} values for the shape {list(shape)}")
     return g.constant(np.reshape(values, shape), element)
+
+
+@operator(
+    "-> Out",
+    samples=[Sample(shape=(2, 2), value=(0.5, -1, 2, 3)), Sample(shape=(2,), value=(1.7, -2.0), dtype=VarType.INT64)],
+    rejects=[(Sample(shape=(3,), value=(1, 2)), "2 values for the shape [3]")],
+)
+def fill(*, value: Floats, shape: Ints, dtype: int = VarType.FP32) -> Value:
+    g.require(len(value) == product(checked_shape(shape)), f"has {len(value)} values for the shape {list(shape)}")
+    return g.constant(np.reshape(value, shape), element_type(dtype))
+
+
+@operator("Input -> Out", type="size", lod_from="", samples=[Sample(floats(5, 3, 2)), Sample(ints(4, dtype="int32"))])
+def size_of(x: Value) -> Value:
+    return g.full((1,), x.size, g.INT64)
 
 
 @operator("Input -> Out", type="shape", samples=[Sample(floats(5, 3, 2)), Sample(ints(4))])

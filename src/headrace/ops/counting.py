@@ -8,7 +8,7 @@ from headrace import graph as g
 from headrace.graph import Value
 from headrace.ops.define import operator
 from headrace.ops.gradients import attribute, gradient_op
-from headrace.ops.samples import Sample, exactly, floats, ints
+from headrace.ops.samples import Sample, exactly, floats, int32s, ints
 from headrace.program.desc import OpDesc
 from headrace.sizes import Size, ceil_div, largest
 
@@ -50,6 +50,27 @@ def progression(start: Value, end: Value, step: Value) -> Value:
     g.require(all(g.sizes_equal(x.size, 1) for x in (start, end, step)), "start, end and step must each be one number")
     start, end, step = (g.reshape(x, ()) for x in (start, end, step))
     return start + g.cast(g.iota([_length(start, end, step)], 0), start.dtype) * step
+
+
+@operator(
+    "Start Stop Num -> Out",
+    lod_from="",
+    samples=[
+        Sample(exactly([0.5]), exactly([-3]), int32s(8)),
+        Sample(exactly([2], "float64"), exactly([7], "float64"), int32s(1)),
+        Sample(np.array([0]), np.array([10]), int32s(4)).against(lambda *_: np.array([0, 3, 6, 10])),
+    ],
+    rejects=[(Sample(floats(2), floats(1), int32s(3)), "must each be one number")],
+)
+def linspace(start: Value, stop: Value, num: Value) -> Value:
+    """`numpy.linspace`, which ends at `stop` exactly."""
+    g.require(all(g.sizes_equal(x.size, 1) for x in (start, stop)), "start and stop must each be one number")
+    count = g.measure(num)
+    g.require(g.size_at_least(count, 1), f"num must be positive, got {count}")
+    first, last = (g.cast(g.reshape(x, ()), g.FLOAT64) for x in (start, stop))
+    places, gaps = g.iota([count], 0), largest(count - 1, 1)
+    between = first + g.cast(places, g.FLOAT64) * ((last - first) / gaps)
+    return g.cast(g.where(g.equal(places, gaps), last, between), start.dtype)
 
 
 @operator(

@@ -30,7 +30,8 @@ def _position(index: Integer, size: Size) -> Size:
     return smallest(index, size) if g.size_at_least(index, 0) else largest(size + index, 0)
 
 
-def _cut(x: Value, axis: int, start: Integer, end: Integer, is_dropped: bool) -> Value:
+def cut(x: Value, axis: int, start: Integer, end: Integer, is_dropped: bool = False) -> Value:
+    """Python's `start:end` on that axis."""
     size = x.shape[g.axis_of(x, axis)]
     if is_dropped and from_data(start):  # x[i], whose shape need not wait for i
         return g.gather(x, g.along_axis(g.checked_index(_from_front(start, size), size, "index"), 0, x.rank), axis)
@@ -76,7 +77,7 @@ def take_slice(
     firsts, lasts = integers(starts, all_starts, each_start), integers(ends, all_ends, each_end)
     g.require(len(axes) == len(firsts) == len(lasts), "needs a start and an end for each axis")
     for axis, start, end in zip(axes, firsts, lasts):
-        x = _cut(x, axis, start, end, axis in decrease_axis)
+        x = cut(x, axis, start, end, axis in decrease_axis)
     x = squeeze(x, axes=decrease_axis) if decrease_axis else x
     return g.reshape(x, x.shape or (1,))
 
@@ -133,9 +134,10 @@ def _pad_gradient(cotangent: Value, *, paddings: Ints) -> Value:
 
 
 @operator(
-    "X -> Out",
+    "X depth_tensor? -> Out",
     samples=[
         Sample(ints(5, 1, high=4), depth=4),
+        Sample(ints(5, 1, high=4), int32s(6)),
         Sample(ints(2, 3, 1, low=-2, dtype="int32"), depth=5, dtype=VarType.INT64, allow_out_of_range=True),
     ],
     rejects=[
@@ -145,21 +147,40 @@ def _pad_gradient(cotangent: Value, *, paddings: Ints) -> Value:
         (Sample(ints(3, 1)), "depth must be positive"),
     ],
 )
-def one_hot(x: Value, *, depth: int = -1, dtype: int = VarType.FP32, allow_out_of_range: bool = False) -> Value:
+def one_hot(
+    x: Value,
+    given: Value | None = None,
+    *,
+    depth: int = -1,
+    dtype: int = VarType.FP32,
+    allow_out_of_range: bool = False,
+) -> Value:
     """Replaces the last axis, of size 1, with one of size `depth`."""
     g.require(x.rank >= 2 and g.sizes_equal(x.shape[-1], 1), f"the last axis must have size 1 and not be alone: {x}")
-    out: Value = one_hot_v2(x, depth=depth, dtype=dtype, allow_out_of_range=allow_out_of_range)
-    return g.reshape(out, (*x.shape[:-1], depth))
+    out: Value = one_hot_v2(x, given, depth=depth, dtype=dtype, allow_out_of_range=allow_out_of_range)
+    return g.reshape(out, (*x.shape[:-1], out.shape[-1]))
 
 
 @operator(
-    "X -> Out",
-    samples=[Sample(ints(5, high=4), depth=4), Sample(ints(3, 1), depth=5, allow_out_of_range=True)],
+    "X depth_tensor? -> Out",
+    samples=[
+        Sample(ints(5, high=4), depth=4),
+        Sample(ints(3, 1), depth=5, allow_out_of_range=True),
+        Sample(ints(3, high=4), int32s(6)),
+    ],
     rejects=[(Sample(np.array([-1]), depth=4), "the index -1 at [0] is outside [0, 4)")],
 )
-def one_hot_v2(x: Value, *, depth: int = -1, dtype: int = VarType.FP32, allow_out_of_range: bool = False) -> Value:
+def one_hot_v2(
+    x: Value,
+    given: Value | None = None,
+    *,
+    depth: int = -1,
+    dtype: int = VarType.FP32,
+    allow_out_of_range: bool = False,
+) -> Value:
     """Adds a last axis of size `depth`. An index out of range, where that is allowed, gives zeros."""
-    g.require(depth > 0, f"depth must be positive, got {depth}")
+    size = depth if given is None else g.measure(given)
+    g.require(g.size_at_least(size, 1), f"depth must be positive, got {size}")
     g.require(x.dtype.kind in "iu", f"each index must be an integer, got {x}")
-    index = g.cast(x, g.INT64) if allow_out_of_range else g.checked_index(x, depth, "index")
-    return g.cast(g.equal(g.reshape(index, (*x.shape, 1)), g.iota([depth], 0)), element_type(dtype))
+    index = g.cast(x, g.INT64) if allow_out_of_range else g.checked_index(x, size, "index")
+    return g.cast(g.equal(g.reshape(index, (*x.shape, 1)), g.iota([size], 0)), element_type(dtype))

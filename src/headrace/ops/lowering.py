@@ -16,7 +16,7 @@ from headrace.ops.diagnostics import ShowShape, refuse_absurd_sizes, sizes_shown
 from headrace.ops.higher_order import pulled_back
 from headrace.ops.registry import OPERATORS, Operator, Randomness, find_operator
 from headrace.ops.values import Held, Ragged, SelectedRows, cut_like, tensor_of
-from headrace.program.desc import ELEMENT_TYPES, EMPTY, GRAD, NUMPY_TYPES, OpDesc, VarDesc, VarType
+from headrace.program.desc import ELEMENT_TYPES, EMPTY, GRAD, NUMPY_TYPES, Attribute, AttrType, OpDesc, VarDesc, VarType
 from headrace.sizes import Shape, Symbol
 
 _MOST_REMEMBERED = 4096
@@ -48,6 +48,13 @@ def _definition(op: OpDesc, operands: Mapping[str, Held]) -> Operator:
     return pulled_back(op.type) or find_operator(op.type)
 
 
+def _attributes(op: OpDesc, definition: Operator) -> Mapping[str, Attribute]:
+    """A definition whose inputs do not tell how many variables it must give asks for `output_count`."""
+    if "output_count" not in definition.parameters:
+        return op.attrs
+    return op.attrs | {"output_count": Attribute(AttrType.INT, sum(map(len, op.outputs.values())))}
+
+
 def _operand(name: str, values: Mapping[str, Held]) -> Held | None:
     """A gradient that lost its offsets on the way, as through a reshape, gets those of its variable."""
     return None if name == EMPTY else cut_like(values[name], values.get(name.partition(GRAD)[0]))
@@ -59,7 +66,8 @@ def lower(op: OpDesc, values: Mapping[str, Held], random: Randomness, show: Show
     read = list(_tensors(operands).values())
     with building(Site(op.origin, subject(op, operands, show))), sizes_shown(read, show):
         inputs = {slot: [_operand(name, values) for name in names] for slot, names in op.inputs.items()}
-        results = _definition(op, operands).lower(inputs, op.attrs, random)
+        definition = _definition(op, operands)
+        results = definition.lower(inputs, _attributes(op, definition), random)
         outputs: dict[str, Held] = {}
         for slot, names in op.outputs.items():
             if names and slot in results:

@@ -7,13 +7,29 @@ from headrace.graph import Value
 from headrace.graph.core import Array
 from headrace.ops.define import operator
 from headrace.ops.samples import Sample, bools, exactly, floats, ints
-from headrace.sizes import Size, product
+from headrace.sizes import Shape, Size, product
+
+
+def row_numbers(index: Value, count: Size) -> Value:
+    """A vector or a column, as a vector of checked positions."""
+    is_column = index.rank == 1 or (index.rank == 2 and g.sizes_equal(index.shape[1], 1))
+    g.require(is_column, f"the index must have the shape [N] or [N, 1], got {index}")
+    return g.checked_index(g.reshape(index, index.shape[:1]), count, "index")
 
 
 def _rows(index: Value, x: Value) -> Value:
-    is_column = index.rank == 1 or (index.rank == 2 and g.sizes_equal(index.shape[1], 1))
-    g.require(is_column, f"the index must have the shape [N] or [N, 1], got {index}")
-    return g.checked_index(g.reshape(index, index.shape[:1]), x.shape[g.axis_of(x, 0)], "index")
+    return row_numbers(index, x.shape[g.axis_of(x, 0)])
+
+
+def addressed(x: Value, index: Value) -> tuple[Value, Value, Shape]:
+    """For coordinates on the first axes of `x`: those axes as one, the row of each, and the shape of what is there."""
+    depth, outer = g.fixed(index.shape[g.axis_of(index, -1)]), index.shape[:-1]
+    g.require(depth <= x.rank, f"cannot index {x} with {depth} coordinates")
+    rows = g.full(outer, 0, g.INT64)
+    for coordinate, size in zip(g.split(index, [1] * depth, -1), x.shape):
+        rows = rows * size + g.checked_index(g.reshape(coordinate, outer), size, "index")
+    table = g.reshape(x, (product(x.shape[:depth]), *x.shape[depth:]))
+    return table, g.reshape(rows, [rows.size]), outer + x.shape[depth:] or (1,)
 
 
 def _only_last(values: Value, rows: Value, height: Size) -> Value:
@@ -66,13 +82,8 @@ def _gather_gradient(index: Value, cotangent: Value, x: Value, *, overwrite: boo
 )
 def gather_nd(x: Value, index: Value) -> Value:
     """The last axis of `index` holds coordinates on the first axes of `x`."""
-    depth, outer = g.fixed(index.shape[g.axis_of(index, -1)]), index.shape[:-1]
-    g.require(depth <= x.rank, f"cannot index {x} with {depth} coordinates")
-    rows = g.full(outer, 0, g.INT64)
-    for coordinate, size in zip(g.split(index, [1] * depth, -1), x.shape):
-        rows = rows * size + g.checked_index(g.reshape(coordinate, outer), size, "index")
-    table = g.reshape(x, (product(x.shape[:depth]), *x.shape[depth:]))
-    return g.reshape(g.take_rows(table, g.reshape(rows, [rows.size])), outer + x.shape[depth:] or (1,))
+    table, rows, shape = addressed(x, index)
+    return g.reshape(g.take_rows(table, rows), shape)
 
 
 def _cleared(x: Value, rows: Value) -> Value:
@@ -143,13 +154,16 @@ def gather_tree(ids: Value, parents: Value) -> Value:
 @operator(
     "Condition -> Out",
     lod_from="",
-    samples=[Sample(bools(5, 3, 2)), Sample(bools(7)), Sample(np.zeros((2, 2), bool)).against(np.argwhere)],
-    rejects=[(Sample(floats(3)), "must be boolean")],
+    samples=[
+        Sample(bools(5, 3, 2)),
+        Sample(bools(7)),
+        Sample(np.zeros((2, 2), bool)).against(np.argwhere),
+        Sample(exactly([[0.0, 0.5], [-2.0, 0.0]])),
+    ],
 )
 def where_index(condition: Value) -> Value:
-    """A row of coordinates for each true element."""
-    g.require(condition.dtype == g.BOOL, f"the condition must be boolean, got {condition}")
-    hits = g.cast(g.reshape(condition, [condition.size]), g.INT64)
+    """A row of coordinates for each element that is true, or is not 0."""
+    hits = g.cast(g.cast(g.reshape(condition, [condition.size]), g.BOOL), g.INT64)
     count = g.measure(g.reduce_sum(hits))
     # A false element adds 0, to the place of the true one before it.
     places = g.scatter_rows(g.iota(hits.shape, 0) * hits, g.maximum(g.cumulative_sum(hits) - 1, 0), count)

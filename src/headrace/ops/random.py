@@ -1,6 +1,7 @@
 """Random tensors, and dropout."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -12,12 +13,13 @@ from headrace.ops.attributes import Ints, Longs
 from headrace.ops.constants import checked_shape, element_type, with_batch_size
 from headrace.ops.define import operator
 from headrace.ops.registry import Randomness
-from headrace.ops.samples import Sample, exactly, floats
+from headrace.ops.samples import Sample, exactly, floats, int32s
+from headrace.ops.size_inputs import Parts, integer, sizes
 from headrace.program.desc import VarType
-from headrace.sizes import Shape
+from headrace.sizes import Shape, Size
 
 
-def _key(random: Randomness, seed: int) -> Key:
+def key_for(random: Randomness, seed: int) -> Key:
     """As in Fluid, a seed gives the same numbers wherever and whenever it is used."""
     return make_key(seed) if seed else random.fresh(0)
 
@@ -27,15 +29,17 @@ def _float_type(dtype: int) -> DType:
     return element_type(dtype)
 
 
-def _checked(shape: Shape) -> Shape:
+def _checked(shape: Sequence[Size]) -> Shape:
     g.require(len(shape) > 0, "shape must hold one or more sizes")
-    return checked_shape(shape)
+    return checked_shape(tuple(shape))
 
 
 @operator(
-    "-> Out",
+    "ShapeTensor? ShapeTensorList[]? -> Out",
+    lod_from="",
     samples=[
         Sample(shape=[2, 3], min=0.5, max=2, seed=1).random(),
+        Sample(exactly([2, 3], "int64")).random(),
         Sample(shape=[3, 4], min=0, max=1e-9, diag_num=3, diag_step=4, diag_val=7, dtype=VarType.FP64),
     ],
     rejects=[
@@ -46,6 +50,8 @@ def _checked(shape: Shape) -> Shape:
     ],
 )
 def uniform_random(
+    whole: Value | None = None,
+    parts: Parts = (),
     *,
     shape: Longs = (),
     min: float = -1.0,
@@ -59,12 +65,15 @@ def uniform_random(
 ) -> Value:
     """Uniform on [min, max), but for `diag_num` elements of `diag_val` with `diag_step` others between them."""
     g.require(min <= max, f"min must not exceed max, got {min} and {max}")
-    out = g.random.uniform(_key(random, seed), _checked(shape), _float_type(dtype)) * (max - min) + min
+    out = (
+        g.random.uniform(key_for(random, seed), _checked(sizes(shape, whole, parts)), _float_type(dtype)) * (max - min)
+        + min
+    )
     if diag_num <= 0:
         return out
     last = (diag_num - 1) * (diag_step + 1)
     g.require(diag_step >= 0 and g.size_at_least(out.size - 1, last), f"the diagonal does not fit in {out}")
-    position = g.reshape(g.iota([out.size], 0), shape)
+    position = g.reshape(g.iota([out.size], 0), out.shape)
     return g.where((position <= last) & g.equal(g.fmod(position, diag_step + 1), 0), diag_val, out)
 
 
@@ -90,14 +99,24 @@ def uniform_random_batch_size_like(
     random: Randomness,
 ) -> Value:
     """uniform_random, with one size taken from `x`."""
-    sizes = with_batch_size(shape, output_dim_idx, x, input_dim_idx)
+    batched = with_batch_size(shape, output_dim_idx, x, input_dim_idx)
     diagonal = {"diag_num": diag_num, "diag_step": diag_step, "diag_val": diag_val}
-    out: Value = uniform_random(shape=sizes, min=min, max=max, seed=seed, dtype=dtype, random=random, **diagonal)
+    out: Value = uniform_random(shape=batched, min=min, max=max, seed=seed, dtype=dtype, random=random, **diagonal)
     return out
 
 
-@operator("-> Out", samples=[Sample(shape=[2, 3], mean=2, std=3).random()], rejects=[(Sample(), "one or more sizes")])
+@operator(
+    "ShapeTensor? ShapeTensorList[]? -> Out",
+    lod_from="",
+    samples=[
+        Sample(shape=[2, 3], mean=2, std=3).random(),
+        Sample(None, [int32s(2), int32s(3)], shape=[-1, 3]).random(),
+    ],
+    rejects=[(Sample(), "one or more sizes")],
+)
 def gaussian_random(
+    whole: Value | None = None,
+    parts: Parts = (),
     *,
     shape: Longs = (),
     mean: float = 0.0,
@@ -107,7 +126,7 @@ def gaussian_random(
     random: Randomness,
 ) -> Value:
     """Normally distributed numbers."""
-    return g.random.normal(_key(random, seed), _checked(shape), _float_type(dtype)) * std + mean
+    return g.random.normal(key_for(random, seed), _checked(sizes(shape, whole, parts)), _float_type(dtype)) * std + mean
 
 
 @operator("Input -> Out", lod_from="", samples=[Sample(floats(4, 5), shape=[-1, 3], mean=2, std=3).random()])
@@ -124,8 +143,8 @@ def gaussian_random_batch_size_like(
     random: Randomness,
 ) -> Value:
     """gaussian_random, with one size taken from `x`."""
-    sizes = with_batch_size(shape, output_dim_idx, x, input_dim_idx)
-    out: Value = gaussian_random(shape=sizes, mean=mean, std=std, seed=seed, dtype=dtype, random=random)
+    batched = with_batch_size(shape, output_dim_idx, x, input_dim_idx)
+    out: Value = gaussian_random(shape=batched, mean=mean, std=std, seed=seed, dtype=dtype, random=random)
     return out
 
 
@@ -140,7 +159,7 @@ def truncated_gaussian_random(
     random: Randomness,
 ) -> Value:
     """Normally distributed numbers, none further than twice `std` from the mean."""
-    uniform = g.random.uniform(_key(random, seed), _checked(shape), _float_type(dtype))
+    uniform = g.random.uniform(key_for(random, seed), _checked(shape), _float_type(dtype))
     return _inverse_erf((2 * uniform - 1) * math.erf(math.sqrt(2))) * (math.sqrt(2) * std) + mean
 
 
@@ -163,10 +182,11 @@ def _kept_scale(dropout_prob: float, implementation: str, is_test: bool) -> floa
 
 
 @operator(
-    "X -> Out Mask",
+    "X Seed? -> Out Mask",
     gradient="Mask Out@GRAD -> X@GRAD",
     samples=[
         Sample(floats(3, 5), dropout_prob=0),
+        Sample(floats(3, 5), int32s(7)).random(),
         Sample(floats(3, 5), dropout_prob=1, dropout_implementation="upscale_in_train"),
         Sample(floats(3, 5), dropout_prob=0.25, is_test=True).against(lambda x: (x * 0.75, np.ones_like(x, "uint8"))),
         Sample(floats(3, 5), dropout_prob=0.25, dropout_implementation="upscale_in_train").random(),
@@ -178,6 +198,7 @@ def _kept_scale(dropout_prob: float, implementation: str, is_test: bool) -> floa
 )
 def dropout(
     x: Value,
+    given_seed: Value | None = None,
     *,
     dropout_prob: float = 0.5,
     is_test: bool = False,
@@ -193,6 +214,8 @@ def dropout(
         return scaled, g.full(x.shape, 1, np.uint8)
     # A fixed seed may be 0, which to `fresh` means none: the high bit keeps the two apart.
     key = random.fresh(seed + 2**32 if fix_seed else 0)
+    if given_seed is not None:  # by which a recomputed dropout repeats its mask
+        key = make_key(integer(given_seed))
     is_kept = g.random.uniform(key, x.shape, g.FLOAT32) >= dropout_prob
     return g.where(is_kept, scaled, 0), g.cast(is_kept, np.uint8)
 
@@ -220,6 +243,6 @@ def _dropout_grad(
 def sampling_id(x: Value, *, min: float = 0.0, max: float = 1.0, seed: int = 0, random: Randomness) -> Value:
     """For each row, the first place where its running sum passes a number drawn from [min, max); or else the last."""
     g.require(x.rank == 2 and g.size_at_least(x.shape[1], 1), f"needs a row of probabilities for each id, got {x}")
-    drawn = g.random.uniform(_key(random, seed), (x.shape[0], 1), x.dtype) * (max - min) + min
+    drawn = g.random.uniform(key_for(random, seed), (x.shape[0], 1), x.dtype) * (max - min) + min
     passed = g.reduce_sum(g.cast(g.cumulative_sum(x) <= drawn, g.INT64), [1])
     return g.minimum(passed, x.shape[1] - 1)

@@ -20,7 +20,7 @@ def integer(x: Value) -> Integer:
     return g.cast(g.reshape(x, ()), g.INT64) if known is None else known[0]
 
 
-def integers(attribute: Sequence[int], whole: Value | None, parts: Parts = ()) -> list[Integer]:
+def integers(attribute: Sequence[int], whole: Value | None, parts: Parts = (), unknown: int = -1) -> list[Integer]:
     """From a tensor for each, or else from one tensor for all, or else from the attribute."""
     if not parts and whole is not None:
         g.require(whole.rank == 1, f"needs a vector of integers, got {whole}")
@@ -29,8 +29,8 @@ def integers(attribute: Sequence[int], whole: Value | None, parts: Parts = ()) -
         return list(attribute)
     found = list(map(integer, parts))
     if _declaring() and len(attribute) == len(found):
-        # No tensor has a value yet, but the attribute repeats the constants among them, and has -1 for the rest.
-        return [each if constant == -1 else constant for each, constant in zip(found, attribute)]
+        # No tensor has a value yet, but the attribute repeats the constants among them, and has `unknown` for the rest.
+        return [each if constant == unknown else constant for each, constant in zip(found, attribute)]
     return found
 
 

@@ -11,10 +11,11 @@ from headrace.ops import OPERATORS
 from headrace.ops.attributes import HINTS
 
 MISDECLARED = {"beam_search": {"selected_ids", "selected_scores"}, "ctc_align": {"Output"}, "edit_distance": {"Out"}}
-"""Outputs that Fluid declares with another dtype or LoD level than it gives them."""
+"""Outputs that Fluid declares with another shape, dtype or LoD level than it gives them."""
 MISDECLARED |= {name: {"Out", "Index"} for name in OPERATORS if "_nms" in name}  # and with a row for each box
 MISDECLARED |= {"mine_hard_examples": {"NegIndices"}, "yolov3_loss": {"ObjectnessMask"}}
 MISDECLARED |= {"detection_map": {"AccumPosCount", "AccumTruePos", "AccumFalsePos"}}
+MISDECLARED |= {op_type: {"Out"} for op_type in ("expand_as", "isinf", "isnan")}
 
 
 @cache

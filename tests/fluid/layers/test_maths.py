@@ -23,7 +23,7 @@ def names():
         ("layers.fill_constant([1], 'float32', [1, 2])", "must be a number, got [1, 2]"),
         ("layers.fill_constant([1], 'int64', float('nan'))", "cannot fill int64"),
         ("layers.fill_constant([4], 'int32', 1, out=row)", "row is float32, not int32"),
-        ("layers.scale(x, one)", "scale cannot be given as a Variable"),
+        ("layers.scale(x, row)", "needs one number, got float32[4]"),
         ("layers.split(x, 3)", "into 3 equal parts"),
         ("layers.split(x, 0)", "needs a positive num"),
         ("layers.prelu(x, 'row')", "mode must be all, channel or element"),

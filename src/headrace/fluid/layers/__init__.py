@@ -3,6 +3,8 @@
 from headrace.fluid.layers import (
     control_flow,
     detection,
+    device,
+    layer_function_generator,
     learning_rate_scheduler,
     loss,
     metric_op,
@@ -21,8 +23,11 @@ from headrace.fluid.layers.cells import *  # noqa: F403
 from headrace.fluid.layers.classification import *  # noqa: F403
 from headrace.fluid.layers.clipping import *  # noqa: F403
 from headrace.fluid.layers.convolution import *  # noqa: F403
+from headrace.fluid.layers.creation import *  # noqa: F403
+from headrace.fluid.layers.cropping import *  # noqa: F403
 from headrace.fluid.layers.decoders import *  # noqa: F403
 from headrace.fluid.layers.dense import *  # noqa: F403
+from headrace.fluid.layers.distributions import *  # noqa: F403
 from headrace.fluid.layers.dynamic_rnn import *  # noqa: F403
 from headrace.fluid.layers.host import *  # noqa: F403
 from headrace.fluid.layers.if_else import *  # noqa: F403
@@ -34,6 +39,8 @@ from headrace.fluid.layers.logic import *  # noqa: F403
 from headrace.fluid.layers.loops import *  # noqa: F403
 from headrace.fluid.layers.losses import *  # noqa: F403
 from headrace.fluid.layers.many_classes import *  # noqa: F403
+from headrace.fluid.layers.math_op_patch import *  # noqa: F403
+from headrace.fluid.layers.matrices import *  # noqa: F403
 from headrace.fluid.layers.metrics import *  # noqa: F403
 from headrace.fluid.layers.normalization import *  # noqa: F403
 from headrace.fluid.layers.pooling import *  # noqa: F403
@@ -45,6 +52,7 @@ from headrace.fluid.layers.reductions import *  # noqa: F403
 from headrace.fluid.layers.rnn import *  # noqa: F403
 from headrace.fluid.layers.sampling import *  # noqa: F403
 from headrace.fluid.layers.selected_rows import *  # noqa: F403
+from headrace.fluid.layers.selecting import *  # noqa: F403
 from headrace.fluid.layers.sequences import *  # noqa: F403
 from headrace.fluid.layers.shapes import *  # noqa: F403
 from headrace.fluid.layers.ssd import *  # noqa: F403

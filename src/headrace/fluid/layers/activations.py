@@ -6,13 +6,14 @@ from headrace.errors import user_line
 from headrace.fluid.framework import Variable
 from headrace.fluid.initializer import Constant
 from headrace.fluid.layer_helper import LayerHelper
+from headrace.fluid.layers.size_inputs import number_or_variable
 from headrace.fluid.param_attr import ParamSpec
 
 __all__ = [
-    *("abs", "brelu", "ceil", "cos", "elu", "erf", "exp", "floor", "gelu", "hard_shrink", "hard_sigmoid"),
-    *("hard_swish", "leaky_relu", "log", "logsigmoid", "pow", "prelu", "reciprocal", "relu", "relu6", "round"),
-    *("rsqrt", "selu", "sigmoid", "sign", "sin", "soft_relu", "softplus", "softshrink", "softsign", "sqrt"),
-    *("square", "stanh", "swish", "tanh", "tanh_shrink", "thresholded_relu"),
+    *("abs", "acos", "asin", "atan", "brelu", "ceil", "cos", "elu", "erf", "exp", "floor", "gelu", "hard_shrink"),
+    *("hard_sigmoid", "hard_swish", "leaky_relu", "log", "log1p", "logsigmoid", "mish", "pow", "prelu", "reciprocal"),
+    *("relu", "relu6", "round", "rsqrt", "selu", "sigmoid", "sign", "sin", "soft_relu", "softplus", "softshrink"),
+    *("softsign", "sqrt", "square", "stanh", "swish", "tanh", "tanh_shrink", "thresholded_relu"),
 ]
 
 
@@ -34,6 +35,9 @@ def _plain(op_type: str, formula: str) -> _Plain:
 
 
 abs = _plain("abs", "its magnitude")
+acos = _plain("acos", "the angle from 0 to pi with that cosine")
+asin = _plain("asin", "the angle from -pi/2 to pi/2 with that sine")
+atan = _plain("atan", "the angle from -pi/2 to pi/2 with that tangent")
 ceil = _plain("ceil", "the nearest whole number that is not below it")
 cos = _plain("cos", "its cosine")
 exp = _plain("exp", "e to that power")
@@ -59,14 +63,28 @@ def erf(x: Variable) -> Variable:
     return _apply("erf", x)
 
 
+def log1p(x: Variable, out: Variable | None = None, name: str | None = None) -> Variable:
+    """`log(1 + x)`, written to `out` if that is given.
+
+    Unlike Fluid, which rounds `1 + x` first, it keeps its precision near 0.
+    """
+    return LayerHelper("log1p", name=name).emit("log1p", {"X": x}, into={"Out": out})
+
+
+def mish(x: Variable, threshold: float = 20, name: str | None = None) -> Variable:
+    """`x * tanh(softplus(x))`. The softplus is taken as `x` above `threshold`, and as `exp(x)` below its negative."""
+    return _apply("mish", x, name, threshold=threshold)
+
+
 def sign(x: Variable) -> Variable:
     """-1, 0 or 1."""
     return _apply("sign", x)
 
 
-def pow(x: Variable, factor: float = 1.0, name: str | None = None) -> Variable:
-    """`x ** factor`."""
-    return _apply("pow", x, name, factor=factor)
+def pow(x: Variable, factor: float | Variable = 1.0, name: str | None = None) -> Variable:
+    """`x ** factor`. A variable as `factor` gets no gradient."""
+    number, variable = number_or_variable(factor)
+    return LayerHelper("pow", name=name).emit("pow", {"X": x, "FactorTensor": variable}, factor=number)
 
 
 def relu6(x: Variable, threshold: float = 6.0, name: str | None = None) -> Variable:

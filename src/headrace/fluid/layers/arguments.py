@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from headrace.fluid.framework import Variable
+from headrace.fluid.framework import DTypeSpec, Variable
+from headrace.fluid.layer_helper import LayerHelper
 
 
 def listed(given: Any) -> list[Any]:
@@ -16,3 +17,9 @@ def listed(given: Any) -> list[Any]:
 def without_gradient(var: Variable) -> Variable:
     var.stop_gradient = True
     return var
+
+
+def named_result(helper: LayerHelper, dtype: DTypeSpec | None = None) -> dict[str, Variable | None]:
+    """The `into` of a layer whose `name` is the very name of its result, and not a prefix."""
+    name = helper.kwargs.get("name")
+    return {"Out": None if name is None else helper.create_variable(name=name, dtype=dtype)}

@@ -1,15 +1,20 @@
 """Sums, products and scaling."""
 
+import math
 from collections.abc import Sequence
 from typing import Protocol
 
+from headrace.errors import user_line
 from headrace.fluid.framework import Variable
 from headrace.fluid.layer_helper import LayerHelper
+from headrace.fluid.layers.arguments import named_result
+from headrace.fluid.layers.size_inputs import number_or_variable
+from headrace.fluid.layers.tensor import assign
 
 __all__ = [
-    *("clip", "elementwise_add", "elementwise_div", "elementwise_floordiv", "elementwise_max", "elementwise_min"),
-    *("elementwise_mod", "elementwise_mul", "elementwise_pow", "elementwise_sub", "increment", "matmul", "mul"),
-    *("scale", "sum", "sums"),
+    *("addcmul", "clamp", "clip", "elementwise_add", "elementwise_div", "elementwise_floordiv", "elementwise_max"),
+    *("elementwise_min", "elementwise_mod", "elementwise_mul", "elementwise_pow", "elementwise_sub", "increment"),
+    *("matmul", "mul", "scale", "sum", "sums"),
 ]
 
 
@@ -56,15 +61,18 @@ def sum(x: Variable | Sequence[Variable]) -> Variable:
 
 def scale(
     x: Variable,
-    scale: float = 1.0,
+    scale: float | Variable = 1.0,
     bias: float = 0.0,
     bias_after_scale: bool = True,
     act: str | None = None,
     name: str | None = None,
 ) -> Variable:
-    """`x * scale + bias`, or without `bias_after_scale`, `(x + bias) * scale`."""
+    """`x * scale + bias`, or without `bias_after_scale`, `(x + bias) * scale`. `scale` gets no gradient."""
     helper = LayerHelper("scale", name=name, act=act)
-    out = helper.emit("scale", {"X": x}, scale=scale, bias=bias, bias_after_scale=bias_after_scale)
+    number, variable = (None, scale) if isinstance(scale, Variable) else (scale, None)
+    out = helper.emit(
+        "scale", {"X": x, "ScaleTensor": variable}, scale=number, bias=bias, bias_after_scale=bias_after_scale
+    )
     return helper.append_activation(out)
 
 
@@ -79,8 +87,41 @@ def increment(x: Variable, value: float = 1.0, in_place: bool = True) -> Variabl
 def clip(x: Variable, min: float, max: float, name: str | None = None) -> Variable:
     """`x` within the limits. `name` is the very name of the result."""
     helper = LayerHelper("clip", name=name)
-    out = None if name is None else helper.create_variable(name=name)
-    return helper.emit("clip", {"X": x}, into={"Out": out}, min=min, max=max)
+    return helper.emit("clip", {"X": x}, into=named_result(helper), min=min, max=max)
+
+
+def clamp(
+    input: Variable,
+    min: float | Variable | None = None,
+    max: float | Variable | None = None,
+    output: Variable | None = None,
+    name: str | None = None,
+) -> Variable:
+    """`input` within the limits, which may be variables of one element; written to `output` if that is given.
+
+    Unlike Fluid, which takes a missing `min` for 0, it then leaves negative numbers as they are.
+    """
+    if min is None and max is None:
+        raise user_line().error("clamp: needs min or max")
+    helper = LayerHelper("clamp", name=name)
+    low, lower = number_or_variable(-math.inf if min is None else min)
+    high, upper = number_or_variable(math.inf if max is None else max)
+    limits = {"min": 0 if low is None else low, "max": math.inf if high is None else high}
+    inputs = {"X": input, "Min": lower, "Max": upper}
+    return helper.emit("clip", inputs, "Out", into={"Out": output}, **limits)
+
+
+def addcmul(
+    input: Variable,
+    tensor1: Variable,
+    tensor2: Variable,
+    value: float = 1.0,
+    out: Variable | None = None,
+    name: str | None = None,
+) -> Variable:
+    """`input + value * tensor1 * tensor2`, written to `out` if that is given. As in Fluid, `name` has no effect."""
+    total = elementwise_add(input, elementwise_mul(tensor1, tensor2) * value)
+    return total if out is None else assign(total, out)
 
 
 def mul(

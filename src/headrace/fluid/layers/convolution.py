@@ -190,13 +190,19 @@ def conv3d_transpose(
 
 def pad2d(
     input: Variable,
-    paddings: Sequence[int] = [0, 0, 0, 0],
+    paddings: Sequence[int] | Variable = [0, 0, 0, 0],  # noqa: B006
     mode: str = "constant",
     pad_value: float = 0.0,
     data_format: str = "NCHW",
     name: str | None = None,
 ) -> Variable:
     """Pad the top, bottom, left and right of images. `mode` is "constant", "reflect" or "edge"."""
+    widths, variable = ([], paddings) if isinstance(paddings, Variable) else (paddings, None)
     return LayerHelper("pad2d", name=name).emit(
-        "pad2d", {"X": input}, paddings=paddings, mode=mode, pad_value=pad_value, data_format=data_format
+        "pad2d",
+        {"X": input, "Paddings": variable},
+        paddings=widths,
+        mode=mode,
+        pad_value=pad_value,
+        data_format=data_format,
     )

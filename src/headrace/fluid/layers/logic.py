@@ -2,10 +2,11 @@
 
 from headrace.fluid.framework import Variable
 from headrace.fluid.layer_helper import LayerHelper
+from headrace.fluid.layers.arguments import without_gradient
 
 __all__ = [
-    *("equal", "greater_equal", "greater_than", "less_equal", "less_than", "logical_and", "logical_not"),
-    *("logical_or", "logical_xor", "not_equal"),
+    *("allclose", "elementwise_equal", "equal", "greater_equal", "greater_than", "has_inf", "has_nan", "isfinite"),
+    *("less_equal", "less_than", "logical_and", "logical_not", "logical_or", "logical_xor", "not_equal"),
 ]
 
 
@@ -43,6 +44,11 @@ def equal(x: Variable, y: Variable, cond: Variable | None = None) -> Variable:
     return _compare("equal", x, y, cond)
 
 
+def elementwise_equal(x: Variable, y: Variable, name: str | None = None) -> Variable:
+    """Another name for `equal`."""
+    return without_gradient(LayerHelper("elementwise_equal", name=name).emit("equal", {"X": x, "Y": y}))
+
+
 def not_equal(x: Variable, y: Variable, cond: Variable | None = None) -> Variable:
     """The opposite of `equal`, written to `cond` if that is given."""
     return _compare("not_equal", x, y, cond)
@@ -70,3 +76,34 @@ def logical_xor(x: Variable, y: Variable, out: Variable | None = None, name: str
 def logical_not(x: Variable, out: Variable | None = None, name: str | None = None) -> Variable:
     """True where `x` is false."""
     return _logical("logical_not", {"X": x}, out, name)
+
+
+def allclose(
+    input: Variable,
+    other: Variable,
+    rtol: float = 1e-05,
+    atol: float = 1e-08,
+    equal_nan: bool = False,
+    name: str | None = None,
+) -> Variable:
+    """One boolean: whether `abs(input - other) <= atol + rtol * abs(other)` throughout.
+
+    Unlike Fluid, it finds an infinity close to itself and to nothing else, as NumPy does.
+    """
+    inputs = {"Input": input, "Other": other}
+    return LayerHelper("allclose", name=name).emit("allclose", inputs, rtol=rtol, atol=atol, equal_nan=equal_nan)
+
+
+def isfinite(x: Variable) -> Variable:
+    """One boolean: whether no element is infinite or NaN."""
+    return LayerHelper("isfinite").emit("isfinite", {"X": x})
+
+
+def has_inf(x: Variable) -> Variable:
+    """One boolean: whether any element is infinite."""
+    return LayerHelper("isinf").emit("isinf", {"X": x})
+
+
+def has_nan(x: Variable) -> Variable:
+    """One boolean: whether any element is NaN."""
+    return LayerHelper("isnan").emit("isnan", {"X": x})

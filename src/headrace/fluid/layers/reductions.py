@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 from typing import Protocol
 
+import numpy as np
+
 from headrace.fluid.framework import Variable
 from headrace.fluid.layer_helper import LayerHelper
 from headrace.fluid.layers.arguments import listed, without_gradient
 from headrace.fluid.layers.size_inputs import number_or_variable
 
 __all__ = [
-    *("argmax", "argmin", "mean", "reduce_all", "reduce_any", "reduce_max", "reduce_mean", "reduce_min"),
+    *("argmax", "argmin", "logsumexp", "mean", "reduce_all", "reduce_any", "reduce_max", "reduce_mean", "reduce_min"),
     *("reduce_prod", "reduce_sum", "topk"),
 ]
 
@@ -51,6 +53,25 @@ reduce_any = _reduction("reduce_any", "Whether any element is true")
 def mean(x: Variable, name: str | None = None) -> Variable:
     """The mean of all elements, with the shape [1]."""
     return LayerHelper("mean", name=name).emit("mean", {"X": x})
+
+
+def logsumexp(
+    x: Variable, dim: Dims = None, keepdim: bool = False, out: Variable | None = None, name: str | None = None
+) -> Variable:
+    """`log(reduce_sum(exp(x), dim))`, written to `out` if that is given.
+
+    Unlike Fluid, which overflows from about 88 in float32, it takes the maximum out first.
+    """
+    # The extra operators have a prefix of their own, so that later variables are named as in Fluid.
+    extra, axes, limit = LayerHelper("logsumexp"), [] if dim is None else listed(dim), np.finfo(np.float32).max
+
+    def peak(keep: bool) -> Variable:
+        top = extra.emit("reduce_max", {"X": x}, dim=axes or [0], keep_dim=keep, reduce_all=not axes)
+        return without_gradient(extra.emit("clip", {"X": without_gradient(top)}, min=-limit, max=limit))
+
+    weights = LayerHelper("exp").emit("exp", {"X": extra.emit("elementwise_sub", {"X": x, "Y": peak(True)})})
+    parts = {"X": extra.emit("log", {"X": reduce_sum(weights, dim, keepdim)}), "Y": peak(keepdim)}
+    return (LayerHelper("log", name=name) if out is None else extra).emit("elementwise_add", parts, into={"Out": out})
 
 
 def topk(input: Variable, k: int | Variable, name: str | None = None) -> tuple[Variable, Variable]:

@@ -5,7 +5,10 @@ from typing import Any
 
 from headrace.fluid.framework import DTypeSpec, Variable, convert_np_dtype_to_dtype_
 from headrace.fluid.layer_helper import LayerHelper
+from headrace.fluid.layers.size_inputs import Integers, constants_of, size_inputs
+from headrace.fluid.layers.tensor import shape_inputs
 from headrace.fluid.old_keywords import old_keywords
+from headrace.program.desc import VarType
 
 __all__ = [
     "dropout",
@@ -55,21 +58,25 @@ def _draw(op_type: str, inputs: dict[str, Variable], dtype: DTypeSpec, **attrs: 
 
 
 def uniform_random(
-    shape: Sequence[int], dtype: DTypeSpec = "float32", min: float = -1.0, max: float = 1.0, seed: int = 0
+    shape: Integers, dtype: DTypeSpec = "float32", min: float = -1.0, max: float = 1.0, seed: int = 0
 ) -> Variable:
     """Numbers that are uniform on [min, max).
 
     Unlike Fluid, it uses `dtype`, which Fluid ignores, and like every random layer it draws other numbers from the same
     distribution: see `Program`.
     """
-    return _draw("uniform_random", {}, dtype, shape=shape, min=min, max=max, seed=seed)
+    helper, element = LayerHelper("uniform_random"), convert_np_dtype_to_dtype_(dtype)
+    inputs = size_inputs(helper, shape, "ShapeTensor", "ShapeTensorList", VarType.INT64)
+    return helper.emit("uniform_random", inputs, dtype=element, shape=constants_of(shape), min=min, max=max, seed=seed)
 
 
 def gaussian_random(
-    shape: Sequence[int], mean: float = 0.0, std: float = 1.0, seed: int = 0, dtype: DTypeSpec = "float32"
+    shape: Integers, mean: float = 0.0, std: float = 1.0, seed: int = 0, dtype: DTypeSpec = "float32"
 ) -> Variable:
     """Normally distributed numbers."""
-    return _draw("gaussian_random", {}, dtype, shape=shape, mean=mean, std=std, seed=seed)
+    return _draw(
+        "gaussian_random", shape_inputs(shape), dtype, shape=constants_of(shape), mean=mean, std=std, seed=seed
+    )
 
 
 def uniform_random_batch_size_like(

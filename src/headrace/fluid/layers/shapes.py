@@ -4,17 +4,20 @@ from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
 
+import numpy as np
+
 from headrace.errors import user_line
 from headrace.fluid.framework import Variable
 from headrace.fluid.layer_helper import LayerHelper, Named
-from headrace.fluid.layers.arguments import listed, without_gradient
+from headrace.fluid.layers.arguments import listed, named_result, without_gradient
 from headrace.fluid.layers.arrays import join_array, sole_array
 from headrace.fluid.layers.size_inputs import Integers, constants_of, number_or_variable, size_inputs
+from headrace.fluid.layers.tensor import assign
 from headrace.ops.joining import MAX_PARTS
 
 __all__ = [
-    *("concat", "expand", "flatten", "is_empty", "one_hot", "pad", "reshape", "reverse", "shape", "slice", "split"),
-    *("squeeze", "stack", "transpose", "unsqueeze", "unstack"),
+    *("concat", "expand", "expand_as", "flatten", "flip", "is_empty", "meshgrid", "one_hot", "pad", "rank", "reshape"),
+    *("reverse", "roll", "shape", "size", "slice", "split", "squeeze", "stack", "transpose", "unsqueeze", "unstack"),
 ]
 
 
@@ -142,6 +145,37 @@ def expand(x: Variable, expand_times: Integers, name: str | None = None) -> Vari
     return helper.emit("expand", {"X": x, **counts}, expand_times=constants_of(expand_times))
 
 
+def expand_as(x: Variable, target_tensor: Variable, name: str | None = None) -> Variable:
+    """Tile `x` to the shape of `target_tensor`, whose sizes must be multiples of its own."""
+    return LayerHelper("expand_as", name=name).emit("expand_as", {"X": x, "target_tensor": target_tensor})
+
+
+def meshgrid(input: Sequence[Variable], name: str | None = None) -> list[Variable]:
+    """Each vector along an axis of its own, and repeated along those of the others."""
+    return LayerHelper("meshgrid", name=name).emit("meshgrid", {"X": input}, ["Out"] * len(listed(input)))
+
+
+def flip(input: Variable, dims: Sequence[int], name: str | None = None) -> Variable:
+    """`input` backwards along those axes. `name` is the very name of the result."""
+    helper = LayerHelper("flip", name=name)
+    return helper.emit("flip", {"X": input}, into=named_result(helper), dims=listed(dims))
+
+
+def roll(input: Variable, shifts: int | Sequence[int], dims: int | Sequence[int] | None = None) -> Variable:
+    """Move the elements on by `shifts` along `dims`, wrapping around. With no `dims`, as if they were one vector."""
+    helper = LayerHelper("roll", input=input)
+    declared = helper.input().shape
+    source, axes = (reshape(input, [-1, 1]), [0]) if dims is None else (input, listed(dims))
+    out = helper.emit("roll", {"X": source}, dims=axes, shifts=listed(shifts))
+    if declared.count(-1) > 1:  # which a list of sizes cannot say
+        return (
+            out
+            if dims is not None
+            else reshape(out, [shape(input)[at] if n < 0 else n for at, n in enumerate(declared)])
+        )
+    return reshape(out, declared, inplace=True)
+
+
 def reverse(x: Variable, axis: int | Sequence[int]) -> Variable:
     """`x` backwards along one axis or several."""
     return LayerHelper("reverse").emit("reverse", {"X": x}, axis=listed(axis))
@@ -156,15 +190,27 @@ def pad(x: Variable, paddings: Sequence[int], pad_value: float = 0.0, name: str 
     return LayerHelper("pad", name=name).emit("pad", {"X": x}, paddings=paddings, pad_value=pad_value)
 
 
-def one_hot(input: Variable, depth: int, allow_out_of_range: bool = False) -> Variable:
+def one_hot(input: Variable, depth: int | Variable, allow_out_of_range: bool = False) -> Variable:
     """Replace the last axis, which holds one index, with `depth` floats that are 1 at that index and 0 elsewhere."""
-    out = LayerHelper("one_hot").emit("one_hot", {"X": input}, depth=depth, allow_out_of_range=allow_out_of_range)
+    number, variable = number_or_variable(depth)
+    inputs = {"X": input, "depth_tensor": variable}
+    out = LayerHelper("one_hot").emit("one_hot", inputs, depth=number, allow_out_of_range=allow_out_of_range)
     return without_gradient(out)
 
 
 def shape(input: Variable) -> Variable:
     """The sizes that `input` has when the program runs, as int32."""
     return LayerHelper("shape").emit("shape", {"Input": input})
+
+
+def size(input: Variable) -> Variable:
+    """How many elements `input` has when the program runs, as int64."""
+    return LayerHelper("size").emit("size", {"Input": input})
+
+
+def rank(input: Variable) -> Variable:
+    """How many axes `input` is declared with, as int32."""
+    return assign(np.array(len(input.shape), np.int32))
 
 
 def is_empty(x: Variable, cond: Variable | None = None) -> Variable:

@@ -15,20 +15,22 @@ def has_variable(given: Any) -> bool:
     return isinstance(given, list | tuple) and any(isinstance(each, Variable) for each in given)
 
 
-def constants_of(given: Integers) -> Any:
-    """The attribute for `given`, with -1 for each variable."""
+def constants_of(given: Integers, unknown: int = -1) -> Any:
+    """The attribute for `given`, with `unknown` for each variable."""
     if isinstance(given, Variable):
         return None
-    return [-1 if isinstance(each, Variable) else each for each in given] if has_variable(given) else given
+    return [unknown if isinstance(each, Variable) else each for each in given] if has_variable(given) else given
 
 
-def size_inputs(helper: LayerHelper, given: Integers, whole: str, parts: str) -> dict[str, Any]:
+def size_inputs(
+    helper: LayerHelper, given: Integers, whole: str, parts: str, dtype: VarType = VarType.INT32
+) -> dict[str, Any]:
     """The inputs for `given`: the slot `whole` for one variable, or `parts` for a list that holds any."""
 
     def as_variable(each: int | Variable) -> Variable:
         if isinstance(each, Variable):
             return without_gradient(each)
-        attrs = {"shape": [1], "dtype": VarType.INT32, "value": each, "str_value": str(each), "force_cpu": True}
+        attrs = {"shape": [1], "dtype": dtype, "value": each, "str_value": str(each), "force_cpu": True}
         return without_gradient(helper.emit("fill_constant", {}, "Out", into=None, **attrs))
 
     if isinstance(given, Variable):
@@ -36,6 +38,6 @@ def size_inputs(helper: LayerHelper, given: Integers, whole: str, parts: str) ->
     return {parts: list(map(as_variable, given))} if has_variable(given) else {}
 
 
-def number_or_variable(given: int | Variable) -> tuple[int | None, Variable | None]:
+def number_or_variable(given: float | Variable) -> tuple[float | None, Variable | None]:
     """An attribute and an input, of which one is None."""
     return (None, without_gradient(given)) if isinstance(given, Variable) else (given, None)

@@ -91,7 +91,9 @@ def _filling(dtype: DTypeSpec, value: float) -> dict[str, Any]:
     return {"dtype": convert_np_dtype_to_dtype_(dtype), "value": number, "str_value": text}
 
 
-def _shape_inputs(shape: Integers) -> dict[str, Any]:
+def shape_inputs(shape: Integers) -> dict[str, Any]:
+    """The int32 inputs for a shape that is a variable or holds any."""
+
     def as_int32(size: int | Variable) -> Variable:
         if not isinstance(size, Variable):
             return fill_constant([1], "int32", size, force_cpu=True)
@@ -112,7 +114,7 @@ def fill_constant(
     helper = LayerHelper("fill_constant")
     if out is not None and convert_dtype(out.dtype) != convert_dtype(dtype):
         raise user_line().error(f"fill_constant: {out.name} is {convert_dtype(out.dtype)}, not {convert_dtype(dtype)}")
-    inputs, attrs = _shape_inputs(shape), {"shape": constants_of(shape), "force_cpu": force_cpu}
+    inputs, attrs = shape_inputs(shape), {"shape": constants_of(shape), "force_cpu": force_cpu}
     if isinstance(value, Variable):
         inputs["ValueTensor"], attrs["dtype"] = value, convert_np_dtype_to_dtype_(dtype)
     else:

@@ -1,8 +1,10 @@
 """Nested lists, tuples and dictionaries, which loops and branches take and return."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
+from headrace.errors import user_line
 from headrace.fluid.missing import missing_names
 
 __getattr__ = missing_names("paddle.fluid.layers.utils")
@@ -60,3 +62,24 @@ def assert_same_structure(nest1: Any, nest2: Any, check_types: bool = True) -> N
             raise TypeError(f"the structures differ: a {type(nest1).__name__} and a {type(nest2).__name__}")
         for pair in zip(_children(nest1), _children(nest2)):
             assert_same_structure(*pair)
+
+
+def hold_mutable_vars(structure: Any) -> bool:
+    """Whether there is a second level of nesting."""
+    return any(map(is_sequence, structure))
+
+
+def copy_mutable_vars(structure: Any) -> Any:
+    """The same leaves in new containers."""
+    return map_structure(lambda leaf: leaf, structure)
+
+
+def convert_to_list(value: Any, n: int, name: str, dtype: type = int) -> list[Any]:
+    """`n` copies of one `dtype`, or a list of `n` things that convert to it. An error calls the argument `name`."""
+    if isinstance(value, dtype):
+        return [value] * n
+    with suppress(TypeError, ValueError):
+        given = list(value)
+        if len(list(map(dtype, given))) == n:
+            return given
+    raise user_line().error(f"{name} must be one {dtype.__name__} or a list of {n}, got {value!r}")
