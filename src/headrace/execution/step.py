@@ -91,13 +91,12 @@ class Step:
         reader, var = self._flow.first_reader(name), self._flow.vars[name]
         if reader and reader.type == "sum" and reader.output_names() == [name] and min(var.shape, default=0) > 0:
             # Fluid's evaluators keep running totals that no startup program sets.
-            return Storage.copy_of(np.zeros(var.shape, NUMPY_TYPES[var.dtype]))
+            storage = scope.declare(name).storage = Storage.copy_of(np.zeros(var.shape, NUMPY_TYPES[var.dtype]))
+            return storage
         if reader and (first := first_state(reader, name)):
             if first[1]:
                 ragged[name] = Sequences(*first)
             return Storage.copy_of(first[0])
-            storage = scope.declare(name).storage = Storage.copy_of(np.zeros(var.shape, NUMPY_TYPES[var.dtype]))
-            return storage
         use = f", and {reader.type} (made at {reader.origin}) needs it" if reader else ""
         hint = "run the startup program or load the parameters first, in the same scope"
         raise user_line().error(f"{name} has no value in the scope{use}", hint)
