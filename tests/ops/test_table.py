@@ -60,6 +60,8 @@ def test_gradient_slots(operator, table):
 
     if operator.type == "increment":  # Fluid undoes the step, where our backward pass keeps the overwritten value
         listed = "assign(X=Out@GRAD -> Out=X@GRAD)"
+    if operator.type == "data_norm":  # only Fluid's GPU kernel writes the sums themselves
+        listed = re.sub(r" Batch\w+(?= )", "", listed)
     for op_type, reads, writes in re.findall(r"(\w+)\((.*?)->(.*?)\)", listed):
         assert (op_type, supported(reads), supported(writes)) in ours
 

@@ -18,7 +18,7 @@ from headrace.graph.core import Array
 from headrace.graph.interpreter import interpret
 from headrace.ops.control.define import EFFECTS
 from headrace.ops.detection.precision import first_state
-from headrace.program.desc import NUMPY_TYPES, ProgramDesc, VarDesc
+from headrace.program.desc import NUMPY_TYPES, ProgramDesc, VarDesc, VarType
 from headrace.runtime.executable import CheckFailed, Executable
 from headrace.runtime.profiling import Activity
 from headrace.runtime.profiling.recording import recorder
@@ -97,6 +97,12 @@ class Step:
             if first[1]:
                 ragged[name] = Sequences(*first)
             return Storage.copy_of(first[0])
+        if var.type == VarType.RAW:  # room for one of Fluid's kernels, which ours never read
+            return Storage.copy_of(np.zeros(1, np.float32))
+        if reader and "startup_seed" in reader.attrs and reader.inputs.get("Seed") == [name]:
+            storage = Storage.copy_of(np.array([reader.attrs["startup_seed"].value], np.int64))
+            scope.declare(name).storage = storage
+            return storage
         use = f", and {reader.type} (made at {reader.origin}) needs it" if reader else ""
         hint = "run the startup program or load the parameters first, in the same scope"
         raise user_line().error(f"{name} has no value in the scope{use}", hint)

@@ -56,7 +56,7 @@ from headrace.fluid.layers import monkey_patch_variable
 from headrace.fluid.lod_tensor import LoDTensor, create_lod_tensor, create_random_int_lodtensor
 from headrace.fluid.missing import missing_names
 from headrace.fluid.parallel_executor import ParallelExecutor
-from headrace.fluid.param_attr import ParamAttr
+from headrace.fluid.param_attr import ParamAttr, WeightNormParamAttr
 from headrace.fluid.places import (
     CPUPlace,
     CUDAPinnedPlace,

@@ -19,7 +19,7 @@ from headrace.fluid.framework import (
 )
 from headrace.fluid.initializer import Constant, Initializer, Xavier
 from headrace.fluid.missing import missing_names, with_refused_members
-from headrace.fluid.param_attr import ParamAttr, ParamSpec
+from headrace.fluid.param_attr import ParamAttr, ParamSpec, WeightNormParamAttr
 from headrace.program.desc import VarType
 
 Named = Mapping[str, Any]
@@ -104,6 +104,10 @@ class LayerHelperBase:
         if attr.initializer is None:
             usual = Xavier() if dtype_is_floating(dtype) and not is_bias else Constant()
             attr.initializer = default_initializer or usual
+        if isinstance(attr, WeightNormParamAttr):
+            from headrace.fluid.weight_norm import normalised_weight  # which is made of layers
+
+            return normalised_weight(self, attr, list(shape), dtype)
         self.startup_program.global_block().create_parameter(shape, dtype, type, **attr._to_kwargs(True))
         return self.main_program.global_block().create_parameter(shape, dtype, type, **attr._to_kwargs())
 

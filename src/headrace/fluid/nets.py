@@ -6,18 +6,20 @@ from typing import Any
 from headrace.errors import user_line
 from headrace.fluid.framework import Variable
 from headrace.fluid.layers.activations import sigmoid
-from headrace.fluid.layers.arithmetic import elementwise_mul
+from headrace.fluid.layers.arithmetic import elementwise_mul, matmul, scale
+from headrace.fluid.layers.classification import softmax
 from headrace.fluid.layers.convolution import conv2d
+from headrace.fluid.layers.dense import fc
 from headrace.fluid.layers.normalization import batch_norm
 from headrace.fluid.layers.pooling import pool2d
 from headrace.fluid.layers.sampling import dropout
 from headrace.fluid.layers.sequences import sequence_conv, sequence_pool
-from headrace.fluid.layers.shapes import split
+from headrace.fluid.layers.shapes import reshape, split, transpose
 from headrace.fluid.layers.windows import PaddingSpec, Sides
 from headrace.fluid.missing import missing_names
 from headrace.fluid.param_attr import ParamSpec
 
-__all__ = ["glu", "img_conv_group", "sequence_conv_pool", "simple_img_conv_pool"]
+__all__ = ["glu", "img_conv_group", "scaled_dot_product_attention", "sequence_conv_pool", "simple_img_conv_pool"]
 
 
 def simple_img_conv_pool(
@@ -107,6 +109,30 @@ def glu(input: Variable, dim: int = -1) -> Variable:
     """A gated linear unit: the first half along `dim`, times the sigmoid of the second."""
     values, gates = split(input, 2, dim)
     return elementwise_mul(values, sigmoid(gates))
+
+
+def scaled_dot_product_attention(
+    queries: Variable, keys: Variable, values: Variable, num_heads: int = 1, dropout_rate: float = 0.0
+) -> Variable:
+    """Attention over [batch, time, width]. With several heads, each input first goes through an `fc` of its width.
+
+    Unlike Fluid, it lets the time vary as well as the batch, and so appends fewer reshapes.
+    """
+    given = queries, keys, values
+    if any(len(x.shape) != 3 or num_heads <= 0 or x.shape[2] <= 0 or x.shape[2] % num_heads for x in given):
+        wanted, found = (
+            f"[batch, time, width] with widths that {num_heads} heads divide",
+            [list(x.shape) for x in given],
+        )
+        raise user_line().error(f"scaled_dot_product_attention needs {wanted}, got {found}")
+
+    def by_head(x: Variable) -> Variable:
+        return transpose(reshape(fc(x, x.shape[2], 2), [0, 0, num_heads, x.shape[2] // num_heads]), [0, 2, 1, 3])
+
+    asked, offered, held = given if num_heads == 1 else map(by_head, given)
+    weights = softmax(matmul(scale(asked, offered.shape[-1] ** -0.5), offered, transpose_y=True))
+    mixed = matmul(dropout(weights, dropout_rate) if dropout_rate else weights, held)
+    return mixed if num_heads == 1 else reshape(transpose(mixed, [0, 2, 1, 3]), [0, 0, values.shape[2]])
 
 
 __getattr__ = missing_names("paddle.fluid.nets")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 from headrace.errors import user_line
 from headrace.fluid.initializer import Initializer
@@ -14,7 +14,7 @@ from headrace.fluid.regularizer import WeightDecayRegularizer
 if TYPE_CHECKING:
     from headrace.fluid.clip import GradientClipBase
 
-__all__ = ["ParamAttr"]
+__all__ = ["ParamAttr", "WeightNormParamAttr"]
 
 
 @dataclass(eq=False)
@@ -68,6 +68,29 @@ class ParamAttr:
             "do_model_average": self.do_model_average,
             "gradient_clip_attr": self.gradient_clip,
         } | ({"initializer": self.initializer} if with_initializer else {})
+
+
+class WeightNormParamAttr(ParamAttr):
+    """Makes the weight from two parameters: a direction `NAME_v`, and a length `NAME_g` for each position on `dim`.
+
+    With no `dim`, the whole weight has one length.
+    """
+
+    params_with_weight_norm: ClassVar[list[Any]] = []
+    """The weights that have been made so."""
+
+    def __init__(
+        self,
+        dim: int | None = None,
+        name: str | None = None,
+        initializer: Initializer | None = None,
+        learning_rate: float = 1.0,
+        regularizer: WeightDecayRegularizer | None = None,
+        trainable: bool = True,
+        do_model_average: bool = False,
+    ) -> None:
+        super().__init__(name, initializer, learning_rate, regularizer, trainable, do_model_average=do_model_average)
+        self.dim = dim
 
 
 ParamSpec: TypeAlias = ParamAttr | str | Initializer | WeightDecayRegularizer | bool | Sequence["ParamSpec"] | None

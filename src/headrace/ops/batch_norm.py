@@ -12,7 +12,7 @@ from headrace.program.desc import OpDesc
 from headrace.sizes import largest, product
 
 
-class _Channels:
+class Channels:
     """Moves between a tensor and vectors that hold one number for each of its channels."""
 
     def __init__(self, x: Value, layout: str) -> None:
@@ -88,7 +88,7 @@ def batch_norm(
     trainable_statistics: bool = False,
 ) -> tuple[Value, ...]:
     """The running variance is the biased one, and SavedVariance holds the reciprocal of the deviation."""
-    channels = _Channels(x, data_layout)
+    channels = Channels(x, data_layout)
     channels.require_vectors(scale, bias, running_mean, running_variance)
     if use_global_stats or (is_test and not trainable_statistics):
         inverse_std = 1 / g.sqrt(running_variance + epsilon)
@@ -124,7 +124,7 @@ def _batch_norm_grad(
     trainable_statistics: bool = False,
 ) -> tuple[Value, Value, Value]:
     """The saved statistics are those that the forward pass used, so the running ones are never read."""
-    channels = _Channels(x, data_layout)
+    channels = Channels(x, data_layout)
     centred = x - channels.spread(mean)
     d_bias, d_scale = channels.sum(d_y), channels.sum(d_y * centred) * inverse_std
     factor = scale * inverse_std

@@ -33,8 +33,8 @@ def operator(
 
     `slots` reads like `X Y? -> Out`, and `gradient` gives the slots of the gradient operator in the same way.
     `ignores` names attributes that cannot change the result. Each of `rejects` comes with part of its error.
-    An operator that loops names in `saves` an output slot which its gradient lists. For that, `scratch`
-    and `lod_from`, see `Operator`.
+    An operator that loops, or cannot be retraced, names in `saves` an output slot which its gradient lists. For that,
+    `scratch` and `lod_from`, see `Operator`.
     """
 
     def register(function: Callable[..., Any]) -> Operator:

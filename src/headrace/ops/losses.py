@@ -13,12 +13,12 @@ _PROBABILITIES = floats(4, 1, low=0.05, high=0.95)
 _PARTLY_IGNORED = np.array([[1, -1, 0], [0.25, 0, -1]], "float32")
 
 
-def _require_alike(x: Value, *others: Value | None) -> None:
+def require_alike(x: Value, *others: Value | None) -> None:
     for other in others:
         g.require(other is None or g.shapes_equal(x.shape, other.shape), f"{x} and {other} must have the same shape")
 
 
-def _row_sums(x: Value) -> Value:
+def row_sums(x: Value) -> Value:
     """The sum over all axes but the first, as a column."""
     g.require(x.rank >= 2, f"needs a row for each example, got {x}")
     return g.reshape(g.reduce_sum(x, range(1, x.rank)), (x.shape[0], 1))
@@ -49,7 +49,7 @@ def sigmoid_cross_entropy_with_logits(
     x: Value, label: Value, *, ignore_index: int = -100, normalize: bool = False
 ) -> Value:
     """The cross entropy of `sigmoid(x)` with each label, in a form that cannot overflow."""
-    _require_alike(x, label)
+    require_alike(x, label)
     loss = g.maximum(x, 0) - x * label + g.log(1 + g.exp(-g.absolute(x)))
     return _counted(loss, label, ignore_index, normalize)
 
@@ -70,7 +70,7 @@ def _sigmoid_cross_entropy_with_logits_grad(
 )
 def log_loss(predicted: Value, label: Value, *, epsilon: float) -> Value:
     """Binary cross entropy, with `epsilon` added to both probabilities."""
-    _require_alike(predicted, label)
+    require_alike(predicted, label)
     return -label * g.log(predicted + epsilon) - (1 - label) * g.log(1 - predicted + epsilon)
 
 
@@ -83,7 +83,7 @@ def log_loss(predicted: Value, label: Value, *, epsilon: float) -> Value:
 )
 def huber_loss(x: Value, y: Value, *, delta: float) -> tuple[Value, Value]:
     """Half the square of `y - x` up to a distance of `delta`, and linear beyond."""
-    _require_alike(x, y)
+    require_alike(x, y)
     residual = y - x
     distance = g.absolute(residual)
     return residual, g.where(distance <= delta, 0.5 * residual * residual, delta * (distance - 0.5 * delta))
@@ -100,12 +100,12 @@ def smooth_l1_loss(
     x: Value, y: Value, inside_weight: Value | None, outside_weight: Value | None, *, sigma: float = 1.0
 ) -> tuple[Value, Value]:
     """For each row, a sum that is quadratic in differences below `1 / sigma**2` and linear in the others."""
-    _require_alike(x, y, inside_weight, outside_weight)
+    require_alike(x, y, inside_weight, outside_weight)
     g.require(sigma != 0, "sigma must not be zero")
     difference = _weighted(x - y, inside_weight)
     distance, bend = g.absolute(difference), sigma**-2
     errors = g.where(distance < bend, 0.5 * sigma**2 * distance * distance, distance - 0.5 * bend)
-    return difference, _row_sums(_weighted(errors, outside_weight))
+    return difference, row_sums(_weighted(errors, outside_weight))
 
 
 @smooth_l1_loss.gradient
@@ -127,7 +127,7 @@ def _smooth_l1_loss_grad(
 )
 def kldiv_loss(x: Value, target: Value, *, reduction: str = "mean") -> Value:
     """The Kullback-Leibler divergence from log-probabilities `x` to `target`. Targets up to zero add nothing."""
-    _require_alike(x, target)
+    require_alike(x, target)
     loss = g.where(target <= 0, 0, target * (g.log(target) - x))
     if reduction == "none":
         return loss
@@ -160,10 +160,10 @@ def label_smooth(x: Value, prior: Value | None, *, epsilon: float = 0.0) -> Valu
 )
 def cos_sim(x: Value, y: Value) -> tuple[Value, Value, Value]:
     """The cosine between each row of `x` and the same row of `y`, or its only one."""
-    x_norm, y_norm = g.sqrt(_row_sums(x * x)), g.sqrt(_row_sums(y * y))
+    x_norm, y_norm = g.sqrt(row_sums(x * x)), g.sqrt(row_sums(y * y))
     rows_match = y.shape[0] == 1 or g.sizes_equal(y.shape[0], x.shape[0]) or g.sizes_equal(y.shape[0], 1)
     g.require(rows_match and g.shapes_equal(x.shape[1:], y.shape[1:]), f"cannot compare the rows of {x} and {y}")
-    return _row_sums(x * y) / (x_norm * y_norm), x_norm, y_norm
+    return row_sums(x * y) / (x_norm * y_norm), x_norm, y_norm
 
 
 @operator(

@@ -22,7 +22,7 @@ _IGNORED = "is_sparse remote_prefetch"
 _Gradients = tuple[Value | None, Value | SelectedRows, Value]
 
 
-def _chosen_rows(table: Value, chosen: Value) -> Value:
+def chosen_rows(table: Value, chosen: Value) -> Value:
     return g.reshape(g.take_rows(table, g.reshape(chosen, (chosen.size,))), chosen.shape + table.shape[1:])
 
 
@@ -31,11 +31,11 @@ def _logits(x: Value, weights: Value, bias: Value | None, chosen: Value) -> Valu
     fits = x.rank == weights.rank == 2 and g.sizes_equal(x.shape[1], weights.shape[1])
     g.require(fits and x.dtype.kind == "f", f"cannot score the rows of {x} with those of {weights}")
     g.require(g.sizes_equal(chosen.shape[0], x.shape[0]), f"needs one label for each row of {x}")
-    logits = g.reduce_sum(_for_each_choice(x) * _chosen_rows(weights, chosen), [2])
+    logits = g.reduce_sum(_for_each_choice(x) * chosen_rows(weights, chosen), [2])
     if bias is None:
         return logits
     g.require(g.sizes_equal(bias.size, weights.shape[0]), f"needs a bias for each row of {weights}, got {bias}")
-    return logits + _chosen_rows(g.reshape(bias, (bias.size,)), chosen)
+    return logits + chosen_rows(g.reshape(bias, (bias.size,)), chosen)
 
 
 def _for_each_choice(x: Value) -> Value:
@@ -47,7 +47,7 @@ def _gradients(
 ) -> _Gradients:
     """Those of the bias, the weights and `x`. As in Fluid, only the weights' can be sparse."""
     (height, width), rows = weights.shape, g.reshape(chosen, (chosen.size,))
-    d_x = g.reduce_sum(g.along_axis(d_logits, 0, 3) * _chosen_rows(weights, chosen), [1])
+    d_x = g.reduce_sum(g.along_axis(d_logits, 0, 3) * chosen_rows(weights, chosen), [1])
     d_rows = g.reshape(g.along_axis(d_logits, 0, 3) * _for_each_choice(x), (chosen.size, width))
     d_weights = SelectedRows(d_rows, rows, height, merged=True) if is_sparse else g.scatter_rows(d_rows, rows, height)
     if bias is None:
@@ -63,20 +63,20 @@ def _sigmoid(x: Value) -> Value:
     return 1 / (1 + g.exp(-x))
 
 
-def _fractions(key: Key, shape: Shape) -> Value:
+def fine_fractions(key: Key, shape: Shape) -> Value:
     """Uniform on [0, 1), and fine enough to be fair to millions of classes."""
     return g.cast(g.cast(random_bits(key, shape), g.INT64), g.FLOAT64) * 2.0**-32
 
 
 def _draw(key: Key, shape: Shape, classes: int, sampler: int, aliases: Value | None, odds: Value | None) -> Value:
-    fractions = _fractions(key, shape)
+    fractions = fine_fractions(key, shape)
     if SAMPLERS[sampler] == "log_uniform":  # which never gives the last class
         return g.cast(g.exp(fractions * math.log(classes)), g.INT64) - 1
     drawn = g.cast(fractions * classes, g.INT64)
     if SAMPLERS[sampler] == "uniform":
         return drawn
     alias = g.cast(_entries(aliases, "CustomDistAlias", classes, drawn), g.INT64)
-    stays = _fractions(fold_in(key, 1), shape) < g.cast(
+    stays = fine_fractions(fold_in(key, 1), shape) < g.cast(
         _entries(odds, "CustomDistAliasProbs", classes, drawn), g.FLOAT64
     )
     return g.where(stays | (alias < 0), drawn, alias)
@@ -85,7 +85,7 @@ def _draw(key: Key, shape: Shape, classes: int, sampler: int, aliases: Value | N
 def _entries(table: Value | None, slot: str, classes: int, chosen: Value) -> Value:
     g.require(table is not None and g.shapes_equal(table.shape, (classes,)), f"{slot} needs an entry for each class")
     assert table is not None
-    return _chosen_rows(table, chosen)
+    return chosen_rows(table, chosen)
 
 
 def _noise(chosen: Value, like: Value, classes: int, draws: int, sampler: int, custom: Value | None) -> Value:

@@ -53,6 +53,8 @@ def describe_op(op):
 
 
 def describe_var(var):
+    if var.type == type(var.type).RAW:  # which has no shape
+        return []
     # Fluid multiplies unknown sizes as if they were the number -1.
     described = [[max(size, -1) for size in var.shape], int(var.dtype), var.persistable, var.stop_gradient]
     return [*described, var.lod_level] if var.lod_level else described

@@ -16,6 +16,9 @@ MISDECLARED |= {name: {"Out", "Index"} for name in OPERATORS if "_nms" in name} 
 MISDECLARED |= {"mine_hard_examples": {"NegIndices"}, "yolov3_loss": {"ObjectnessMask"}}
 MISDECLARED |= {"detection_map": {"AccumPosCount", "AccumTruePos", "AccumFalsePos"}}
 MISDECLARED |= {op_type: {"Out"} for op_type in ("expand_as", "isinf", "isnan")}
+MISDECLARED |= {"filter_by_instag": {"Out", "LossWeight", "IndexMap"}, "var_conv_2d": {"Out", "Col"}}
+MISDECLARED |= {"affine_grid": {"Output"}, "cudnn_lstm": {"Out"}, "sequence_topk_avg_pooling": {"pos"}}
+MISDECLARED |= {"random_crop": {"SeedOut"}, "shuffle_batch": {"SeedOut"}}
 
 
 @cache

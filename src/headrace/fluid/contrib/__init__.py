@@ -4,7 +4,7 @@ from headrace.fluid.contrib import extend_optimizer, inferencer, layers, quantiz
 from headrace.fluid.contrib.columns import partial_concat, partial_sum
 from headrace.fluid.contrib.extend_optimizer import extend_with_decoupled_weight_decay
 from headrace.fluid.contrib.inferencer import Inferencer
-from headrace.fluid.contrib.layers import BasicGRUUnit, BasicLSTMUnit, multiclass_nms2
+from headrace.fluid.contrib.layers import *  # noqa: F403
 from headrace.fluid.contrib.memory_usage_calc import memory_usage
 from headrace.fluid.contrib.quantize import QuantizeTranspiler
 from headrace.fluid.contrib.reader import distributed_batch_reader

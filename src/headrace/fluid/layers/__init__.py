@@ -21,6 +21,7 @@ from headrace.fluid.layers.boxes import *  # noqa: F403
 from headrace.fluid.layers.branches import *  # noqa: F403
 from headrace.fluid.layers.cells import *  # noqa: F403
 from headrace.fluid.layers.classification import *  # noqa: F403
+from headrace.fluid.layers.click_through import *  # noqa: F403
 from headrace.fluid.layers.clipping import *  # noqa: F403
 from headrace.fluid.layers.convolution import *  # noqa: F403
 from headrace.fluid.layers.creation import *  # noqa: F403
@@ -29,6 +30,7 @@ from headrace.fluid.layers.decoders import *  # noqa: F403
 from headrace.fluid.layers.dense import *  # noqa: F403
 from headrace.fluid.layers.distributions import *  # noqa: F403
 from headrace.fluid.layers.dynamic_rnn import *  # noqa: F403
+from headrace.fluid.layers.feature_norm import *  # noqa: F403
 from headrace.fluid.layers.host import *  # noqa: F403
 from headrace.fluid.layers.if_else import *  # noqa: F403
 from headrace.fluid.layers.interpolation import *  # noqa: F403
@@ -43,6 +45,7 @@ from headrace.fluid.layers.math_op_patch import *  # noqa: F403
 from headrace.fluid.layers.matrices import *  # noqa: F403
 from headrace.fluid.layers.metrics import *  # noqa: F403
 from headrace.fluid.layers.normalization import *  # noqa: F403
+from headrace.fluid.layers.pair_losses import *  # noqa: F403
 from headrace.fluid.layers.pooling import *  # noqa: F403
 from headrace.fluid.layers.positions import *  # noqa: F403
 from headrace.fluid.layers.priors import *  # noqa: F403
@@ -56,10 +59,12 @@ from headrace.fluid.layers.selecting import *  # noqa: F403
 from headrace.fluid.layers.sequences import *  # noqa: F403
 from headrace.fluid.layers.shapes import *  # noqa: F403
 from headrace.fluid.layers.ssd import *  # noqa: F403
+from headrace.fluid.layers.stacked_lstm import *  # noqa: F403
 from headrace.fluid.layers.static_rnn import *  # noqa: F403
 from headrace.fluid.layers.structured import *  # noqa: F403
 from headrace.fluid.layers.suppression import *  # noqa: F403
 from headrace.fluid.layers.tensor import *  # noqa: F403
+from headrace.fluid.layers.vision import *  # noqa: F403
 from headrace.fluid.layers.yolo import *  # noqa: F403
 from headrace.fluid.missing import missing_names
 

@@ -73,7 +73,7 @@ class RNNCell:
         return map_structure(lambda fill, each: fill(each), fillers, nested)
 
 
-def _suffixed(given: ParamSpec, suffix: str) -> ParamSpec:
+def suffixed(given: ParamSpec, suffix: str) -> ParamSpec:
     attr: ParamSpec = copy.copy(ParamAttr._to_attr(given))
     if isinstance(attr, ParamAttr) and attr.name is not None:
         attr.name += suffix
@@ -114,9 +114,9 @@ class _Unit:
         make, (param_attr, bias_attr) = partial(self._helper.create_parameter, dtype=self._dtype), self._attrs
         for suffix, times in self._WIDTHS.items():
             shape = [input.shape[-1] + self._size, times * self._size]
-            self._weights[suffix] = make(_suffixed(param_attr, suffix), shape)
+            self._weights[suffix] = make(suffixed(param_attr, suffix), shape)
         for suffix, times in self._WIDTHS.items():
-            self._biases[suffix] = make(_suffixed(bias_attr, suffix), [times * self._size], is_bias=True)
+            self._biases[suffix] = make(suffixed(bias_attr, suffix), [times * self._size], is_bias=True)
 
     def _dense(self, suffix: str, input: Variable, state: Variable) -> Variable:
         if not self._weights:

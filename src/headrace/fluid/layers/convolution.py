@@ -19,7 +19,7 @@ from headrace.fluid.layers.windows import (
 )
 from headrace.fluid.param_attr import ParamSpec
 
-__all__ = ["conv2d", "conv2d_transpose", "conv3d", "conv3d_transpose", "pad2d"]
+__all__ = ["conv2d", "conv2d_transpose", "conv3d", "conv3d_transpose", "deformable_conv", "pad2d"]
 
 
 class _Convolution:
@@ -54,13 +54,17 @@ class _Convolution:
         }
 
     def direct(self, helper: LayerHelper, num_filters: int, filter_size: Sides) -> Variable:
+        return self._append(helper, *self.direct_filters(num_filters, filter_size), self.attrs)
+
+    def direct_filters(self, num_filters: int, filter_size: Sides) -> tuple[list[int], Initializer]:
+        """Their shape, and how they start by default."""
         size = per_axis(filter_size, self.rank, "filter_size")
         if min(num_filters, *size) <= 0:
             raise user_line().error(
                 f"{self.layer}: num_filters and filter_size must be positive, got {num_filters} and {size}"
             )
         shape = [num_filters, self._per_group(self.channels, "channels"), *size]
-        return self._append(helper, shape, Normal(0, math.sqrt(2 / (self.channels * math.prod(size)))), self.attrs)
+        return shape, Normal(0, math.sqrt(2 / (self.channels * math.prod(size))))
 
     def transposed(
         self, helper: LayerHelper, num_filters: int, output_size: Sides | None, filter_size: Sides | None
@@ -186,6 +190,45 @@ def conv3d_transpose(
     call = _Convolution("conv3d_transpose", 3, input, stride, padding, dilation, groups, use_cudnn, data_format)
     helper = LayerHelper("conv3d_transpose", param_attr=param_attr, bias_attr=bias_attr, act=act, name=name)
     return call.transposed(helper, num_filters, output_size, filter_size)
+
+
+def deformable_conv(
+    input: Variable,
+    offset: Variable,
+    mask: Variable | None,
+    num_filters: int,
+    filter_size: Sides,
+    stride: Sides = 1,
+    padding: Sides = 0,
+    dilation: Sides = 1,
+    groups: int | None = None,
+    deformable_groups: int | None = None,
+    im2col_step: int | None = None,
+    param_attr: ParamSpec = None,
+    bias_attr: ParamSpec = None,
+    modulated: bool = True,
+    name: str | None = None,
+) -> Variable:
+    """A convolution whose taps move by `offset`, down and across, and if `modulated` are weighted by `mask`.
+
+    Each of `deformable_groups` runs of channels has its own.
+
+    Unlike Fluid on a CPU, it gives the same results for any `im2col_step`, which is meant only to tune memory.
+    """
+    padding = per_axis(padding, 2, "padding")
+    convolution = _Convolution("deformable_conv", 2, input, stride, padding, dilation, groups, False, "NCHW")
+    helper = LayerHelper("deformable_conv", bias_attr=bias_attr, name=name)
+    shape, initializer = convolution.direct_filters(num_filters, filter_size)
+    filters = helper.create_parameter(param_attr, shape, input.dtype, default_initializer=initializer)
+    out = helper.emit(
+        "deformable_conv" if modulated else "deformable_conv_v1",
+        {"Input": input, "Filter": filters, "Offset": offset} | ({"Mask": mask} if modulated else {}),
+        "Output",
+        deformable_groups=deformable_groups,
+        im2col_step=im2col_step,
+        **{each: convolution.attrs[each] for each in ("strides", "paddings", "dilations", "groups")},
+    )
+    return helper.append_bias_op(out, 1, 2)
 
 
 def pad2d(

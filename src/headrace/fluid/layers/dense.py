@@ -8,7 +8,7 @@ from headrace.fluid.framework import DTypeSpec, Variable
 from headrace.fluid.layer_helper import LayerHelper
 from headrace.fluid.param_attr import ParamSpec
 
-__all__ = ["embedding", "fc"]
+__all__ = ["bilinear_tensor_product", "embedding", "fc"]
 
 
 def flat_size(sizes: Sequence[int]) -> int:
@@ -35,6 +35,23 @@ def fc(
         products.append(helper.emit("mul", {"X": x, "Y": weights}, x_num_col_dims=num_flatten_dims))
     total = products[0] if len(products) == 1 else helper.emit("sum", {"X": products})
     return helper.append_activation(helper.append_bias_op(total, num_flatten_dims))
+
+
+def bilinear_tensor_product(
+    x: Variable,
+    y: Variable,
+    size: int,
+    act: str | None = None,
+    name: str | None = None,
+    param_attr: ParamSpec = None,
+    bias_attr: ParamSpec = None,
+) -> Variable:
+    """`x @ weight[k] @ y + bias[k]` for each pair of rows, and each `k` up to `size`."""
+    helper = LayerHelper("bilinear_tensor_product", inputs=[x, y], act=act, name=name)
+    dtype = helper.input_dtype("inputs")
+    weight = helper.create_parameter(param_attr, [size, *x.shape[1:2], *y.shape[1:2]], dtype)
+    bias = helper.create_parameter(bias_attr, [1, size], dtype, is_bias=True)
+    return helper.append_activation(helper.emit(helper.layer_type, {"X": x, "Y": y, "Weight": weight, "Bias": bias}))
 
 
 def look_up(

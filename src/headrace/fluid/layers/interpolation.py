@@ -10,7 +10,7 @@ from headrace.fluid.layers.arguments import listed, without_gradient
 from headrace.fluid.layers.size_inputs import Integers, constants_of, size_inputs
 from headrace.fluid.layers.windows import planar_layout
 
-__all__ = ["image_resize", "image_resize_short", "resize_bilinear", "resize_nearest", "resize_trilinear"]
+__all__ = ["image_resize", "image_resize_short", "interpolate", "resize_bilinear", "resize_nearest", "resize_trilinear"]
 
 _RANKS = {"NEAREST": 2, "BILINEAR": 2, "BICUBIC": 2, "TRILINEAR": 3}
 _SIZES = "out_d", "out_h", "out_w"
@@ -75,6 +75,9 @@ def image_resize(
     if actual_shape is not None:
         inputs["OutSize"] = without_gradient(actual_shape)
     return helper.emit(helper.layer_type, inputs, **attrs)
+
+
+interpolate = image_resize
 
 
 def image_resize_short(input: Variable, out_short_len: int, resample: str = "BILINEAR") -> Variable:

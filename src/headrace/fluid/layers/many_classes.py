@@ -10,11 +10,16 @@ from headrace.fluid.framework import Variable
 from headrace.fluid.initializer import NumpyArrayInitializer
 from headrace.fluid.layer_helper import LayerHelper
 from headrace.fluid.layers.arguments import without_gradient
+from headrace.fluid.layers.reductions import reduce_mean
+from headrace.fluid.layers.shapes import one_hot, reshape
 from headrace.fluid.param_attr import ParamSpec
 from headrace.ops.many_classes import SAMPLERS
 from headrace.runtime.scope import Array
 
-__all__ = ["hsigmoid", "nce"]
+__all__ = ["hsigmoid", "nce", "sampled_softmax_with_cross_entropy"]
+
+_SAMPLED = ("Samples", "Probabilities", "SampledLogits", "SampledLabels", "targets", "LogitsDim", "LabelsDim")
+"""The variables around sample_logits, in the order in which they are named."""
 
 
 def _alias_tables(probabilities: Sequence[float] | None, classes: int) -> dict[str, Array]:
@@ -111,3 +116,38 @@ def hsigmoid(
         num_classes=num_classes,
         is_sparse=is_sparse and is_custom,
     )[0]
+
+
+def sampled_softmax_with_cross_entropy(
+    logits: Variable,
+    label: Variable,
+    num_samples: int,
+    num_true: int = 1,
+    remove_accidental_hits: bool = True,
+    use_customized_samples: bool = False,
+    customized_samples: Variable | None = None,
+    customized_probabilities: Variable | None = None,
+    seed: int = 0,
+) -> Variable:
+    """The loss of a softmax over each row's `num_true` labels and `num_samples` classes, drawn log-uniformly.
+
+    Customised samples and their probabilities list the labels first.
+
+    Unlike Fluid, which fails on them, it takes several labels for a row, and gives the mean of their losses.
+    """
+    helper, width = LayerHelper("sample_logits"), num_samples + num_true
+    given = {"Samples": customized_samples, "Probabilities": customized_probabilities} if use_customized_samples else {}
+    made = {slot: given.get(slot) or helper.create_variable_for_type_inference(None) for slot in _SAMPLED}
+    targets = made.pop("targets")
+    inputs = {"Logits": logits, "Labels": label} | {f"Customized{slot}": var for slot, var in given.items()}
+    settings = {"use_customized_samples": use_customized_samples, "remove_accidental_hits": remove_accidental_hits}
+    helper.append_op("sample_logits", inputs, made, settings | {"num_samples": num_samples, "seed": seed})
+    if num_true == 1:
+        helper.emit("one_hot", {"X": made["SampledLabels"]}, into={"Out": targets}, depth=width)
+    else:
+        targets = reduce_mean(one_hot(reshape(made["SampledLabels"], [-1, num_true, 1]), width), 1)
+    inputs = {"Logits": made["SampledLogits"], "Label": targets}
+    modes = {"soft_label": True, "ignore_index": 0, "numeric_stable_mode": False}
+    loss = helper.emit("softmax_with_cross_entropy", inputs, ["Loss", "Softmax"], into=None, **modes)[0]
+    same: Variable = loss / 1  # Fluid divides by num_true here, and the result has its name from that
+    return same

@@ -1,5 +1,7 @@
 """Layers that normalise their input."""
 
+from typing import Any
+
 from headrace.errors import user_line
 from headrace.fluid.framework import Variable
 from headrace.fluid.initializer import Constant
@@ -8,7 +10,41 @@ from headrace.fluid.layers.dense import flat_size
 from headrace.fluid.layers.windows import channel_axis
 from headrace.fluid.param_attr import ParamAttr, ParamSpec
 
-__all__ = ["batch_norm", "l2_normalize", "layer_norm", "lrn"]
+__all__ = ["batch_norm", "inplace_abn", "l2_normalize", "layer_norm", "lrn"]
+
+
+def channel_shape(x: Variable, data_layout: str) -> tuple[int, ...]:
+    """That of a parameter with one number for each channel."""
+    return x.shape[1:2] if channel_axis(data_layout, 2, "data_layout") == 1 else x.shape[-1:]
+
+
+def _with_running_statistics(
+    helper: LayerHelper, names: tuple[str | None, str | None], averaged: bool, in_place: bool, **attrs: Any
+) -> Variable:
+    """Append batch_norm or its like, with its parameters. `names` are those of the running mean and variance."""
+    x, dtype, layer = helper.input(), helper.input_dtype(), helper.layer_type
+    if helper.param_attr is False or helper.bias_attr is False:
+        raise user_line().error(f"{layer} cannot do without its scale or bias", "use ParamAttr(trainable=False)")
+    shape = channel_shape(x, attrs["data_layout"])
+
+    def running(name: str | None, start: float) -> Variable:
+        attr = ParamAttr(name, Constant(start), trainable=False, do_model_average=averaged)
+        statistic: Variable = helper.create_parameter(attr, shape, dtype)
+        statistic.stop_gradient = True
+        return statistic
+
+    scale = helper.create_parameter(helper.param_attr, shape, dtype, default_initializer=Constant(1))
+    bias = helper.create_parameter(helper.bias_attr, shape, dtype, is_bias=True)
+    mean, variance = running(names[0], 0), running(names[1], 1)
+    saved_mean, saved_variance, y = helper.emit(
+        layer,
+        {"X": x, "Scale": scale, "Bias": bias, "Mean": mean, "Variance": variance},
+        ["SavedMean", "SavedVariance", "Y"],
+        into={"MeanOut": mean, "VarianceOut": variance, "Y": x if in_place else None},
+        **attrs,
+    )
+    saved_mean.stop_gradient = saved_variance.stop_gradient = True
+    return y
 
 
 def batch_norm(
@@ -33,34 +69,51 @@ def batch_norm(
 
     Unlike Fluid, with `is_test` it has the gradient of what it computes, where Fluid has none.
     """
-    helper = LayerHelper("batch_norm", input=input, act=act, name=name)
-    dtype = helper.input_dtype()
-    if param_attr is False or bias_attr is False:
-        raise user_line().error("batch_norm cannot do without its scale or bias", "use ParamAttr(trainable=False)")
-    shape = input.shape[1:2] if channel_axis(data_layout, 2, "data_layout") == 1 else input.shape[-1:]
-
-    def running(name: str | None, start: float) -> Variable:
-        attr = ParamAttr(name, Constant(start), trainable=False, do_model_average=do_model_average_for_mean_and_var)
-        statistic: Variable = helper.create_parameter(attr, shape, dtype)
-        statistic.stop_gradient = True
-        return statistic
-
-    scale = helper.create_parameter(param_attr, shape, dtype, default_initializer=Constant(1))
-    bias = helper.create_parameter(bias_attr, shape, dtype, is_bias=True)
-    mean, variance = running(moving_mean_name, 0), running(moving_variance_name, 1)
-    saved_mean, saved_variance, y = helper.emit(
-        "batch_norm",
-        {"X": input, "Scale": scale, "Bias": bias, "Mean": mean, "Variance": variance},
-        ["SavedMean", "SavedVariance", "Y"],
-        into={"MeanOut": mean, "VarianceOut": variance, "Y": input if in_place else None},
+    helper = LayerHelper("batch_norm", input=input, param_attr=param_attr, bias_attr=bias_attr, act=act, name=name)
+    y = _with_running_statistics(
+        helper,
+        (moving_mean_name, moving_variance_name),
+        do_model_average_for_mean_and_var,
+        in_place,
         momentum=momentum,
         epsilon=epsilon,
         is_test=is_test,
         data_layout=data_layout,
         use_global_stats=use_global_stats,
     )
-    saved_mean.stop_gradient = saved_variance.stop_gradient = True
     return helper.append_activation(y)
+
+
+def inplace_abn(
+    input: Variable,
+    act: str | None = None,
+    is_test: bool = False,
+    momentum: float = 0.9,
+    epsilon: float = 1e-05,
+    param_attr: ParamSpec = None,
+    bias_attr: ParamSpec = None,
+    data_layout: str = "NCHW",
+    name: str | None = None,
+    moving_mean_name: str | None = None,
+    moving_variance_name: str | None = None,
+    do_model_average_for_mean_and_var: bool = True,
+    use_global_stats: bool = False,
+    act_alpha: float = 1.0,
+) -> Variable:
+    """`batch_norm`, then "leaky_relu" or "elu" with `act_alpha` if asked. The result overwrites `input`."""
+    return _with_running_statistics(
+        LayerHelper("inplace_abn", input=input, param_attr=param_attr, bias_attr=bias_attr, name=name),
+        (moving_mean_name, moving_variance_name),
+        do_model_average_for_mean_and_var,
+        in_place=True,
+        momentum=momentum,
+        epsilon=epsilon,
+        is_test=is_test,
+        data_layout=data_layout,
+        use_global_stats=use_global_stats,
+        activation=act,
+        alpha=act_alpha,
+    )
 
 
 def layer_norm(

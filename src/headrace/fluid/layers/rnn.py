@@ -25,17 +25,17 @@ __all__ = ["dynamic_decode", "rnn"]
 __getattr__ = any_layer
 
 
-def _swap_batch_and_time(x: Variable) -> Variable:
+def swap_batch_and_time(x: Variable) -> Variable:
     return transpose(x, [1, 0, *range(2, len(x.shape))])
 
 
-def _chosen(mask: Variable, if_true: Variable, if_false: Variable) -> Variable:
+def chosen(mask: Variable, if_true: Variable, if_false: Variable) -> Variable:
     """`mask` spans the first axes of the other two."""
     if convert_dtype(if_true.dtype) == "bool":
-        return cast(_chosen(mask, cast(if_true, "int64"), cast(if_false, "int64")), "bool")
+        return cast(chosen(mask, cast(if_true, "int64"), cast(if_false, "int64")), "bool")
     share = without_gradient(cast(mask, if_true.dtype))
-    chosen: Variable = elementwise_mul(if_true, share, axis=0) + elementwise_mul(if_false, 1 - share, axis=0)
-    return chosen
+    blend: Variable = elementwise_mul(if_true, share, axis=0) + elementwise_mul(if_false, 1 - share, axis=0)
+    return blend
 
 
 def _require_alike(layer: str, states: Any, following: Any) -> None:
@@ -60,13 +60,13 @@ def rnn(
         return reverse(x, 0) if is_reverse else x
 
     def in_layout(x: Variable) -> Variable:
-        return x if time_major else _swap_batch_and_time(x)
+        return x if time_major else swap_batch_and_time(x)
 
     if initial_states is None:
         initial_states = cell.get_initial_states(batch_ref=inputs, batch_dim_idx=int(time_major))
     inputs, mask = map_structure(lambda x: in_order(in_layout(x)), inputs), None
     if sequence_length is not None:
-        mask = in_order(_swap_batch_and_time(sequence_mask(sequence_length, shape(flatten(inputs)[0])[0])))
+        mask = in_order(swap_batch_and_time(sequence_mask(sequence_length, shape(flatten(inputs)[0])[0])))
 
     loop = StaticRNN()
     with loop.step():
@@ -76,7 +76,7 @@ def rnn(
         _require_alike("rnn", states, following)
         if mask is not None:
             is_running = loop.step_input(mask)
-            following = map_structure(lambda new, old: _chosen(is_running, new, old), following, states)
+            following = map_structure(lambda new, old: chosen(is_running, new, old), following, states)
         map_structure(loop.update_memory, states, following)
         loop.output(*flatten([outputs, following]))
     outputs, histories = pack_sequence_as([outputs, following], flatten(loop()))
@@ -116,7 +116,7 @@ def dynamic_decode(
         )
         _require_alike("dynamic_decode", [inputs, states], [next_inputs, following])
         if impute_finished:
-            following = map_structure(lambda new, old: _chosen(finished, old, new), following, states)
+            following = map_structure(lambda new, old: chosen(finished, old, new), following, states)
         arrays.append(map_structure(lambda output: record(time, output), outputs))
         lengths = lengths + cast(logical_not(finished), "int64")
         return [time + 1, next_inputs, following, logical_or(ended, finished), lengths]
@@ -128,5 +128,5 @@ def dynamic_decode(
     with suppress(NotImplementedError):
         outputs, states = decoder.finalize(outputs, states, lengths)
     if not output_time_major:
-        outputs = map_structure(_swap_batch_and_time, outputs)
+        outputs = map_structure(swap_batch_and_time, outputs)
     return (outputs, states, lengths) if return_length else (outputs, states)

@@ -9,6 +9,7 @@ from headrace.fluid.layers.arguments import listed, without_gradient
 from headrace.fluid.param_attr import ParamSpec
 
 __all__ = [
+    "add_position_encoding",
     "im2sequence",
     "lod_append",
     "lod_reset",
@@ -216,3 +217,9 @@ def lod_reset(x: Variable, y: Variable | None = None, target_lod: Sequence[int] 
 def lod_append(x: Variable, level: Variable | Sequence[int]) -> Variable:
     """`x` with the offsets `level` as a new innermost level."""
     return _cut("lod_append", x, level, append=True)
+
+
+def add_position_encoding(input: Variable, alpha: float, beta: float, name: str | None = None) -> Variable:
+    """`alpha * input + beta * sinusoids`, for [batch, time, width] or for sequences of rows."""
+    helper = LayerHelper("add_position_encoding", name=name)
+    return helper.emit("add_position_encoding", {"X": input}, alpha=alpha, beta=beta)
