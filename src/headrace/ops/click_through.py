@@ -18,7 +18,7 @@ from headrace.ops.samples import Sample, exactly, floats, ragged
 from headrace.ops.spans import tensor
 from headrace.ops.values import Held, Ragged, cut_like, evenly_cut, outline
 
-_COUNTED, _COUNTS = exactly([[3, 1, 0.5, -1], [0, 0, 2, 1], [7, 2, -3, 4]]), exactly([[1, 0], [1, 1], [2, 1]])
+_COUNTED, _COUNTS = exactly([[3, 1, 5, -1], [0, 0, 2, 1], [7, 2, -3, 4]]), exactly([[1, 0], [1, 1], [2, 1]])
 
 
 @operator(
@@ -135,7 +135,7 @@ def _targets(label: Value) -> tuple[Value, Value]:
     return 1 + g.cast(label >= 0, label.dtype), g.where(label < 0, clicked, label)
 
 
-_TAUGHT = exactly([[-2], [-1], [0], [0.3], [1], [1.8]])
+_TAUGHT = exactly([-2, -1, 0, 0.3, 1, 1.8]).reshape(6, 1)
 
 
 @operator(

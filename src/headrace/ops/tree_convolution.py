@@ -1,5 +1,7 @@
 """Convolution over trees, as in Mou et al., "Convolutional Neural Networks over Tree Structures" (2016)."""
 
+import numpy as np
+
 from headrace import graph as g
 from headrace.graph import Value
 from headrace.ops.cells import shaped
@@ -22,7 +24,12 @@ def _places_among_siblings(parents: Value) -> Value:
     "NodesVector EdgeSet Filter -> Out",
     gradient="EdgeSet Filter NodesVector Out@GRAD -> Filter@GRAD NodesVector@GRAD",
     lod_from="",
-    samples=[Sample(floats(2, 6, 4), _EDGES, floats(4, 3, 5, 2), max_depth=depth) for depth in (3, 2)],
+    samples=[
+        Sample(floats(2, 6, 4), _EDGES, floats(4, 3, 1, 1), max_depth=3),
+        Sample(floats(2, 6, 4), _EDGES, floats(4, 3, 5, 2), max_depth=1).against(
+            lambda x, edges, filters: np.tensordot(x, filters[:, 2], 1)
+        ),
+    ],
     rejects=[
         (Sample(floats(2, 5, 4), _EDGES, floats(4, 3, 5, 2)), "the node 6 at [0, 4, 1] is outside [0, 6)"),
         (Sample(floats(2, 6, 4), _EDGES, floats(3, 3, 5, 2)), "Filter must have the shape [4, 3, 5, 2]"),

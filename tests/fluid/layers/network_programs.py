@@ -74,7 +74,8 @@ def sampled_softmax(fluid, rows, samples, **_):
 
 def wrong_only_backwards(fluid, x, rows, **_):
     layers, image = fluid.layers, fluid.layers.reshape(x, [1, 6, 5, 2])
-    return layers.spectral_norm(rows, 1, 2), layers.group_norm(image, 2), layers.shuffle_channel(image, 2)
+    tree = fluid.contrib.tree_conv(x, layers.assign(np.int32([[[1, 2], [1, 3], [3, 5], [1, 4]]] * 3)), 3, 2)
+    return layers.spectral_norm(rows, 1, 2), layers.group_norm(image, 2), layers.shuffle_channel(image, 2), tree
 
 
 def click_metrics(fluid, rows, **_):

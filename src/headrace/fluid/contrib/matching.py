@@ -84,7 +84,8 @@ def tree_conv(
 ) -> Variable:
     """Convolve each node with `max_depth` levels from itself down. Edges are (parent, child), counted from 1.
 
-    Unlike Fluid, which leaves them unset, it starts from zeros for the nodes that a smaller tree does not use.
+    Unlike Fluid, it gives the nodes their true gradient when there are several outputs; and it takes as zeros the
+    results for nodes that a smaller tree does not use, which Fluid leaves unset.
     """
     helper = LayerHelper("tree_conv", nodes_vector=nodes_vector, bias_attr=bias_attr, act=act, name=name)
     dtype = helper.input_dtype("nodes_vector")

@@ -1,11 +1,11 @@
 """The LSTM that Fluid leaves to cuDNN."""
 
-import math
-
 from headrace.errors import user_line
 from headrace.fluid.framework import Variable
 from headrace.fluid.initializer import Initializer
 from headrace.fluid.layer_helper import LayerHelper
+from headrace.fluid.layers.dense import flat_size
+from headrace.graph.views import concrete
 from headrace.ops.stacked_lstm import weight_shapes
 from headrace.program.desc import VarType
 
@@ -37,7 +37,9 @@ def lstm(
     if len(input.shape) != 3 or min(width := input.shape[2], hidden_size, num_layers) <= 0:
         wanted = "[time, batch, width] with a known width, and a positive hidden_size and num_layers"
         raise user_line().error(f"lstm needs {wanted}; got {list(input.shape)}, {hidden_size} and {num_layers}")
-    length = sum(map(math.prod, weight_shapes(width, hidden_size, num_layers, 1 + bool(is_bidirec))))
+    length = sum(
+        flat_size(concrete(each)) for each in weight_shapes(width, hidden_size, num_layers, 1 + bool(is_bidirec))
+    )
     weights = helper.create_parameter(None, [length], dtype, default_initializer=default_initializer)
     cache = helper.create_variable(persistable=True, type=VarType.RAW, stop_gradient=True)
     out, last_hidden, last_cell = helper.emit(
