@@ -242,3 +242,13 @@ def test_each_trainer_takes_its_turn_at_the_batches(monkeypatch):
 
 def test_the_decorator_module_has_the_readers_with_workers():
     assert paddle.reader.decorator.xmap_readers is paddle.reader.xmap_readers
+
+
+def test_a_dataset_s_batch_that_is_left_over_is_dropped_even_without_drop_last(tmp_path):
+    (tmp_path / "slots").write_text("1 1\n1 2\n1 3\n")
+    dataset = fluid.DatasetFactory().create_dataset()
+    dataset.set_use_var([fluid.data("x", [None, 1], "int64")])
+    dataset.set_filelist([str(tmp_path / "slots")])
+    dataset.set_batch_size(1)
+    [feeds] = fluid.io.DataLoader.from_dataset(dataset, fluid.cpu_places(2), drop_last=False)
+    assert [number_in([feed]) for feed in feeds] == [1, 2]

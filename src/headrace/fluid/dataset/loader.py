@@ -8,11 +8,11 @@ from headrace.fluid.paddle.reader.decorator import batch
 
 
 class DatasetLoader:
-    """Each item has a feed for every place. `drop_last` drops short batches, and a last item with too few feeds."""
+    """Each item has a feed for every place, so batches that are left over are dropped. `drop_last` drops short ones."""
 
     def __init__(self, dataset: DatasetBase, count: int, drop_last: bool) -> None:
         checked_dataset(dataset)
-        self._groups = batch(lambda: dataset._feeds(count, drop_last), count, drop_last)
+        self._groups = batch(lambda: dataset._feeds(count, drop_last), count, drop_last=True)
 
     def __call__(self) -> "DatasetLoader":
         return self

@@ -7,11 +7,7 @@ from headrace.program.desc import VarType
 
 
 class ReaderVariable(Variable):
-    """Stands for a queue of batches. Clones of the program read from the same one.
-
-    Unlike Fluid, an error in the generator is itself raised by `Executor.run`, so that its cause is not lost. Running
-    the program while the reader is not started is an error, where Fluid waits for ever.
-    """
+    """Stands for a queue of batches. Clones of the program read from the same one."""
 
     def __init__(self, block: Block, name: str, queue: BatchQueue) -> None:
         super().__init__(block, VarType.READER, name, persistable=True, stop_gradient=True)

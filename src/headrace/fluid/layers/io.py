@@ -41,7 +41,11 @@ def py_reader(
     name: str | None = None,
     use_double_buffer: bool = True,
 ) -> ReaderVariable:
-    """A queue of up to `capacity` batches, which a thread fills. `read_file` gives the variables that they go to."""
+    """A queue of up to `capacity` batches, which a thread fills. `read_file` gives the variables that they go to.
+
+    Unlike Fluid, an error in the generator is itself raised by `Executor.run`, so that its cause is not lost. Running
+    the program while the reader is not started is an error, where Fluid waits for ever.
+    """
     levels = [0] * len(shapes) if lod_levels is None else lod_levels
     if not len(shapes) == len(dtypes) == len(levels):
         raise user_line().error(
