@@ -67,7 +67,7 @@ REFUSALS = (
         (
             "paddle.distributed",
             *_fluid("""DistributeTranspiler DistributeTranspilerConfig communicator device_worker distributed
-                distribute_lookup_table trainer_desc trainer_factory fleet layers.collective
+                distribute_lookup_table trainer_desc trainer_factory fleet incubate.fleet layers.collective
                 contrib.utils"""),
             *_under(
                 "paddle.fluid.transpiler",
@@ -78,6 +78,22 @@ REFUSALS = (
                 "paddle.fluid.contrib",
                 """HDFSClient multi_download multi_upload convert_dist_to_sparse_program
                 load_persistables_for_increment load_persistables_for_inference""",
+            ),
+        ),
+    ),
+    Refusal(
+        "datasets for clusters (HDFS, parameter servers and PaddleBox)",
+        "read local files, with a QueueDataset or an InMemoryDataset",
+        (
+            "paddle.fluid.dataset.BoxPSDataset",
+            *_under(
+                "paddle.fluid.dataset.DatasetBase", "set_download_cmd set_hdfs_config set_pv_batch_size set_rank_offset"
+            ),
+            *_under(
+                "paddle.fluid.dataset.InMemoryDataset",
+                """generate_local_tables_unlock get_pv_data_size postprocess_instance preprocess_instance
+                set_current_phase set_enable_pv_merge set_feed_type set_generate_unique_feasigns set_merge_by_lineid
+                set_merge_by_sid set_parse_logkey""",
             ),
         ),
     ),

@@ -1,30 +1,23 @@
 """What every dataset is told, and the dataset that streams its files."""
 
 import os
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Generator, Iterable
 from contextlib import ExitStack, closing
 from itertools import zip_longest
-from typing import Any, NoReturn
+from typing import Any
 
 from headrace.errors import Origin, user_line
 from headrace.fluid.data_feed_desc import as_text
 from headrace.fluid.dataset.samples import Feed, Samples, Slot, as_feed, batches
 from headrace.fluid.dataset.slot_files import SlotFormat
 from headrace.fluid.framework import Variable, convert_dtype
+from headrace.fluid.missing import with_refused_members
 from headrace.program.schema import new_message
 
 _SLOT_TYPES = {"float32": "float", "int64": "uint64"}
 
 
-def refused(name: str, purpose: str) -> Callable[..., NoReturn]:
-    """A method that only a cluster has a use for."""
-
-    def refuse(self: object, *args: Any, **kwargs: Any) -> NoReturn:
-        raise user_line().error(f"{name} is not supported: it is for {purpose}, and datasets work on one machine")
-
-    return refuse
-
-
+@with_refused_members("paddle.fluid.dataset.DatasetBase")
 class DatasetBase:
     """A list of slot files, and the variables that their slots feed."""
 
@@ -72,11 +65,6 @@ class DatasetBase:
     def desc(self) -> str:
         """The settings, as the text of a protobuf message."""
         return as_text(self.proto_desc)
-
-    set_hdfs_config = refused("set_hdfs_config", "files on HDFS")
-    set_download_cmd = refused("set_download_cmd", "files on HDFS")
-    set_pv_batch_size = refused("set_pv_batch_size", "PaddleBox")
-    set_rank_offset = refused("set_rank_offset", "PaddleBox")
 
     def _slots(self) -> list[Slot]:
         described = self.proto_desc.multi_slot_desc.slots

@@ -11,13 +11,15 @@ from typing import Any
 import numpy as np
 
 from headrace.errors import user_line
-from headrace.fluid.dataset.base import DatasetBase, refused
+from headrace.fluid.dataset.base import DatasetBase
 from headrace.fluid.dataset.samples import Column, Samples, Slot, count, joined
 from headrace.fluid.dataset.slot_files import SlotFormat
+from headrace.fluid.missing import with_refused_members
 
 _NEGLIGIBLE = 1e-6
 
 
+@with_refused_members("paddle.fluid.dataset.InMemoryDataset")
 class InMemoryDataset(DatasetBase):
     """Holds what `load_into_memory` read. As in Fluid, that drops the zeros from each sequence, short of emptying it.
 
@@ -116,18 +118,6 @@ class InMemoryDataset(DatasetBase):
     def get_shuffle_data_size(self, fleet: Any = None) -> int:
         """The same: on one machine, a shuffle moves no sample elsewhere."""
         return self.get_memory_data_size(fleet)
-
-    set_merge_by_lineid = refused("set_merge_by_lineid", "shuffling across machines")
-    set_generate_unique_feasigns = refused("set_generate_unique_feasigns", "parameter servers")
-    generate_local_tables_unlock = refused("generate_local_tables_unlock", "parameter servers")
-    get_pv_data_size = refused("get_pv_data_size", "PaddleBox")
-    postprocess_instance = refused("postprocess_instance", "PaddleBox")
-    preprocess_instance = refused("preprocess_instance", "PaddleBox")
-    set_current_phase = refused("set_current_phase", "PaddleBox")
-    set_enable_pv_merge = refused("set_enable_pv_merge", "PaddleBox")
-    set_feed_type = refused("set_feed_type", "PaddleBox")
-    set_merge_by_sid = refused("set_merge_by_sid", "PaddleBox")
-    set_parse_logkey = refused("set_parse_logkey", "PaddleBox")
 
     def _hold(self, samples: Samples | None) -> None:
         self._samples, self._shuffled_slots = samples, {}
