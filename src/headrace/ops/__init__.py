@@ -47,6 +47,7 @@ from headrace.ops import (
     rearranging,
     recurrent,
     reductions,
+    regions,
     reshaping,
     retrieval_trees,
     reversing,

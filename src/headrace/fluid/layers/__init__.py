@@ -52,6 +52,9 @@ from headrace.fluid.layers.priors import *  # noqa: F403
 from headrace.fluid.layers.rank_tables import *  # noqa: F403
 from headrace.fluid.layers.recurrent import *  # noqa: F403
 from headrace.fluid.layers.reductions import *  # noqa: F403
+from headrace.fluid.layers.region_pooling import *  # noqa: F403
+from headrace.fluid.layers.region_proposals import *  # noqa: F403
+from headrace.fluid.layers.region_targets import *  # noqa: F403
 from headrace.fluid.layers.rnn import *  # noqa: F403
 from headrace.fluid.layers.sampling import *  # noqa: F403
 from headrace.fluid.layers.selected_rows import *  # noqa: F403
