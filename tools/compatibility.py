@@ -92,7 +92,7 @@ def differences(modules):
             for member, documented in {"": each, **members}.items():
                 identity = inspect.unwrap(getattr(documented, "__func__", documented)) if member else documented
                 for paragraph in inspect.cleandoc(documented.__doc__ or "").split("\n\n"):
-                    if paragraph.startswith("Unlike Fluid,") and (id(identity), paragraph) not in seen:
+                    if paragraph.startswith("Unlike Fluid") and (id(identity), paragraph) not in seen:
                         seen.add((id(identity), paragraph))
                         owners[" ".join(paragraph.split())].append(
                             short(".".join(filter(None, [prefix, name, member])))

@@ -26,6 +26,15 @@ def test_the_page_is_current():
     assert page == tool["PAGE"].read_text(encoding="utf-8"), "run `make docs`"
 
 
+def test_no_difference_is_left_off_the_page():
+    page = " ".join(runpy.run_path(str(ROOT / "tools" / "compatibility.py"))["page"]().split())
+    sources = {path: path.read_text(encoding="utf-8") for path in (ROOT / "src").rglob("*.py")}
+    openings = [
+        (path.name, line) for path, text in sources.items() for line in re.findall(r"Unlike Fluid[^\n\"\\]*", text)
+    ]
+    assert openings and [(name, line) for name, line in openings if line not in page] == []
+
+
 def test_each_refused_name_gives_its_own_advice():
     for refusal in REFUSALS:
         assert [of_import(name) for name in refusal.names] == [

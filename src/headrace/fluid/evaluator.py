@@ -13,7 +13,7 @@ from headrace.fluid.layer_helper import LayerHelper
 from headrace.fluid.missing import missing_names
 from headrace.runtime.scope import Array
 
-__all__ = ["ChunkEvaluator", "EditDistance", "Evaluator"]
+__all__ = ["ChunkEvaluator", "DetectionMAP", "EditDistance", "Evaluator"]
 
 
 class Evaluator:
@@ -107,6 +107,13 @@ class EditDistance(Evaluator):
         distance, count, wrong = (total.astype(np.float32) for total in self._read_states(executor, eval_program))
         with np.errstate(invalid="ignore"):
             return distance / count, wrong / count
+
+
+class DetectionMAP(metrics.DetectionMAP):
+    """`metrics.DetectionMAP`, but for the name of one variable."""
+
+    def _flag_name(self) -> None:
+        return None
 
 
 __getattr__ = missing_names("paddle.fluid.evaluator")

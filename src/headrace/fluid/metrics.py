@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from headrace.errors import user_line
+from headrace.fluid.detection_metrics import DetectionMAP
 from headrace.fluid.missing import missing_names
 from headrace.runtime.scope import Array
 
@@ -16,6 +17,7 @@ __all__ = [
     "Auc",
     "ChunkEvaluator",
     "CompositeMetric",
+    "DetectionMAP",
     "EditDistance",
     "MetricBase",
     "Precision",

@@ -152,7 +152,7 @@ REFUSALS = (
     Refusal(
         "the RecordIO files of early Fluid",
         "give the reader itself to a DataLoader or a DataFeeder",
-        (*_fluid("recordio_writer layers.open_files layers.open_recordio_file"),),
+        ("paddle.dataset.common.convert", *_fluid("recordio_writer layers.open_files layers.open_recordio_file")),
     ),
 )
 

@@ -20,7 +20,7 @@ _AVERAGED = floats(3, 5), _SCALE, exactly([1.5]), exactly([2.0])
 
 def largest_code(bits: int) -> int:
     g.require(1 <= bits <= 16, f"the number of bits must be from 1 to 16, got {bits}")
-    return 2 ** (bits - 1) - 1
+    return (1 << bits - 1) - 1
 
 
 def largest_magnitude(x: Value) -> Value:

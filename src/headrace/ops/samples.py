@@ -30,7 +30,7 @@ def bools(*shape: int) -> Draw:
     return Draw(shape, "bool", 0, 2)
 
 
-def exactly(values: ArrayLike, dtype: str = "float32") -> NDArray[Any]:
+def exactly(values: ArrayLike | list[Any], dtype: str = "float32") -> NDArray[Any]:
     return np.array(values, dtype)
 
 

@@ -130,3 +130,21 @@ def test_with_no_objects_yolo_learns_only_objectness(executor):
 def test_bad_arguments_are_refused_at_the_users_line(build, text):
     with pytest.raises(ProgramError, match=rf"test_detection\.py:\d+: .*{text}"):
         build(fluid.data("x", [-1, 3, 4, 4]))
+
+
+@pytest.mark.parametrize("module", [fluid.metrics, fluid.evaluator])
+def test_mean_average_precision_adds_up_until_it_is_reset(executor, module):
+    found, boxes = fluid.data("found", [-1, 6], lod_level=1), fluid.data("boxes", [-1, 4], lod_level=1)
+    scorer = module.DetectionMAP(found, fluid.data("labels", [-1, 1], "int32", lod_level=1), boxes, class_num=2)
+    executor.run(fluid.default_startup_program())
+    here, elsewhere = [0.1, 0.1, 0.4, 0.4], [0.6, 0.6, 0.9, 0.9]
+
+    def score(confidence, box):
+        truth = {"boxes": sequences([here], [1]), "labels": sequences([[1]], [1], "int32")}
+        feed = {"found": sequences([[1, confidence, *box]], [1]), **truth}
+        return [each.item() for each in executor.run(feed=feed, fetch_list=scorer.get_map_var())]
+
+    assert score(0.5, here) == [1, 1]
+    assert score(0.9, elsewhere) == [0, 0.25]  # half of the objects are found, at a precision of a half
+    scorer.reset(executor)
+    assert score(0.5, here) == [1, 1]

@@ -52,7 +52,11 @@ def sampled_regions(counts):
     proposals, more = fed("proposals", (ON_THE_BOX[1:] + ELSEWHERE) * len(counts), [29] * len(counts))
     regions, labels, *_ = layers.generate_proposal_labels(proposals, classes, crowds, boxes, info, 8, 0.5, class_nums=2)
     known = layers.assign(np.array(ON_THE_BOX + ELSEWHERE, "float32"))
-    return layers.argmin(layers.reduce_sum(layers.abs(layers.unsqueeze(regions, [1]) - known), 2), 1), labels, feed | more
+    return (
+        layers.argmin(layers.reduce_sum(layers.abs(layers.unsqueeze(regions, [1]) - known), 2), 1),
+        labels,
+        feed | more,
+    )
 
 
 def draw(executor, numbers, labels, feed):

@@ -14,6 +14,7 @@ from headrace.fluid.layer_helper import LayerHelper
 from headrace.fluid.param_attr import ParamAttr
 from headrace.fluid.places import Place
 from headrace.fluid.scope import Scope, _fetch_var, global_scope
+from headrace.ops.quantization import largest_code
 
 __all__ = ["QuantizeTranspiler"]
 
@@ -86,7 +87,7 @@ class QuantizeTranspiler:
             scale = inputs["InScale"] = helper.create_parameter(attr, [1], x.dtype)
             attrs["is_test"] = False
         block._insert_op(op.idx, f"fake_quantize_{method}", inputs, outputs | {"OutScale": scale}, attrs)
-        return _dequantized(block, op.idx, codes, scale, _largest_code(bits))
+        return _dequantized(block, op.idx, codes, scale, largest_code(bits))
 
     def freeze_program(self, program: Program, place: Place, scope: Scope | None = None) -> None:
         """For inference: the weights in `scope` become their codes, and each product of codes is scaled afterwards."""
@@ -99,9 +100,9 @@ class QuantizeTranspiler:
             [out], [weight], [codes] = op.output_arg_names, weights.input("X"), data.output("Out")
             op._rename_input(f"{weight}.quantized.dequantized", weight)
             op._rename_input(f"{codes}.dequantized", codes)
-            span = _largest_code(self.weight_bits) * _largest_code(self.activation_bits) / frozen[weights][1]
-            variables = map(op.block._var_recursive, (out, *data.output("OutScale")))
-            scaled = _dequantized(op.block, op.idx + 1, *variables, span)  # type: ignore[call-arg]
+            span = largest_code(self.weight_bits) * largest_code(self.activation_bits) / frozen[weights][1]
+            product, scale = map(op.block._var_recursive, (out, *data.output("OutScale")))
+            scaled = _dequantized(op.block, op.idx + 1, product, scale, span)
             for later in op.block.ops[op.idx + 2 :]:
                 later._rename_input(out, scaled.name)
         unused = [op for op in _ops(program, _DEQUANTIZE) if op.output("Out")[0].endswith(".quantized.dequantized")]
@@ -113,10 +114,10 @@ class QuantizeTranspiler:
 
     def _codes(self, rounding: Operator, scope: Scope) -> tuple[np.ndarray[Any, Any], float]:
         """Those of a weight, and its scale."""
-        weight = _fetch_var(*rounding.input("X"), scope=scope)
+        weight = _fetch_var(rounding.input("X")[0], scope)
         is_stored = self.weight_quantize_type != "abs_max"
-        scale = float(np.abs(_fetch_var(*rounding.output("OutScale"), scope=scope) if is_stored else weight).max()) or 1
-        return np.round(np.clip(weight / np.float32(scale), -1, 1) * _largest_code(self.weight_bits)), scale
+        scale = float(np.abs(_fetch_var(rounding.output("OutScale")[0], scope) if is_stored else weight).max()) or 1
+        return np.round(np.clip(weight / np.float32(scale), -1, 1) * largest_code(self.weight_bits)), scale
 
     def convert_to_int8(self, program: Program, place: Place, scope: Scope | None = None) -> None:
         """Gives a frozen program int8 copies of its weights, to be saved for a mobile engine. It cannot then be run."""
@@ -128,10 +129,6 @@ class QuantizeTranspiler:
                     scope.var(name).get_tensor().set(_fetch_var(weight.name, scope).astype("int8"), place)
                 op._rename_input(weight.name, name)
         _remove_unused_variables(program)
-
-
-def _largest_code(bits: int) -> int:
-    return (1 << bits - 1) - 1
 
 
 def _ops(program: Program, *types: str) -> Iterator[Operator]:

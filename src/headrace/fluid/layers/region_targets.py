@@ -23,7 +23,9 @@ __all__ = [
 _ANCHOR_TARGETS = ["LocationIndex", "ScoreIndex", "TargetLabel", "TargetBBox", "BBoxInsideWeight"]
 
 
-def _with_predictions(outputs: list[Variable], deltas: Variable, logits: Variable, classes: int) -> tuple[Variable, ...]:
+def _with_predictions(
+    outputs: list[Variable], deltas: Variable, logits: Variable, classes: int
+) -> tuple[Variable, ...]:
     """The first two outputs number anchors, and give way to what was predicted for those."""
     moved, scored, *targets = map(without_gradient, outputs)
     logits, deltas = reshape(logits, [-1, classes]), reshape(deltas, [-1, 4])

@@ -53,7 +53,9 @@ def _match(
     inside = g.full((images, anchors.shape[0]), True, g.BOOL)
     if margin >= 0:
         left, top, right, bottom = columns(anchors)
-        inside = (g.minimum(left, top) >= -margin) & (right < column(width) + margin) & (bottom < column(height) + margin)
+        inside = (
+            (g.minimum(left, top) >= -margin) & (right < column(width) + margin) & (bottom < column(height) + margin)
+        )
 
     counts = column(g.equal(for_each_row(crowds, boxes, "is_crowd"), 0)) & g.take_rows(inside, owners)
     overlaps = g.where(counts, pairwise_overlaps(boxes, anchors, pixels=True), -np.inf)

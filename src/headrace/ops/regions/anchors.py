@@ -42,6 +42,8 @@ def anchor_generator(
     ratios = np.array(aspect_ratios, dtype)
     cell_widths = np.floor(np.sqrt(stride[0] * stride[1] / ratios) + 0.5)
     cells = cell_widths, np.floor(cell_widths * ratios + 0.5)
-    width, height = (g.constant(np.outer(cell, anchor_sizes).ravel() / step, dtype) for cell, step in zip(cells, stride))
+    width, height = (
+        g.constant(np.outer(cell, anchor_sizes).ravel() / step, dtype) for cell, step in zip(cells, stride)
+    )
     x, y = (g.cast(g.iota(shape, axis), dtype) * step + offset * (step - 1) for axis, step in zip((1, 0), stride))
     return corners(x, y, width - 1, height - 1), g.broadcast(g.constant(variances, dtype), (*shape, 4))

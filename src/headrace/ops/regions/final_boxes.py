@@ -48,7 +48,9 @@ _VARIANCES = exactly([0.1, 0.1, 0.2, 0.2])
         Sample(ANCHORS[:5], _VARIANCES, floats(5, 12, low=-9, high=9), floats(5, 3, low=0), box_clip=0.5),
         Sample(ANCHORS[:5], _VARIANCES, floats(5, 4), floats(5, 1, low=0)),
     ],
-    rejects=[(Sample(ANCHORS[:5], _VARIANCES, floats(5, 8), floats(5, 3)), "needs a score and 4 deltas for each class")],
+    rejects=[
+        (Sample(ANCHORS[:5], _VARIANCES, floats(5, 8), floats(5, 3)), "needs a score and 4 deltas for each class")
+    ],
 )
 def box_decoder_and_assign(
     priors: Value, variances: Value | None, deltas: Value, scores: Value, *, box_clip: float = 4.135

@@ -26,7 +26,9 @@ _LABELS = exactly([[0], [3], [-1], [1], [2]], "int32")
 def sigmoid_focal_loss(x: Value, labels: Value, objects: Value, *, gamma: float = 2.0, alpha: float = 0.25) -> Value:
     """A loss for each logit, over the number of objects. Classes count from 1; 0 is background and -1 is ignored."""
     g.require(x.rank == 2, f"needs a row of logits for each example, got {x}")
-    g.require(objects.dtype.kind in "iu" and g.sizes_equal(objects.size, 1), f"fg_num must be one integer, got {objects}")
+    g.require(
+        objects.dtype.kind in "iu" and g.sizes_equal(objects.size, 1), f"fg_num must be one integer, got {objects}"
+    )
     labels = column(for_each_row(labels, x, "label"))
     is_target = g.equal(labels, g.iota(x.shape, 1) + 1)
     margin = g.where(is_target, x, -x)

@@ -24,7 +24,9 @@ def _items_of(offsets: Value, chosen: Value, wanted: Value | None = None) -> Rag
 
 def _bounds(points: Ragged) -> Value:
     """The box around each sequence."""
-    return g.concat([g.scatter_rows(points.values, points.owners, points.count, end) for end in ("minimum", "maximum")], 1)
+    return g.concat(
+        [g.scatter_rows(points.values, points.owners, points.count, end) for end in ("minimum", "maximum")], 1
+    )
 
 
 _CORNERS = [

@@ -34,7 +34,9 @@ def _crossing(x0: int, y0: int, x1: int, y1: int, x: int) -> int:
     return row
 
 
-def _fill(shape: int, polygon_offsets: Array, corner_offsets: Array, corners: Array, masks: Array, flips: Array) -> None:
+def _fill(
+    shape: int, polygon_offsets: Array, corner_offsets: Array, corners: Array, masks: Array, flips: Array
+) -> None:
     size = masks.shape[1]
     for polygon in range(polygon_offsets[shape], polygon_offsets[shape + 1]):
         first, stop = corner_offsets[polygon], corner_offsets[polygon + 1]

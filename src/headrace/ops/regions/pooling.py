@@ -257,7 +257,9 @@ def _prroi_pool_gradient(
     "X ROIs -> Out",
     gradient="Out@GRAD ROIs X -> X@GRAD",
     samples=[Sample(floats(3, 12, 6, 8), _REGIONS, output_channels=2, **_GRID)],
-    rejects=[(Sample(floats(3, 10, 6, 8), _REGIONS, output_channels=2, **_GRID), "needs 2 channels for each of 6 bins")],
+    rejects=[
+        (Sample(floats(3, 10, 6, 8), _REGIONS, output_channels=2, **_GRID), "needs 2 channels for each of 6 bins")
+    ],
 )
 def psroi_pool(
     x: Value,

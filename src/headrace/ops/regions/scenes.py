@@ -6,12 +6,7 @@ IMAGES = exactly([[48, 64, 2], [40, 56, 1.25]])
 """Height, width and scale."""
 
 ANCHORS = exactly(
-    [
-        [x - half, y - 8, x + half - 1, y + 7]
-        for y in range(8, 48, 16)
-        for x in range(8, 64, 16)
-        for half in (8, 14)
-    ]
+    [[x - half, y - 8, x + half - 1, y + 7] for y in range(8, 48, 16) for x in range(8, 64, 16) for half in (8, 14)]
 )
 
 OBJECTS = ragged([3, 2], exactly([[1, 1, 8, 7], [8, 7, 22, 16], [20, 2, 30, 9], [12, 13, 25, 26], [30, 3, 33, 6]]))

@@ -1,7 +1,7 @@
 """Readers of public data sets, which are kept in `common.DATA_HOME`. Each module is imported when it is first used."""
 
 import importlib
-from types import ModuleType
+from typing import Any
 
 from headrace.fluid.missing import missing_names
 
@@ -24,7 +24,7 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> ModuleType:
+def __getattr__(name: str) -> Any:
     if name in __all__:
         return importlib.import_module(f"{__name__}.{name}")
     return missing_names("paddle.dataset")(name)
