@@ -9,6 +9,7 @@ from headrace.fluid import (
     core,
     dataloader,
     dataset,
+    debugger,
     evaluator,
     executor,
     framework,

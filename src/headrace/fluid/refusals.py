@@ -118,6 +118,23 @@ REFUSALS = (
         ),
     ),
     Refusal(
+        "Fluid's aids for inspecting a program",
+        "print the program, run it under fluid.profiler for its operations and memory, or set FLAGS_check_nan_inf",
+        (
+            *_fluid("contrib.model_stat contrib.op_freq_statistic contrib.op_frequence"),
+            *_under(
+                "paddle.fluid.debugger",
+                """prepare_fast_nan_inf_debug run_fast_nan_inf_debug repr_attr repr_data_type repr_lodtensor repr_op
+                repr_selected_rows repr_tensor repr_tensor_array repr_var""",
+            ),
+        ),
+    ),
+    Refusal(
+        "the pyramid-hash operator, with its own optimizer and Bloom filters",
+        "hash n-grams with layers.sequence_enumerate and layers.hash, and look them up with layers.embedding",
+        _fluid("contrib.search_pyramid_hash contrib.layers.search_pyramid_hash"),
+    ),
+    Refusal(
         "operators written in C++",
         "build the operator from layers, or call Python with layers.py_func",
         _fluid("load_op_library framework.load_op_library"),

@@ -82,8 +82,52 @@ def click_metrics(fluid, rows, **_):
     return fluid.contrib.layers.ctr_metric_bundle(rows[:, :1], rows[:, 1:2])
 
 
-TRAINED = [stacked_lstm, named_lstm, stacked_gru, attention, weight_norm, in_place_norm, npair, dice, sampled_softmax]
-MODELS = [*TRAINED, wrong_only_backwards, click_metrics]
+def state_cell(fluid, first, inputs):
+    cell = fluid.contrib.StateCell(dict.fromkeys(inputs), {"h": first}, "h")
+
+    @cell.state_updater
+    def update(cell):
+        cell.set_state("h", fluid.layers.fc([cell.get_state("h"), *map(cell.get_input, inputs)], 6, act="tanh"))
+
+    return cell
+
+
+def training_decoder(fluid, x, rows, **_):
+    layers = fluid.layers
+    words = layers.lod_reset(layers.reshape(x, [-1, 4]), target_lod=[0, 2, 11, 15])
+    words.desc.set_shape([-1, 4])
+    rows.desc.set_shape([-1, 6])
+    first = fluid.contrib.InitState(layers.fc(rows, 6), need_reorder=True)
+    decoder = fluid.contrib.TrainingDecoder(state_cell(fluid, first, ["word"]))
+    with decoder.block():
+        decoder.state_cell.compute_state({"word": decoder.step_input(words)})
+        decoder.state_cell.update_states()
+        decoder.output(decoder.state_cell.out_state())
+    return [decoder() * 2]
+
+
+def searching_decoder(fluid, rows, starts, **_):
+    rows.desc.set_shape([-1, 6])
+    first = fluid.contrib.InitState(shape=[-1, 6], value=0.5, init_boot=rows)
+    cell, scores = state_cell(fluid, first, ["word", "context"]), fluid.layers.cast(starts, "float32") * 0
+    decoder = fluid.contrib.BeamSearchDecoder(cell, starts, scores, 5, 4, {"context": rows}, 3, max_len=6, beam_size=2)
+    decoder.decode()
+    return decoder()
+
+
+TRAINED = [
+    training_decoder,
+    stacked_lstm,
+    named_lstm,
+    stacked_gru,
+    attention,
+    weight_norm,
+    in_place_norm,
+    npair,
+    dice,
+    sampled_softmax,
+]
+MODELS = [*TRAINED, wrong_only_backwards, click_metrics, searching_decoder]
 
 
 def results(fluid, model):
@@ -91,6 +135,7 @@ def results(fluid, model):
     main, startup, scope = fluid.Program(), fluid.Program(), fluid.Scope()
     with fluid.program_guard(main, startup), fluid.unique_name.guard():
         inputs = {name: fluid.data(name, array.shape, array.dtype.name) for name, array in FEEDS.items()}
+        inputs["starts"] = fluid.data("starts", [-1, 1], "int64", lod_level=2)
         returned = model(fluid, **inputs)
         fetches = {str(number): var for number, var in enumerate(returned)}
         fetches.update({each.name: each for each in main.all_parameters()})
@@ -101,9 +146,10 @@ def results(fluid, model):
     executor.run(startup, scope=scope)
     for parameter in main.all_parameters():
         scope.var(parameter.name).get_tensor().set(drawn(parameter.name, parameter.shape), fluid.CPUPlace())
+    starts = fluid.create_lod_tensor(np.array([[0], [2], [3]], "int64"), [[1, 1, 1]] * 2, fluid.CPUPlace())
     for _ in range(2):
-        values = executor.run(main, FEEDS, list(fetches.values()), scope=scope)
-    return {f"{model.__name__} {name}": value for name, value in zip(fetches, values)}
+        values = executor.run(main, dict(FEEDS, starts=starts), list(fetches.values()), scope=scope, return_numpy=False)
+    return {f"{model.__name__} {name}": np.array(value) for name, value in zip(fetches, values)}
 
 
 if __name__ == "__main__":

@@ -1,7 +1,8 @@
 """The parts of `fluid.contrib` that headrace has."""
 
-from headrace.fluid.contrib import extend_optimizer, inferencer, layers, quantize, reader, trainer
+from headrace.fluid.contrib import decoder, extend_optimizer, inferencer, layers, quantize, reader, trainer
 from headrace.fluid.contrib.columns import partial_concat, partial_sum
+from headrace.fluid.contrib.decoder import *  # noqa: F403
 from headrace.fluid.contrib.extend_optimizer import extend_with_decoupled_weight_decay
 from headrace.fluid.contrib.inferencer import Inferencer
 from headrace.fluid.contrib.layers import *  # noqa: F403
