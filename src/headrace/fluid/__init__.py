@@ -1,5 +1,7 @@
 """The API of PaddlePaddle Fluid 1.8. Under `headrace run`, this is also `paddle.fluid`."""
 
+import sys
+
 from headrace.fluid import (
     average,
     backward,
@@ -20,14 +22,17 @@ from headrace.fluid import (
     layer_helper,
     layer_helper_base,
     layers,
+    log_helper,
     metrics,
     nets,
     optimizer,
     parallel_executor,
     profiler,
+    proto,
     reader,
     regularizer,
     unique_name,
+    wrapped_decorator,
 )
 from headrace.fluid.backward import gradients
 from headrace.fluid.compiler import BuildStrategy, CompiledProgram, ExecutionStrategy
@@ -73,5 +78,7 @@ from headrace.fluid.transpiler import memory_optimize, release_memory
 Tensor = LoDTensor
 _Scope = Scope
 get_var = framework.get_var
+# Fluid prints its C++ types under this name, and scripts copy what they see.
+core_avx = sys.modules[f"{__name__}.core_avx"] = core
 
 __getattr__ = missing_names("paddle.fluid")

@@ -69,6 +69,7 @@ __all__ = [
     "is_compiled_with_dist",
     "is_compiled_with_mkldnn",
     "op_proto_and_checker_maker",
+    "save_op_compatible_info",
 ]
 
 EnforceNotMet = ProgramError
@@ -96,6 +97,10 @@ def empty_var_name() -> str:
 
 def globals() -> Flags:
     return Flags()
+
+
+def save_op_compatible_info(program: ProgramView) -> None:
+    """Has no effect: Fluid loads a program without its table of the versions of operators."""
 
 
 def is_compiled_with_dist() -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 
 from headrace.errors import user_line
 from headrace.fluid.missing import missing_names
+from headrace.fluid.submodules import stand_for_submodules
 
 __all__ = ["BatchSampler", "Dataset"]
 
@@ -54,3 +55,4 @@ class BatchSampler:
 
 
 __getattr__ = missing_names("paddle.fluid.dataloader")
+stand_for_submodules(__name__, "batch_sampler", "dataset")

@@ -30,7 +30,11 @@ _MESSAGES = {
 
 def new_message(name: str, /, **fields: Any) -> Any:
     """A message of one of the types above. The first call imports protobuf."""
-    return _message_classes()[f"headrace.{name}"](**fields)
+    return message_class(name)(**fields)
+
+
+def message_class(name: str) -> Any:
+    return _message_classes()[f"headrace.{name}"]
 
 
 @cache

@@ -9,6 +9,7 @@ from headrace.fluid.clip import Gradients
 from headrace.fluid.framework import Operator, Variable, name_scope
 from headrace.fluid.missing import missing_names
 from headrace.fluid.optimizer.base import Optimizer, as_number
+from headrace.fluid.submodules import stand_for_submodules
 
 __all__ = ["extend_with_decoupled_weight_decay"]
 
@@ -46,3 +47,4 @@ def extend_with_decoupled_weight_decay(base_optimizer: type[Optimizer]) -> type[
 
 
 __getattr__ = missing_names("paddle.fluid.contrib.extend_optimizer")
+stand_for_submodules(__name__, "extend_optimizer_with_weight_decay")

@@ -9,6 +9,7 @@ from headrace.fluid.contrib.stacked_cells import basic_gru, basic_lstm
 from headrace.fluid.layers.cells import BasicGRUUnit, BasicLSTMUnit
 from headrace.fluid.layers.suppression import multiclass_nms2
 from headrace.fluid.missing import missing_names
+from headrace.fluid.submodules import stand_for_submodules
 
 __all__ = [
     "BasicGRUUnit",
@@ -31,3 +32,4 @@ __all__ = [
     "var_conv_2d",
 ]
 __getattr__ = missing_names("paddle.fluid.contrib.layers")
+stand_for_submodules(__name__, "metric_op", "nn", "rnn_impl")

@@ -14,6 +14,7 @@ from headrace.fluid.layer_helper import LayerHelper
 from headrace.fluid.param_attr import ParamAttr
 from headrace.fluid.places import Place
 from headrace.fluid.scope import Scope, _fetch_var, global_scope
+from headrace.fluid.submodules import stand_for_submodules
 from headrace.ops.quantization import largest_code
 
 __all__ = ["QuantizeTranspiler"]
@@ -163,3 +164,6 @@ def _remove_unused_variables(program: Program) -> None:
     for block in program.blocks:
         for name in block.vars.keys() - used:
             block._remove_var(name)
+
+
+stand_for_submodules(__name__, "quantize_transpiler")

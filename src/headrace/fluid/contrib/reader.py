@@ -8,6 +8,7 @@ from typing import Any
 from headrace.errors import user_line
 from headrace.fluid.missing import missing_names
 from headrace.fluid.paddle.reader.decorator import Reader, check_readers
+from headrace.fluid.submodules import stand_for_submodules
 
 __all__ = ["distributed_batch_reader"]
 
@@ -29,3 +30,4 @@ def distributed_batch_reader(batch_reader: Reader) -> Reader:
 
 
 __getattr__ = missing_names("paddle.fluid.contrib.reader")
+stand_for_submodules(__name__, "distributed_reader")

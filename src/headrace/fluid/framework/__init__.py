@@ -25,6 +25,7 @@ from headrace.fluid.places import (
     cuda_places,
     is_compiled_with_cuda,
 )
+from headrace.fluid.wrapped_decorator import signature_safe_contextmanager, wrap_decorator
 from headrace.program.desc import EMPTY, GRAD
 
 get_var = _get_var

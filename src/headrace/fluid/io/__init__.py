@@ -1,5 +1,7 @@
 """Saving and loading, and the reader decorators under their second names."""
 
+from headrace.fluid.dataloader import BatchSampler, Dataset
+from headrace.fluid.framework import Parameter, Program, Variable, default_main_program, default_startup_program
 from headrace.fluid.io.checkpoints import load, load_program_state, save, set_program_state
 from headrace.fluid.io.inference import append_fetch_ops, load_inference_model, prepend_feed_ops, save_inference_model
 from headrace.fluid.io.variables import (

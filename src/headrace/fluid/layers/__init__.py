@@ -73,4 +73,8 @@ from headrace.fluid.missing import missing_names
 
 # The layers alone, or `import *` would replace a script's own `io` or `losses` with our modules.
 __all__ = [name for name, each in globals().items() if callable(each) and each is not missing_names]
+
+# Fluid's layers bring these along, and scripts take them from here.
+Variable, LayerHelper = nn.Variable, nn.LayerHelper
+
 __getattr__ = missing_names("paddle.fluid.layers")
