@@ -10,6 +10,7 @@ import numpy as np
 from headrace.errors import ProgramError, user_line
 from headrace.execution.dataflow import RANDOM_STATE, Dataflow, analyse
 from headrace.execution.finite import interpret_checked
+from headrace.execution.first_values import first_value
 from headrace.execution.native import NativeStep, Signature
 from headrace.execution.sequences import Sequences, checked_offsets
 from headrace.execution.settings import interpret_everything, switches
@@ -17,8 +18,7 @@ from headrace.execution.trace import Label, trace
 from headrace.graph.core import Array
 from headrace.graph.interpreter import interpret
 from headrace.ops.control.define import EFFECTS
-from headrace.ops.detection.precision import first_state
-from headrace.program.desc import NUMPY_TYPES, ProgramDesc, VarDesc, VarType
+from headrace.program.desc import NUMPY_TYPES, ProgramDesc, VarDesc
 from headrace.runtime.executable import CheckFailed, Executable
 from headrace.runtime.profiling import Activity
 from headrace.runtime.profiling.recording import recorder
@@ -88,21 +88,12 @@ class Step:
         if name == RANDOM_STATE:
             storage = scope.declare(name).storage = Storage.copy_of(np.array([secrets.randbits(63), 0], np.int64))
             return storage
-        reader, var = self._flow.first_reader(name), self._flow.vars[name]
-        if reader and reader.type == "sum" and reader.output_names() == [name] and min(var.shape, default=0) > 0:
-            # Fluid's evaluators keep running totals that no startup program sets.
-            storage = scope.declare(name).storage = Storage.copy_of(np.zeros(var.shape, NUMPY_TYPES[var.dtype]))
-            return storage
-        if reader and (first := first_state(reader, name)):
-            if first[1]:
-                ragged[name] = Sequences(*first)
-            return Storage.copy_of(first[0])
-        if var.type == VarType.RAW:  # room for one of Fluid's kernels, which ours never read
-            return Storage.copy_of(np.zeros(1, np.float32))
-        if reader and "startup_seed" in reader.attrs and reader.inputs.get("Seed") == [name]:
-            storage = Storage.copy_of(np.array([reader.attrs["startup_seed"].value], np.int64))
-            scope.declare(name).storage = storage
-            return storage
+        reader = self._flow.first_reader(name)
+        if (first := first_value(self._flow.vars[name], reader)) is not None:
+            tensor = scope.declare(name)
+            tensor.assign(first.rows)
+            tensor.offsets = list(map(np.asarray, first.levels))
+            return self._stored(scope, name, ragged)
         use = f", and {reader.type} (made at {reader.origin}) needs it" if reader else ""
         hint = "run the startup program or load the parameters first, in the same scope"
         raise user_line().error(f"{name} has no value in the scope{use}", hint)
