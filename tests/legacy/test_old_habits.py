@@ -53,6 +53,19 @@ def test_numpy_is_amended_only_when_imported(tmp_path):
     ]
 
 
+def test_pillow_and_the_standard_library_have_their_old_names(tmp_path):
+    source = """
+        import time
+        from collections import Iterable, Mapping
+        from PIL import Image
+        picture = Image.effect_noise((9, 9), 50)
+        for old, new in (Image.ANTIALIAS, "LANCZOS"), (Image.CUBIC, "BICUBIC"), (Image.LINEAR, "BILINEAR"):
+            assert picture.resize((4, 4), old) == picture.resize((4, 4), Image.Resampling[new])
+        print(isinstance([], Iterable), isinstance([], Mapping), time.clock() > 0)
+    """
+    assert run_script(tmp_path, source) == ["True False True"]
+
+
 def test_restoring_keeps_what_a_library_has():
     library = types.ModuleType("library")
     vars(library).update(kept="own", new="value", __all__=["new"])

@@ -2,6 +2,7 @@
 
 import builtins
 import math
+from collections import abc
 from collections.abc import Mapping
 from operator import attrgetter
 from types import ModuleType
@@ -23,6 +24,22 @@ def _in1d(*args: Any, **options: Any) -> Any:
 
     return numpy.isin(*args, **options).ravel()
 
+
+_CONTAINER_KINDS = (
+    "Callable",
+    "Container",
+    "Generator",
+    "Hashable",
+    "Iterable",
+    "Iterator",
+    "Mapping",
+    "MutableMapping",
+    "MutableSequence",
+    "MutableSet",
+    "Sequence",
+    "Set",
+    "Sized",
+)
 
 # Library, then removed name, then its value. A string is the name that the library has for it today.
 REMOVED_NAMES: dict[str, dict[str, object]] = {
@@ -70,6 +87,9 @@ REMOVED_NAMES: dict[str, dict[str, object]] = {
         "RankWarning": "exceptions.RankWarning",
         "VisibleDeprecationWarning": "exceptions.VisibleDeprecationWarning",
     },
+    "PIL.Image": {"ANTIALIAS": "LANCZOS", "CUBIC": "BICUBIC", "LINEAR": "BILINEAR"},
+    "collections": {name: getattr(abc, name) for name in _CONTAINER_KINDS},
+    "time": {"clock": "process_time"},
 }
 
 
