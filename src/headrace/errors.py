@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from types import FrameType
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
+_STANDARD_LIBRARY = os.path.dirname(linecache.__file__) + os.sep
 
 
 class ProgramError(ValueError):
@@ -56,14 +57,21 @@ working_for: ContextVar[Origin | None] = ContextVar("working_for", default=None)
 
 
 def user_line() -> Origin:
-    """The innermost caller outside headrace."""
+    """The innermost caller outside headrace and the standard library."""
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
-        file = frame.f_code.co_filename
-        if not file.startswith(_PACKAGE) and frame.f_globals.get("__name__") not in ("contextlib", "threading"):
-            return Origin(file, frame.f_lineno)
+        if _is_users(frame):
+            return Origin(frame.f_code.co_filename, frame.f_lineno)
         frame = frame.f_back
     return working_for.get() or Origin("<unknown>")
+
+
+def _is_users(frame: FrameType) -> bool:
+    # The module's file, since generated code, such as a dataclass's __init__, has none of its own.
+    file = str(frame.f_globals.get("__file__") or frame.f_code.co_filename)
+    if file.startswith(_STANDARD_LIBRARY):  # site-packages may lie inside it
+        return frame.f_globals.get("__name__", "").partition(".")[0] not in sys.stdlib_module_names
+    return not file.startswith(_PACKAGE)
 
 
 @contextmanager
