@@ -42,6 +42,12 @@ def test_a_checked_feed_may_lack_its_last_axes_but_have_no_more(doubled, executo
         executor.run(feed={"x": ROWS[..., None]}, fetch_list=[doubled])
 
 
+def test_a_column_fed_for_flat_sequences_is_explained(executor):
+    ids = fluid.data("ids", [None], "int64", lod_level=1)
+    with pytest.raises(ProgramError, match=r"hint: drop the last axis.*create_lod_tensor"):
+        executor.run(feed={"ids": fluid.create_lod_tensor([[4, 5]], [[2]], CPU)}, fetch_list=[ids], return_numpy=False)
+
+
 def test_reading_a_variable_without_a_run(executor):
     counter = layers.create_global_var([1], 7, "float32", persistable=True, name="counter")
     assert fluid.framework._get_var("counter") is counter

@@ -28,6 +28,8 @@ Levels = tuple[tuple[str, int], ...]
 Mode = tuple[Levels, bool]
 """The inputs that are sequences, and whether outputs are checked for NaN."""
 
+_COLUMN_HINT = "drop the last axis, or declare it. create_lod_tensor adds one to a list, but not to an array"
+
 
 class Step:
     """Valid until the program is edited. Any number of threads may run it at once."""
@@ -103,7 +105,9 @@ class Step:
             var = self._flow.vars.get(name)
             if var is not None and var.need_check_feed and not _matches(var, array):
                 declared = f"{NUMPY_TYPES[var.dtype]}{list(var.shape)}" + (f" at {var.origin}" if var.origin else "")
-                raise user_line().error(f"{name} was fed {array.dtype}{list(array.shape)}, but is declared {declared}")
+                message = f"{name} was fed {array.dtype}{list(array.shape)}, but is declared {declared}"
+                is_column = array.shape[len(var.shape) :] == (1,)
+                raise user_line().error(message, _COLUMN_HINT if is_column else "")
 
     def _deliver(self, scope: Scope, labels: Sequence[Label], results: list[Array]) -> list[Array | Sequences]:
         """Each tensor comes before its levels of offsets, and the fetches come in their order."""
