@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
-from legacy.launching import HEADRACE_RUN, PYTHON, launch
+from legacy.launching import HEADRACE_RUN, PYTHON, launch, run_script, write
 
 ROOT = Path(__file__).parents[2]
 RECORDINGS = ROOT.parent / "shared" / "fluid" / "clients"
@@ -31,6 +31,25 @@ def test_outputs_are_the_originals(client, mode, tmp_path):
     assert report["decodings"] == sum(bool(sentence["text"]) for sentence in sentences)
     if client == "lac":
         assert report["together"] == expected
+
+
+@pytest.mark.parametrize(("mode", "threads"), [("seg", 2), ("lac", 1)])
+def test_lac_learns_to_cut_a_name_and_keeps_that_when_reloaded(mode, threads, tmp_path):
+    words, tags = ["百度", "是", "一家", "水车沟", "高科技", "公司"], ["ORG", "v", "m", "LOC", "n", "n"]
+    items = words if mode == "seg" else [f"{word}/{tag}" for word, tag in zip(words, tags)]
+    lines = [" ".join(items[start:]) for start in range(4)] * 8
+    source = f"""
+        from LAC import LAC
+        text, lac = {"".join(words)!r}, LAC(mode={mode!r})
+        print(ascii(lac.run(text)))
+        lac.train("tuned", "corpus.tsv", "corpus.tsv", iter_num=20, thread_num={threads})
+        print(ascii(lac.run(text)))
+        print(ascii(LAC("tuned", mode={mode!r}).run(text)))
+    """
+    write(tmp_path, {"corpus.tsv": "\n".join(lines)})
+    before, *_, scores, after, reloaded = run_script(tmp_path, source)
+    assert before != after == reloaded == ascii(words if mode == "seg" else [words, tags])
+    assert scores.endswith("F1: 1.00000")
 
 
 def test_the_benchmark_prints_a_rate_for_each_job(tmp_path):
