@@ -4,6 +4,7 @@ import importlib
 import inspect
 import pkgutil
 import re
+import re
 import textwrap
 from collections import defaultdict
 from pathlib import Path
@@ -60,12 +61,14 @@ What concerns a whole family is on its own page: [control flow](control-flow.md)
 """
 
 
+def all_modules():
+    found = pkgutil.walk_packages(fluid.__path__, "headrace.fluid.")
+    return [fluid, *(importlib.import_module(each.name) for each in found)]
+
+
 def public_modules():
     """By the names that scripts use. They are those that say so when they lack a name."""
-    modules = [
-        fluid,
-        *(importlib.import_module(each.name) for each in pkgutil.walk_packages(fluid.__path__, "headrace.fluid.")),
-    ]
+    modules = all_modules()
     refusers = {module: vars(module).get("__getattr__") for module in modules}
     named = {each.module: module for module, each in refusers.items() if isinstance(each, missing_names)}
     return dict(sorted(named.items()))
@@ -86,7 +89,8 @@ def public_names(module):
 def differences(modules):
     """The names that each paragraph belongs to. A thing with several names is listed under the first."""
     owners, seen = defaultdict(list), set()
-    for prefix, module in modules.items():
+    others = {re.sub(r"headrace.(fluid.(?=paddle))?", "", each.__name__): each for each in all_modules()}
+    for prefix, module in [*modules.items(), *others.items()]:
         for name, each in {"": module, **public_names(module)}.items():
             members = {key: getattr(each, key) for key in vars(each) if key[0] != "_"} if inspect.isclass(each) else {}
             for member, documented in {"": each, **members}.items():

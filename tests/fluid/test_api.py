@@ -68,7 +68,7 @@ def test_signatures_are_the_originals(provided):
             r"\) \| \(|\barg0\b|^\(\*args, \*\*kwargs\)", row["signature"]
         ):
             continue
-        if hasattr(value, "_fields"):  # the table does not show those of a named tuple
+        if hasattr(value, "_fields") or value is int:  # the table does not show those of a named tuple or a builtin
             continue
         ours = list(inspect.signature(value).parameters.values())
         ours = ours[1:] if ours and ours[0].name == "self" else ours

@@ -126,8 +126,12 @@ def assert_one_trace_serves(case, first, *others):
             assert_close(results[name], expected, name)
 
 
+def has_data(case):
+    return any(not name.startswith("ShapeTensor") for name in case.feeds)
+
+
 def each_case(families):
-    cases = [case for case in CASES if family(case.operator) in families and case.feeds]
+    cases = [case for case in CASES if family(case.operator) in families and has_data(case)]
     return pytest.mark.parametrize("case", cases, ids=[case.label for case in cases])
 
 
