@@ -1,4 +1,4 @@
-"""Compiling a user's module with calls to `scalars` wherever a one-element array may stand for a number.
+"""Compiling a user's module with calls to `helpers` wherever it may rely on what a library no longer does.
 
 A rule changes one node in place and says whether it did. New nodes take the position of those they wrap, so
 tracebacks and debuggers point where they did. Only names and constants are ever evaluated twice.
@@ -8,10 +8,11 @@ import ast
 from collections.abc import Iterator
 from types import CodeType
 
-from headrace.legacy import scalars
+from headrace.legacy import helpers, scalars
+from headrace.legacy.old_calls import OLD_CALL_NAMES
 
 # A global, because Python resets the builtins before the last `__del__` runs. Dunder names are not mangled.
-_SCALARS = "__headrace__"
+_HELPERS = "__headrace__"
 _NUMBER_FUNCTION_NAMES = frozenset({*scalars.NUMBER_FUNCTIONS, "long"})
 _COMPILING_DECORATORS = ("jit", "vectorize", "cfunc", "stencil")
 
@@ -38,12 +39,13 @@ def _rewrite(tree: ast.Module) -> None:
     for node in nodes:
         if isinstance(node, ast.Call):
             changed |= _convert_arguments(node, function_names) or _convert_mapped(node, function_names)
+            changed |= _convert_old_call(node)
         elif isinstance(node, ast.BinOp):
             changed |= _convert_formatted(node)
         elif isinstance(node, ast.Assign | ast.AugAssign):
             changed |= _convert_formatted_in_place(node) or _convert_stored(node)
     if changed:
-        _import_scalars(tree)
+        _import_helpers(tree)
 
 
 def _walk(tree: ast.AST) -> Iterator[ast.AST]:
@@ -78,6 +80,15 @@ def _convert_mapped(call: ast.Call, function_names: frozenset[str]) -> bool:
             if _is_split_text(values):
                 return False  # Data readers spend their time in `map(float, line.split())`.
             call.args[0] = _call("lenient", function)
+            return True
+    return False
+
+
+def _convert_old_call(call: ast.Call) -> bool:
+    """`np.fromstring(data)`, `image.tostring()`."""
+    match call.func:
+        case ast.Attribute(owner, name) if name in OLD_CALL_NAMES:
+            call.func = _call("old_call", owner, ast.copy_location(ast.Constant(name), call.func))
             return True
     return False
 
@@ -135,15 +146,15 @@ def _last_name(expression: ast.expr) -> str:
 
 def _call(function: str, *arguments: ast.expr) -> ast.expr:
     place = arguments[-1]
-    module = ast.copy_location(ast.Name(_SCALARS, ast.Load()), place)
+    module = ast.copy_location(ast.Name(_HELPERS, ast.Load()), place)
     callee = ast.copy_location(ast.Attribute(module, function, ast.Load()), place)
     return ast.copy_location(ast.Call(callee, list(arguments), []), place)
 
 
-def _import_scalars(tree: ast.Module) -> None:
+def _import_helpers(tree: ast.Module) -> None:
     """Add the import below the docstring and the `__future__` imports, which must come first."""
     index = 0 if ast.get_docstring(tree, clean=False) is None else 1
     while isinstance(first := tree.body[index], ast.ImportFrom) and first.module == "__future__":
         index += 1
-    statement = ast.Import([ast.alias(scalars.__name__, _SCALARS)])
+    statement = ast.Import([ast.alias(helpers.__name__, _HELPERS)])
     tree.body.insert(index, ast.fix_missing_locations(ast.copy_location(statement, first)))

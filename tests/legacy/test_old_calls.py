@@ -1,0 +1,60 @@
+import pytest
+from legacy.launching import run_script, write
+
+
+def test_numpy_takes_its_old_calls(tmp_path):
+    source = """
+        import numpy as np
+        copy = np.fromstring(np.arange(3, dtype="int32").tostring(), dtype="int32")
+        copy[0] = 7
+        print(copy, copy.ptp(), np.fromstring("1 2", int, sep=" "))
+        print(np.array([[1, 2], [3]]).tolist(), np.asarray([(np.zeros(3), 1), (np.ones(3), 0)]).shape)
+        try:
+            np.array([[1, 2], [3]], dtype="int64")
+        except ValueError:
+            print("refused")
+    """
+    assert run_script(tmp_path, source) == ["[7 1 2] 6 [1 2]", "[[1, 2], [3]] (2, 2)", "refused"]
+
+
+def test_the_standard_library_takes_its_old_calls(tmp_path):
+    source = """
+        import array, random, threading
+        from xml.etree import ElementTree
+        print(random.sample({"a": 1}.keys(), 1), random.randint(4 / 2, 2), array.array("b", [65]).tostring())
+        root = ElementTree.fromstring("<a><b><b/></b></a>")
+        print(len(root.getchildren()), len(root.getiterator("b")), ElementTree.tostring(root[0][0]))
+        print(threading.current_thread().isAlive())
+    """
+    assert run_script(tmp_path, source) == ["['a'] 2 b'A'", "1 2 b'<b />'", "True"]
+
+
+def test_yaml_gets_a_loader_unless_it_is_given_one(tmp_path):
+    write(tmp_path, {"yaml.py": "FullLoader = 'full'\ndef load(stream, Loader): return Loader"})
+    source = "import yaml; print(yaml.load(''), yaml.load('', 'safe'), yaml.load('', Loader='base'))"
+    assert run_script(tmp_path, source) == ["full safe base"]
+
+
+def test_pillow_measures_text(tmp_path):
+    pytest.importorskip("PIL")
+    source = """
+        from PIL import Image, ImageDraw, ImageFont
+        width, height = size = ImageDraw.Draw(Image.new("L", (9, 9))).textsize("label")
+        print(width > height > 0, size == ImageFont.load_default().getsize("label"))
+    """
+    assert run_script(tmp_path, source) == ["True True"]
+
+
+def test_other_owners_keep_their_meaning(tmp_path):
+    source = """
+        import numpy as np
+        class Own(np.ndarray):
+            def tostring(self):
+                return "own"
+        print(np.zeros(1).view(Own).tostring())
+        try:
+            [].tostring()
+        except AttributeError as error:
+            print(error)
+    """
+    assert run_script(tmp_path, source) == ["own", "'list' object has no attribute 'tostring'"]
