@@ -39,6 +39,7 @@ def test_a_script_reads_saved_files_with_the_messages(tmp_path):
     tensor.ParseFromString(data[20 : 20 + np.frombuffer(data, "int32", 1, 16)[0]])
     assert (tensor.data_type, list(tensor.dims)) == (messages.VarType.FP32, [2, 3])
 
+    program.desc._set_version()
     fluid.core.save_op_compatible_info(program.desc)
     [block] = messages.ProgramDesc.FromString(program.desc.serialize_to_string()).blocks
     assert [var.name for var in block.vars] == ["w"]

@@ -233,6 +233,12 @@ class ProgramView:
     def block(self, index: int) -> BlockView:
         return self._program.block(index).desc
 
+    def _version(self) -> int:
+        return self._program._version()
+
+    def _set_version(self, version: int = wire.FORMAT_VERSION) -> None:
+        """Does nothing: every program is written with the version of the format that it has."""
+
     def get_feed_target_names(self) -> list[str]:
         return feed_names(self._program._desc.blocks[0])
 
