@@ -54,6 +54,11 @@ def _as_number(operand: Any) -> float | None:
     return float(operand.item() if is_array else operand) if is_array or isinstance(operand, int | float) else None
 
 
+def combine(op_type: str, x: Variable, y: Variable) -> Variable:
+    """Append `op_type` in the dtype of `x`, with the last axes lined up as in NumPy."""
+    return derive(x, op_type, {"X": x, "Y": y if y.dtype == x.dtype else cast(y, x.dtype)}, axis=-1)
+
+
 def binary(
     op_type: str, *, as_scale: Callable[[float], tuple[float, float]] | None = None, reflected: bool = False
 ) -> Callable[[Variable, Any], Variable]:
@@ -71,7 +76,9 @@ def binary(
         if other.dtype != var.dtype:
             other = cast(other, var.dtype)
         x, y = (other, var) if reflected else (var, other)
-        return derive(var, op_type, {"X": x, "Y": y}, axis=-1)
+        # A right operand that is a batch lines up with the first axis, so `losses * rewards` pairs [n, 1] with [n].
+        by_rows = y.shape[:1] == (-1,) and len(x.shape) != len(y.shape)
+        return derive(var, op_type, {"X": x, "Y": y}, axis=0 if by_rows else -1)
 
     return method
 

@@ -6,6 +6,7 @@ describe one distribution for each element.
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from numbers import Real
 from typing import Any, TypeVar
 
@@ -13,6 +14,7 @@ import numpy as np
 
 from headrace.errors import user_line
 from headrace.fluid.framework import Variable
+from headrace.fluid.framework.arithmetic import combine
 from headrace.fluid.layers.activations import exp, log, square
 from headrace.fluid.layers.matrices import eye
 from headrace.fluid.layers.reductions import reduce_max, reduce_sum
@@ -24,6 +26,10 @@ __all__ = ["Categorical", "MultivariateNormalDiag", "Normal", "Uniform"]
 
 _LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 Same = TypeVar("Same")
+
+# For operands whose ranks may differ, where `+` and its like would line up the first axis of a batch.
+_add, _sub, _mul, _div = (partial(combine, f"elementwise_{name}") for name in ("add", "sub", "mul", "div"))
+_above, _below = partial(combine, "greater_than"), partial(combine, "less_than")
 
 
 def _parameter(given: Any) -> Variable:
@@ -75,18 +81,18 @@ class Uniform(Distribution):
 
     def sample(self, shape: Sequence[int], seed: int = 0) -> Variable:  # type: ignore[override]
         """Samples with that shape in front of the parameters', which two plain numbers lack."""
-        width = self.high - self.low
-        out: Variable = uniform_random(_sample_shape(shape, width), width.dtype, 0.0, 1.0, seed) * width + self.low
+        width = _sub(self.high, self.low)
+        draws = uniform_random(_sample_shape(shape, width), width.dtype, 0.0, 1.0, seed)
+        out = _add(_mul(draws, width), self.low)
         return reshape(out, list(shape) or [1]) if self._is_scalar else out
 
     def log_prob(self, value: Variable) -> Variable:
         """The log of the density: minus infinity at the limits and beyond."""
-        above, below = (cast(test, value.dtype) for test in (value > self.low, value < self.high))
-        out: Variable = log(above * below) - self.entropy()
-        return out
+        above, below = (cast(test, value.dtype) for test in (_above(value, self.low), _below(value, self.high)))
+        return _sub(log(_mul(above, below)), self.entropy())
 
     def entropy(self) -> Variable:
-        return log(self.high - self.low)
+        return log(_sub(self.high, self.low))
 
 
 class Normal(Distribution):
@@ -98,18 +104,22 @@ class Normal(Distribution):
 
     def _scales(self) -> Variable:
         """One for each distribution."""
-        out: Variable = self.scale + zeros_like(self.loc)
-        return out
+        return _add(self.scale, zeros_like(self.loc))
+
+    def _squared_distance(self, value: Variable) -> Variable:
+        """From the mean, in standard deviations."""
+        return square(_div(_sub(value, self.loc), self.scale))
 
     def sample(self, shape: Sequence[int], seed: int = 0) -> Variable:  # type: ignore[override]
         """Samples with that shape in front of the parameters', which two plain numbers lack. Gradients reach both."""
         scales = self._scales()
-        out: Variable = gaussian_random(_sample_shape(shape, scales), seed=seed, dtype=scales.dtype) * scales + self.loc
+        draws = gaussian_random(_sample_shape(shape, scales), seed=seed, dtype=scales.dtype)
+        out = _add(_mul(draws, scales), self.loc)
         return reshape(out, list(shape) or [1]) if self._is_scalar else out
 
     def log_prob(self, value: Variable) -> Variable:
         """The log of the density."""
-        out: Variable = square((value - self.loc) / self.scale) * -0.5 - log(self.scale) - _LOG_ROOT_TWO_PI
+        out: Variable = _sub(self._squared_distance(value) * -0.5, log(self.scale)) - _LOG_ROOT_TWO_PI
         return out
 
     def entropy(self) -> Variable:
@@ -118,12 +128,12 @@ class Normal(Distribution):
 
     def kl_divergence(self, other: "Normal") -> Variable:
         other = _of_same_kind(self, other)
-        return _normal_divergence(square(self.scale / other.scale), square((self.loc - other.loc) / other.scale))
+        return _normal_divergence(square(_div(self.scale, other.scale)), other._squared_distance(self.loc))
 
 
 def _normal_divergence(variance_ratio: Variable, squared_distance: Variable) -> Variable:
     """The distance between the means is in standard deviations of the second distribution."""
-    out: Variable = (variance_ratio - log(variance_ratio) + squared_distance - 1.0) * 0.5
+    out: Variable = (_add(variance_ratio - log(variance_ratio), squared_distance) - 1.0) * 0.5
     return out
 
 
@@ -167,4 +177,4 @@ class MultivariateNormalDiag(Distribution):
 
     def kl_divergence(self, other: "MultivariateNormalDiag") -> Variable:
         theirs = _of_same_kind(self, other)._variances()
-        return reduce_sum(_normal_divergence(self._variances() / theirs, square(self.loc - other.loc) / theirs))
+        return reduce_sum(_normal_divergence(self._variances() / theirs, square(_sub(self.loc, other.loc)) / theirs))
