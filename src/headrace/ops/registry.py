@@ -65,7 +65,7 @@ class Operator:
     samples: Sequence[Sample] = ()
     rejects: Sequence[tuple[Sample, str]] = ()
     lod_from: str | None = None
-    """As in `X -> Out Indices`. By default, from the first input to the first output; an empty string passes none."""
+    """As in `X -> Out Indices, Y -> Mask`. By default, from the first input to the first output; if empty, none."""
     saves: str = ""
     """An output slot that is to hold the operator's trace, for its gradient."""
     scratch: frozenset[str] = frozenset()
@@ -138,10 +138,11 @@ class Operator:
         if slot.endswith(GRAD) and slot.removesuffix(GRAD) in inputs:
             sources = inputs[slot.removesuffix(GRAD)]
         else:
-            route = self.inputs[0].name if self.lod_from is None and self.inputs else self.lod_from or ""
-            source, _, targets = route.partition(" -> ")
-            passes = slot in (targets.split() or [self.outputs[0].name])
-            sources = inputs.get(source, [])[:1] * len(outputs) if passes else []
+            routes = self.inputs[0].name if self.lod_from is None and self.inputs else self.lod_from or ""
+            sources = []
+            for source, _, targets in (route.partition(" -> ") for route in routes.split(", ")):
+                if slot in (targets.split() or [self.outputs[0].name]):
+                    sources = inputs.get(source, [])[:1] * len(outputs)
         return [cut_like(value, like) for value, like in zip_longest(outputs, sources[: len(outputs)])]
 
     def keywords(self, attrs: Mapping[str, Attribute]) -> dict[str, Any]:

@@ -43,7 +43,7 @@ _VARIANCES = exactly([0.1, 0.1, 0.2, 0.2])
 
 @operator(
     "PriorBox PriorBoxVar? TargetBox BoxScore -> DecodeBox OutputAssignBox",
-    lod_from="PriorBox -> DecodeBox OutputAssignBox",
+    lod_from="TargetBox -> DecodeBox, PriorBox -> OutputAssignBox",
     samples=[
         Sample(ANCHORS[:5], _VARIANCES, floats(5, 12, low=-9, high=9), floats(5, 3, low=0), box_clip=0.5),
         Sample(ANCHORS[:5], _VARIANCES, floats(5, 4), floats(5, 1, low=0)),
@@ -61,7 +61,7 @@ def box_decoder_and_assign(
     fits = scores.rank == 2 and g.sizes_equal(scores.shape[0], count)
     fits = fits and g.shapes_equal(deltas.shape, (count, 4 * scores.shape[1]))
     g.require(fits, "needs a score and 4 deltas for each class of each prior box")
-    deltas = g.reshape(deltas, (count, scores.shape[1], 4))
+    shape, deltas = deltas.shape, g.reshape(deltas, (count, scores.shape[1], 4))
     if variances is not None:
         g.require(g.sizes_equal(variances.size, 4), f"needs 4 variances, got {variances}")
         deltas = deltas * g.reshape(variances, (4,))
@@ -69,7 +69,8 @@ def box_decoder_and_assign(
     scores = g.where(g.iota(scores.shape, 1) > 0, scores, -1)
     winners = best(scores, above=-1, most=1)
     assigned = g.where(column(winners.counts > 0), g.reshape(winners.of(boxes), (count, 4)), priors)
-    return g.reshape(boxes, (count, 4 * scores.shape[1])), assigned
+    # Offsets pass only to an output that has the very rows of its source.
+    return g.reshape(boxes, (shape[0], 4 * scores.shape[1])), g.reshape(assigned, priors.shape)
 
 
 def _detecting(last_scores: int = 8, **attrs: Any) -> Sample:
