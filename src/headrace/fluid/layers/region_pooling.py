@@ -61,7 +61,10 @@ def prroi_pool(
     batch_roi_nums: Variable | None = None,
     name: str | None = None,
 ) -> Variable:
-    """The exact mean of the interpolated image over each bin. `batch_roi_nums` may count each image's regions."""
+    """The exact mean of the interpolated image over each bin. `batch_roi_nums` may count each image's regions.
+
+    Unlike Fluid, which gives NaN, the gradient of the corners of a region with no area is 0.
+    """
     return LayerHelper("prroi_pool", name=name).emit(
         "prroi_pool",
         {"X": input, "ROIs": rois, "BatchRoINums": batch_roi_nums},
@@ -109,6 +112,8 @@ def deformable_roi_pooling(
     """The mean of samples in each bin, after `trans` has moved it by `trans_std` times its region's size.
 
     `trans` is [regions, 2, *part_size], with the move across first.
+
+    Unlike Fluid, the gradient is right when `part_size` is not square. Fluid's takes its height for its width.
     """
     helper = LayerHelper("deformable_psroi_pooling", input=input, name=name)
     channels, bins = helper.input().shape[1], pooled_height * pooled_width

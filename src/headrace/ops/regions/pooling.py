@@ -1,6 +1,7 @@
 """Pooling each region of an image into a grid of bins. The operators differ only in how a bin weighs the pixels."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from headrace import graph as g
@@ -10,6 +11,7 @@ from headrace.graph.facts import current_facts
 from headrace.ops.define import operator
 from headrace.ops.detection.boxes import columns
 from headrace.ops.regions.batches import flat, per_image, table_of
+from headrace.ops.regions.references import precise_means
 from headrace.ops.regions.taps import channels_first, channels_last, grid_taps, position_sensitive
 from headrace.ops.samples import Sample, exactly, floats, ragged
 from headrace.ops.unary import round_half_away
@@ -210,12 +212,18 @@ def _area_under_tent(end: Value) -> Value:
     return end - end * g.absolute(end) / 2
 
 
+_COUNTS, _PRECISE = exactly([5, 0, 7], "int64"), partial(precise_means, **_GRID)
+_WITH_AREA = exactly([*_BOXES[::2], [0.7, 4.3, 2.1, 6.6], [9.2, 0.5, 14.4, 2.1]])
+
+
 @operator(
     "X ROIs BatchRoINums? -> Out",
     gradient="BatchRoINums? Out Out@GRAD ROIs X -> ROIs@GRAD X@GRAD",
     samples=[
-        Sample(floats(3, 2, 6, 8), _REGIONS, **_GRID),
-        Sample(floats(3, 2, 6, 8), floats(12, 4, low=-2, high=16), exactly([5, 0, 7], "int64"), **_GRID),
+        Sample(floats(3, 2, 6, 8), _REGIONS, **_GRID).against(_PRECISE),
+        Sample(floats(3, 2, 6, 8), floats(12, 4, low=-2, high=16), _COUNTS, **_GRID).against(_PRECISE),
+        Sample(floats(3, 2, 6, 8), ragged([2, 0, 3], _WITH_AREA), **_GRID),
+        Sample(floats(3, 2, 6, 8), _WITH_AREA, exactly([1, 0, 4], "int64"), **_GRID),
     ],
     rejects=[*_REJECTS, (Sample(floats(2, 2, 6, 8), _BOXES, exactly([2, 2], "int64")), "must share out all 5 regions")],
 )

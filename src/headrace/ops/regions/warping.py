@@ -1,5 +1,6 @@
 """Regions that are read at moved points: bins with learned shifts, and quadrilaterals seen in perspective."""
 
+from functools import partial
 from typing import Any
 
 from headrace import graph as g
@@ -10,6 +11,7 @@ from headrace.ops.detection.boxes import columns
 from headrace.ops.images import require_positive
 from headrace.ops.regions.batches import flat
 from headrace.ops.regions.pooling import placed, require_bins
+from headrace.ops.regions.references import deformed_means
 from headrace.ops.regions.taps import bilinear_taps, channels_first, channels_last, position_sensitive
 from headrace.ops.samples import Sample, exactly, floats, ragged
 from headrace.ops.unary import round_half_away
@@ -46,14 +48,21 @@ def _deformed(channels: int, shifts: tuple[int, int, int], **attrs: Any) -> Samp
     return Sample(floats(3, channels, 6, 8), boxes, floats(3, *shifts), **usual | grid | attrs)
 
 
+def _oblong(sample: Sample) -> Sample:
+    """Fluid's gradient is wrong unless `part_size` is square."""
+    return sample.against(partial(deformed_means, **sample.attrs))
+
+
 @operator(
     "Input ROIs Trans -> TopCount Output",
     gradient="Input Output@GRAD ROIs TopCount Trans -> Input@GRAD Trans@GRAD",
     scratch="TopCount",
     samples=[
-        _deformed(4, (4, 2, 3)),
-        _deformed(12, (2, 1, 2), output_dim=2, group_size=[2, 3], sample_per_part=3),
+        _oblong(_deformed(4, (4, 2, 3))),
+        _oblong(_deformed(12, (2, 1, 2), output_dim=2, group_size=[2, 3], sample_per_part=3)),
         _deformed(6, (2, 2, 3), output_dim=1, no_trans=True),
+        _deformed(4, (4, 3, 3)),
+        _deformed(12, (2, 2, 2), output_dim=2, group_size=[2, 3], sample_per_part=3),
     ],
     rejects=[
         (_deformed(4, (4, 2, 3), part_size=[2, 2]), "trans must be [regions, 2 * classes, 2, 2]"),
