@@ -60,7 +60,8 @@ def generate_proposals(
 ) -> tuple[Variable, ...]:
     """Each image's best regions after suppression, their scores, and if asked where each image's regions end.
 
-    Unlike Fluid, anchors with equal scores are taken in their own order, because its order is left to chance.
+    Unlike Fluid, which leaves both to chance, anchors with equal scores are taken in their own order, and the regions
+    come best first even with an `nms_thresh` of 0.
     """
     outputs = LayerHelper("generate_proposals", name=name).emit(
         "generate_proposals",

@@ -1,6 +1,7 @@
 """From a region proposal network's scores and deltas to its best regions."""
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from headrace.ops.define import operator
 from headrace.ops.detection.boxes import columns, decode, from_columns
 from headrace.ops.detection.suppression import Chosen, best, suppress
 from headrace.ops.regions.batches import box_rows, column, flat, image_sizes
+from headrace.ops.regions.references import unsuppressed_proposals
 from headrace.ops.regions.scenes import ANCHORS, IMAGES
 from headrace.ops.samples import Sample, floats
 from headrace.ops.values import Ragged
@@ -40,8 +42,10 @@ def _proposing(deltas: int = 8, **attrs: float) -> Sample:
     samples=[
         _proposing(),
         _proposing(pre_nms_topN=0, post_nms_topN=0, nms_thresh=0.9, eta=0.8, min_size=9),
-        _proposing(nms_thresh=0),
+        _proposing(nms_thresh=0).against(partial(unsuppressed_proposals, most=20)),
         _proposing(min_size=500),
+        _proposing(nms_thresh=0, pre_nms_topN=0),
+        _proposing(min_size=18),
     ],
     rejects=[(_proposing(deltas=4), "needs 4 deltas, an anchor and its variances for each score")],
 )
@@ -60,7 +64,7 @@ def generate_proposals(
 ) -> tuple[Ragged, Ragged, Value]:
     """Each image's regions, best first; their scores; and where each image's regions end.
 
-    An image that would have none gets one of zeros. Without a positive `nms_thresh`, `post_nms_topN` is unused too.
+    An image may have none. Without a positive `nms_thresh`, `post_nms_topN` is unused too.
     """
     g.require(scores.rank == 4 and scores.dtype.kind == "f", f"needs scores in NCHW, got {scores}")
     anchors, variances = box_rows(anchors, "anchors"), box_rows(variances, "variances")
@@ -82,7 +86,5 @@ def generate_proposals(
     if nms_thresh > 0:
         kept = suppress(boxes, kept, nms_thresh, eta=eta, pixels=True, most=post_nms_topN or -1)
 
-    rows = Chosen(kept.positions, g.maximum(kept.counts, 1))
-    regions = rows.packed(g.where(g.along_axis(kept.used, 0, 3), kept.of(boxes), 0))
-    scores = rows.packed(g.where(kept.used, kept.of(scores), 0)).values
+    regions, scores = kept.packed(kept.of(boxes)), kept.packed(kept.of(scores)).values
     return regions, regions.holding(column(scores)), regions.starts + regions.lengths
