@@ -36,7 +36,8 @@ def test_slots(operator, table):
 
 def test_attributes(operator, table):
     theirs = re.findall(r"(\w+):(\w+)(?:=([^;]*))?", table[operator.type][2])
-    assert set(operator.attribute_types) <= {name for name, _, _ in theirs}
+    added = {"seed"} if "use_random" in operator.attribute_types else set()  # Fluid cannot seed its samples of boxes
+    assert set(operator.attribute_types) - added <= {name for name, _, _ in theirs}
     for name, kind, text in theirs:
         default = typed_attribute(name, ast.literal_eval(text), AttrType[kind.upper()]) if text else None
         if name in operator.attribute_types:

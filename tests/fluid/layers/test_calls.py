@@ -19,6 +19,11 @@ MISDECLARED |= {op_type: {"Out"} for op_type in ("expand_as", "isinf", "isnan")}
 MISDECLARED |= {"filter_by_instag": {"Out", "LossWeight", "IndexMap"}, "var_conv_2d": {"Out", "Col"}}
 MISDECLARED |= {"affine_grid": {"Output"}, "cudnn_lstm": {"Out"}, "sequence_topk_avg_pooling": {"pos"}}
 MISDECLARED |= {"random_crop": {"SeedOut"}, "shuffle_batch": {"SeedOut"}}
+MISDECLARED |= {"generate_proposals": {"RpnRoisLod"}, "collect_fpn_proposals": {"FpnRois"}}
+MISDECLARED |= {"retinanet_detection_output": {"Out"}}
+
+UNDECLARED_LEVEL = {"generate_proposals", "generate_proposal_labels", "rpn_target_assign", "retinanet_target_assign"}
+"""Operators that give sequences, though Fluid declares their outputs without a LoD level."""
 
 
 @cache
@@ -35,6 +40,14 @@ def drop_idle_attributes(description):
         for name in set(attrs) - set(operator.attribute_types):
             if name in HINTS or not attrs[name]:
                 del attrs[name]
+        if "use_random" in attrs:  # Fluid cannot seed its samples of boxes
+            attrs.pop("seed", None)
+
+
+def drop_undeclared_levels(description):
+    for op_type, _, outputs, _ in description["ops"]:
+        for name in (name for names in outputs.values() for name in names) if op_type in UNDECLARED_LEVEL else ():
+            del description["vars"][name][4:]
 
 
 def drop_opaque_variables(description):
@@ -55,6 +68,7 @@ def test_builds_what_the_original_builds(family, call):
     actual, expected = describe(fluid, call), recorded(family)[call]
     for description in (actual, expected):
         drop_idle_attributes(description)
+        drop_undeclared_levels(description)
         drop_opaque_variables(description)
     for ours, theirs in zip(actual["ops"] + actual["startup"], expected["ops"] + expected["startup"]):
         for name in OPERATORS[ours[0]].ignores - ours[3].keys():

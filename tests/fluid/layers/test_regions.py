@@ -115,6 +115,27 @@ def test_a_vast_region_costs_only_the_pixels_that_it_covers(executor):
     assert mean.item() == pytest.approx(5 * 5 / 2**46, rel=1e-5, abs=0)
 
 
+def test_a_region_with_no_area_has_no_gradient(executor):
+    x, feed = fed("x", np.arange(16).reshape(1, 1, 4, 4))
+    regions, more = fed("regions", [[1, 1, 1, 2], [2, 2, 1, 1], [1, 1, 2, 2]], [3])
+    regions.stop_gradient = False
+    fluid.backward.append_backward(layers.reduce_sum(layers.prroi_pool(x, regions)))
+    with interpreting():
+        [gradient] = executor.run(feed=feed | more, fetch_list=["regions@GRAD"], return_numpy=False)
+    # The mean of a plane is its height at the region's centre, which moves half as far as a corner does.
+    np.testing.assert_allclose(gradient, [[0] * 4, [0] * 4, [1 / 2, 4 / 2] * 2], rtol=1e-6)
+
+
+def test_an_image_with_no_proposals_trains_on_its_objects(executor):
+    (boxes, classes, crowds, info), feed = scene([1, 2])
+    x = layers.ones([2, 4, 3, 3], "float32")
+    anchors = layers.anchor_generator(x, 8, 1, stride=[4, 4])
+    proposals, _ = layers.generate_proposals(x[:, :1], x, info, *anchors, min_size=500)
+    regions, *_ = layers.generate_proposal_labels(proposals, classes, crowds, boxes, info, class_nums=2)
+    found = executor.run(feed=feed, fetch_list=[proposals, regions], return_numpy=False)
+    assert [each.recursive_sequence_lengths() for each in found] == [[[0, 0]], [[1, 2]]]
+
+
 def test_proposal_labels_need_the_number_of_classes():
     (boxes, classes, crowds, info), _ = scene([1])
     with pytest.raises(ProgramError, match="needs class_nums"):

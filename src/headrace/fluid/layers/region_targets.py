@@ -54,7 +54,8 @@ def rpn_target_assign(
     Unlike Fluid, the sample follows `Program.random_seed`, so that a run can be repeated; and an image with no objects
     gives only background, where Fluid fails.
     """
-    outputs = LayerHelper("rpn_target_assign").emit(
+    helper = LayerHelper("rpn_target_assign")
+    outputs = helper.emit(
         "rpn_target_assign",
         {"Anchor": anchor_box, "GtBoxes": gt_boxes, "IsCrowd": is_crowd, "ImInfo": im_info},
         _ANCHOR_TARGETS,
@@ -64,6 +65,7 @@ def rpn_target_assign(
         rpn_negative_overlap=rpn_negative_overlap,
         rpn_fg_fraction=rpn_fg_fraction,
         use_random=use_random,
+        seed=helper.main_program.random_seed,
     )
     return _with_predictions(outputs, bbox_pred, cls_logits, 1)
 
@@ -121,10 +123,14 @@ def generate_proposal_labels(
 
     Unlike Fluid, the sample follows `Program.random_seed`, so that a run can be repeated; and an image with no objects
     gives only background, where Fluid fails.
+
+    Unlike Fluid, which then writes past the end of its outputs, `is_cascade_rcnn` may keep more regions than
+    `batch_size_per_im`.
     """
     if class_nums is None:
         raise user_line().error("generate_proposal_labels needs class_nums", "count the background as a class")
-    outputs = LayerHelper("generate_proposal_labels").emit(
+    helper = LayerHelper("generate_proposal_labels")
+    outputs = helper.emit(
         "generate_proposal_labels",
         {"RpnRois": rpn_rois, "GtClasses": gt_classes, "IsCrowd": is_crowd, "GtBoxes": gt_boxes, "ImInfo": im_info},
         ["Rois", "LabelsInt32", "BboxTargets", "BboxInsideWeights", "BboxOutsideWeights"],
@@ -138,6 +144,7 @@ def generate_proposal_labels(
         use_random=use_random,
         is_cls_agnostic=is_cls_agnostic,
         is_cascade_rcnn=is_cascade_rcnn,
+        seed=helper.main_program.random_seed,
     )
     return tuple(map(without_gradient, outputs))
 

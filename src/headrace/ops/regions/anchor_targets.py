@@ -125,6 +125,7 @@ def rpn_target_assign(
     rpn_negative_overlap: float = 0.3,
     rpn_fg_fraction: float = 0.25,
     use_random: bool = True,
+    seed: int = 0,
     random: Randomness,
 ) -> list[Ragged]:
     """Targets for a sample of each image's anchors. A size that is not positive takes them all."""
@@ -132,8 +133,8 @@ def rpn_target_assign(
     masks, most = (matches.is_object, matches.is_background), rpn_batch_size_per_im
     if most > 0:
         most_objects = int(np.float32(rpn_fg_fraction * most)) if rpn_fg_fraction > 0 else most
-        table = table_rows(matches.nearest.shape)
-        masks = sample_objects_and_background(table, *masks, most_objects, most, random if use_random else None)
+        table, key = table_rows(matches.nearest.shape), random.fresh(seed) if use_random else None
+        masks = sample_objects_and_background(table, *masks, most_objects, most, key)
     return _targets(matches, *masks, g.full(matches.boxes.shape[:1], 1, g.INT64))
 
 

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from headrace import graph as g
 from headrace.graph import Value
 from headrace.graph.core import Array
-from headrace.graph.random import uniform
+from headrace.graph.random import Key, uniform
 from headrace.ops.detection.boxes import columns
-from headrace.ops.registry import Randomness
 from headrace.ops.values import Ragged, evenly_cut, outline
 from headrace.sizes import Size, product
 
@@ -97,11 +96,11 @@ def _draw_rows(
 
 
 def sample_objects_and_background(
-    rows: Ragged, objects: Value, background: Value, most_objects: int, most: int, random: Randomness | None
+    rows: Ragged, objects: Value, background: Value, most_objects: int, most: int, key: Key | None
 ) -> tuple[Value, Value]:
-    """Cuts two masks down to `most` rows in each sequence. Without `random`, the first rows are the ones kept."""
+    """Cuts two masks down to `most` rows in each sequence. Without a `key`, the first rows are the ones kept."""
     shape = (2, objects.size)
-    draws = g.full(shape, 0, g.FLOAT32) if random is None else uniform(random.fresh(0), shape, g.FLOAT32)
+    draws = g.full(shape, 0, g.FLOAT32) if key is None else uniform(key, shape, g.FLOAT32)
 
     def draw(eligible: Value, quotas: Value, turn: int) -> tuple[Value, Value]:
         inputs = [rows.offsets, flat(eligible), quotas, flat(g.slice_axis(draws, 0, turn, 1))]

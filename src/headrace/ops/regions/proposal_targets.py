@@ -1,5 +1,6 @@
 """The regions on which the second stage trains, with the class and the deltas that each should learn."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from headrace.ops.regions.batches import (
     select,
     table_of,
 )
+from headrace.ops.regions.references import cascade_labels
 from headrace.ops.regions.scenes import CLASSES, CROWDS, IMAGES, OBJECTS, REGIONS
 from headrace.ops.registry import Randomness
 from headrace.ops.samples import Sample
@@ -34,9 +36,12 @@ def _objects_first(objects: Ragged, regions: Ragged) -> Ragged:
     return both.holding(g.take_rows(g.concat([objects.values, regions.values], 0), rows))
 
 
+_UNITS = [0.1, 0.1, 0.2, 0.2]
+
+
 def _labelled(**attrs: Any) -> Sample:
     usual = {"batch_size_per_im": 6, "fg_fraction": 0.5, "fg_thresh": 0.5, "bg_thresh_hi": 0.5, "bg_thresh_lo": 0}
-    targets = {"bbox_reg_weights": [0.1, 0.1, 0.2, 0.2], "class_nums": 3, "use_random": False}
+    targets = {"bbox_reg_weights": _UNITS, "class_nums": 3, "use_random": False}
     return Sample(REGIONS, CLASSES, CROWDS, OBJECTS, IMAGES, **usual | targets | attrs)
 
 
@@ -45,8 +50,9 @@ def _labelled(**attrs: Any) -> Sample:
     samples=[
         _labelled(),
         _labelled(batch_size_per_im=64, fg_thresh=0.25, bg_thresh_lo=0.01, is_cls_agnostic=True, class_nums=2),
-        _labelled(is_cascade_rcnn=True, batch_size_per_im=2),
+        _labelled(is_cascade_rcnn=True, batch_size_per_im=2).against(partial(cascade_labels, units=_UNITS)),
         _labelled(batch_size_per_im=4, use_random=True).random(),
+        _labelled(is_cascade_rcnn=True),
     ],
     rejects=[
         (_labelled(class_nums=2), "the class 2 at [1] is outside [0, 2)"),
@@ -71,6 +77,7 @@ def generate_proposal_labels(
     use_random: bool = True,
     is_cascade_rcnn: bool = False,
     is_cls_agnostic: bool = False,
+    seed: int = 0,
     random: Randomness,
 ) -> list[Ragged]:
     """For each image, regions on objects and then background, drawn from its objects' boxes and its proposals.
@@ -86,6 +93,7 @@ def generate_proposal_labels(
     classes, crowds = for_each_row(classes, boxes, "gt_classes"), for_each_row(crowds, boxes, "is_crowd")
     if not is_cls_agnostic:
         classes = g.checked_index(classes, class_nums, "class")
+        crowds = g.where(classes < 0, 1, crowds)  # never so, but the check must run even if only the regions are used
 
     def leads(rows: Ragged) -> Value:
         return rows.positions < g.take_rows(objects.lengths, rows.owners)
@@ -110,7 +118,7 @@ def generate_proposal_labels(
         masks = masks[0] & has_area, masks[1] & has_area
     else:
         quotas = int(np.float32(batch_size_per_im * fg_fraction)), batch_size_per_im
-        masks = sample_objects_and_background(candidates, *masks, *quotas, random if use_random else None)
+        masks = sample_objects_and_background(candidates, *masks, *quotas, random.fresh(seed) if use_random else None)
 
     chosen = select(candidates, *masks)
     taken, nearest, is_object = (g.take_rows(each, chosen.values) for each in (candidates.values, nearest, is_object))
