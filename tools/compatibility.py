@@ -4,7 +4,6 @@ import importlib
 import inspect
 import pkgutil
 import re
-import re
 import textwrap
 from collections import defaultdict
 from pathlib import Path

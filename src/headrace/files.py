@@ -23,7 +23,7 @@ def atomic_write(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
     """Write beside `path`, and take its place only if the block ends without an error."""
     draft = _beside(path)
     try:
-        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+        with open(draft, "x+b", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             yield file
         os.replace(draft, path)
     finally:
@@ -36,7 +36,7 @@ def write_together(writers: Mapping[Path, Callable[[BinaryIO], None]]) -> None:
     begun: list[Path] = []
     try:
         for path, write in writers.items():
-            with drafts[path].open("xb") as file:
+            with drafts[path].open("x+b") as file:
                 write(file)
         for path in filter(os.path.lexists, writers):
             _keep(path, earlier[path])

@@ -17,7 +17,9 @@ TABLE = Path(__file__).parents[3] / "shared" / "fluid" / "ops.tsv"
 
 pytestmark = [
     pytest.mark.skipif(not TABLE.exists(), reason="needs ../shared/fluid/ops.tsv"),
-    pytest.mark.parametrize("operator", FORWARD, ids=lambda operator: operator.type),
+    pytest.mark.parametrize(
+        "operator", [each for each in FORWARD if not each.type.startswith("headrace_")], ids=lambda each: each.type
+    ),
 ]
 
 

@@ -10,7 +10,7 @@ from headrace.fluid.framework import Block, Parameter, Program, Variable, name_s
 from headrace.fluid.framework.defaults import program_or_default
 from headrace.fluid.layers import arithmetic
 from headrace.fluid.missing import missing_names
-from headrace.fluid.notices import warn
+from headrace.notices import warn
 from headrace.program.desc import VarType
 from headrace.program.nesting import blocks_under
 

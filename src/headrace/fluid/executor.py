@@ -16,11 +16,11 @@ from headrace.fluid.framework import Operator, Program, Variable
 from headrace.fluid.framework.defaults import program_or_default
 from headrace.fluid.lod_tensor import as_numpy
 from headrace.fluid.missing import missing_names
-from headrace.fluid.notices import warn
 from headrace.fluid.parallel.batches import merged, split_feed
 from headrace.fluid.parallel.step import Layout, ParallelStep
 from headrace.fluid.places import CPUPlace, Place
 from headrace.fluid.scope import Scope, _fetch_var, global_scope, scope_guard
+from headrace.notices import warn
 from headrace.program import pruning
 from headrace.program.desc import ProgramDesc, VarDesc
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from headrace.errors import user_line
-from headrace.fluid.notices import warn
+from headrace.notices import warn
 
 
 class Place:

@@ -7,7 +7,7 @@ from typing import Any
 
 from headrace.errors import user_line
 from headrace.fluid.missing import missing_names
-from headrace.fluid.notices import warn
+from headrace.notices import warn
 from headrace.runtime.profiling import Profile
 from headrace.runtime.profiling.profile import ORDERS
 

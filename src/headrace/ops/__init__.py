@@ -48,6 +48,7 @@ from headrace.ops import (
     recurrent,
     reductions,
     regions,
+    resetting_rnn,
     reshaping,
     retrieval_trees,
     reversing,

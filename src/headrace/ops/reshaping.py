@@ -158,3 +158,15 @@ def unsqueeze(x: Value, whole: Value | None = None, parts: Parts = (), *, axes: 
         g.require(-len(shape) - 1 <= axis <= len(shape), f"cannot insert axis {axis} into {shape}")
         shape.insert(axis % (len(shape) + 1), 1)
     return g.reshape(x, shape)
+
+
+@operator(
+    "X -> Out",
+    gradient="Out@GRAD X -> X@GRAD",
+    samples=[Sample(floats(1, 1)).against(lambda x: x.reshape(()))],
+    rejects=[(Sample(floats(2)), "needs one number")],
+)
+def headrace_scalar(x: Value) -> Value:
+    """The one element of `x`, with no axes. None of Fluid's operators gives such a tensor."""
+    g.require(g.sizes_equal(x.size, 1), f"needs one number, got {x}")
+    return g.reshape(x, ())

@@ -22,8 +22,8 @@ from headrace.fluid.io.variables import (
     store,
 )
 from headrace.fluid.lod_tensor import native_array
-from headrace.fluid.notices import warn
 from headrace.fluid.scope import global_scope
+from headrace.notices import warn
 from headrace.program import folders
 from headrace.program.desc import VarDesc
 from headrace.program.tensors import TensorRecord, misfit

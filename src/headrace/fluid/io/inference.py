@@ -17,7 +17,7 @@ from headrace.fluid.io.variables import (
     load_persistables,
 )
 from headrace.fluid.layer_helper import LayerHelper
-from headrace.fluid.notices import warn
+from headrace.notices import warn
 from headrace.program import folders, pruning, wire
 from headrace.program.desc import ProgramDesc, VarType
 

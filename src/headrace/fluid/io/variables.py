@@ -12,8 +12,8 @@ from headrace.errors import user_line
 from headrace.fluid.executor import Executor
 from headrace.fluid.framework import Block, Parameter, Program, Variable
 from headrace.fluid.framework.defaults import program_or_default
-from headrace.fluid.notices import warn
 from headrace.fluid.scope import Scope, _fetch_var, global_scope
+from headrace.notices import warn
 from headrace.program import folders
 from headrace.program.desc import VarDesc, VarType
 from headrace.program.tensors import TensorRecord, read_tensors

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from headrace.errors import blame, user_line
 from headrace.fluid.framework import Variable
 from headrace.fluid.layer_helper import LayerHelper
-from headrace.fluid.notices import warn
+from headrace.notices import warn
 from headrace.ops.registry import Operator, find_operator
 
 __all__ = ["autodoc", "deprecated", "generate_activation_fn", "generate_layer_fn", "templatedoc"]

@@ -8,9 +8,9 @@ from enum import Enum
 
 from headrace.fluid.io.variables import PathName
 from headrace.fluid.missing import with_refused_members
-from headrace.fluid.notices import warn
 from headrace.fluid.places import CUDAPlace
 from headrace.fluid.predictor.native import NativeConfig
+from headrace.notices import warn
 
 Shapes = Mapping[str, Sequence[int]] | None
 

@@ -18,8 +18,8 @@ from headrace import pickles
 from headrace.errors import user_line
 from headrace.files import atomic_write
 from headrace.fluid.missing import missing_names
-from headrace.fluid.notices import warn
 from headrace.fluid.paddle.reader.decorator import Reader, batch
+from headrace.notices import warn
 
 __all__ = ["DATA_HOME", "cluster_files_reader", "download", "md5file", "split"]
 

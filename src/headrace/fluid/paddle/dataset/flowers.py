@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
+from headrace.extras import library
 from headrace.fluid.missing import missing_names
 from headrace.fluid.paddle.dataset import archives, common
 from headrace.fluid.paddle.dataset.image import load_image_bytes, simple_transform
-from headrace.fluid.paddle.extras import library
 from headrace.fluid.paddle.reader import map_readers, xmap_readers
 from headrace.fluid.paddle.reader.decorator import Reader
 from headrace.runtime.cores import usable_cores

@@ -10,10 +10,10 @@ from numpy.typing import ArrayLike
 
 from headrace import pickles
 from headrace.errors import user_line
+from headrace.extras import library
 from headrace.files import atomic_write
 from headrace.fluid.missing import missing_names
 from headrace.fluid.paddle.dataset import archives
-from headrace.fluid.paddle.extras import library
 from headrace.fluid.paddle.reader.decorator import batch
 from headrace.runtime.scope import Array
 

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from headrace.errors import Origin, user_line
+from headrace.extras import library
 from headrace.fluid.missing import missing_names
 from headrace.fluid.paddle.dataset import archives, common
-from headrace.fluid.paddle.extras import library
 from headrace.runtime.scope import Array
 
 __all__ = [

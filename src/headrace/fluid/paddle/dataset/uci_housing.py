@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from headrace.extras import library
 from headrace.files import atomic_write
 from headrace.fluid.missing import missing_names
 from headrace.fluid.paddle.dataset import archives, common
-from headrace.fluid.paddle.extras import library
 from headrace.fluid.paddle.reader.decorator import Reader
 from headrace.runtime.scope import Array
 

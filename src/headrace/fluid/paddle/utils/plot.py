@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from headrace.errors import user_line
+from headrace.extras import library
 from headrace.files import atomic_write
-from headrace.fluid.paddle.extras import library
 
 __all__ = ["PlotData", "Ploter"]
 

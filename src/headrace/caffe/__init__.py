@@ -1,0 +1,1 @@
+"""The API of Caffe 1.0."""
