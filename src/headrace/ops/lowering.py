@@ -82,7 +82,9 @@ def lower(op: OpDesc, values: Mapping[str, Held], random: Randomness, show: Show
         return outputs
 
 
-class _AnyKey:
+class AnyKey:
+    """Randomness for a trace that is only after shapes."""
+
     def fresh(self, seed: int) -> Key:
         return make_key()
 
@@ -152,7 +154,7 @@ def _infer(op: OpDesc, declaration: Callable[[str], VarDesc]) -> list[VarDesc | 
     values = {name: declared(declaration(name)) for name in op.input_names()}
     try:
         with recording(Facts()):
-            outputs = lower(op, values, _AnyKey(), as_declared)
+            outputs = lower(op, values, AnyKey(), as_declared)
     except UnknownSize:
         return []
     return [_declaration_of(outputs[name]) if name in outputs else None for name in op.output_names()]
