@@ -17,6 +17,15 @@ def test_numpy_takes_its_old_calls(tmp_path):
     assert run_script(tmp_path, source) == ["[7 1 2] 6 [1 2]", "[[1, 2], [3]] (2, 2)", "refused"]
 
 
+def test_numpy_takes_its_old_keywords(tmp_path):
+    source = """
+        import numpy as np
+        a = np.reshape(np.array([1, 2], copy=False), newshape=[2, 1])
+        print(a.shape, np.array(a, copy=False) is a, np.percentile(a, 50, interpolation="lower"), np.quantile(a, 0.5))
+    """
+    assert run_script(tmp_path, source) == ["(2, 1) True 1 1.5"]
+
+
 def test_the_standard_library_takes_its_old_calls(tmp_path):
     source = """
         import array, random, threading

@@ -1,7 +1,7 @@
 """Calls that libraries no longer take, and that restoring a name cannot mend: the name is there, or is a method."""
 
 import sys
-from collections.abc import Callable, Set
+from collections.abc import Callable, Container, Set
 from functools import partial
 from types import ModuleType
 from typing import Any
@@ -9,8 +9,10 @@ from typing import Any
 _Function = Callable[..., Any]
 
 
-def _ragged(name: str, numpy: Any, /, *args: Any, **options: Any) -> Any:
-    """Rows of uneven length made an array of objects."""
+def _to_array(name: str, numpy: Any, /, *args: Any, **options: Any) -> Any:
+    """Rows of uneven length made an array of objects, and `copy=False` still copied if it had to."""
+    if options.get("copy") is False and not numpy.__version__.startswith("1."):
+        options["copy"] = None
     try:
         return getattr(numpy, name)(*args, **options)
     except ValueError as error:
@@ -23,6 +25,14 @@ def _fromstring(numpy: Any, string: Any, dtype: Any = float, count: int = -1, se
     if sep:
         return numpy.fromstring(string, dtype, count, sep=sep)
     return numpy.frombuffer(string.encode() if isinstance(string, str) else string, dtype, count).copy()
+
+
+def _reshape(numpy: Any, a: Any, newshape: Any, **options: Any) -> Any:
+    return numpy.reshape(a, newshape, **options)
+
+
+def _with_method(name: str, numpy: Any, /, *args: Any, interpolation: str, **options: Any) -> Any:
+    return getattr(numpy, name)(*args, method=interpolation, **options)
 
 
 def _with_loader(name: str, yaml: Any, /, stream: Any, *args: Any, **options: Any) -> Any:
@@ -59,7 +69,12 @@ def _getsize(font: Any, *args: Any, **options: Any) -> Any:
 
 # A module or class, then the name that is called on it, then a function of that owner and the call's arguments.
 _OLD_CALLS: dict[str, dict[str, _Function]] = {
-    "numpy": {"fromstring": _fromstring, **{name: partial(_ragged, name) for name in ("array", "asarray")}},
+    "numpy": {
+        "fromstring": _fromstring,
+        "reshape": _reshape,
+        **{name: partial(_to_array, name) for name in ("array", "asarray")},
+        **{name: partial(_with_method, name) for name in ("percentile", "quantile")},
+    },
     "numpy.ndarray": {"ptp": _ptp, "tostring": _tobytes},
     "array.array": {"tostring": _tobytes},
     "random": {"sample": _sample, **{name: partial(_with_whole_bounds, name) for name in ("randint", "randrange")}},
@@ -70,7 +85,13 @@ _OLD_CALLS: dict[str, dict[str, _Function]] = {
     "PIL.ImageFont.FreeTypeFont": {"getsize": _getsize},
     "PIL.ImageFont.ImageFont": {"getsize": _getsize},
 }
-OLD_CALL_NAMES = frozenset(name for calls in _OLD_CALLS.values() for name in calls)
+_NAMES = frozenset(name for calls in _OLD_CALLS.values() for name in calls)
+_OLD_ONLY_WITH_KEYWORD = {"percentile": "interpolation", "quantile": "interpolation", "reshape": "newshape"}
+
+
+def may_be_old(name: str, keywords: Container[str | None]) -> bool:
+    """Whether a call of that name, with those keywords, should go through `old_call`."""
+    return _OLD_ONLY_WITH_KEYWORD[name] in keywords if name in _OLD_ONLY_WITH_KEYWORD else name in _NAMES
 
 
 def old_call(owner: Any, name: str) -> Any:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from types import CodeType
 
 from headrace.legacy import helpers, scalars
-from headrace.legacy.old_calls import OLD_CALL_NAMES
+from headrace.legacy.old_calls import may_be_old
 
 # A global, because Python resets the builtins before the last `__del__` runs. Dunder names are not mangled.
 _HELPERS = "__headrace__"
@@ -87,7 +87,7 @@ def _convert_mapped(call: ast.Call, function_names: frozenset[str]) -> bool:
 def _convert_old_call(call: ast.Call) -> bool:
     """`np.fromstring(data)`, `image.tostring()`."""
     match call.func:
-        case ast.Attribute(owner, name) if name in OLD_CALL_NAMES:
+        case ast.Attribute(owner, name) if may_be_old(name, [keyword.arg for keyword in call.keywords]):
             call.func = _call("old_call", owner, ast.copy_location(ast.Constant(name), call.func))
             return True
     return False
