@@ -29,7 +29,11 @@ FeedSlot: 1 string! name, 2 string! type, 3 bool is_dense, 4 bool is_used, 5 int
 
 def new_message(name: str, /, **fields: Any) -> Any:
     """A message of one of the types above. The first call imports protobuf."""
-    return _classes()[name](**fields)
+    return message_class(name)(**fields)
+
+
+def message_class(name: str) -> Any:
+    return _classes()[name]
 
 
 @cache
