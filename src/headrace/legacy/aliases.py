@@ -8,6 +8,7 @@ from types import CodeType, ModuleType
 
 # Each row covers the submodules too. The longest name that matches wins.
 ALIASES = {
+    "caffe": "headrace.caffe",
     "paddle": "headrace.fluid.paddle",
     "paddle.fluid": "headrace.fluid",
 }

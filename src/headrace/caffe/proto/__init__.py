@@ -1,0 +1,3 @@
+"""The protobuf messages of Caffe."""
+
+from headrace.caffe.proto import caffe_pb2
