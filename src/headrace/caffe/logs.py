@@ -4,6 +4,9 @@ import logging
 import os
 import sys
 import time
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 _LEVELS = (logging.INFO, logging.WARNING, logging.ERROR, logging.CRITICAL)
@@ -43,6 +46,14 @@ def init_log(level: int | None = None, stderr: bool = True) -> None:
 
 def log(message: str) -> None:
     logger.info(message, stacklevel=2)
+
+
+@contextmanager
+def logging_warnings() -> Iterator[None]:
+    """Python's warnings go to the log."""
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: logger.warning("%s", message)
+        yield
 
 
 def log_to_folder(folder: str) -> None:

@@ -177,6 +177,13 @@ class Net:
         self._run("forward", self._runner.forward, range(start, end + 1))
         return self._runner.loss(start, end)
 
+    def _whole_forward(self, keeps_all: bool) -> float:
+        """Unless it `keeps_all`, only the outputs and losses may get their data. Returns the loss."""
+        if keeps_all or self._callbacks or self._logs_values:
+            return self._forward(0, len(self._nodes) - 1)
+        self._runner.forward(0, len(self._nodes) - 1, keeps_all=False)
+        return self._runner.loss()
+
     def _backward(self, start: int, end: int) -> None:
         self._run("backward", self._runner.backward, range(start, end - 1, -1))
 

@@ -3,7 +3,7 @@
 import os
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -13,13 +13,13 @@ from headrace.caffe.blobs import FLOAT
 from headrace.caffe.logs import logger, report
 from headrace.caffe.net import Net
 from headrace.caffe.passes import PassWriter
+from headrace.caffe.scoring import Scores, outputs_of, score_lines
 from headrace.caffe.settings import set_random_seed
 from headrace.caffe.signals import Requests
 from headrace.caffe.updates import POLICIES, RULES, Updater, steps_down
 from headrace.errors import Origin, blame
 from headrace.program.caffe.prototxt import FilePath, read_solver
 from headrace.program.caffe.schema import Message
-from headrace.runtime.scope import Array
 
 
 class Solver:
@@ -91,7 +91,7 @@ class Solver:
                 logger.info("Optimization stopped early.")
                 return
         if self._is_due(given.display):
-            self._losses.append(self._forward(self.net))
+            self._losses.append(self.net._whole_forward(self._shows_blobs))
             report("solver.cpp:310", f"Iteration {self.iter}, loss = {np.mean(self._losses):g}")
         if self._is_due(given.test_interval):
             self._test_all()
@@ -138,7 +138,7 @@ class Solver:
                 finish = self._updater.write_after_backward if is_one_step else PassWriter.accumulate
                 runner.forward_and_backward(("train", is_one_step), finish)
             else:
-                net._forward(0, len(net.layers) - 1)
+                net._whole_forward(keeps_all=True)
                 net._backward(len(net.layers) - 1, 0)
             loss += runner.loss()
         self._losses.append(loss / given.iter_size)
@@ -178,50 +178,23 @@ class Solver:
         for number, line in enumerate(score_lines(self.net, outputs_of(self.net))):
             report("solver.cpp:237", f"    Train net output #{number}: {line}")
 
-    def _forward(self, net: Net) -> float:
-        if self._shows_blobs or net._logs_values:
-            return net._forward(0, len(net.layers) - 1)
-        net._runner.forward(0, len(net.layers) - 1, keeps_all=False)
-        return net._runner.loss()
-
     def _test_all(self) -> None:
         for number, (net, count) in enumerate(zip(self.test_nets, self.param.test_iter)):
             report("solver.cpp:330", f"Iteration {self.iter}, Testing net (#{number})")
             net.share_with(self.net)
             net._logs_values = self.param.debug_info
-            loss = 0.0
-            totals: dict[str, Array] = {}
+            scores = Scores(net)
             for _ in range(count):
                 if self._requests.take_snapshot():
                     self.snapshot()
                 if self._requests.stop:
                     logger.info("Test interrupted.")
                     return
-                loss += self._forward(net) / count
-                totals = added(totals, outputs_of(net), 1 / count)
+                scores.add_batch(self._shows_blobs)
             if self.param.test_compute_loss:
-                report("solver.cpp:383", f"Test loss: {loss:g}")
-            for position, line in enumerate(score_lines(net, totals)):
+                report("solver.cpp:383", f"Test loss: {scores.loss:g}")
+            for position, line in enumerate(scores.lines()):
                 report("solver.cpp:397", f"    Test net output #{position}: {line}")
-
-
-def outputs_of(net: Net) -> dict[str, Array]:
-    return {name: net.blobs[name]._data.peek().ravel() for name in net.outputs}
-
-
-def added(totals: dict[str, Array], outputs: dict[str, Array], share: float) -> dict[str, Array]:
-    """An output whose size varies has no mean, and is shown as it last was."""
-    return {
-        name: totals[name] + x * share if name in totals and totals[name].shape == x.shape else x.astype(float) * share
-        for name, x in outputs.items()
-    }
-
-
-def score_lines(net: Net, outputs: dict[str, Array]) -> Iterator[str]:
-    for name, values in outputs.items():
-        weight = net.blob_loss_weights[name]
-        for value in values.tolist():
-            yield f"{name} = {value:g}" + (f" (* {weight:g} = {weight * value:g} loss)" if weight else "")
 
 
 class SGDSolver(Solver):

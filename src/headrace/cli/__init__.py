@@ -4,13 +4,13 @@ import argparse
 import sys
 
 from headrace import __version__
-from headrace.cli import check, run
+from headrace.cli import caffe, check, run
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(
         prog="headrace",
-        description="A compiled deep-learning framework that runs PaddlePaddle Fluid programs unchanged.",
+        description="A compiled deep-learning framework that runs PaddlePaddle Fluid and Caffe programs unchanged.",
         epilog="example:\n  headrace run train.py --epochs 5",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
@@ -18,7 +18,9 @@ def main() -> None:
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", prog="headrace", required=True)
     run.add_command(commands.add_parser)
     check.add_command(commands.add_parser)
+    caffe.add_command(commands.add_parser)
 
-    ours, scripts_own = run.split_arguments(sys.argv[1:])
-    options = parser.parse_args(ours, argparse.Namespace(arguments=scripts_own))
+    words = sys.argv[1:]
+    ours, others = (caffe if words[:1] == ["caffe"] else run).split_arguments(words)
+    options = parser.parse_args(ours, argparse.Namespace(arguments=others))
     options.command(options)

@@ -1,0 +1,54 @@
+"""`headrace caffe`: Caffe's own programs, with their flags and their logs."""
+
+import argparse
+import os
+import sys
+
+from headrace.cli.caffe import nets
+from headrace.cli.caffe.flags import AddParser, without_switch_values
+from headrace.legacy import activation
+
+
+def add_command(add_parser: AddParser) -> None:
+    """Its arguments are parsed apart, since gflags lets them come before the tool's name."""
+    parser = add_parser("caffe", help="train, test and time Caffe nets, and make their databases", add_help=False)
+    parser.set_defaults(command=_run)
+
+
+def split_arguments(words: list[str]) -> tuple[list[str], list[str]]:
+    return words[:1], words[1:]
+
+
+def _parsed(words: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="headrace caffe",
+        description="Caffe's programs. A flag may be written -name x or --name=x.",
+        epilog="example:\n  headrace caffe train -solver solver.prototxt",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    tools = parser.add_subparsers(title="tools", metavar="TOOL", required=True)
+    nets.add_commands(tools.add_parser)
+    at = next((at for at, word in enumerate(words) if word in tools.choices), None)
+    if at is None:
+        return parser.parse_args(words)
+    tool = tools.choices[words[at]]
+    return tool.parse_intermixed_args(without_switch_values(tool, words[:at] + words[at + 1 :]))
+
+
+def _run(given: argparse.Namespace) -> None:
+    options = _parsed(given.arguments)
+    activation.activate(old_habits=True)  # for Python layers
+    sys.path.append(os.getcwd())
+    from headrace.caffe import logs
+
+    logs.init_log(options.minloglevel)
+    try:
+        if folder := options.log_dir or os.environ.get("GLOG_log_dir"):  # noqa: SIM112
+            logs.log_to_folder(folder)
+        with logs.logging_warnings():
+            options.tool(options)
+    except Exception as error:
+        logs.logger.critical("%s", error, exc_info=True)
+        sys.exit(1)
+    except KeyboardInterrupt:
+        sys.exit(130)
