@@ -7,6 +7,7 @@ from headrace import graph as g
 from headrace.graph import Value
 from headrace.graph.branches import Branch
 from headrace.graph.elementwise import Cast
+from headrace.graph.loops import as_flag
 from headrace.ops.attributes import BlockIndex, Strings
 from headrace.ops.control.arrays import TensorArray
 from headrace.ops.control.block_traces import gradients, saving
@@ -30,8 +31,20 @@ def if_then(condition: Value, run: Callable[[], Variables], before: Variables, n
         return flattened(form.given(after[name]) for name, form in forms.items())
 
     branch = Branch(body)
-    otherwise = {name: form.given(before.get(name)) for name, form in forms.items()}
+    otherwise = {name: _kept_unless(condition, form, before.get(name)) for name, form in forms.items()}
     return rebuilt(otherwise, branch.taken_if(condition, flattened(otherwise.values())))
+
+
+def _kept_unless(condition: Value, form: Form, held: Held | None) -> Held:
+    """`held` in that form. If it must be a single number to have it, that matters only when it is not replaced."""
+    if not isinstance(held, Value | Ragged) or form.element is None:
+        return form.given(held)
+    rows = rows_of(held)
+    if rows.rank == len(form.element.shape) or rows.size == 1:
+        return form.given(held)
+    unused = {"X": form.given(g.full((), 0, rows.dtype))}
+    kept = Branch(lambda: flattened([form.given(held)])).taken_if(~as_flag(condition), flattened(unused.values()))
+    return rebuilt(unused, kept)["X"]
 
 
 def _run_conditionally(call: Call, is_scalar: bool) -> dict[str, Held]:

@@ -40,6 +40,8 @@ class Form:
             return with_levels(rows, levels)
         assert isinstance(held, Value | Ragged)
         if rows_of(held).rank != len(element.shape):
+            problem = f"a loop or branch cannot mix {Element.of(held)} and {element} in one variable"
+            g.require(g.sizes_equal(rows_of(held).size, 1), problem)
             held = g.reshape(rows_of(held), (1,) * len(element.shape))
         return deepened(held, len(element.counts))
 
@@ -81,9 +83,11 @@ def _element(held: Held) -> Element | None:
 
 
 def _widened(element: Element, rank: int) -> Element:
-    """A single number often holds the place of a result of any rank."""
-    is_single = set(element.shape) == {1} and not element.counts
-    return replace(element, shape=(1,) * max(rank, len(element.shape))) if is_single else element
+    """A single number often holds the place of a result of any rank. `Form.given` checks the sizes that may vary."""
+    may_be_single = all(size == 1 or not isinstance(size, int) for size in element.shape)
+    if len(element.shape) >= rank or not may_be_single:
+        return element
+    return Element(element.dtype, (1,) * rank, (), 0)
 
 
 def flattened(variables: Iterable[Held]) -> list[Value]:
