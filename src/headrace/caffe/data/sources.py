@@ -9,6 +9,7 @@ from headrace.caffe.blobs import FLOAT, Blob, Shape
 from headrace.caffe.definitions import MANY, layer_type
 from headrace.caffe.fillers import filled
 from headrace.caffe.layer import Layer
+from headrace.caffe.logs import logger
 from headrace.caffe.settings import new_generator
 from headrace.errors import user_line
 from headrace.graph import require
@@ -61,7 +62,7 @@ class MemoryData(Layer):
         self._shape = given.batch_size, given.channels, given.height, given.width
         require(0 not in self._shape, "needs a batch_size, channels, height and width")
         top[0].reshape(*self._shape)
-        top[1].reshape(given.batch_size, 1, 1, 1)
+        top[1].reshape(given.batch_size)  # in Caffe it has four axes only after the first pass
         self._arrays: tuple[Array, ...] = ()
         self._position = 0
 
@@ -70,6 +71,8 @@ class MemoryData(Layer):
         if list(data.shape[1:]) != item or labels.size != len(data) or len(data) % batch or not len(data):
             wanted = f"items of shape {item}, a label for each, and a multiple of {batch} of them"
             raise user_line().error(f"MemoryData needs {wanted}; got {list(data.shape)} and {list(labels.shape)}")
+        if self._spec.HasField("transform_param"):
+            logger.warning("MemoryData does not transform array data on Reset()")
         self._arrays, self._position = (data, labels.reshape(-1, 1, 1, 1)), 0
 
     def forward(self, bottom: Sequence[Blob], top: Sequence[Blob]) -> None:

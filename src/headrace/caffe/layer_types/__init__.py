@@ -1,6 +1,6 @@
 """The types of layer. Importing a family's module registers them."""
 
-from headrace.caffe.data import sources
+from headrace.caffe.data import database_data, hdf5, image_data, sources, window_data
 from headrace.caffe.layer_types import (
     activations,
     arithmetic,
