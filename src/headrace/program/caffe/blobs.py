@@ -25,24 +25,27 @@ _Blob = message_classes(
     "packed",
     """
 Blob: 1 int32 num, 2 int32 channels, 3 int32 height, 4 int32 width, 5 bytes[] data, 6 bytes[] diff, 7 Shape shape,
-    8 bytes[] double_data, 10 Type raw_data_type, 12 bytes raw_data
+    8 bytes[] double_data, 9 bytes[] double_diff, 10 Type raw_data_type, 11 Type raw_diff_type, 12 bytes raw_data,
+    13 bytes raw_diff
 Shape: 1 int64* dim
 enum Type: DOUBLE=0 FLOAT=1 FLOAT16=2 INT=3 UINT=4
 """,
 )["Blob"]
 
 
-def decode_blob(encoded: bytes) -> Array:
-    """The data as float32, perhaps read-only. Raises OperandError or DecodeError."""
+def decode_blob(encoded: bytes, of_diff: bool = False) -> Array:
+    """The data, or the diff, as float32, perhaps read-only. Raises OperandError or DecodeError."""
     blob = _Blob.FromString(encoded)
     is_legacy = any(map(blob.HasField, ("num", "channels", "height", "width")))
     shape = [blob.num, blob.channels, blob.height, blob.width] if is_legacy else list(blob.shape.dim)
-    if blob.raw_data:
-        data, dtype = blob.raw_data, _RAW_TYPES[enum_name(blob, "raw_data_type")]
-    elif blob.data or blob.double_data:
-        data, dtype = b"".join(blob.double_data or blob.data), "<f8" if blob.double_data else "<f4"
+    part = "diff" if of_diff else "data"
+    raw, doubles, floats = (getattr(blob, form + part) for form in ("raw_", "double_", ""))
+    if raw:
+        data, dtype = raw, _RAW_TYPES[enum_name(blob, f"raw_{part}_type")]
+    elif floats or doubles:
+        data, dtype = b"".join(doubles or floats), "<f8" if doubles else "<f4"
     else:  # a writer that did not pack its numbers
-        data, dtype = np.array(pb.BlobProto.FromString(encoded).data, "<f4").tobytes(), "<f4"
+        data, dtype = np.array(getattr(pb.BlobProto.FromString(encoded), part), "<f4").tobytes(), "<f4"
     if min(shape, default=0) < 0 or len(data) != math.prod(shape) * np.dtype(dtype).itemsize:
         raise OperandError(f"a blob of the shape {shape} holds {len(data) // np.dtype(dtype).itemsize} numbers")
     return np.frombuffer(data, dtype).astype(np.float32, copy=False).reshape(shape)
