@@ -1,10 +1,15 @@
 """The Python API of Caffe 1.0. Under `headrace run`, this is also `caffe`."""
 
-from headrace.caffe import proto
+from headrace.caffe import _caffe, classifier, coord_map, detector, draw, io, net_spec, proto, pycaffe
+from headrace.caffe._caffe import __version__
+from headrace.caffe.classifier import Classifier
 from headrace.caffe.definitions import layer_type_list
+from headrace.caffe.detector import Detector
 from headrace.caffe.layer import Layer
 from headrace.caffe.logs import init_log, log
+from headrace.caffe.nccl import NCCL
 from headrace.caffe.net import Net
+from headrace.caffe.net_spec import NetSpec, layers, params, to_proto
 from headrace.caffe.settings import (
     Timer,
     has_nccl,
@@ -28,5 +33,3 @@ from headrace.caffe.solver import (
     get_solver,
 )
 from headrace.program.caffe.schema import TEST, TRAIN
-
-__version__ = "1.0.0"
