@@ -28,14 +28,14 @@ class Database:
     """It keeps no position, so that readers and forked processes can share it. It closes when it is dropped."""
 
     def __init__(self, path: str, failure: type[Exception]) -> None:
-        self.path, self._failure = path, failure
+        self.path, self._opened_at, self._failure = path, path, failure
 
     def read(self, after: bytes | None, count: int) -> list[Record]:
         """The records that follow that key, or the first ones. There are fewer than `count` only at the end."""
         try:
             return self._read(after, count)
         except self._failure as error:
-            raise _damaged(self.path, error) from None
+            raise _damaged(self.path, _reason(error).replace(self._opened_at, self.path)) from None
 
     def __iter__(self) -> Iterator[Record]:
         key = None
@@ -95,7 +95,7 @@ class _LevelDb(Database):
         except (plyvel.Error, OSError) as error:
             close()
             raise _damaged(path, _reason(error).replace(str(folder), path)) from None
-        self._store = opened[0]
+        self._store, self._opened_at = opened[0], str(folder)
 
     def _read(self, after: bytes | None, count: int) -> list[Record]:
         with self._store.iterator(start=after, include_start=after is None, verify_checksums=True) as records:
@@ -130,6 +130,7 @@ def open_database(path: str, backend: str) -> Database:
     """`backend` is "lmdb" or "leveldb". The database has at least one record."""
     require(bool(path), "needs a source: the folder of its database")
     mark = _mark(path, backend)
+    require(mark.st_size > 0, f"the database {path} is cut off: its {_MARKS[backend]} is empty")
     # An open LMDB holds on to its file. A LevelDB's number may pass to a new one.
     identity = mark.st_dev, mark.st_ino, mark.st_mtime_ns if backend == "leveldb" else None
     with _opening:

@@ -14,7 +14,7 @@ _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
 def read_lines(path: str, kind: str) -> list[tuple[int, str]]:
-    """Those that are not blank, stripped, with their numbers. Names in other encodings keep their bytes."""
+    """Those that are not blank, stripped, with their numbers. Names keep their bytes in any locale."""
     require(bool(path), f"needs a source: the path of its {kind}")
     try:
         with Path(path).open(encoding="utf-8-sig", errors="surrogateescape") as file:
@@ -23,7 +23,7 @@ def read_lines(path: str, kind: str) -> list[tuple[int, str]]:
                 if "\0" in line:
                     raise OperandError(f"{path} is not UTF-8 text, as the {kind} must be")
                 if text := line.strip():
-                    lines.append((number, text))
+                    lines.append((number, os.fsdecode(text.encode(errors="surrogateescape"))))
     except OSError as error:
         raise OperandError(f"cannot read the {kind} {path}: {error.strerror}") from None
     require(bool(lines), f"the {kind} {path} is empty")

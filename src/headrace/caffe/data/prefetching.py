@@ -11,6 +11,7 @@ from contextlib import ExitStack
 from headrace.caffe.blobs import Blob
 from headrace.caffe.layer import Layer
 from headrace.caffe.logs import logger
+from headrace.errors import OperandError
 from headrace.graph import require
 from headrace.runtime.scope import Array
 
@@ -45,16 +46,15 @@ class Prefetcher:
             if self.ready:
                 self._changed.notify_all()
                 return self.ready.popleft()
-        require(self._error is not None, "has stopped reading, since Python is exiting")
-        assert self._error is not None
+        if self._error is None:
+            raise OperandError("has stopped reading, since Python is exiting")
         raise copy.copy(self._error) from self._error  # a copy, or its traceback would keep the net alive
 
     def stop(self) -> None:
         with self._changed:
             self._is_stopped = True
             self._changed.notify_all()
-        if self._thread not in (None, threading.current_thread()):
-            assert self._thread is not None
+        if self._thread is not None and self._thread is not threading.current_thread():
             self._thread.join(_MOST_SECONDS_TO_STOP)  # the collector may call this under a lock that the thread needs
         self._batches, self._error = iter(()), None
 

@@ -4,7 +4,7 @@ import argparse
 import os
 import sys
 
-from headrace.cli.caffe import nets
+from headrace.cli.caffe import databases, nets
 from headrace.cli.caffe.flags import AddParser, without_switch_values
 from headrace.legacy import activation
 
@@ -28,6 +28,7 @@ def _parsed(words: list[str]) -> argparse.Namespace:
     )
     tools = parser.add_subparsers(title="tools", metavar="TOOL", required=True)
     nets.add_commands(tools.add_parser)
+    databases.add_commands(tools.add_parser)
     at = next((at for at, word in enumerate(words) if word in tools.choices), None)
     if at is None:
         return parser.parse_args(words)
