@@ -221,10 +221,10 @@ class PassWriter(Emitter):
         repeats, needed = self._repeats(node, names, self._defined)
         needed -= self._defined.union(name for op in repeats for name in op.output_names())
         for version in (each for each in (*node.bottoms, *node.tops) if each.name in needed):
-            if version.name in node.kept:
-                self._need_kept(node, version.name, version.is_channels_last)
-            else:
+            if self._is_last(version):
                 self._need_blob(version)
+            else:
+                self._need_kept(node, version.name, version.is_channels_last)
         for name in node.code.saved if node.code else ():
             if name in needed:
                 self._need_kept(node, name)

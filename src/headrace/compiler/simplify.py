@@ -109,6 +109,8 @@ def spell_out_simple_power(op: Elementwise, *inputs: Value) -> Value | None:
             return g.sqrt(x)
         case -1:
             return 1 / x
+        case float(exponent) if x.dtype == g.FLOAT32 and 0 < exponent % 1 < 1:
+            return g.exp(g.log(x) * exponent)  # these vectorise, and a negative base has no such power anyway
     return None
 
 
