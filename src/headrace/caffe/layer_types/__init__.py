@@ -4,13 +4,17 @@ from headrace.caffe.data import database_data, hdf5, image_data, sources, window
 from headrace.caffe.layer_types import (
     activations,
     arithmetic,
+    channels,
     convolution,
     dense,
+    detection,
     losses,
     normalization,
     pooling,
     python,
     recurrent,
+    resizing,
+    scaled_normalization,
     scores,
     shapes,
 )
