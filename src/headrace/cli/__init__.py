@@ -4,7 +4,7 @@ import argparse
 import sys
 
 from headrace import __version__
-from headrace.cli import caffe, check, run
+from headrace.cli import caffe, check, convert, run
 
 
 def main() -> None:
@@ -19,6 +19,7 @@ def main() -> None:
     run.add_command(commands.add_parser)
     check.add_command(commands.add_parser)
     caffe.add_command(commands.add_parser)
+    convert.add_command(commands.add_parser)
 
     words = sys.argv[1:]
     ours, others = (caffe if words[:1] == ["caffe"] else run).split_arguments(words)
