@@ -252,3 +252,11 @@ def test_a_dataset_s_batch_that_is_left_over_is_dropped_even_without_drop_last(t
     dataset.set_batch_size(1)
     [feeds] = fluid.io.DataLoader.from_dataset(dataset, fluid.cpu_places(2), drop_last=False)
     assert [number_in([feed]) for feed in feeds] == [1, 2]
+
+
+def test_a_feed_list_may_be_the_values_of_a_dict():
+    feeds = {"image": fluid.data("pixels", [None, 2])}
+    loader = fluid.io.DataLoader.from_generator(feeds.values(), 2)
+    loader.set_batch_generator(lambda: iter([[np.ones((3, 2), "float32")]]), fluid.CPUPlace())
+    [[feed]] = list(loader)
+    assert list(feed) == ["pixels"]

@@ -1,6 +1,6 @@
 """The queue behind a DataLoader or a py_reader."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized, ValuesView
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -42,6 +42,8 @@ class BatchQueue:
     """Batches with a tensor for each of `fields`. Every pass has a thread of its own, which fills it."""
 
     def __init__(self, fields: Sequence[Variable] | None, capacity: int | None) -> None:
+        if isinstance(fields, ValuesView):
+            fields = list(fields)
         if not isinstance(fields, list | tuple) or not fields or not all(isinstance(var, Variable) for var in fields):
             raise user_line().error(f"feed_list must be a list of one or more Variables, got {fields!r}")
         if not isinstance(capacity, int | np.integer) or capacity < 1:
