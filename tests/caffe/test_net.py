@@ -124,10 +124,14 @@ def test_any_number_of_items(net_of, interpreted):
     assert_allclose(diffs["x"], x @ weights, atol=1e-5)
 
 
-def test_nets_share_weights(net_of, interpreted):
+@pytest.mark.parametrize("is_whole", [True, False])
+def test_nets_share_weights(net_of, interpreted, is_whole):
     first, second = filled(net_of(DENSE)), net_of(DENSE)
     second.forward()
-    second.share_with(first)
+    if is_whole:
+        second.share_with(first)
+    else:
+        second.params["innerproduct0"][0] = first.params["innerproduct0"][0]
     first.params["innerproduct0"][0].data[...] = np.eye(32)
     assert_array_equal(second.forward(x=np.ones((2, 32)))["y"], 1)
 
@@ -245,3 +249,9 @@ def test_gpu_mode_warns_once():
         caffe.set_device(1)
         caffe.set_mode_gpu()
     assert [each.filename for each in caught] == [__file__]
+
+
+def test_blobs_by_number(net_of):
+    net = net_of(CHAIN)
+    assert (net._inputs, net._outputs, net._bottom_ids(3), net._top_ids(3)) == ([0], [3], [1], [2])
+    assert net._blobs[2] is net.blobs["b"]

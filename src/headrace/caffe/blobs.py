@@ -27,6 +27,9 @@ class _Loan:
 class Buffer(Tensor):
     """An array that starts as zeros. A step's result stays in the step's layout until somebody looks at it."""
 
+    replacements = 0
+    """How often any blob has been given another's buffer. Whoever keeps buffers at hand compares this."""
+
     def __init__(self, shape: Shape = ()) -> None:
         super().__init__()
         self.shape = shape
@@ -103,6 +106,11 @@ class Blob:
             raise user_line().error(f"a blob cannot have the shape {list(sizes)}: it has {limits}")
         self._data.reshape(sizes)
 
+    def _share(self, other: "Blob") -> None:
+        if self._data is not other._data:
+            self._data = other._data
+            Buffer.replacements += 1
+
     @property
     def _diff(self) -> Buffer:
         self._diffs.reshape(self.shape)
@@ -150,3 +158,7 @@ class Blob:
 class BlobVec(list[Blob]):
     def add_blob(self, *shape: int) -> None:
         self.append(Blob(*shape))
+
+    def __setitem__(self, position: Any, blob: Any) -> None:
+        """The blob at that place becomes another name for the given one's data."""
+        self[position]._share(blob)

@@ -150,8 +150,7 @@ class Net:
 
     def share_with(self, other: "Net") -> None:
         """Use the very weights of the other net's layers that have the same names."""
-        if transfer.share(self._wiring, other._wiring):
-            self._runner.forget()
+        transfer.share(self._wiring, other._wiring)
 
     def save(self, path: FilePath) -> None:
         transfer.write_files({Path(path): self._writer(is_hdf5=False)})
@@ -171,6 +170,19 @@ class Net:
 
     def after_backward(self, callback: Callback) -> None:
         self._callbacks.setdefault("after backward", []).append(callback)
+
+    # Scripts use these too, though Caffe marks them as private.
+    _blobs = property(lambda self: list(self.blobs.values()))
+    _blob_loss_weights = property(lambda self: list(self.blob_loss_weights.values()))
+    _inputs = property(lambda self: list(map(self._blob_names.index, self.inputs)))
+    _outputs = property(lambda self: list(map(self._blob_names.index, self.outputs)))
+    _set_input_arrays = set_input_arrays
+
+    def _bottom_ids(self, position: int) -> list[int]:
+        return list(map(self._blob_names.index, self._nodes[position].spec.bottom))
+
+    def _top_ids(self, position: int) -> list[int]:
+        return list(map(self._blob_names.index, self._nodes[position].spec.top))
 
     def _forward(self, start: int, end: int) -> float:
         """By the layers' indices. Returns the loss."""

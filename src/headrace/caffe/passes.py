@@ -40,14 +40,14 @@ class Pass:
     def __init__(self, step: Step, scope: Scope, feeds: Sequence[_Port], fetches: Sequence[_Port], is_sized: bool):
         self._step, self._scope, self._feeds, self._fetches, self._is_sized = step, scope, feeds, fetches, is_sized
         self._stored = [buffer for buffer in scope.tensors.values() if isinstance(buffer, Buffer)]
-        self._made_for = self._sizes()
+        self._made_for = self._sizes(), Buffer.replacements
 
     def _sizes(self) -> list[object]:
         return [port.buffer().shape if self._is_sized else len(port.buffer().shape) for port in self._feeds]
 
     def fits(self) -> bool:
-        """Whether its operators suit the shapes that the blobs have now."""
-        return self._sizes() == self._made_for
+        """Whether its operators and buffers suit the blobs as they are now."""
+        return (self._sizes(), Buffer.replacements) == self._made_for
 
     def run(self) -> None:
         for buffer in self._stored:

@@ -88,11 +88,7 @@ class Runner:
     def reshape(self, nodes: Sequence[Node]) -> None:
         for node in nodes:
             if node.reshape():
-                self.forget()
-
-    def forget(self) -> None:
-        """For when operators or buffers have been replaced."""
-        self._passes.clear()
+                self._passes.clear()
 
     def loss(self, start: int = 0, end: int | None = None) -> float:
         """The weighted sum of the losses that those layers last gave."""

@@ -28,17 +28,10 @@ def load(wiring: Wiring, weights: Weights, file: str) -> None:
         wiring.set_weight(weight, values)
 
 
-def share(wiring: Wiring, other: Wiring) -> bool:
-    """Returns whether any weight was not shared before."""
+def share(wiring: Wiring, other: Wiring) -> None:
     sources = {node.spec.name: dict(enumerate(each.blob for each in node.weights)) for node in reversed(other.nodes)}
-    new = [
-        (weight, blob)
-        for weight, blob in _paired(wiring, sources, "the other net")
-        if weight.blob._data is not blob._data
-    ]
-    for weight, blob in new:
-        weight.blob._data = blob._data
-    return bool(new)
+    for weight, blob in _paired(wiring, sources, "the other net"):
+        weight.blob._share(blob)
 
 
 def saved_layers(wiring: Wiring, with_diffs: bool) -> list[SavedLayer]:

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 
 from headrace.caffe import layer_types  # noqa: F401  (which registers them)
-from headrace.caffe.blobs import Blob, Shape
+from headrace.caffe.blobs import Blob, BlobVec, Shape
 from headrace.caffe.definitions import LAYER_TYPES, MANY, LayerType
 from headrace.caffe.fillers import filled
 from headrace.caffe.layer import Layer
@@ -95,8 +95,7 @@ class Wiring:
         if isinstance(node.kind.definition, type):
             node.layer = node.kind.definition(node.spec)
             node.layer.setup(*node.blobs)
-            for position, blob in enumerate(node.layer.blobs):
-                node.layer.blobs[position] = self._weight(node, position, blob).blob
+            node.layer.blobs = BlobVec(self._weight(node, at, blob).blob for at, blob in enumerate(node.layer.blobs))
         else:
             code = node.emit(lambda position, shape: self._weight(node, position, Blob(*shape)))
             node.layer.blobs.extend(weight.blob for weight in node.weights)

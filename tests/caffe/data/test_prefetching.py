@@ -38,8 +38,8 @@ def test_dropping_a_net_ends_its_thread_and_closes_its_database(has_failed, pixe
     del net
     gc.collect()
     assert not any(thread.is_alive() for thread in threads)
-    with lmdb.open("db"), pytest.raises(ProgramError, match="the script itself has the database db open"):
-        data_net()
+    with lmdb.open("db"):
+        assert data_net().forward()["data"].any()
 
 
 def test_a_leveldb_leaves_no_temporary_folder(pixels, database, data_net, monkeypatch):

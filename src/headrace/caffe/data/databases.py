@@ -11,13 +11,11 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from headrace.caffe.data.lmdb_file import CutOff, LmdbFile, Record, Unreadable
 from headrace.caffe.logs import logger
 from headrace.errors import OperandError
 from headrace.extras import library
 from headrace.graph import require
-
-Record = tuple[bytes, bytes]
-"""A key and its value."""
 
 _MARKS = {"lmdb": "data.mdb", "leveldb": "CURRENT"}
 _NAMES = {"lmdb": "LMDB", "leveldb": "LevelDB"}
@@ -49,28 +47,16 @@ class Database:
 
 class _Lmdb(Database):
     def __init__(self, path: str) -> None:
-        lmdb = library("lmdb", "caffe")
-        super().__init__(path, lmdb.Error)
+        super().__init__(path, Unreadable)
         try:
-            self._environment = lmdb.open(path, readonly=True, lock=False)
-        except lmdb.Error as error:
-            if "already open" in str(error):
-                hint = "the lmdb package opens a database once in a process, so close yours first"
-                raise OperandError(f"the script itself has the database {path} open", hint) from None
+            self._file = LmdbFile(Path(path, "data.mdb"))
+        except CutOff as error:
+            raise OperandError(f"the database {path} is cut off: {error}") from None
+        except (Unreadable, OSError) as error:
             raise _damaged(path, error) from None
-        # The file is mapped, so reading past its end would kill the process.
-        needed = (self._environment.info()["last_pgno"] + 1) * self._environment.stat()["psize"]
-        if (size := Path(path, "data.mdb").stat().st_size) < needed:
-            self._environment.close()
-            raise OperandError(f"the database {path} is cut off: data.mdb has {size} of its {needed} bytes")
 
     def _read(self, after: bytes | None, count: int) -> list[Record]:
-        with self._environment.begin() as transaction:
-            cursor = transaction.cursor()
-            is_found = cursor.first() if after is None else cursor.set_range(after)
-            if is_found and cursor.key() == after:
-                is_found = cursor.next()
-            return list(islice(cursor, count)) if is_found else []
+        return list(islice(self._file.records(after), count))
 
 
 class _LevelDb(Database):
@@ -131,8 +117,7 @@ def open_database(path: str, backend: str) -> Database:
     require(bool(path), "needs a source: the folder of its database")
     mark = _mark(path, backend)
     require(mark.st_size > 0, f"the database {path} is cut off: its {_MARKS[backend]} is empty")
-    # An open LMDB holds on to its file. A LevelDB's number may pass to a new one.
-    identity = mark.st_dev, mark.st_ino, mark.st_mtime_ns if backend == "leveldb" else None
+    identity = mark.st_dev, mark.st_ino, mark.st_mtime_ns  # a file's number may pass to a new one
     with _opening:
         if (database := _open.get(identity)) is None:
             database = _open[identity] = (_Lmdb if backend == "lmdb" else _LevelDb)(path)
