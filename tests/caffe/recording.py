@@ -81,6 +81,33 @@ def passes(net):
     return results
 
 
+INCEPTION = """inception: x=1,3,12,12
+Convolution x -> a | convolution_param { num_output: 8 kernel_size: 3 stride: 2 pad: 1 }
+ReLU a -> a
+LRN a -> b | lrn_param { local_size: 3 alpha: 0.1 }
+Convolution b -> c | convolution_param { num_output: 4 kernel_size: 3 pad: 1 }
+ReLU c -> c
+Pooling b -> d | pooling_param { kernel_size: 3 pad: 1 }
+Concat c d -> concat6
+Pooling concat6 -> e | pooling_param { kernel_size: 2 stride: 2 }
+Sigmoid concat6 -> f"""
+
+
+def dreamed(net):
+    """Gradient ascent on an inner blob's energy, at several sizes, as DeepDream does it."""
+    source, target, images = filled(net).blobs["x"], net.blobs["concat6"], {}
+    for size in (9, 14), (13, 20), (18, 28):
+        source.reshape(1, 3, *size)
+        source.data[0] = drawn("image", (3, *size))
+        for _ in range(2):
+            net.forward(end="concat6")
+            target.diff[:] = target.data
+            net.backward(start="concat6")
+            source.data[:] += 0.1 / np.abs(source.diff[0]).mean() * source.diff[0]
+        images[str(size)] = source.data.copy()
+    return images
+
+
 def solver_file(folder, kind, more=""):
     net, path = Path(folder, "trained.prototxt"), Path(folder, "solver.prototxt")
     net.write_text(prototxt(TRAINED))
@@ -104,5 +131,7 @@ if __name__ == "__main__":
         for name, text in NETS.items():
             Path(folder, "net.prototxt").write_text(text)
             np.savez_compressed(RECORDED / name, **passes(caffe.Net(f"{folder}/net.prototxt", caffe.TRAIN)))
+        Path(folder, "net.prototxt").write_text(prototxt(INCEPTION))
+        np.savez_compressed(RECORDED / "dream", **dreamed(caffe.Net(f"{folder}/net.prototxt", caffe.TEST)))
         for kind in SOLVERS:
             np.savez_compressed(RECORDED / kind, **trained(caffe.get_solver(solver_file(folder, kind))))

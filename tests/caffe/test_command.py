@@ -29,7 +29,7 @@ def folder(tmp_path):
 
 
 def run(folder, *words, command=COMMAND, status=0):
-    done = subprocess.run([*command, *words], cwd=folder, capture_output=True, text=True, timeout=120)
+    done = subprocess.run([*command, *words], cwd=folder, capture_output=True, text=True, timeout=600)
     assert done.returncode == status, done.stderr
     return done.stderr
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from caffe.recording import NETS, RECORDED, filled, passes, weights_of
+from caffe.recording import INCEPTION, NETS, RECORDED, dreamed, filled, passes, weights_of
 
 from headrace import caffe
 from headrace.caffe.passes import PassWriter
@@ -48,6 +48,10 @@ def test_a_layer_at_a_time(name, net_of, interpreted):
     net.after_forward(seen.append)
     assert_recorded(passes(net), name)
     assert seen == [*range(len(net.layers))] * 2
+
+
+def test_deep_dream(net_of):
+    assert len(assert_recorded(dreamed(net_of(INCEPTION, caffe.TEST)), "dream")) == 3
 
 
 def test_the_nets_cover_the_layers_of_caffe_that_read_no_file():
