@@ -7,7 +7,7 @@ from typing import Any
 
 from headrace import fluid
 from headrace.conversion.calls import Call, IsTest, Item, NameOf, Node, layers
-from headrace.conversion.operands import Operation, SizeOf, measured, plain
+from headrace.conversion.operands import Operation, SizeOf, as_sizes, measured, plain
 from headrace.graph import require
 from headrace.ops.registry import OPERATORS
 from headrace.program.desc import NUMPY_TYPES, VarType
@@ -64,7 +64,6 @@ _direct("pad", "paddings pad_value")
 _direct("pad2d", "paddings mode pad_value")
 _direct("pow", "factor")
 _direct("relu6", "threshold")
-_direct("roi_pool", "pooled_height pooled_width spatial_scale", inputs=2)
 _direct("scale", "scale bias bias_after_scale")
 _direct("shuffle_channel", "group")
 _direct("sigmoid_cross_entropy_with_logits", "ignore_index normalize", inputs=2)
@@ -183,7 +182,7 @@ def reshape(op: Operation) -> Node:
 @rule("headrace_scalar")
 def scalar(op: Operation) -> Node:
     """Fluid has no tensor without axes."""
-    return op.variable() if op.shape("X") == [None] else layers.reshape(op.variable(), [1])
+    return op.variable() if op.shape("X") == [1] else layers.reshape(op.variable(), [1])
 
 
 @rule("crop_tensor")
@@ -247,6 +246,51 @@ def position_of_extreme(op: Operation) -> Node:
 @rule("top_k")
 def top_k(op: Operation) -> list[Node]:
     return _items(layers.topk(op.variable(), op["k"]), 2)
+
+
+@rule("argsort")
+def argsort(op: Operation) -> list[Node]:
+    return _items(call("argsort", op.variable(), axis=op["axis"], descending=op["descending"]), 2)
+
+
+@rule("range")
+def counting(op: Operation) -> Node:
+    """The layers emit it for sizes alone."""
+    return layers.range(*(op.variable(slot) for slot in ("Start", "End", "Step")), "int32")
+
+
+@rule("norm")
+def unit_length(op: Operation) -> list[Node | None]:
+    return [None, layers.l2_normalize(op.variable(), op["axis"], op["epsilon"])]
+
+
+@rule("nearest_interp bilinear_interp")
+def resize(op: Operation) -> Node:
+    op.seen.add("interp_method")
+    size: Any = [op["out_h"], op["out_w"]]
+    if "OutSize" in op.operands:
+        sizes = as_sizes(op.operand("OutSize"))
+        size = op.variable("OutSize") if sizes is None else list(map(measured, sizes))
+    return call(f"resize_{op.op.type.removesuffix('_interp')}", op.variable(), size, align_corners=op["align_corners"])
+
+
+@rule("roi_pool")
+def roi_pool(op: Operation) -> Node:
+    keywords = {name: op[name] for name in ("pooled_height", "pooled_width", "spatial_scale")}
+    return layers.roi_pool(op.variable(), op.variable("ROIs"), **keywords, rois_lod=op.variable("RoisLod"))
+
+
+@rule("prior_box")
+def prior_box(op: Operation) -> list[Node]:
+    names = "min_sizes", "aspect_ratios", "flip", "clip", "offset", "min_max_aspect_ratios_order"
+    keywords = {name: op[name] for name in names} | {"max_sizes": op["max_sizes"] or None}
+    keywords |= {"variance": op["variances"], "steps": [op["step_w"], op["step_h"]]}
+    return _items(call("prior_box", op.variable("Input"), op.variable("Image"), **keywords), 2)
+
+
+@rule("box_coder")
+def box_coder(op: Operation) -> Node:
+    return layers.box_coder(op.variable("PriorBox"), [1.0] * 4, op.variable("TargetBox"), op["code_type"])
 
 
 @rule("softmax_with_cross_entropy")

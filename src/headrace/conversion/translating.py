@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 
+from headrace.conversion import expansions  # noqa: F401  (which adds rules)
 from headrace.conversion.calls import Node, Refusal
 from headrace.conversion.operands import Known, Operand, Operation, SizeOf, Sizes, as_sizes
 from headrace.conversion.rules import RULES

@@ -13,6 +13,7 @@ from headrace.caffe.logs import logger
 from headrace.caffe.nodes import Node
 from headrace.caffe.wiring import Wiring
 from headrace.conversion.calls import Call, Input, IsTest, Network, Parameter, Refusal
+from headrace.conversion.from_caffe.detections import detections
 from headrace.conversion.from_caffe.probing import Probes
 from headrace.conversion.from_caffe.screening import screened
 from headrace.conversion.operands import Known, Operand, Weight, plain, variable
@@ -114,12 +115,19 @@ class _Translator:
             values[node.tops[0].name] = dense
         else:
             translate(code.ops, values, self._probes.shapes_in(node), spec.name)
+        if spec.type == "DetectionOutput" and spec.detection_output_param.share_location:
+            values[node.tops[0].name] = self._detections(node)
         for top, name in zip(node.tops, spec.top):
             if isinstance(result := values[top.name], Known | list) or node.is_inserted:
                 continue
             result.name, result.origin = result.name or name, result.origin or node.origin
             if spec.type == "BatchNorm" and isinstance(result, Call) and result.function == "batch_norm":
                 result.keywords["momentum"] = plain(spec.batch_norm_param.moving_average_fraction)
+
+    def _detections(self, node: Node) -> Call:
+        op = next(op for op in self._probes.codes[node].ops if op.type == "multiclass_nms2")
+        boxes, scores = (variable(self._values[name], node.spec.name) for name in op.input_names())
+        return detections(op, boxes, scores, node.spec.detection_output_param.num_classes)
 
     def _dropout(self, node: Node) -> Call:
         """The test net has no operator for it."""
