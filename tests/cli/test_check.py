@@ -151,3 +151,50 @@ def test_a_models_problems_are_all_listed(tmp_path, given):
     assert_matches(problems(path.parent / given), expected)
     os.truncate(path, 100)
     assert_matches(problems(path.parent / given), ["__model__: .*cut off"])
+
+
+CAFFE_SCRIPT = """
+    import caffe, caffe.io
+    from caffe import layers as L, params as P
+    from caffe.proto import caffe_pb2
+    import caffe.absent  # caffe.absent is not provided
+    net = caffe.Net("deploy.prototxt", "w.caffemodel", caffe.TEST)
+    net.forward(data=net.blobs["data"].data, end="fc")
+    net.copy_from("w.caffemodel", strict=False)  # caffe.Net.copy_from: .*'strict'
+    spec = caffe.NetSpec()
+    spec.pool = L.Pooling(spec.data, pool=P.Pooling.MAX)
+    caffe_pb2.SolverParameter(base_lr=1).test_iter.append(1)
+    caffe_pb2.MadeUp()  # caffe_pb2.MadeUp is not provided
+"""
+
+NET = """
+    name: "layer { odd: 1 }"
+    layer { name: "a" type: "Data" top: "a" data_param { source: "absent" } }
+    layer { name: "b" type: "Python" bottom: "a" top: "b" python_param { module: "leaves_a_mark" layer: "L" } }
+    layer { name: "c" type: "Novel" include { phase: TRAIN }  # layer 'c' .Novel.: headrace has no layer
+      novel_param: { inner { size: [1, 2] } } }  # LayerParameter has no field novel_param$
+    layer { name: "d" type: "Pooling" loss_weight: [1, inf] param [{ lr_mult: -1e-3 }]
+      pooling_param < kernal_size: 2,  # PoolingParameter has no field kernal_size: did you mean kernel_size
+        pool: MEDIAN > }  # PoolingParameter.pool has no value MEDIAN
+"""
+
+SOLVER = """
+    net: "absent.prototxt" base_lr: 0.1
+    warmup_iter: 5  # SolverParameter has no field warmup_iter
+"""
+
+
+@pytest.mark.parametrize(("name", "text"), [("a.py", CAFFE_SCRIPT), ("a.prototxt", NET), ("b.prototxt", SOLVER)])
+def test_caffes_problems_are_listed_at_their_lines(tmp_path, monkeypatch, name, text):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    write(tmp_path, {name: text, "leaves_a_mark.py": "open('mark', 'w')", "labels.prototxt": "item { label: 1 }"})
+    remarks = enumerate((line.partition("  # ")[2] for line in text.splitlines()), start=1)
+    found = problems(tmp_path / name)
+    assert_matches(found, [rf"{name}:{line}: .*{remark}" for line, remark in remarks if remark])
+    assert found == problems(tmp_path) and not (tmp_path / "mark").exists()
+
+
+def test_a_prototxt_that_does_not_parse_is_one_problem(tmp_path):
+    write(tmp_path, {"cut.prototxt": 'layer {\n name: "a"', "odd.prototxt": b"\0\1", "typo.prototxt": "base_lr: x"})
+    assert_matches(problems(tmp_path), [r"cut\.prototxt.*cut off", r"odd\.prototxt: .*not UTF-8", r"typo\.prototxt:1"])

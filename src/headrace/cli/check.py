@@ -1,4 +1,4 @@
-"""`headrace check`: what headrace does not support in a script, a folder or a saved model."""
+"""`headrace check`: what headrace does not support in a script, a folder, a prototxt or a saved model."""
 
 import argparse
 import sys
@@ -15,7 +15,9 @@ def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
         epilog="examples:\n  headrace check train.py\n  headrace check project/ output/model",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="a script, a folder or a saved model")
+    parser.add_argument(
+        "paths", nargs="+", type=Path, metavar="PATH", help="a script, a folder, a prototxt or a saved model"
+    )
     parser.set_defaults(command=partial(_check, parser))
 
 

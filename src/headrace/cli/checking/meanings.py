@@ -37,7 +37,9 @@ def of_import(name: str) -> Meaning:
     root, *parts = name.split(".")
     if root == "headrace" and parts[:1] == ["fluid"]:
         root = "paddle"
-    if root != "paddle":
+    if root == "headrace" and parts[:1] == ["caffe"]:
+        root, *parts = parts
+    if root not in ("paddle", "caffe"):
         return None
     meaning: Meaning = Known(root, importlib.import_module(real_name(root) or root))
     for position, part in enumerate(parts, start=1):

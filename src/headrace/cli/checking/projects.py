@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from headrace.cli.checking import extensions, models, scripts
+from headrace.cli.checking import extensions, models, prototxts, scripts
 
 _SKIPPED_FOLDERS = ("__pycache__", "site-packages", "node_modules")
 
@@ -19,6 +19,8 @@ def check(paths: Iterable[Path]) -> dict[Path, list[str]]:
             found[path] = [f"{path}: this is neither a file nor a folder"]
         elif _is_script(path):
             found |= _check_with_imports(path)
+        elif path.suffix == prototxts.SUFFIX:
+            found[path] = prototxts.check(path)
         elif path.suffix in extensions.SOURCES:
             found |= extensions.check([path], list(path.parent.iterdir()))
         else:
@@ -44,6 +46,8 @@ def _check_folder(folder: Path) -> dict[Path, list[str]]:
     for path in files:
         if path.suffix == ".py":
             found[path] = scripts.check(path).problems
+        elif path.suffix == prototxts.SUFFIX:
+            found[path] = prototxts.check(path)
         elif models.is_saved(path):
             found[path] = models.check(path)
     return found | extensions.check(files, files)

@@ -15,6 +15,7 @@ from headrace.program.caffe.schema import pb
 Fault = tuple[Origin, str]
 
 _TOKENS = re.compile(r"""\#.*|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|[\w.+-]+|\S""")
+_SEPARATOR = re.compile(r"\s*[,;]")
 _OPENING, _CLOSING = ("{", "<", "["), ("}", ">", "]")
 
 
@@ -62,7 +63,8 @@ def survey(path: FilePath) -> Survey:
     for field in fields:
         if problem := _problem(field, roots[kind]):
             faults.append((Origin(file, text.count("\n", 0, field.start) + 1), problem))
-            text = text[: field.start] + re.sub(".", " ", text[field.start : field.end]) + text[field.end :]
+            end = separator.end() if (separator := _SEPARATOR.match(text, field.end)) else field.end
+            text = text[: field.start] + re.sub(".", " ", text[field.start : end]) + text[end:]
     if kind == "net":
         return Survey(kind, prototxt.parse_net(text.encode(), file, _AnyType()), faults)
     if not faults:
@@ -114,4 +116,7 @@ def _problem(field: _Field, message: Any) -> str:
 
 
 def _guess(word: str, known: Any) -> str:
-    return "".join(f": did you mean {each}?" for each in get_close_matches(word, list(known), 1, 0.8))
+    # Half of a layer's fields end alike, which is no sign of a typo.
+    stems = {name.removesuffix("_param"): name for name in known}
+    close = [stems[stem] for stem in get_close_matches(word.removesuffix("_param"), stems, 1, 0.8)]
+    return "".join(f": did you mean {each}?" for each in close)
