@@ -5,6 +5,7 @@ from headrace.caffe._caffe import __version__
 from headrace.caffe.classifier import Classifier
 from headrace.caffe.definitions import layer_type_list
 from headrace.caffe.detector import Detector
+from headrace.caffe.dnn import readNetFromCaffe
 from headrace.caffe.layer import Layer
 from headrace.caffe.logs import init_log, log
 from headrace.caffe.nccl import NCCL

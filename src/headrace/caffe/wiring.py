@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Mapping
 
 from headrace.caffe import layer_types  # noqa: F401  (which registers them)
 from headrace.caffe.blobs import Blob, BlobVec, Shape
@@ -23,7 +24,7 @@ from headrace.runtime.scope import Array
 class Wiring:
     """The layers of a net, set up and connected. Their weights wait for `fill`, since most are about to be loaded."""
 
-    def __init__(self, text: NetText) -> None:
+    def __init__(self, text: NetText, types: Mapping[str, LayerType] = LAYER_TYPES) -> None:
         self.name: str = text.net.name
         self.nodes: list[Node] = []
         self.weights: list[Weight] = []
@@ -33,13 +34,13 @@ class Wiring:
         self._unfilled: dict[Weight, tuple[Node, Message]] = {}
         self._names: Counter[str] = Counter()
         entries = included(text)
-        require_known([entry.origin for entry in entries], LAYER_TYPES)
+        require_known([entry.origin for entry in entries], types)
         unread: set[str] = set()
         for entry in with_splits(entries):
             if not entry.spec.HasField("phase"):
                 entry.spec.phase = text.net.state.phase
             unread = unread.difference(entry.spec.bottom).union(entry.spec.top)
-            self._add(entry)
+            self._add(entry, types[entry.spec.type])
         self.outputs = sorted(unread)
         self._choose_layouts()
 
@@ -61,8 +62,8 @@ class Wiring:
         self._names[name] += 1
         return name if name and self._names[name] == 1 else f"{name}~{self._names[name]}"
 
-    def _add(self, entry: Entry) -> None:
-        spec, kind = entry.spec, LAYER_TYPES[entry.spec.type]
+    def _add(self, entry: Entry, kind: LayerType) -> None:
+        spec = entry.spec
         logger.info("Creating Layer %s", spec.name)
         bottoms = [self.blobs[name] for name in spec.bottom]
         tops = [self._top(name, entry, at, bottoms) for at, name in enumerate(spec.top)]

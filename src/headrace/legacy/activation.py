@@ -3,7 +3,7 @@
 import os
 from functools import cache, partial
 
-from headrace.legacy import aliases, children, importing, removed_names, scalars
+from headrace.legacy import aliases, children, importing, opencv, removed_names, scalars
 
 # Tells a child process which aids its parent had.
 _VARIABLE = "HEADRACE_LEGACY"
@@ -38,5 +38,6 @@ def _install_aliases() -> None:
 def _install_old_habits() -> None:
     importing.rewrite_user_modules()
     importing.after_import("logging", scalars.extend_to_logging)
+    importing.after_import("cv2", opencv.restore_caffe_importer)
     for library, names in removed_names.REMOVED_NAMES.items():
         importing.after_import(library, partial(removed_names.restore, names))
