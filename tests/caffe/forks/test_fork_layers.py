@@ -1,5 +1,7 @@
 """The forks' layers against plain loops, and their gradients against differences of those."""
 
+import os
+from contextlib import nullcontext
 from functools import partial
 
 import numpy as np
@@ -8,10 +10,18 @@ from caffe.forks import references as plain
 
 from headrace import caffe
 from headrace.errors import ProgramError
+from headrace.execution.settings import interpreting
 
 
 def numbers(*shape, seed=0):
     return np.random.default_rng([seed, *shape]).normal(size=shape).astype("float32")
+
+
+@pytest.fixture(autouse=True)
+def interpreted():
+    """Compiling all of these takes long. The nets of test_dnn.py always are."""
+    with nullcontext() if os.environ.get("HEADRACE_TEST_ALL") == "1" else interpreting():
+        yield
 
 
 @pytest.fixture
