@@ -108,9 +108,10 @@ NETS = {  # the shape of an image, and the batch in training
 def prototxt(name, batch, is_training):
     build, image, _ = NETS[name]
     net = Writer()
-    for top, shape in [("data", (batch, *image)), ("label", (batch,))][: 1 + is_training]:
-        sizes = " ".join(f"dim: {size}" for size in shape)
-        net.layers.append(f'layer {{ name: "{top}" type: "Input" top: "{top}" input_param {{ shape {{ {sizes} }} }} }}')
+    inputs = [("data", (batch, *image)), ("label", (batch,))][: 1 + is_training]
+    tops = " ".join(f'top: "{top}"' for top, _ in inputs)
+    shapes = " ".join(f"shape {{ dim: {list(shape)} }}" for _, shape in inputs)
+    net.layers.append(f'layer {{ name: "data" type: "Input" {tops} input_param {{ {shapes} }} }}')
     scores = build(net, "data")
     net.add("SoftmaxWithLoss", scores, "label") if is_training else net.add("Softmax", scores)
     return "\n".join(net.layers) + "\n"

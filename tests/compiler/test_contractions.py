@@ -20,6 +20,7 @@ MATMULS = {
     "one column": ((BATCH, 19), (19, 1)),
     "outer product": ((BATCH, 1), (1, 21)),
     "many chunks": ((BATCH, 1301), (1301, 70)),
+    "a large fixed batch": ((300, 600), (600, 64)),
     "many panels": ((7, 45), (45, 1203)),
     "run-time columns": ((13, 9), (9, BATCH)),
     "run-time depth": ((130, BATCH), (BATCH, 75)),

@@ -40,9 +40,9 @@ def schedule(group: Group, target: Target) -> list[Kernel]:
         return _whole(group, target)
     if (parts := _parts_for_few_results(group, target)) != 1:
         return _in_parts(group, parts, target)
-    if (parts := _parts_of_weights(group, target)) == 1:
+    parts = _parts_of_weights(group, target)
+    if parts == 1 or (few_rows := clamp(ROWS_WORTH_A_PACKING - group.ranges[0].extent, 0, 1)) == 0:
         return _whole(group, target)
-    few_rows = clamp(ROWS_WORTH_A_PACKING - group.ranges[0].extent, 0, 1)
     return _only_if(few_rows, _in_parts(group, parts * few_rows, target)) + _only_if(
         1 - few_rows, _whole(group, target)
     )

@@ -20,6 +20,8 @@ _FILTER_COST = {True: 2, False: 10}
 """The same for the filters, by whether they stay in cache. It is shared by the images of a modest batch."""
 _MOST_PREFETCHED_PRODUCTS = 32 * 32
 """Channels times filters. With more, memory keeps up by itself."""
+_USUAL_SIDE = 256
+"""Of an image that is fed in varying sizes. Strides leave the deeper layers a fraction of it."""
 _WORTHWHILE = 0.8
 """The share of the direct cost below which the estimate is trusted, and the coarser rounding is worth it."""
 
@@ -74,8 +76,8 @@ class Tiled:
         fits = self.planes * products * self.target.vector_bytes <= 2 * self.target.cache_bytes
         in_cache = fits or self.group.sums_over_places  # which takes the filters a block at a time
         each_tile = products + _TRANSFORM_COST * (loaded + vectors)
-        cost = self.planes * (typical(points(self.places)) * each_tile + products * _FILTER_COST[in_cache])
-        direct = products * typical(product(each.place.extent * each.tap.extent for each in self.slides))
+        cost = self.planes * (typical(points(self.places), _USUAL_SIDE) * each_tile + products * _FILTER_COST[in_cache])
+        direct = products * typical(product(each.place.extent * each.tap.extent for each in self.slides), _USUAL_SIDE)
         return cost < _WORTHWHILE * direct
 
     def pixel(self, point: Point) -> Expr:
