@@ -255,3 +255,66 @@ def test_blobs_by_number(net_of):
     net = net_of(CHAIN)
     assert (net._inputs, net._outputs, net._bottom_ids(3), net._top_ids(3)) == ([0], [3], [1], [2])
     assert net._blobs[2] is net.blobs["b"]
+
+
+@pytest.mark.parametrize("layer", ["ReLU x -> a", "Pooling x -> a | pooling_param { kernel_size: 2 stride: 2 }"])
+def test_editing_a_top_leaves_the_gradient_of_its_layer(net_of, layer):
+    net = filled(net_of(f"edited: x=1,2,4,4\n{layer}\nAbsVal a -> y"))
+    seed = np.ones_like(net.forward()["y"])
+    expected = net.backward(y=seed)["x"].copy()
+    net.blobs["a"].data[...] = 5
+    net.forward(start="absval1")
+    assert_array_equal(net.backward(y=seed)["x"], expected)
+
+
+@pytest.mark.parametrize(
+    ("layer", "shape", "message"),
+    [
+        ("Eltwise x z -> y | eltwise_param { operation: PROD }", (1, 3), "needs bottoms of one shape"),
+        ("EuclideanLoss x z -> y", (3, 2), "must have items of one size"),
+        ("Scale x -> y", (2, 1), "would need weights of shape"),
+    ],
+)
+def test_new_sizes_are_not_broadcast(net_of, interpreted, layer, shape, message):
+    net = net_of(f"reshaped: x=2,3 z=2,3\n{layer}")
+    net.forward()
+    net.blobs["x"].reshape(*shape)
+    for _ in range(2):
+        with pytest.raises(ProgramError, match=message):
+            net.forward()
+
+
+def test_a_batch_that_shrinks_to_one_is_still_normalised(net_of, interpreted):
+    net = net_of("shrunk: x=2,3\nBatchNorm x -> y")
+    net.forward()
+    net.blobs["x"].reshape(1, 3)
+    assert not net.forward(x=[[1, 2, 3]])["y"].any()
+
+
+def test_reshaped_weights_keep_their_meaning(net_of, interpreted):
+    net = filled(net_of(CHAIN))
+    expected, filters = net.forward()["c"].copy(), net.params["convolution0"][0]
+    filters.reshape(16, 27)
+    assert_array_equal(net.forward()["c"], expected)
+    filters.reshape(16, 3, 1, 1)
+    with pytest.raises(ProgramError, match="would need weights of shape"):
+        net.forward()
+
+
+@pytest.mark.parametrize("name", ["a~2", "scale0:w0", "scale0:.0", "@EMPTY@", "~.0"])
+def test_any_name_suits_a_blob(net_of, interpreted, name):
+    text = "named: x=2,3\nScale x -> a | scale_param { bias_term: true }\nReLU a -> a\nScale a -> b\nEltwise a b -> y"
+    results = []
+    for each in "b", name:
+        net = filled(net_of(text.replace(" b\n", f" {each}\n").replace(" b ", f" {each} ")))
+        results.append([net.forward()["y"], net.backward(y=np.ones((2, 3)))["x"]])
+    assert_array_equal(*results)
+
+
+def test_a_loss_keeps_its_weight_when_it_grows_or_is_in_place(net_of, interpreted):
+    net = net_of("weighed: x=1\nPower x -> y\nPower y -> y | power_param { scale: 3 } loss_weight: 2")
+    for size in 1, 1, 4:
+        net.blobs["x"].reshape(size)
+        net.blobs["x"].data[...] = 1
+        assert net._forward(0, 2) == 6 * size
+        assert net.backward()["x"].tolist() == [6] * size

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from caffe.recording import SOLVERS, filled, solver_file, trained, weights_of
+from caffe.recording import SOLVERS, filled, prototxt, solver_file, trained, weights_of
 from caffe.test_recorded_nets import assert_recorded
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -131,3 +131,16 @@ def test_bad_solvers(tmp_path, text, message):
     (tmp_path / "solver.prototxt").write_text(text)
     with pytest.raises(ProgramError, match=re.escape(message)):
         caffe.get_solver(tmp_path / "solver.prototxt")
+
+
+@pytest.mark.parametrize("layer", ["", "Power x -> x | power_param { scale: 2 }\n"])
+@pytest.mark.parametrize("weight", [1, 3])
+def test_fused_steps_see_edited_loss_weights_and_overwritten_inputs(tmp_path, interpreted, layer, weight):
+    net = prototxt(f"sum: x=1,1 unforced\n{layer}Scale x -> y\nReduction y -> loss | loss_weight: 1")
+    (path := tmp_path / "solver.prototxt").write_text(f'net_param {{ {net} }} base_lr: 1 lr_policy: "fixed"')
+    solver = caffe.get_solver(path)
+    solver.net.blobs["x"].data[...] = 1
+    solver.net.blobs["loss"].diff[...] = weight
+    solver.step(3)
+    [[factor]] = solver.net.params.values()
+    assert factor.data == 1 - weight * (2 + 4 + 8 if layer else 3)

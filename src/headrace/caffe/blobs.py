@@ -33,6 +33,8 @@ class Buffer(Tensor):
     def __init__(self, shape: Shape = ()) -> None:
         super().__init__()
         self.shape = shape
+        self.blank = 0.0
+        """What it holds in place of zeros when it is new, is cleared or has grown."""
         self._unread: Array | None = None
         self._loan: weakref.ref[_Loan] | None = None
 
@@ -53,7 +55,7 @@ class Buffer(Tensor):
         if self.storage is None:
             self.storage = Storage(aligned_empty(self.shape, FLOAT))
             if self._unread is None:
-                self.storage.array.fill(0)
+                self.storage.array.fill(self.blank)
         if self._unread is not None:
             self.storage.array[...], self._unread = self._unread, None
             self.storage.changed()
@@ -78,7 +80,7 @@ class Buffer(Tensor):
     def clear(self) -> None:
         self._unread = None
         if self.storage is not None:
-            self.storage.array.fill(0)
+            self.storage.array.fill(self.blank)
             self.storage.changed()
 
     def reshape(self, shape: Shape) -> None:

@@ -57,6 +57,8 @@ class Node:
     needs_backward: bool = False
     propagates: list[bool] = field(default_factory=list)
     learns: list[bool] = field(default_factory=list)
+    _emitted_for: list[Shape] = field(default_factory=list, init=False)
+    """The shapes of the bottoms and the weights when `code` was written."""
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
@@ -70,6 +72,10 @@ class Node:
         """The bottoms and the tops."""
         return [each.blob for each in self.bottoms], [each.blob for each in self.tops]
 
+    @property
+    def is_in_place(self) -> bool:
+        return any(top.blob is bottom.blob for top, bottom in zip(self.tops, self.bottoms))
+
     def emit(self, find_weight: Callable[[int, Shape], Weight]) -> Code:
         """Write its operators for the present shapes of its bottoms."""
 
@@ -81,6 +87,7 @@ class Node:
         with self.blamed():
             bottoms = [(each.name, each.blob.shape) for each in self.bottoms]
             self.code = emitter.code(self.kind.definition, bottoms, [each.name for each in self.tops])
+        self._emitted_for = self._input_shapes()
         for name, shape in self.code.states.items():
             if name not in self.kept or self.kept[name].shape != shape:
                 self.kept[name] = Buffer(shape)
@@ -93,13 +100,16 @@ class Node:
             with self.blamed():
                 self.layer.reshape(bottoms, tops)
             return False
-        is_current = before.bottom_shapes == [blob.shape for blob in bottoms]
+        is_current = self._emitted_for == self._input_shapes()
         code = before if is_current else self.emit(self._same_weight)
         for blob, shape in zip(tops, code.top_shapes):
             if shape != blob.shape and blob in bottoms:
                 raise self.origin.error(f"cannot turn {list(blob.shape)} into {list(shape)} in place", "rename its top")
             blob.reshape(*shape)
         return code is not before and code != before
+
+    def _input_shapes(self) -> list[Shape]:
+        return [*(each.blob.shape for each in self.bottoms), *(each.blob.shape for each in self.weights)]
 
     def _same_weight(self, position: int, shape: Shape) -> Weight:
         weight = self.weights[position]

@@ -41,9 +41,16 @@ class Pass:
         self._step, self._scope, self._feeds, self._fetches, self._is_sized = step, scope, feeds, fetches, is_sized
         self._stored = [buffer for buffer in scope.tensors.values() if isinstance(buffer, Buffer)]
         self._made_for = self._sizes(), Buffer.replacements
+        self.checked_patterns = {self.pattern()}
 
     def _sizes(self) -> list[object]:
-        return [port.buffer().shape if self._is_sized else len(port.buffer().shape) for port in self._feeds]
+        fed = [port.buffer().shape if self._is_sized else len(port.buffer().shape) for port in self._feeds]
+        return [*fed, *[buffer.shape for buffer in self._stored]]
+
+    def pattern(self) -> tuple[int, ...]:
+        """Which of the sizes that it is fed are 1, and which equal each other."""
+        firsts = {1: 0}
+        return tuple(firsts.setdefault(size, len(firsts)) for port in self._feeds for size in port.buffer().shape)
 
     def fits(self) -> bool:
         """Whether its operators and buffers suit the blobs as they are now."""
@@ -122,8 +129,10 @@ class PassWriter(Emitter):
         self._begin(node)
         seeds = [(top.name, seed) for top in node.tops if (seed := self._seed(top, keeps_diffs)) is not None]
         ops, found = self._gradient_ops(node, seeds)
-        self._provide(node, [name for op in ops for name in op.input_names()])
-        self._append(ops)
+        # The user may have edited a top's blob, so the gradient uses a copy that is computed again.
+        again = {top.name: f"{top.name}~again" for top in node.tops if keeps_diffs and not _reads_tops(node)}
+        repeats = self._provide(node, [name for op in ops for name in op.input_names()], self._defined - again.keys())
+        self._append([renamed(op, again) for op in (*repeats, *ops)])
         for weight in dict.fromkeys(node.weights):
             if weight.name in found:
                 self.gradients.setdefault(weight, []).append(self.given(found[weight.name].name))
@@ -208,7 +217,7 @@ class PassWriter(Emitter):
     def _repeats(self, node: Node, names: Sequence[str], at_hand: Collection[str]) -> tuple[list[OpDesc], set[str]]:
         """The forward operators that give `names` again, and all that those and `names` need."""
         assert node.code is not None
-        kept = {*node.code.saved, *(top.name for top in node.tops if self._is_last(top))}
+        kept = {*node.code.saved, *(top.name for top in node.tops if _reads_tops(node) and self._is_last(top))}
         needed, ops = set(names), []
         for op in reversed(node.code.ops):
             if any(name in needed and name not in kept and name not in at_hand for name in op.output_names()):
@@ -216,10 +225,13 @@ class PassWriter(Emitter):
                 needed.update(op.input_names())
         return ops[::-1], needed
 
-    def _provide(self, node: Node, names: Sequence[str]) -> None:
-        """Define the layer's forward values that are among `names`. Most are read only for their shapes."""
-        repeats, needed = self._repeats(node, names, self._defined)
-        needed -= self._defined.union(name for op in repeats for name in op.output_names())
+    def _provide(self, node: Node, names: Sequence[str], at_hand: set[str]) -> list[OpDesc]:
+        """Feed the layer's forward values that are among `names`, or return operators that compute them.
+
+        Most are read only for their shapes.
+        """
+        repeats, needed = self._repeats(node, names, at_hand)
+        needed -= at_hand.union(name for op in repeats for name in op.output_names())
         for version in (each for each in (*node.bottoms, *node.tops) if each.name in needed):
             if self._is_last(version):
                 self._need_blob(version)
@@ -228,4 +240,10 @@ class PassWriter(Emitter):
         for name in node.code.saved if node.code else ():
             if name in needed:
                 self._need_kept(node, name)
-        self._append(repeats)
+        return repeats
+
+
+def _reads_tops(node: Node) -> bool:
+    """Whether its gradient takes its tops from their blobs."""
+    assert node.code is not None
+    return node.code.reads_overwritten_top or node.is_in_place

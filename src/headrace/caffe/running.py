@@ -7,7 +7,7 @@ from itertools import groupby
 import numpy as np
 
 from headrace.caffe.blobs import Buffer
-from headrace.caffe.nodes import Node
+from headrace.caffe.nodes import Node, Version
 from headrace.caffe.passes import Pass, PassWriter
 from headrace.caffe.settings import new_generator
 from headrace.caffe.wiring import Wiring
@@ -23,9 +23,11 @@ _MOST_STEPS = 64
 class Runner:
     def __init__(self, wiring: Wiring, file: str) -> None:
         self.nodes, self._file = wiring.nodes, file
-        self._losses = [top for node in self.nodes for top in node.tops if top.loss_weight]
-        self.results = {each.blob._data for each in (*self._losses, *map(wiring.blobs.__getitem__, wiring.outputs))}
+        self._losses = [(at, top) for at, node in enumerate(self.nodes) for top in node.tops if top.loss_weight]
+        self._seeds = _seeds(self.nodes)
+        self.results = {wiring.blobs[name].blob._data for name in wiring.outputs}
         """What a pass must keep, even if nobody looks inside the net."""
+        self.results.update(top.blob._data for _, top in self._losses)
         self.results.update(blob._data for node in self.nodes if node.code is None for blob in node.blobs[0])
         self.is_fusible = not any(node.code is None and (node.bottoms or node.weights) for node in self.nodes)
         """Whether Python does no more than supply data, so that one step can go forward and backward."""
@@ -63,7 +65,9 @@ class Runner:
                 _forward_in_python(nodes[0])
 
         def write(writer: PassWriter) -> None:
-            _write_forward(nodes, self.results, writer)
+            # A layer in place on one of these changes what the next iteration reads.
+            sources = (node for node in self.nodes if node.spec.type in ("Input", "DummyData", "Python"))
+            _write_forward(nodes, self.results.union(top.blob._data for node in sources for top in node.tops), writer)
             for node in reversed(nodes):
                 if node.needs_backward:
                     writer.backward(node, keeps_diffs=False)
@@ -75,6 +79,10 @@ class Runner:
     def run(self, key: Hashable, write: Callable[[PassWriter], None], forward: Sequence[Node] = ()) -> None:
         """The pass that `write` makes, which is kept under `key`. It takes `forward` to the shapes of its bottoms."""
         found = self._passes.get(key)
+        if forward and found is not None and (pattern := found.pattern()) not in found.checked_patterns:
+            self.reshape(forward)  # operators broadcast sizes that layers must refuse
+            found.checked_patterns.add(pattern)
+            found = self._passes.get(key)
         if found is None or not found.fits():
             self.reshape(forward)
             write(writer := PassWriter(self.nodes, self._file))
@@ -91,9 +99,18 @@ class Runner:
                 self._passes.clear()
 
     def loss(self, start: int = 0, end: int | None = None) -> float:
-        """The weighted sum of the losses that those layers last gave."""
-        tops = self._losses if end is None else (top for node in self.nodes[start : end + 1] for top in node.tops)
-        return sum((top.loss_weight * float(top.blob._data.peek().sum()) for top in tops if top.loss_weight), 0.0)
+        """The sum of the losses that those layers last gave. As in Caffe, their diffs are their weights."""
+        total = 0.0
+        for position, top in self._losses:
+            if start <= position <= (position if end is None else end):
+                if self.nodes[position].is_in_place:  # where going backward overwrites the weights
+                    top.blob._diff.clear()
+                total += float(np.vdot(top.blob._data.peek(), top.blob._diff.peek()))
+        return total
+
+    def has_edited_seeds(self) -> bool:
+        """Whether a diff at which gradients start is not its loss weight, as `forward_and_backward` takes it to be."""
+        return any((top.blob._diff.peek() != top.loss_weight).any() for top in self._seeds)
 
     def _cut(self, first: int, last: int) -> list[tuple[Node, ...]]:
         if (first, last) not in self._stretches:
@@ -107,6 +124,13 @@ class Runner:
         if len(self._steps) > _MOST_STEPS:
             del self._steps[next(iter(self._steps))]
         return self._steps[key]
+
+
+def _seeds(nodes: Sequence[Node]) -> list[Version]:
+    """The tops whose diffs a backward pass reads and never writes."""
+    backward = [node for node in nodes if node.needs_backward]
+    written = {bottom.blob for node in backward for bottom, passes in zip(node.bottoms, node.propagates) if passes}
+    return [top for node in backward for top in node.tops if top.blob not in written]
 
 
 def _stretches(nodes: Sequence[Node]) -> Iterator[tuple[Node, ...]]:

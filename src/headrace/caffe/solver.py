@@ -64,12 +64,13 @@ class Solver:
         given, end = self.param, self.iter + iters
         self._losses.clear()
         self._last_display = (self._last_display[0], time.perf_counter())
+        is_edited = self.net._runner.has_edited_seeds()
         while self.iter < end and not self._requests.stop:
             if self._is_due(given.test_interval) and (self.iter or given.test_initialization):
                 self._test_all()
                 if self._requests.stop:
                     break
-            self._iterate(shows_blobs=self._shows_blobs and self.iter == end - 1)
+            self._iterate(shows_blobs=is_edited or (self._shows_blobs and self.iter == end - 1))
             if self._requests.take_snapshot() | self._is_due(given.snapshot):
                 self.snapshot()
 
@@ -137,10 +138,10 @@ class Solver:
             if is_fused:
                 finish = self._updater.write_after_backward if is_one_step else PassWriter.accumulate
                 runner.forward_and_backward(("train", is_one_step), finish)
+                loss += runner.loss()
             else:
-                net._whole_forward(keeps_all=True)
+                loss += net._whole_forward(keeps_all=True)
                 net._backward(len(net.layers) - 1, 0)
-            loss += runner.loss()
         self._losses.append(loss / given.iter_size)
         if is_displayed:
             self._display()

@@ -116,6 +116,8 @@ class Updater:
             if decay := given.weight_decay * weight.spec.decay_mult:
                 gradient += (value.then("sign") if given.regularization_type == "L1" else value) * decay
             buffers = self.history[position :: len(self._weights)]
+            for buffer in buffers:
+                buffer.reshape(weight.blob.shape)  # the user may have reshaped the weight
             history = [writer.stored(f"{weight.name}~history{number}", each) for number, each in enumerate(buffers)]
             change, following = self._rule.change(given, gradient, rate.reshape() * weight.spec.lr_mult, *history)
             for old, new in zip([value, *history], [value - change, *following]):

@@ -1,6 +1,7 @@
 """Making a net's nodes from its description."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Mapping
 
@@ -58,7 +59,9 @@ class Wiring:
         storage.changed()
         self._unfilled.pop(weight, None)
 
-    def _unique(self, name: str) -> str:
+    def _unique(self, name: str, suffix: str = "") -> str:
+        """A variable's name. The characters that mark our own variables are escaped, so that none can clash."""
+        name = re.sub("[:~@%]", lambda found: f"%{ord(found[0]):02X}", name) + suffix
         self._names[name] += 1
         return name if name and self._names[name] == 1 else f"{name}~{self._names[name]}"
 
@@ -70,7 +73,7 @@ class Wiring:
         if kind.is_loss and not tops:
             tops.append(Version(self._unique("(automatic)"), Blob()))
         node = Node(
-            spec, entry.origin, self._unique(f"{spec.name}:"), kind, Layer(spec), bottoms, tops, entry.is_inserted
+            spec, entry.origin, self._unique(spec.name, ":"), kind, Layer(spec), bottoms, tops, entry.is_inserted
         )
         self.nodes.append(node)
         with node.blamed():
@@ -83,7 +86,8 @@ class Wiring:
             top.loss_weight = weight
             if weight:
                 logger.info("    with loss weight %g", weight)
-                top.blob.diff = weight
+                top.blob._diff.blank = weight
+                top.blob._diff.clear()
 
     def _top(self, name: str, entry: Entry, position: int, bottoms: list[Version]) -> Version:
         blob = self.blobs[name].blob if entry.in_place[position] else Blob()

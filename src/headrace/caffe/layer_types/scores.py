@@ -12,7 +12,8 @@ from headrace.graph import require
 def accuracy(layer: LayerEmitter, x: Tensor, labels: Tensor) -> list[Tensor]:
     """A second top gets the accuracy of each class."""
     given = layer.spec.accuracy_param
-    found = Predictions(x.with_gradient_of(None), labels, given.axis, given)
+    found = Predictions(x, labels, given.axis, given)
+    found.rows = found.rows.with_gradient_of(None)
     count = layer.fixed(x)[found.axis]
     require(given.top_k <= count, f"top_k is {given.top_k}, but there are only {count} classes")
     own, classes = found.of_label(found.rows), layer.constant(np.arange(count)[np.newaxis])
