@@ -55,6 +55,16 @@ def test_weights_come_back(net_of, tmp_path, save, name):
         assert_array_equal(loaded[key].data, blob.data)
 
 
+def test_layers_with_one_name_or_none(net_of, tmp_path):
+    net = net_of(OLD.replace('name: "act"', ""))
+    filled(net).save_hdf5(tmp_path / "weights")
+    assert_array_equal(net_of(OLD, weights=tmp_path / "weights").params["fc"][0].data, net.params["fc"][0].data)
+    with pytest.warns(UserWarning, match="has the same name as .*:4"):
+        net_of(
+            OLD + 'layers { name: "fc" type: INNER_PRODUCT bottom: "y" top: "z" inner_product_param { num_output: 2 } }'
+        )
+
+
 VALUES = [1, 2, 3, 4.5]
 UNPACKED = caffe_pb2.BlobProto(shape={"dim": [2, 2]}).SerializeToString()
 UNPACKED += b"".join(b"\x2d" + struct.pack("<f", value) for value in VALUES)

@@ -77,6 +77,15 @@ def test_snapshots_go_to_caffe_and_back(tmp_path, suffix, real_caffe, interprete
     assert_recorded({f"weight {name}": blob.data for name, blob in weights_of(solver.net).items()}, "Adam")
 
 
+def test_a_state_may_name_its_caffemodel_in_any_encoding(tmp_path):
+    solver = caffe.get_solver(snapshotting(tmp_path))
+    solver.snapshot()
+    state = tmp_path / "run_iter_0.solverstate"
+    folder = os.fsencode(tmp_path)
+    state.write_bytes(state.read_bytes().replace(folder, folder[:-2] + "网".encode("gbk")))
+    solver.restore(state)
+
+
 def test_a_state_of_another_solver_is_refused(tmp_path):
     caffe.get_solver(snapshotting(tmp_path)).snapshot()
     solver = caffe.get_solver(snapshotting(tmp_path, "SGD"))

@@ -59,6 +59,7 @@ class Net:
         logger.info("Initializing net from parameters: \n%s", _Lazily(partial(text_format.MessageToString, text.net)))
         self._wiring = wiring = Wiring(text)
         self._nodes = nodes = wiring.nodes
+        transfer.warn_of_namesakes(wiring)
         mark_needs(nodes, text.net.force_backward)
         self._runner = Runner(wiring, text.file)
         self._callbacks: dict[str, list[Callback]] = {}

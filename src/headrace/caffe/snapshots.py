@@ -45,7 +45,7 @@ def restore(path: FilePath, net: Net, history: Sequence[Buffer]) -> int:
         found = f"its history has {len(state.history)} blobs, which do not match this solver's {len(history)}"
         raise Origin(os.fspath(path)).error(f"is from another net or type of solver: {found}")
     if state.learned_net:
-        beside = Path(path).with_name(Path(state.learned_net).name)
+        beside = Path(path).parent / Path(state.learned_net).name
         net.copy_from(beside if beside.exists() and not os.path.exists(state.learned_net) else state.learned_net)
     for buffer, values in zip(history, state.history):
         buffer.put(np.array(values).reshape(buffer.shape))

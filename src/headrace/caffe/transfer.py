@@ -34,6 +34,14 @@ def share(wiring: Wiring, other: Wiring) -> None:
         weight.blob._share(blob)
 
 
+def warn_of_namesakes(wiring: Wiring) -> None:
+    firsts: dict[str, Node] = {}
+    for node in (node for node in wiring.nodes if node.weights):
+        if (first := firsts.setdefault(node.spec.name, node)).weights != node.weights:
+            outcome = "snapshots and test nets will mix up their weights; rename one"
+            warn(f"{node.origin} has the same name as {first.origin}, so {outcome}")
+
+
 def saved_layers(wiring: Wiring, with_diffs: bool) -> list[SavedLayer]:
     def blobs(node: Node) -> Iterator[SavedBlob]:
         for weight, shape in zip(node.weights, _shapes(node)):

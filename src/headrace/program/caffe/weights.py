@@ -29,7 +29,7 @@ Net: 100 Layer[] layer, 2 OldLayer[] layers
 Layer: 1 bytes name, 7 bytes[] blobs
 OldLayer: 4 bytes name, 6 bytes[] blobs, 1 OldestLayer layer
 OldestLayer: 1 bytes name, 50 bytes[] blobs
-State: 1 int32 iter, 2 string learned_net, 3 bytes[] history, 4 int32 current_step
+State: 1 int32 iter, 2 bytes learned_net, 3 bytes[] history, 4 int32 current_step
 """,
 )
 
@@ -94,7 +94,7 @@ def write_weights(file: BinaryIO, name: str, layers: Sequence[SavedLayer]) -> No
 def write_hdf5_weights(file: BinaryIO, name: str, layers: Sequence[SavedLayer]) -> None:
     with library("h5py", "caffe").File(file, "w") as root:
         for spec, blobs in layers:
-            group = root.require_group("data").require_group(spec.name)
+            group = root.require_group(f"data/{spec.name}")
             for position, blob in enumerate(blobs):
                 if not blob.is_borrowed:
                     group[str(position)] = blob.data
@@ -108,28 +108,37 @@ def read_state(path: FilePath) -> SolverState:
             history = [_array(file["history"][str(position)]) for position in range(len(file["history"]))]
             iteration, step = (int(np.ravel(file[name])[0]) for name in ("iter", "current_step"))
             return SolverState(
-                iteration, file["learned_net"][()].decode() if "learned_net" in file else "", history, step
+                iteration, _path(file["learned_net"][()] if "learned_net" in file else b""), history, step
             )
     name, data = os.fspath(path), read_bytes(path, "solver state", MOST_BINARY_BYTES)
     state = parse_binary(data, _MESSAGES["State"](), name, "solver state")
     if not state.HasField("iter"):
         raise Origin(name).error("is not a solver state", "to start from a caffemodel, give it as the weights")
-    return SolverState(state.iter, state.learned_net, _decoded(state.history, name, "history"), state.current_step)
+    history = _decoded(state.history, name, "history")
+    return SolverState(state.iter, _path(state.learned_net), history, state.current_step)
 
 
 def write_state(file: BinaryIO, state: SolverState) -> None:
-    fields = vars(state) | {"history": list(map(encode_blob, state.history))}
+    fields = vars(state) | {
+        "history": list(map(encode_blob, state.history)),
+        "learned_net": os.fsencode(state.learned_net),
+    }
     file.write(_MESSAGES["State"](**fields).SerializeToString())
 
 
 def write_hdf5_state(file: BinaryIO, state: SolverState) -> None:
     with library("h5py", "caffe").File(file, "w") as root:
         root["iter"], root["current_step"] = np.array([[state.iter], [state.current_step]], np.int32)
-        name = state.learned_net.encode()
+        name = os.fsencode(state.learned_net)
         root["learned_net"] = np.array(name, f"S{len(name) + 1}")  # Caffe reads it as C does, up to a zero
         history = root.create_group("history")
         for position, array in enumerate(state.history):
             history[str(position)] = array
+
+
+def _path(name: bytes) -> str:
+    """Caffe stores it in the encoding of the machine that trained."""
+    return os.fsdecode(name.partition(b"\0")[0])
 
 
 def _decoded(blobs: Sequence[bytes], file: str, subject: str) -> list[Array]:
@@ -153,7 +162,7 @@ def _hdf5(path: FilePath, kind: str) -> Iterator[Any]:
     try:
         with h5py.File(path, "r") as file:
             yield file
-    except (OSError, KeyError, ValueError, TypeError, RuntimeError) as error:
+    except (OSError, KeyError, ValueError, TypeError, AttributeError, RuntimeError) as error:
         raise Origin(os.fspath(path)).error(f"is cut off, damaged, or not a {kind}: {error}") from None
 
 
