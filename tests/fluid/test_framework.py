@@ -116,7 +116,7 @@ def test_indexing_and_numpy_numbers():
     assert [row.shape for row in x] == [(-1, 4)] * 2
     assert x[..., 1].shape == (2, -1)
     assert (np.float32(2) * x).shape == (2, -1, 4)
-    for item, error in [(2, IndexError), ((0,) * 4, IndexError), (slice(0, 2, 2), ProgramError), (x, ProgramError)]:
+    for item, error in [(2, IndexError), ((0,) * 4, IndexError), (slice(0, 2, 0), ProgramError), (x, ProgramError)]:
         with pytest.raises(error, match="x"):
             x[item]
     with pytest.raises(TypeError, match="cannot iterate"):

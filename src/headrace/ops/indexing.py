@@ -35,6 +35,8 @@ def cut(x: Value, axis: int, start: Integer, end: Integer, is_dropped: bool = Fa
     size = x.shape[g.axis_of(x, axis)]
     if is_dropped and from_data(start):  # x[i], whose shape need not wait for i
         return g.gather(x, g.along_axis(g.checked_index(_from_front(start, size), size, "index"), 0, x.rank), axis)
+    if is_dropped and start == -1:  # x[i] ends at i + 1, which is 0 here
+        end = size
     first = _position(start, size)
     return g.slice_axis(x, axis, first, largest(_position(end, size) - first, 0))
 

@@ -74,6 +74,7 @@ def strided_slice(
     steps = integers(strides, all_strides, each_stride)
     g.require(len(axes) == len(firsts) == len(lasts) == len(steps), "needs a start, an end and a stride for each axis")
     for axis, start, end, step in zip(axes, firsts, lasts, steps):
-        x = _stepped(x, g.axis_of(x, axis), start, end, step)
+        is_index = axis in decrease_axis and isinstance(step, int) and step == 1
+        x = cut(x, axis, start, end, True) if is_index else _stepped(x, g.axis_of(x, axis), start, end, step)
     x = squeeze(x, axes=decrease_axis) if decrease_axis else x
     return g.reshape(x, x.shape or (1,))

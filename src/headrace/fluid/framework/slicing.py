@@ -45,15 +45,25 @@ def _next(position: Variable) -> Variable:
     return derive(position, "elementwise_add", {"X": position, "Y": one}, "_generated_var", axis=-1)
 
 
-def _sliced(var: Variable, ranges: list[tuple[int, Any, Any]], dropped: list[int]) -> Variable:
-    axes, starts, ends = zip(*ranges)
+def _range(start: Any, end: Any, step: Any, size: int) -> tuple[Any, Any, Any]:
+    """A slice with its open ends filled in. A step that is a variable is taken to go forwards."""
+    far = max(_TO_THE_END, size)
+    first, last = (-1, -1 - far) if isinstance(step, int) and step < 0 else (0, far)
+    return first if start is None else start, last if end is None else end, 1 if step is None else step
+
+
+def _sliced(var: Variable, ranges: list[tuple[int, Any, Any, Any]], dropped: list[int]) -> Variable:
+    axes, starts, ends, steps = zip(*ranges)
+    op_type, given = "slice", {"starts": starts, "ends": ends}
+    if not all(isinstance(step, int) and step == 1 for step in steps):
+        op_type, given = "strided_slice", given | {"strides": steps}
     inputs: dict[str, Any] = {"Input": var}
     attrs = {"infer_flags": [1 if all(isinstance(each, int) for each in bounds) else -1 for bounds in ranges]}
-    for name, bounds in (("starts", starts), ("ends", ends)):
+    for name, bounds in given.items():
         attrs[name] = [bound if isinstance(bound, int) else -1 for bound in bounds]
         if not all(isinstance(bound, int) for bound in bounds):
             inputs[f"{name.title()}TensorList"] = [_as_variable(var, bound) for bound in bounds]
-    return derive(var, "slice", inputs, f"{var.name}_slice", axes=axes, decrease_axis=dropped, **attrs)
+    return derive(var, op_type, inputs, f"{var.name}_{op_type}", axes=axes, decrease_axis=dropped, **attrs)
 
 
 def _one_per_axis(var: Variable, item: Any) -> list[Any]:
@@ -69,7 +79,7 @@ def _one_per_axis(var: Variable, item: Any) -> list[Any]:
 
 def index(var: Variable, item: Any) -> Variable:
     """`var[item]`, for indices and slices of numbers and variables."""
-    ranges: list[tuple[int, Any, Any]] = []
+    ranges: list[tuple[int, Any, Any, Any]] = []
     dropped: list[int] = []
     reversed_axes = []
     for axis, entry in enumerate(_one_per_axis(var, item)):
@@ -79,19 +89,17 @@ def index(var: Variable, item: Any) -> Variable:
             is_whole = start is None and end is None
             if is_whole and isinstance(step, int) and step == -1:
                 reversed_axes.append(axis - len(dropped))
-            elif _is_variable(var, step) or step not in (None, 1):
-                raise user_line().error(f"{var.name} can be sliced with a step of 1, or reversed with ::-1")
-            elif not is_whole:
-                ranges.append((axis, 0 if start is None else start, max(_TO_THE_END, size) if end is None else end))
+            elif not is_whole or _is_variable(var, step) or step not in (None, 1):
+                ranges.append((axis, *_range(start, end, step, size)))
         elif (position := _bound(var, entry)) is None:
             raise user_line().error(f"{var.name} cannot be indexed by None", "add an axis with layers.unsqueeze")
         elif not isinstance(position, int):
-            ranges.append((axis, position, _next(position)))
+            ranges.append((axis, position, _next(position), 1))
             dropped.append(axis)
         elif size >= 0 and not -size <= position < size:
             raise IndexError(f"index {position} is outside axis {axis} of {var.name}, which has the size {size}")
         else:
-            ranges.append((axis, position, position + 1 or max(_TO_THE_END, size)))
+            ranges.append((axis, position, position + 1 or max(_TO_THE_END, size), 1))
             dropped.append(axis)
 
     out = _sliced(var, ranges, dropped) if ranges else var

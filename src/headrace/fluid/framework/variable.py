@@ -50,6 +50,8 @@ class Variable:
     """A tensor in a program. Declaring a name again must agree with what the block already says of it.
 
     Unlike Fluid, which raises for both, `x == None` is False and an index may hold `...`, as Python code expects.
+    Slices such as `x[::2]` and `x[2::-1]` are Python's too, and `x[0, ::-1]` reverses the axis that it names, where
+    Fluid reverses the next.
     """
 
     def __init__(
