@@ -20,9 +20,16 @@ MISDECLARED |= {"filter_by_instag": {"Out", "LossWeight", "IndexMap"}, "var_conv
 MISDECLARED |= {"affine_grid": {"Output"}, "cudnn_lstm": {"Out"}, "sequence_topk_avg_pooling": {"pos"}}
 MISDECLARED |= {"random_crop": {"SeedOut"}, "shuffle_batch": {"SeedOut"}}
 MISDECLARED |= {"generate_proposals": {"RpnRoisLod"}, "collect_fpn_proposals": {"FpnRois"}}
-MISDECLARED |= {"retinanet_detection_output": {"Out"}}
+MISDECLARED |= {"retinanet_detection_output": {"Out"}, "sampling_id": {"Out"}}
+MISDECLARED |= {"beam_search_decode": {"SentenceIds", "SentenceScores"}}
 
-UNDECLARED_LEVEL = {"generate_proposals", "generate_proposal_labels", "rpn_target_assign", "retinanet_target_assign"}
+UNDECLARED_LEVEL = {
+    "generate_proposals",
+    "generate_proposal_labels",
+    "rpn_target_assign",
+    "retinanet_target_assign",
+    "sequence_slice",
+}
 """Operators that give sequences, though Fluid declares their outputs without a LoD level."""
 
 
