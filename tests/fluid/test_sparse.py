@@ -119,3 +119,22 @@ def test_selected_rows_are_declared_and_cannot_be_fetched():
         started()([1], gradient)
     with pytest.raises(ProgramError, match=r"table@GRAD.*needs a tensor, got selected rows"):
         layers.reduce_sum(gradient)
+
+
+def table_after_each_step(executor, optimizer, steps):
+    ones = fluid.ParamAttr("table", fluid.initializer.Constant(1.0))
+    rows = fluid.embedding(fluid.data("ids", [None], "int64"), [4, 1], is_sparse=True, param_attr=ones)
+    optimizer.minimize(layers.reduce_sum(rows))
+    executor.run(fluid.default_startup_program())
+    return [executor.run(feed={"ids": [3, 0, 2]}, fetch_list=["table"])[0].ravel() for _ in range(steps)]
+
+
+def test_momentum_updates_distinct_ids_in_any_order(executor):
+    [table] = table_after_each_step(executor, fluid.optimizer.Momentum(0.5, 0.9), 1)
+    assert table.tolist() == [0.5, 1, 0.5, 0.5]
+
+
+def test_ftrl_survives_a_warm_up_from_zero(executor):
+    first, second = table_after_each_step(executor, fluid.optimizer.Ftrl(layers.linear_lr_warmup(1.0, 2, 0.0, 1.0)), 2)
+    assert first.tolist() == [1, 1, 1, 1]
+    assert second.tolist() == [0.5, 1, 0.5, 0.5]

@@ -223,11 +223,13 @@ def ftrl(
     def slowness(squares: Value) -> Value:
         return g.sqrt(squares) if lr_power == -0.5 else g.power(squares, g.as_value(-lr_power, squares.dtype))
 
-    def rule(grad: Value, param: Value, before: Value, linear: Value) -> Updated:
+    def rule(grad: Value, param: Value, before: Value, earlier: Value) -> Updated:
         squares = before + grad * grad
-        linear = linear + grad - (slowness(squares) - slowness(before)) / rate * param
+        linear = earlier + grad - (slowness(squares) - slowness(before)) / rate * param
         shrunk = (l1 * g.sign(linear) - linear) / (slowness(squares) / rate + 2 * l2)
-        return g.where(g.absolute(linear) <= l1, 0, shrunk), squares, linear
+        updated = g.where(g.absolute(linear) <= l1, 0, shrunk), squares, linear
+        # Dividing by a rate of 0 would spoil the sums for good.
+        return tuple(g.where(g.equal(rate, 0), old, new) for old, new in zip((param, before, earlier), updated))
 
     return update(rule, grad, param, squares, linear)
 

@@ -17,7 +17,10 @@ def _compare(op_type: str, x: Variable, y: Variable, cond: Variable | None) -> V
 
 
 def less_than(x: Variable, y: Variable, force_cpu: bool | None = None, cond: Variable | None = None) -> Variable:
-    """`x < y`, written to `cond` if that is given. `force_cpu` has no effect."""
+    """`x < y`, written to `cond` if that is given. `force_cpu` has no effect.
+
+    Unlike Fluid, every comparison broadcasts both ways. Fluid gives the shape of `x` even if `y` is larger.
+    """
     return _compare("less_than", x, y, cond)
 
 

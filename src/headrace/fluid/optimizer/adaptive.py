@@ -120,7 +120,11 @@ class AdadeltaOptimizer(Optimizer):
 
 
 class FtrlOptimizer(Optimizer):
-    """Follows the regularized leader. The rows that a sparse gradient does not list keep their values."""
+    """Follows the regularized leader. The rows that a sparse gradient does not list keep their values.
+
+    Unlike Fluid, a step at a learning rate of 0, as at the start of a warm-up, changes nothing. Fluid divides by the
+    rate, and the parameter is zero from then on. And `l2` is used, where Fluid uses `l1` in its place.
+    """
 
     type = "ftrl"
     _output_slots: ClassVar[Mapping[str, str | None]] = {

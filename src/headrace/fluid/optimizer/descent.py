@@ -45,7 +45,11 @@ class DpsgdOptimizer(Optimizer):
 
 
 class MomentumOptimizer(Optimizer):
-    """Steps against a decaying sum of the gradients."""
+    """Steps against a decaying sum of the gradients.
+
+    Unlike Fluid, it updates every row of a sparse gradient. Fluid misses some when a batch's ids are all different and
+    not in rising order. The same holds for RMSProp.
+    """
 
     type = "momentum"
 
