@@ -147,3 +147,12 @@ def test_one_compilation_serves_all_lengths(executor, build):
         with interpreting():
             for actual, expected in zip(results, run(lengths)):
                 np.testing.assert_allclose(actual, expected, rtol=1e-4, atol=1e-5)
+
+
+def test_layers_that_rearrange_give_plain_tensors(executor):
+    x = fluid.data("x", [None, 2, 1], lod_level=1)
+    rows = np.arange(6, dtype="float32").reshape(3, 2, 1)
+    moved = [layers.transpose(x, [0, 2, 1]), layers.reverse(x, 0), layers.gather(x, layers.assign(np.int32([2, 0, 1])))]
+    values = executor.run(feed={"x": fluid.create_lod_tensor(rows, [[1, 2]], fluid.CPUPlace())}, fetch_list=moved)
+    for value, expected in zip(values, [rows.swapaxes(1, 2), rows[::-1], rows[[2, 0, 1]]]):
+        assert value.tolist() == expected.tolist()

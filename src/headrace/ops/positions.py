@@ -42,6 +42,7 @@ def _only_last(values: Value, rows: Value, height: Size) -> Value:
 @operator(
     "X Index -> Out",
     gradient="Index Out@GRAD X -> X@GRAD",
+    lod_from="",
     samples=[
         Sample(floats(5, 3, 2), ints(9, high=5), overwrite=False),
         Sample(floats(4), exactly([[3], [0]], "int32")),

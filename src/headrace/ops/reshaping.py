@@ -27,6 +27,7 @@ def _two_versions(
     gradient: str = "Out@GRAD X -> X@GRAD",
     ignores: str = "",
     tensors: str = "",
+    lod_from: str | None = None,
     samples: Sequence[Sample],
     rejects: Sequence[tuple[Sample, str]],
 ) -> Callable[[Definition], Definition]:
@@ -37,12 +38,13 @@ def _two_versions(
         def with_shape(x: Value, *given: Any, **attrs: Any) -> tuple[Value, Value]:
             return function(x, *given, **attrs), g.full((0, *x.shape), 0, x.dtype)
 
-        operator("X -> Out", gradient=gradient, ignores=ignores, samples=samples[:1])(function)
+        operator("X -> Out", gradient=gradient, ignores=ignores, lod_from=lod_from, samples=samples[:1])(function)
         second = operator(
             f"X {tensors} -> Out XShape",
             type=f"{function.__name__}2",
             gradient="Out@GRAD XShape -> X@GRAD",
             ignores=ignores,
+            lod_from=lod_from,
             samples=samples,
             rejects=rejects,
         )(with_shape)
@@ -100,6 +102,7 @@ def reshape(x: Value, whole: Value | None = None, parts: Parts = (), *, shape: I
 @_two_versions(
     gradient="Out Out@GRAD X -> X@GRAD",
     ignores="data_format",
+    lod_from="",
     samples=[Sample(floats(5, 3, 4), axis=(1, 2, 0)), Sample(ints(2, 3), axis=(1, 0))],
     rejects=[(Sample(floats(2, 3), axis=(0, 0)), "is not an order of the axes")],
 )

@@ -13,6 +13,7 @@ from headrace.program.desc import OpDesc
 
 @operator(
     "X -> Out",
+    lod_from="",
     samples=[
         Sample(floats(5, 3, 2), axis=(0, -1)).against(lambda x: x[::-1, :, ::-1]),
         Sample(ints(4, 3), axis=(1,)).against(lambda x: x[:, ::-1]),
