@@ -146,3 +146,10 @@ def test_a_transposition_is_done_in_registers(shape, perm):
     function = Function(lambda x, y: y * 0.9 + g.transpose(x, perm), shape, tuple(shape[axis] for axis in perm))
     function.check(batches=(1, 4))
     assert any(isinstance(each, TransposeLanes) for each in each_statement(function.kernels()[0].body))
+
+
+def test_an_empty_part_of_a_concatenation_writes_nothing():
+    def joined(x, y):
+        return g.concat([x, g.exp(g.slice_axis(y, 1, 0, 0))], 1)
+
+    Function(joined, (BATCH, 1), (BATCH, 2)).check()

@@ -94,9 +94,10 @@ class _Body(Elements):
         for part in root.inputs:
             by_shape[part.shape].append((start, part))
             start += part.shape[axis]
+        order = dict.fromkeys([*self.storage.orders[root], axis])  # where the whole has size 1, a part may have 0
         groups = []
         for shape, parts in by_shape.items():
-            ranges, index = ranges_over(shape, tuple(each for each in self.storage.orders[root] if shape[each] != 1))
+            ranges, index = ranges_over(shape, tuple(each for each in order if shape[each] != 1))
             for first in range(0, len(parts), _PARTS_IN_A_PASS):
                 some = parts[first : first + _PARTS_IN_A_PASS]
                 targets = tuple(

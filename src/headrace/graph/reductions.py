@@ -121,6 +121,8 @@ class Contract(Primitive):
         return tuple(sizes[letter] for letter in self.result), a.dtype
 
     def evaluate(self, a: Array, b: Array) -> Array:
+        if a.dtype.kind == "f":  # a reference must not drift over long sums
+            a, b = a.astype(np.float64, copy=False), b.astype(np.float64, copy=False)
         return np.asarray(np.einsum(f"{self.left},{self.right}->{self.result}", a, b, optimize=True))
 
     def gradient(self, cotangent: Value, out: Value, a: Value, b: Value) -> Sequence[Value]:
