@@ -1,4 +1,4 @@
-"""Times one job on the files in this folder, and prints seconds and a result. Runs on Caffe, OpenCV and headrace."""
+"""Runs one job on the files in this folder, on Caffe, OpenCV or headrace. Each line of input asks for a timing."""
 
 import sys
 import time
@@ -6,31 +6,26 @@ import time
 import numpy as np
 
 
-def median_seconds(run, seconds=2.0):
-    run()
-    times, deadline = [], time.perf_counter() + seconds
-    while len(times) < 3 or time.perf_counter() < deadline:
-        start = time.perf_counter()
-        run()
-        times.append(time.perf_counter() - start)
-    return float(np.median(times))
-
-
-def train(steps):
+def train():
     import caffe
 
     solver = caffe.SGDSolver("solver.prototxt")
     solver.net.copy_from("net.caffemodel")
     solver.net.blobs["data"].data[...] = np.load("train.npy")
     solver.net.blobs["label"].data[...] = np.arange(solver.net.blobs["label"].count) % 10
-    return median_seconds(lambda: solver.step(int(steps))) / int(steps), solver.net.blobs[solver.net.outputs[0]].data
+
+    def run(steps):
+        solver.step(steps)
+        return solver.net.blobs[solver.net.outputs[0]].data
+
+    return run
 
 
 def forward():
     import caffe
 
     net, images = caffe.Net("deploy.prototxt", caffe.TEST, weights="net.caffemodel"), np.load("images.npy")
-    return median_seconds(lambda: net.forward(data=images)), net.blobs[net.outputs[0]].data
+    return lambda _: net.forward(data=images)[net.outputs[0]]
 
 
 def dnn():
@@ -38,14 +33,20 @@ def dnn():
 
     net, images = cv2.dnn.readNetFromCaffe("deploy.prototxt", "net.caffemodel"), np.load("images.npy")
 
-    def run():
+    def run(_):
         net.setInput(images)
         return net.forward()
 
-    return median_seconds(run), run()
+    return run
 
 
 if __name__ == "__main__":
-    elapsed, result = globals()[sys.argv[1]](*sys.argv[2:])
-    np.save("result.npy", result)
-    print(elapsed)
+    run = globals()[sys.argv[1]]()
+    for steps in map(int, sys.stdin):
+        calls, start = 0, time.perf_counter()
+        while time.perf_counter() < start + 0.5:
+            result = run(steps)
+            calls += 1
+        elapsed = time.perf_counter() - start
+        np.save(sys.argv[2], result)
+        print(elapsed / calls / steps, flush=True)
