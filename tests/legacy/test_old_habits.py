@@ -91,3 +91,18 @@ def test_nothing_is_patched_until_asked_for(tmp_path):
     """
     write(tmp_path, {"script.py": source, "util.py": REPORTS_REWRITING})
     assert printed(tmp_path, *PYTHON, "script.py") == ["True False", "False", "True", "util True"]
+
+
+def test_an_installed_module_is_rewritten_only_if_it_imports_an_old_framework(tmp_path):
+    old = "def build():\n    from paddle import fluid\n"
+    write(tmp_path, {"site-packages/old.py": old, "site-packages/new.py": "# no need to import caffe\n"})
+    for name in ("old", "new"):
+        with (tmp_path / "site-packages" / f"{name}.py").open("a") as file:
+            file.write("def show(loss):\n    return float(loss)\n")
+    source = """
+        import sys
+        sys.path.append("site-packages")
+        import new, old
+        print(hasattr(old, "__headrace__"), hasattr(new, "__headrace__"))
+    """
+    assert run_script(tmp_path, source) == ["True False"]

@@ -1,9 +1,11 @@
 """The import hooks: one compiles the user's modules our way, the other amends a library once it has loaded."""
 
 import os
+import re
 import runpy
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from importlib.util import find_spec
 from types import CodeType, ModuleType
@@ -14,13 +16,20 @@ from headrace.legacy.rewrite import compile_script
 _STANDARD_LIBRARY = os.path.dirname(os.path.realpath(os.__file__)) + os.sep
 _HEADRACE = os.path.dirname(os.path.dirname(os.path.realpath(__file__))) + os.sep
 _INSTALL_FOLDERS = {"site-packages", "dist-packages"}
+_OLD_IMPORT = re.compile(rb"^\s*(import|from) +(paddle(\.| +import +)fluid|caffe)\b", re.MULTILINE)
 
 
 def is_users_file(path: str) -> bool:
-    """Whether `path` lies outside the standard library, installed packages and headrace."""
+    """Whether `path` is outside the standard library and headrace, and if installed, is written for an old framework."""
     real_path = os.path.realpath(path)
-    installed = not _INSTALL_FOLDERS.isdisjoint(path.split(os.sep))
-    return not installed and not real_path.startswith((_STANDARD_LIBRARY, _HEADRACE))
+    if real_path.startswith(_HEADRACE):
+        return False
+    if _INSTALL_FOLDERS.isdisjoint(path.split(os.sep)):
+        return not real_path.startswith(_STANDARD_LIBRARY)
+    with suppress(OSError), open(path, "rb") as file:
+        source = file.read()
+        return (b"fluid" in source or b"caffe" in source) and _OLD_IMPORT.search(source) is not None
+    return False
 
 
 def rewrite_user_modules() -> None:
