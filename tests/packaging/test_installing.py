@@ -36,7 +36,8 @@ def test_the_wheel_is_pure_python_and_holds_only_headrace(wheel):
         names = archive.namelist()
     package = {name for name in names if not name.split("/")[0].endswith(".dist-info")}
     modules = {path.relative_to(ROOT / "src").as_posix() for path in (ROOT / "src" / "headrace").rglob("*.py")}
-    assert package == modules | {"headrace/backends/llvm/runner.ll", "headrace/py.typed"}
+    data = {"headrace/backends/llvm/runner.ll", "headrace/program/caffe/fields.txt", "headrace/py.typed"}
+    assert package == modules | data
     assert "headrace/legacy/startup/sitecustomize.py" in package
     assert any(name.endswith("/LICENSE") for name in names)
 

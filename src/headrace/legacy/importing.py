@@ -20,7 +20,7 @@ _OLD_IMPORT = re.compile(rb"^\s*(import|from) +(paddle(\.| +import +)fluid|caffe
 
 
 def is_users_file(path: str) -> bool:
-    """Whether `path` is outside the standard library and headrace, and if installed, is written for an old framework."""
+    """Whether `path` is outside the standard library and headrace and, if installed, imports an old framework."""
     real_path = os.path.realpath(path)
     if real_path.startswith(_HEADRACE):
         return False
