@@ -15,12 +15,11 @@ from headrace.backends.llvm.background import Background
 
 # LLVM waits for a line of input, so the compilation lasts for as long as the test wants.
 SCRIPT = """
-import signal, sys, threading
+import sys, threading
 from headrace import fluid
 from headrace.backends.llvm import machine
 from headrace.execution import progress
 
-signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell has background jobs ignore it
 progress.PATIENCE_SECONDS, compile_object = float(sys.argv[1]), machine.compile_object
 machine.compile_object = lambda *arguments: (sys.stdin.readline(), compile_object(*arguments))[1]
 y = fluid.data("x", [1]) * 2

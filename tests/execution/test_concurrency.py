@@ -64,7 +64,6 @@ def test_a_child_forked_after_training_can_train_and_compile(classifier, executo
 @contextmanager
 def interrupted(after_seconds):
     """Press Ctrl-C during the block, or wait for it at the end, and expect KeyboardInterrupt."""
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
     timer = threading.Timer(after_seconds, signal.pthread_kill, [threading.get_ident(), signal.SIGINT])
     try:
         with pytest.raises(KeyboardInterrupt):
@@ -73,7 +72,6 @@ def interrupted(after_seconds):
             time.sleep(60)
     finally:
         timer.cancel()
-        signal.signal(signal.SIGINT, handler)
 
 
 def test_ctrl_c_does_not_wait_for_a_long_step(executor):

@@ -118,11 +118,9 @@ def test_ctrl_c_while_waiting_and_reset_of_a_stuck_generator(executor, monkeypat
         yield [np.full((1, 1), -1, "float32")]
 
     loader = loader_of(stuck, iterable=False)
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     loader.start()
     with pytest.raises(KeyboardInterrupt):
         executor.run()
-    signal.signal(signal.SIGINT, previous)
     loader.reset()
     loader.set_batch_generator(counting).start()
     released.set()
