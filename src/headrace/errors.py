@@ -17,6 +17,10 @@ class ProgramError(ValueError):
     """A program, or the data or files given to it, cannot be used."""
 
 
+class PeerError(ProgramError):
+    """Another process of the job has died, fallen silent or failed."""
+
+
 class OperandError(Exception):
     """An operator cannot use its operands. It knows no names: `blame` adds them."""
 

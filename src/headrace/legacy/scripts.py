@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable, Sequence
 from types import ModuleType, TracebackType
 
+from headrace.distributed.exits import note_exit_status
 from headrace.legacy.importing import RewritingLoader
 from headrace.legacy.rewrite import compile_script
 
@@ -75,7 +76,8 @@ def _run_as_main(execute: Callable[[ModuleType], None]) -> None:
     vars(main).update(__annotations__={}, __builtins__=builtins)
     try:
         execute(main)
-    except SystemExit:
+    except SystemExit as request:
+        note_exit_status(request.code)
         raise
     except BaseException as error:
         # The interpreter still gets the error, so that it chooses the exit status, or dies of SIGINT, as ever.

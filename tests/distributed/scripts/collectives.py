@@ -1,0 +1,58 @@
+"""One rank of a ring, which does what its argument names."""
+
+import json
+import os
+import sys
+import time
+
+import numpy as np
+
+from headrace.distributed.collectives import Kind
+from headrace.distributed.ring import current_ring
+
+ring = current_ring()
+own = np.array([ring.rank + 1.0, -ring.rank], "float32")
+
+
+def report(value):
+    print("REPORT", json.dumps(value, default=np.ndarray.tolist))
+
+
+def each_kind():
+    report({kind.name: ring.reduce(own, kind) for kind in (Kind.SUM, Kind.PROD, Kind.MAX, Kind.MIN)})
+    report(ring.broadcast(own, root=1))
+    report(ring.gather(np.full((ring.rank, 2), ring.rank)))
+
+
+def in_the_background():
+    """Rank 1 can finish only if rank 0's sum goes on while rank 0 waits for something else."""
+    pending = ring.begin(Kind.SUM, np.ones(4_000_000, "float32"))
+    while ring.rank == 0 and not os.path.exists("summed"):
+        time.sleep(0.01)
+    report(float(ring.wait(pending).mean()))
+    open("summed", "w").close()
+
+
+def unequal():
+    for _ in range(ring.rank + 1):
+        report([ring.reduce(own), ring.reduce(own, Kind.MIN), list(map(len, ring.gather(own)))])
+
+
+def out_of_step():
+    ring.reduce(np.ones(2 + ring.rank))
+
+
+def forever():
+    ring.barrier()
+    print("running")
+    while ring.rank != 1 or len(sys.argv) == 2:
+        ring.reduce(np.ones(100_000))
+    {"raise": lambda: 1 / 0, "exit": lambda: sys.exit(3), "sleep": lambda: time.sleep(1000)}[sys.argv[2]]()
+
+
+def slow():
+    time.sleep(4 * (ring.rank == 1))
+    report(ring.reduce(own))
+
+
+globals()[sys.argv[1]]()
