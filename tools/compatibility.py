@@ -113,7 +113,7 @@ def calls_host(function, seen):
     named = [function.__globals__.get(name) for name in names]
     named += [vars(each).get(name) for each in named if isinstance(each, ModuleType) for name in names]
     named += [cell.cell_contents for cell in function.__closure__ or ()]
-    return "host_call" in names or any(calls_host(each, seen) for each in named)
+    return not names.isdisjoint(["host_call", "in_order"]) or any(calls_host(each, seen) for each in named)
 
 
 def names_in(code):

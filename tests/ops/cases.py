@@ -15,10 +15,10 @@ from headrace.execution import Step, interpreting
 from headrace.execution.dataflow import RANDOM_STATE
 from headrace.graph.core import measured_in
 from headrace.graph.facts import Facts, recording
-from headrace.graph.random import make_key
 from headrace.graph.sources import Input
 from headrace.ops import OPERATORS, gradient_ops, make_attribute
 from headrace.ops.control.define import ControlOperator
+from headrace.ops.lowering import AnyContext
 from headrace.ops.registry import Operator
 from headrace.ops.samples import Cut, Draw, Sample, Selection
 from headrace.ops.values import Ragged, SelectedRows, tensor_of
@@ -91,11 +91,6 @@ def assert_close(actual, expected, name, tolerance=1e-5):
         np.testing.assert_array_equal(actual, expected, err_msg=name)
 
 
-class FixedKey:
-    def fresh(self, seed):
-        return make_key()
-
-
 @dataclass
 class Case:
     """One sample as an operator on named variables, with the operators of its gradient."""
@@ -158,7 +153,7 @@ class Case:
 
         with recording(Facts({})):
             inputs = {slot: list(map(held, names)) for slot, names in self.inputs.items()}
-            results = self.operator.lower(inputs, self.attrs, FixedKey())
+            results = self.operator.lower(inputs, self.attrs, AnyContext())
         return {
             slot: {self._output_name(slot, number): value for number, value in enumerate(values)}
             for slot, values in results.items()

@@ -14,7 +14,7 @@ from headrace.errors import Origin
 from headrace.graph import Value, require
 from headrace.graph.facts import Facts, recording
 from headrace.graph.sources import Input
-from headrace.ops.lowering import AnyKey, as_declared, lower
+from headrace.ops.lowering import AnyContext, as_declared, lower
 from headrace.ops.registry import OPERATORS, make_attribute
 from headrace.ops.values import Held, tensor_of
 from headrace.program.desc import OpDesc, VarType
@@ -202,7 +202,7 @@ class Emitter:
         """Raises ProgramError if an operator so far cannot take its inputs."""
         with recording(self._facts):
             for op in self.ops[self._traced :]:
-                self._values |= lower(op, self._values, AnyKey(), as_declared)
+                self._values |= lower(op, self._values, AnyContext(), as_declared)
                 self._traced += 1
         tensor = tensor_of(self._values[name])
         assert tensor is not None

@@ -14,7 +14,7 @@ from headrace.graph.closed import Graph
 from headrace.graph.facts import Facts, recording
 from headrace.graph.interpreter import interpret
 from headrace.graph.sources import constant
-from headrace.ops.lowering import AnyKey, as_declared, lower
+from headrace.ops.lowering import AnyContext, as_declared, lower
 from headrace.ops.registry import OPERATORS
 from headrace.ops.values import tensor_of
 from headrace.program.desc import OpDesc
@@ -50,7 +50,7 @@ def _folded(operation: Operation, values: Mapping[str, Operand]) -> dict[str, Op
         return {}
     with recording(facts := Facts({})):
         given = {name: constant(each.values, each.values.dtype) for name, each in known.items()}
-        results = {name: tensor_of(each) for name, each in lower(op, given, AnyKey(), as_declared).items()}
+        results = {name: tensor_of(each) for name, each in lower(op, given, AnyContext(), as_declared).items()}
     tensors = {name: each for name, each in results.items() if each is not None}
     graph = Graph([], list(tensors.values()), facts.findings.measures)
     return {name: Known(each, weight) for name, each in zip(tensors, interpret(graph, []))}

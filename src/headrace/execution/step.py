@@ -20,6 +20,7 @@ from headrace.graph.interpreter import interpret
 from headrace.ops.control.define import EFFECTS
 from headrace.program.desc import NUMPY_TYPES, ProgramDesc, VarDesc
 from headrace.runtime.executable import CheckFailed, Executable
+from headrace.runtime.host import is_rehearsal
 from headrace.runtime.profiling import Activity
 from headrace.runtime.profiling.recording import recorder
 from headrace.runtime.scope import Scope, Storage, address_of
@@ -147,10 +148,13 @@ def _interpret(flow: Dataflow, feeds: Sequence[Array], state: Sequence[Storage])
 
 def _explain_failure(flow: Dataflow, feeds: Sequence[Array], state: Sequence[Storage]) -> NoReturn:
     """A kernel says only that it failed. The inputs are untouched, so the interpreter can find out why."""
+    token = is_rehearsal.set(True)
     try:
         _interpret(flow, feeds, state)
     except ProgramError as error:
         raise error from None
+    finally:
+        is_rehearsal.reset(token)
     raise user_line().error("a check on the data failed in compiled code, though only by a rounding error") from None
 
 

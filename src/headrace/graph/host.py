@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -13,6 +13,8 @@ from headrace.graph.measuring import measure
 from headrace.graph.views import slice_axis
 from headrace.runtime.host import Constants, HostFunction, call, host_function, name_of
 from headrace.sizes import Size, Symbol, symbols_of
+
+HostType: TypeAlias = tuple[Sequence[Size | None], DTypeLike]
 
 _tickets = count()
 _held: dict[int, Sequence[Array]] = {}
@@ -33,10 +35,7 @@ class HostCall(Multiple):
 
 
 def host_call(
-    function: HostFunction,
-    inputs: Sequence[Value],
-    outputs: Sequence[tuple[Sequence[Size | None], DTypeLike]],
-    **constants: Any,
+    function: HostFunction, inputs: Sequence[Value], outputs: Sequence[HostType], **constants: Any
 ) -> list[Value]:
     """`function` is a `host_function`, and must return arrays of those shapes. A size of None is whatever it returns.
 

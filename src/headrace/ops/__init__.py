@@ -19,6 +19,7 @@ from headrace.ops import (
     ctc,
     detection,
     diagonals,
+    distributed,
     embedding,
     feature_norm,
     fused,

@@ -49,6 +49,9 @@ HINTS = frozenset(
 )
 """Bookkeeping, and tuning for Fluid's own kernels. Unless a definition asks for one, it cannot change a result."""
 
+FROM_CONTEXT = ("random", "effects")
+"""The keyword parameters of a definition that are not attributes."""
+
 
 def keyword_parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
     """By the attribute's name. The parameter has an underscore after it where Python reserves it, as in `lambda_`."""
@@ -71,7 +74,7 @@ def positional_kinds(function: Callable[..., Any]) -> list[tuple[type, ...]]:
 
 
 def declared_types(parameters: Mapping[str, inspect.Parameter]) -> dict[str, AttrType]:
-    return {name: _ANNOTATED_TYPES[each.annotation] for name, each in parameters.items() if name != "random"}
+    return {name: _ANNOTATED_TYPES[each.annotation] for name, each in parameters.items() if name not in FROM_CONTEXT}
 
 
 def _natural_type(value: Any) -> AttrType:

@@ -1,6 +1,6 @@
 """Batch normalisation. Whatever can be is worked out for each channel, before it is broadcast over the data."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from headrace import graph as g
 from headrace.graph import Value
@@ -39,6 +39,10 @@ class Channels:
         wide, share = g.cast(x, g.FLOAT64), 1 / g.as_value(largest(self._count, 1), g.FLOAT64)
         mean = self.sum(wide) * share
         return g.cast(mean, x.dtype), g.cast(g.maximum(self.sum(wide * wide) * share - mean * mean, 0), x.dtype)
+
+    def overall(self, *sums: Value) -> Sequence[Value]:
+        """Those sums over the whole batch, of which this process may have only a part."""
+        return sums
 
     def spread(self, vector: Value) -> Value:
         return g.along_axis(vector, self._axis, self._x.rank)
@@ -94,7 +98,20 @@ def batch_norm(
         inverse_std = 1 / g.sqrt(running_variance + epsilon)
         y = (x - channels.spread(running_mean)) * channels.spread(scale * inverse_std) + channels.spread(bias)
         return y, running_mean, running_variance, running_mean, inverse_std
+    return normalised(channels, x, scale, bias, running_mean, running_variance, momentum, epsilon)
 
+
+def normalised(
+    channels: Channels,
+    x: Value,
+    scale: Value,
+    bias: Value,
+    running_mean: Value,
+    running_variance: Value,
+    momentum: float,
+    epsilon: float,
+) -> tuple[Value, ...]:
+    """By the batch's own statistics."""
     mean, variance = channels.moments(x)
     mean = channels.if_several(mean, 0)
     centred = x - channels.spread(mean)
@@ -124,15 +141,23 @@ def _batch_norm_grad(
     trainable_statistics: bool = False,
 ) -> tuple[Value, Value, Value]:
     """The saved statistics are those that the forward pass used, so the running ones are never read."""
-    channels = Channels(x, data_layout)
+    is_fixed = use_global_stats or (is_test and not trainable_statistics)
+    return gradients(Channels(x, data_layout), x, d_y, scale, mean, inverse_std, is_fixed)
+
+
+def gradients(
+    channels: Channels, x: Value, d_y: Value, scale: Value, mean: Value, inverse_std: Value, is_fixed: bool
+) -> tuple[Value, Value, Value]:
+    """Of the bias, the scale and `x`. With `is_fixed`, the statistics do not depend on `x`."""
     centred = x - channels.spread(mean)
     d_bias, d_scale = channels.sum(d_y), channels.sum(d_y * centred) * inverse_std
     factor = scale * inverse_std
-    if use_global_stats or (is_test and not trainable_statistics):
+    if is_fixed:
         return d_bias, d_scale, d_y * channels.spread(factor)
 
-    through_mean = factor * d_bias * channels.share
-    through_variance = factor * d_scale * inverse_std * channels.share
+    overall_bias, overall_scale = channels.overall(d_bias, d_scale)
+    through_mean = factor * overall_bias * channels.share
+    through_variance = factor * overall_scale * inverse_std * channels.share
     direct = d_y * channels.spread(channels.if_several(factor, 1))
     d_x = direct - (centred * channels.spread(through_variance) + channels.spread(through_mean))
     return channels.if_several(d_bias, 0), d_scale, d_x

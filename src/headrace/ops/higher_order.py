@@ -15,8 +15,9 @@ from headrace.graph.core import Multiple, building, topological
 from headrace.graph.elementwise import StopGradient
 from headrace.graph.host import HostCall
 from headrace.graph.routines import Routine
+from headrace.ops.attributes import FROM_CONTEXT
 from headrace.ops.control.cotangents import exactly_like
-from headrace.ops.registry import OPERATORS, Operator, Randomness, Slots, find_operator
+from headrace.ops.registry import OPERATORS, Context, Operator, Slots, find_operator
 from headrace.ops.selected_rows import densified
 from headrace.ops.values import Held, SelectedRows, aliased, tensor_of, with_tensor
 from headrace.program.desc import EMPTY, GRAD, Attribute, OpDesc
@@ -58,7 +59,7 @@ def pull_back(op: OpDesc, gradient_of: Callable[[str], str], cotangent_of: Calla
         definition, forward = find_operator(op.type.replace(_PREFIX, "")), _forward_of(op.type)
         # A loop's gradient comes from a saved trace, and a second trace would draw other random numbers.
         is_loop = forward.saves if forward else definition.type.endswith("_grad")
-        g.require(not is_loop and "random" not in definition.parameters, _REFUSAL)
+        g.require(not is_loop and definition.parameters.keys().isdisjoint(FROM_CONTEXT), _REFUSAL)
     suffix, unused = _suffix(op.type), {"XShape", *(forward.opaque if forward else ())}
 
     def named(slots: Mapping[str, list[str]], name_of: Callable[[str], str]) -> dict[str, list[str]]:
@@ -80,13 +81,13 @@ def pulled_back(op_type: str) -> Operator | None:
 class _PulledBack(Operator):
     """Its `function` is the operator that it differentiates."""
 
-    def lower(self, inputs: Slots, attrs: Mapping[str, Attribute], random: Randomness) -> Slots:
+    def lower(self, inputs: Slots, attrs: Mapping[str, Attribute], context: Context) -> Slots:
         assert isinstance(self.function, Operator)
         suffix = _suffix(self.function.type)
         # Aliases keep apart the uses of a variable that fills several slots.
         given = {slot: list(map(aliased, each)) for slot, each in inputs.items() if not slot.endswith(suffix)}
         cotangents: dict[Value, Value] = {}
-        for slot, outputs in self.function.lower(given, attrs, random).items():
+        for slot, outputs in self.function.lower(given, attrs, context).items():
             for output, cotangent in zip(map(_dense, outputs), map(_dense, inputs.get(slot + suffix, []))):
                 if output is not None and cotangent is not None:
                     part = exactly_like(cotangent, output)

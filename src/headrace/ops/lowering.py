@@ -1,22 +1,25 @@
 """Applying the operators of a Program: to graph values when it runs, and to declarations while it is built."""
 
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from itertools import count
+from typing import Any
 
 from headrace.errors import Site
-from headrace.graph import INT64, Value, require
+from headrace.graph import INT64, Value, constant, require
 from headrace.graph.core import DType, building
 from headrace.graph.facts import Facts, UnknownSize, recording
+from headrace.graph.host import HostType, host_call
 from headrace.graph.random import Key, make_key
 from headrace.graph.sources import Input
 from headrace.ops.control.arrays import TensorArray
 from headrace.ops.control.define import ON_ARRAYS, ControlOperator
 from headrace.ops.diagnostics import ShowShape, refuse_absurd_sizes, sizes_shown
 from headrace.ops.higher_order import pulled_back
-from headrace.ops.registry import OPERATORS, Operator, Randomness, find_operator
+from headrace.ops.registry import OPERATORS, Context, Operator, find_operator
 from headrace.ops.values import Held, Ragged, SelectedRows, cut_like, tensor_of
 from headrace.program.desc import ELEMENT_TYPES, EMPTY, GRAD, NUMPY_TYPES, Attribute, AttrType, OpDesc, VarDesc, VarType
+from headrace.runtime.host import HostFunction
 from headrace.sizes import Shape, Symbol
 
 _MOST_REMEMBERED = 4096
@@ -60,14 +63,14 @@ def _operand(name: str, values: Mapping[str, Held]) -> Held | None:
     return None if name == EMPTY else cut_like(values[name], values.get(name.partition(GRAD)[0]))
 
 
-def lower(op: OpDesc, values: Mapping[str, Held], random: Randomness, show: ShowShape) -> dict[str, Held]:
+def lower(op: OpDesc, values: Mapping[str, Held], context: Context, show: ShowShape) -> dict[str, Held]:
     """The value of each variable that `op` sets. Errors name its inputs, with shapes as `show` gives them."""
     operands = {name: values[name] for name in op.input_names()}
     read = list(_tensors(operands).values())
     with building(Site(op.origin, subject(op, operands, show))), sizes_shown(read, show):
         inputs = {slot: [_operand(name, values) for name in names] for slot, names in op.inputs.items()}
         definition = _definition(op, operands)
-        results = definition.lower(inputs, _attributes(op, definition), random)
+        results = definition.lower(inputs, _attributes(op, definition), context)
         outputs: dict[str, Held] = {}
         for slot, names in op.outputs.items():
             if names and slot in results:
@@ -82,11 +85,16 @@ def lower(op: OpDesc, values: Mapping[str, Held], random: Randomness, show: Show
         return outputs
 
 
-class AnyKey:
-    """Randomness for a trace that is only after shapes."""
+class AnyContext:
+    """The context of a trace that is only after shapes."""
 
     def fresh(self, seed: int) -> Key:
         return make_key()
+
+    def in_order(
+        self, function: HostFunction, inputs: Sequence[Value], outputs: Sequence[HostType] = (), **constants: Any
+    ) -> list[Value]:
+        return host_call(function, [constant(0, INT64), *inputs], [((), INT64), *outputs], **constants)[1:]
 
 
 def infer_outputs(op: OpDesc, declaration: Callable[[str], VarDesc]) -> None:
@@ -154,7 +162,7 @@ def _infer(op: OpDesc, declaration: Callable[[str], VarDesc]) -> list[VarDesc | 
     values = {name: declared(declaration(name)) for name in op.input_names()}
     try:
         with recording(Facts()):
-            outputs = lower(op, values, AnyKey(), as_declared)
+            outputs = lower(op, values, AnyContext(), as_declared)
     except UnknownSize:
         return []
     return [_declaration_of(outputs[name]) if name in outputs else None for name in op.output_names()]

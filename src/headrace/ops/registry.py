@@ -8,11 +8,20 @@ from typing import Any, Protocol, TypeVar
 
 from headrace.errors import OperandError
 from headrace.graph import Value, require
+from headrace.graph.host import HostType
 from headrace.graph.random import Key
-from headrace.ops.attributes import HINTS, declared_types, keyword_parameters, positional_kinds, typed_attribute
+from headrace.ops.attributes import (
+    FROM_CONTEXT,
+    HINTS,
+    declared_types,
+    keyword_parameters,
+    positional_kinds,
+    typed_attribute,
+)
 from headrace.ops.samples import Sample
 from headrace.ops.values import Composite, Held, Ragged, Saved, aliased, cut_like
 from headrace.program.desc import GRAD, Attribute, AttrType, OpDesc
+from headrace.runtime.host import HostFunction
 
 Slots = dict[str, list[Held | None]]
 """The values in each slot. None stands for a variable that is left out."""
@@ -30,6 +39,22 @@ class Randomness(Protocol):
 
     def fresh(self, seed: int) -> Key:
         """A key that differs for each operator and each step. With a seed of 0 it differs for each scope too."""
+
+
+class Effects(Protocol):
+    """What a definition gets if it has a keyword parameter called `effects`."""
+
+    def in_order(
+        self, function: HostFunction, inputs: Sequence[Value], outputs: Sequence[HostType] = (), **constants: Any
+    ) -> list[Value]:
+        """As `host_call`, but in the program's order and whether or not anything reads the results.
+
+        The function's first argument is a token, which it hands on as its first result.
+        """
+
+
+class Context(Randomness, Effects, Protocol):
+    """Where an operator is applied."""
 
 
 @dataclass(frozen=True)
@@ -111,7 +136,7 @@ class Operator:
         self.gradient_maker = maker
         return maker
 
-    def lower(self, inputs: Slots, attrs: Mapping[str, Attribute], random: Randomness) -> Slots:
+    def lower(self, inputs: Slots, attrs: Mapping[str, Attribute], context: Context) -> Slots:
         known = {slot.name for slot in self.inputs}
         for name, values in inputs.items():
             require(name in known or not values, f"the input {name} is not supported")
@@ -121,7 +146,7 @@ class Operator:
         }
         if self.saves:
             given = {name: list(map(aliased, each)) for name, each in given.items()}
-        keywords = self.keywords(attrs) | ({"random": random} if "random" in self.parameters else {})
+        keywords = self.keywords(attrs) | {name: context for name in FROM_CONTEXT if name in self.parameters}
         results = self.function(*(_argument(slot, given[slot.name]) for slot in self.inputs), **keywords)
         results = results if len(self.outputs) > 1 else [results]
         outputs: Slots = {

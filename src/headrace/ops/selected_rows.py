@@ -30,13 +30,18 @@ def _number_distinct(item: int, ids: Array, numbers: Array, distinct: Array, cou
     count[0] = found
 
 
-def without_repeats(x: SelectedRows) -> SelectedRows:
-    """The same tensor, with each row listed once, in no particular order."""
-    [listed] = x.rows.shape
+def distinct_ids(ids: Value) -> tuple[Value, Value]:
+    """Each of a vector of ids once, in no particular order, and for each of `ids` its position among those."""
+    [listed] = ids.shape
     outputs = [([size], g.INT64) for size in (listed, listed, 1, 2 * listed)]
-    numbers, distinct, found, _ = g.routine(_number_distinct, [x.rows], outputs, work=16 * listed)
-    count = g.measure(found)
-    return replace(x, values=g.scatter_rows(x.values, numbers, count), rows=g.slice_axis(distinct, 0, 0, count))
+    numbers, distinct, found, _ = g.routine(_number_distinct, [ids], outputs, work=16 * listed)
+    return g.slice_axis(distinct, 0, 0, g.measure(found)), numbers
+
+
+def without_repeats(x: SelectedRows) -> SelectedRows:
+    """The same tensor, with each row listed once."""
+    rows, numbers = distinct_ids(x.rows)
+    return replace(x, values=g.scatter_rows(x.values, numbers, rows.shape[0]), rows=rows)
 
 
 def _as_listed(x: SelectedRows) -> SelectedRows:

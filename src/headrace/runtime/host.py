@@ -6,6 +6,7 @@ A plan names a function and never holds one, so it can be cached. Only those reg
 import ctypes
 import math
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
@@ -17,6 +18,10 @@ Constants: TypeAlias = tuple[tuple[str, Any], ...]
 
 _Function = TypeVar("_Function", bound=HostFunction)
 _FUNCTIONS: dict[str, HostFunction] = {}
+_BORROWERS: set[str] = set()
+
+is_rehearsal = ContextVar("is_rehearsal", default=False)
+"""Whether a failed step is being run again to find out why. Other processes must then hear nothing of it."""
 
 
 def name_of(function: HostFunction) -> str:
@@ -29,8 +34,14 @@ def host_function(function: _Function) -> _Function:
     return function
 
 
+def borrowing_host_function(function: _Function) -> _Function:
+    """As `host_function`, for one that neither keeps, changes nor returns its arrays, and so needs no copies."""
+    _BORROWERS.add(name_of(function))
+    return host_function(function)
+
+
 def call(name: str, arrays: Sequence[NDArray[Any]], constants: Constants) -> Sequence[NDArray[Any]]:
-    return _FUNCTIONS[name](*(np.array(each) for each in arrays), **dict(constants))
+    return _FUNCTIONS[name](*(arrays if name in _BORROWERS else map(np.array, arrays)), **dict(constants))
 
 
 class Request(NamedTuple):

@@ -7,7 +7,7 @@ from pathlib import Path
 from headrace.errors import ProgramError, blame
 from headrace.fluid.io.inference import MODEL_FILE
 from headrace.graph import require
-from headrace.ops.control.access import refuse_foreign_file_access
+from headrace.ops.control.access import refuse_foreign_reach
 from headrace.ops.control.define import ProgramOperator
 from headrace.ops.registry import find_operator
 from headrace.program import folders
@@ -63,7 +63,7 @@ def _check_operator(op: OpDesc) -> None:
     if op.type in ("feed", "fetch"):
         return
     operator = find_operator(op.type)
-    refuse_foreign_file_access(op)
+    refuse_foreign_reach(op)
     require(op.type != "py_func", "its function was not saved with the program")
     if op.type.endswith("_grad"):  # it is lowered from the forward operator, which is checked too
         return

@@ -35,12 +35,12 @@ def own_variables(block: BlockDesc) -> set[str]:
     return {name for name, var in block.vars.items() if not var.persistable}
 
 
-def refuse_foreign_file_access(op: OpDesc) -> None:
-    """Only an operator that a line of Python made may use files. This is checked before a cached plan is sought."""
+def refuse_foreign_reach(op: OpDesc) -> None:
+    """Only an operator that a line of Python made may reach outside. This is checked before a cached plan is sought."""
     operator = OPERATORS.get(op.type)
-    if isinstance(operator, ProgramOperator) and operator.uses_files and op.origin.line is None:
-        hint = "remove the operator, and use fluid.io to save and load"
-        raise op.origin.error(f"{op.type}: a program that was read from a file may not read or write files", hint)
+    if isinstance(operator, ProgramOperator) and operator.reaches_outside and op.origin.line is None:
+        ban = "a program that was read from a file may not read or write files, or use the network"
+        raise op.origin.error(f"{op.type}: {ban}", "remove the operator, or build the program in the script")
 
 
 class Blocks:
@@ -69,8 +69,9 @@ class Blocks:
             reads = [name for name in op.input_names() if name not in unread]
             is_random = operator is not None and "random" in operator.parameters
             needs = [name for name in reads if name not in self.arrays]
-            return Access(reads, needs, op.output_names(), replaces=True, is_random=is_random)
-        refuse_foreign_file_access(op)
+            token = [EFFECTS] if operator is not None and "effects" in operator.parameters else []
+            return Access(reads + token, needs, op.output_names() + token, replaces=True, is_random=is_random)
+        refuse_foreign_reach(op)
         reads = [name for slot in operator.reads for name in (op.outputs | op.inputs).get(slot, []) if name != EMPTY]
         needs = [name for name in reads if name not in self.arrays and GRAD not in name]
         if operator.has_effects:

@@ -31,7 +31,8 @@ class ProgramOperator(ControlOperator):
     runs_block: bool = False
     has_effects: bool = False
     """If so, it also reads and sets EFFECTS."""
-    uses_files: bool = False
+    reaches_outside: bool = False
+    """Whether it uses files, or addresses on the network."""
 
 
 ON_ARRAYS: dict[str, Operator] = {}
@@ -40,10 +41,10 @@ ON_ARRAYS: dict[str, Operator] = {}
 Register = Callable[[Callable[..., Any]], Operator]
 
 
-def control_operator(slots: str, *, type: str = "", gradient: str = "") -> Register:
+def control_operator(slots: str, *, type: str = "", gradient: str = "", lod_from: str = "") -> Register:
     """As `operator`. `gradient` is another operator and what fills its slots: `name X=Out@GRAD -> Out=X@GRAD`."""
     return lambda function: _register(
-        ControlOperator(type or function.__name__, *parse_slots(slots), function, lod_from=""), gradient
+        ControlOperator(type or function.__name__, *parse_slots(slots), function, lod_from=lod_from), gradient
     )
 
 
@@ -54,7 +55,7 @@ def program_operator(
     reads: str,
     runs_block: bool = False,
     has_effects: bool = False,
-    uses_files: bool = False,
+    reaches_outside: bool = False,
     ignores: str = "",
     gradient: str = "",
 ) -> Register:
@@ -63,7 +64,7 @@ def program_operator(
     def register(function: Callable[..., Any]) -> Operator:
         operator = ProgramOperator(type or function.__name__, *parse_slots(slots), function, frozenset(ignores.split()))
         operator.reads, operator.runs_block, operator.has_effects = tuple(reads.split()), runs_block, has_effects
-        operator.uses_files = uses_files
+        operator.reaches_outside = reaches_outside
         operator.ignores |= {STOPS}
         return _register(operator, gradient)
 

@@ -14,7 +14,6 @@ from headrace.graph.core import Array
 from headrace.ops.attributes import Long
 from headrace.ops.control.access import Blocks
 from headrace.ops.control.define import program_operator
-from headrace.ops.control.effects import with_effects
 from headrace.ops.control.frames import Call, as_tensor
 from headrace.ops.control.items import levels_of, rows_of, with_levels
 from headrace.ops.values import Held
@@ -32,12 +31,12 @@ class _Expected(NamedTuple):
     depth: int
 
 
-@program_operator("X -> kLookupTablePath?", reads="X", has_effects=True, uses_files=True)
+@program_operator("X -> kLookupTablePath?", reads="X", has_effects=True, reaches_outside=True)
 def save(call: Call, *, file_path: str, overwrite: bool = True, save_as_fp16: bool = False) -> dict[str, Held]:
     return _save(call, [call.input("X")], file_path, overwrite, save_as_fp16)
 
 
-@program_operator("X[] -> Y?", reads="X", has_effects=True, uses_files=True)
+@program_operator("X[] -> Y?", reads="X", has_effects=True, reaches_outside=True)
 def save_combine(call: Call, *, file_path: str, overwrite: bool = True, save_as_fp16: bool = False) -> dict[str, Held]:
     return _save(call, call.op.input_names(), file_path, overwrite, save_as_fp16)
 
@@ -46,7 +45,8 @@ def _save(call: Call, names: Sequence[str], path: str, overwrite: bool, as_fp16:
     tensors = [as_tensor(name, call.frame.values.get(name)) for name in names]
     inputs = [part for x in tensors for part in (rows_of(x), *levels_of(x))]
     depths = tuple(len(levels_of(x)) for x in tensors)
-    return with_effects(call, _write, inputs, path=path, depths=depths, overwrite=overwrite, as_fp16=as_fp16)[1]
+    call.in_order(_write, inputs, path=path, depths=depths, overwrite=overwrite, as_fp16=as_fp16)
+    return {}
 
 
 @g.host_function
@@ -63,22 +63,22 @@ def _write(
     return [token]
 
 
-@program_operator("-> Out", reads="", has_effects=True, uses_files=True)
+@program_operator("-> Out", reads="", has_effects=True, reaches_outside=True)
 def load(call: Call, *, file_path: str, seek: Long = -1) -> dict[str, Held]:
     g.require(seek == -1, "seek, which loads the share of a parameter server, is not supported")
     return load_combine(call, file_path=file_path)  # type: ignore[no-any-return]
 
 
-@program_operator("-> Out[]", reads="", has_effects=True, uses_files=True)
+@program_operator("-> Out[]", reads="", has_effects=True, reaches_outside=True)
 def load_combine(call: Call, *, file_path: str) -> dict[str, Held]:
     wanted = _expected(call.op, call.frame.blocks)
     outputs: list[tuple[Sequence[int | None], str]] = []
     for each in wanted:
         outputs.append(([None if size < 0 else size for size in each.shape], each.dtype))
         outputs += [([None], "int64")] * each.depth
-    results, found = with_effects(call, _read, [], outputs, path=file_path, wanted=tuple(map(tuple, wanted)))
+    results = call.in_order(_read, [], outputs, path=file_path, wanted=tuple(map(tuple, wanted)))
     remaining = iter(results)
-    return found | {each.name: with_levels(next(remaining), list(islice(remaining, each.depth))) for each in wanted}
+    return {each.name: with_levels(next(remaining), list(islice(remaining, each.depth))) for each in wanted}
 
 
 def expected_of_files(blocks: Blocks) -> Iterator[object]:

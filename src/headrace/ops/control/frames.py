@@ -4,22 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from headrace import graph as g
 from headrace.errors import OperandError, Site, user_line
 from headrace.graph import Value
 from headrace.graph.core import Operand, building
+from headrace.graph.host import HostType
 from headrace.graph.random import Key, fold_in
 from headrace.ops.control.access import Blocks, own_variables
 from headrace.ops.control.arrays import Listed, TensorArray
 from headrace.ops.control.cotangents import mapped
-from headrace.ops.control.define import ProgramOperator
+from headrace.ops.control.define import EFFECTS, ProgramOperator
 from headrace.ops.control.items import Tensor
 from headrace.ops.diagnostics import ShowShape, sizes_shown
 from headrace.ops.lowering import lower, subject
 from headrace.ops.registry import OPERATORS
 from headrace.ops.values import Held, Ragged, tensor_of
 from headrace.program.desc import EMPTY, OpDesc
+from headrace.runtime.host import HostFunction
 
 
 @dataclass(frozen=True)
@@ -79,6 +82,16 @@ class Call:
 
     def fresh(self, seed: int) -> Key:
         return fold_in(self.frame.key(self.op, seed), *self.frame.passes)
+
+    def in_order(
+        self, function: HostFunction, inputs: Sequence[Value], outputs: Sequence[HostType] = (), **constants: Any
+    ) -> list[Value]:
+        token = self.frame.values[EFFECTS]
+        assert isinstance(token, Value)
+        self.frame.values[EFFECTS], *results = g.host_call(
+            function, [token, *inputs], [((), g.INT64), *outputs], **constants
+        )
+        return results
 
     def input(self, slot: str) -> str:
         return _only(slot, self.op.inputs)

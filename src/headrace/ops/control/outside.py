@@ -8,6 +8,7 @@ from headrace.graph import Value
 from headrace.ops.attributes import Ints
 from headrace.ops.control.define import control_operator, program_operator
 from headrace.ops.control.frames import Call
+from headrace.ops.selected_rows import without_repeats
 from headrace.ops.values import SelectedRows
 
 
@@ -42,9 +43,12 @@ def read(call: Call, *, throw_eof_exp: bool = True, infer_out: bool = True, drop
 
 
 @control_operator("X -> Values Rows")
-def headrace_part_rows(x: Value | SelectedRows) -> tuple[Value, Value]:
-    """A tensor counts as a list of all its rows."""
-    return (x, g.iota(x.shape[:1], 0)) if isinstance(x, Value) else (x.values, x.rows)
+def headrace_part_rows(x: Value | SelectedRows, *, distinct: bool = False) -> tuple[Value, Value]:
+    """A tensor counts as a list of all its rows. With `distinct`, each row is listed once."""
+    if isinstance(x, Value):
+        return x, g.iota(x.shape[:1], 0)
+    x = without_repeats(x) if distinct else x
+    return x.values, x.rows
 
 
 @control_operator("Values Rows -> Out")

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable
 from headrace import graph as g
 from headrace.graph.core import Array
 from headrace.ops.control.define import program_operator
-from headrace.ops.control.effects import with_effects
 from headrace.ops.control.frames import Call
 from headrace.ops.control.items import levels_of, rows_of
 from headrace.ops.registry import make_attribute
@@ -38,8 +37,7 @@ def print_(
     out: dict[str, Held] = dict.fromkeys(call.op.output_names(), x)
     if print_phase == ("BACKWARD" if is_forward else "FORWARD"):
         return out
-    _, effects = with_effects(
-        call,
+    call.in_order(
         _print,
         [rows_of(x), *(levels_of(x) if print_tensor_lod else ())],
         identity=(str(call.op.output_names()), message),
@@ -48,7 +46,7 @@ def print_(
         name=call.input("In") if print_tensor_name else "",
         shows=(print_tensor_shape, print_tensor_type),
     )
-    return out | effects
+    return out
 
 
 @print_.gradient_ops

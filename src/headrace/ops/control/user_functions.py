@@ -11,7 +11,6 @@ from headrace.graph import Value
 from headrace.graph.core import Array
 from headrace.ops.attributes import Ints, Strings
 from headrace.ops.control.define import program_operator
-from headrace.ops.control.effects import with_effects
 from headrace.ops.control.frames import Call, as_tensor
 from headrace.ops.control.items import levels_of, rows_of, with_levels
 from headrace.ops.registry import make_attribute
@@ -53,11 +52,9 @@ def py_func(
     for dtype, shape, depth in map(json.loads, out_types):
         types.append([([None if size < 0 else size for size in shape], dtype), *[([None], g.INT64)] * depth])
     outputs = [each for group in types for each in group]
-    results, effects = with_effects(
-        call, _apply, inputs, outputs, number=forward_callable_id, counts=tuple(map(len, groups))
-    )
+    results = call.in_order(_apply, inputs, outputs, number=forward_callable_id, counts=tuple(map(len, groups)))
 
-    found, remaining = effects, iter(results)
+    found, remaining = dict[str, Held](), iter(results)
     for name, group in zip(names, types):
         tensor, *levels = islice(remaining, len(group))
         if backward_callable_id >= 0:
