@@ -25,10 +25,10 @@ def free_endpoints(count):
 class Process:
     def __init__(self, command, variables=None, cwd=None):
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - it lasts as long as this object
-        environment = os.environ | {"HEADRACE_THREADS": "1", "PYTHONUNBUFFERED": "1"} | (variables or {})
+        self.variables = os.environ | {"HEADRACE_THREADS": "1", "PYTHONUNBUFFERED": "1"} | (variables or {})
         self.popen = subprocess.Popen(
             list(map(str, command)),
-            env=environment,
+            env=self.variables,
             cwd=cwd,
             stdin=subprocess.DEVNULL,
             stdout=self._log,

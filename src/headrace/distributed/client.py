@@ -132,6 +132,8 @@ class Servers:
     def __init__(self, endpoints: Sequence[str], trainer: int, trainers: int, model: str = "") -> None:
         self.links = {endpoint: Link(endpoint, trainer) for endpoint in endpoints}
         self._threads = {endpoint: ThreadPoolExecutor(1, "headrace-sender") for endpoint in endpoints}
+        self.readers = ThreadPoolExecutor(len(endpoints), "headrace-reader")
+        """For requests that need not wait their turn."""
         try:
             self.on_each(lambda link: link.attend(trainers, model))
         except BaseException:

@@ -6,6 +6,7 @@ from headrace.fluid import (
     average,
     backward,
     clip,
+    communicator,
     compiler,
     contrib,
     core,
@@ -31,6 +32,7 @@ from headrace.fluid import (
     proto,
     reader,
     regularizer,
+    transpiler,
     unique_name,
     wrapped_decorator,
 )
@@ -73,7 +75,7 @@ from headrace.fluid.places import (
     is_compiled_with_cuda,
 )
 from headrace.fluid.scope import Scope, global_scope, scope_guard
-from headrace.fluid.transpiler import memory_optimize, release_memory
+from headrace.fluid.transpiler import DistributeTranspiler, DistributeTranspilerConfig, memory_optimize, release_memory
 
 Tensor = LoDTensor
 _Scope = Scope

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from headrace.distributed.ring import join_ring
 from headrace.errors import user_line
 from headrace.fluid.framework import Operator, Program
 from headrace.fluid.missing import missing_names
@@ -11,6 +12,8 @@ from headrace.fluid.parallel.step import Layout
 from headrace.fluid.parallel.strategies import BuildStrategy, ExecutionStrategy
 from headrace.fluid.places import Place, place_list, places_like
 from headrace.fluid.scope import Scope
+from headrace.fluid.transpiler import ring_programs
+from headrace.fluid.transpiler.editing import has_op
 
 __all__ = ["BuildStrategy", "CompiledProgram", "ExecutionStrategy"]
 
@@ -23,12 +26,14 @@ class CompiledProgram:
             raise TypeError(f"CompiledProgram takes a Program, got {type(program_or_graph).__name__}")
         _check_optional("build_strategy", build_strategy, BuildStrategy)
         self._program, self._snapshot = program_or_graph, program_or_graph.clone()
+        self._copies = dict(zip(program_or_graph.global_block().ops, self._snapshot.global_block().ops))
         self._build_strategy = build_strategy
         self._is_data_parallel = False
         self._places: Sequence[Place] | None = None
         self._share_vars_from: CompiledProgram | None = None
         self._layout: Layout | None = None
         self._replicas: Replicas | None = None
+        self._has_begun = False
 
     def with_data_parallel(
         self,
@@ -66,15 +71,35 @@ class CompiledProgram:
             strategy = self._build_strategy or BuildStrategy()
             self._places = (self._places or places_like(place)) if self._is_data_parallel else [place]
             count = len(self._places)
-            _refuse_unsupported(strategy, count)
+            has_servers = has_op(self._snapshot, "headrace_join_servers")
+            _refuse_unsupported(strategy, count, has_servers)
             scales = BuildStrategy.GradientScaleStrategy
-            factors = {scales.CoeffNumDevice: 1 / count, scales.One: 1.0, scales.Customized: None}
+            usual = 1.0 if strategy.async_mode else 1 / count  # each place's gradient would have made a step
+            factors = {scales.CoeffNumDevice: usual, scales.One: 1.0, scales.Customized: None}
             if strategy.gradient_scale_strategy not in factors:
                 raise TypeError(f"{strategy.gradient_scale_strategy!r} is not a BuildStrategy.GradientScaleStrategy")
+            if not has_servers:
+                self._spread(strategy)
             self._layout = Layout(count, factors[strategy.gradient_scale_strategy] if self._is_data_parallel else 1)
         return self._layout
 
+    def _spread(self, strategy: BuildStrategy) -> None:
+        """Over the ranks of a ring, if the program trains and there are several."""
+        program, block = self._snapshot, self._snapshot.global_block()
+        is_training = any(map(parameter_gradients, block._desc.ops))
+        if strategy.num_trainers > 1 and is_training and not ring_programs.is_for_ring(program):
+            join_ring(strategy.trainer_id, strategy.num_trainers, strategy.trainers_endpoints)
+            ring_programs.average_gradients(program)
+        if ring_programs.is_for_ring(program):
+            if strategy.sync_batch_norm:
+                ring_programs.synchronise_batch_norm(program)
+            if strategy.gradient_scale_strategy != BuildStrategy.GradientScaleStrategy.CoeffNumDevice:
+                ring_programs.sum_gradients(program)
+
     def _replicas_in(self, scope: Scope) -> Replicas:
+        if not self._has_begun and ring_programs.is_for_ring(self._snapshot):
+            ring_programs.take_first_ranks_values(self._snapshot, scope)
+        self._has_begun = True
         count = len(self._places or ())
         if self._share_vars_from is not None and (shared := self._share_vars_from._replicas) is not None:
             if len(shared.scopes) == count:
@@ -86,10 +111,9 @@ class CompiledProgram:
 
     def _own(self, op: Operator) -> Operator:
         """The copy here of an operator of the script's program."""
-        ops = self._snapshot.global_block().ops
-        if op.block is not self._program.global_block() or (position := op.idx) >= len(ops):
+        if op not in self._copies:
             raise user_line().error(f"fetch_list holds an operator, {op.type}, that the CompiledProgram lacks")
-        return ops[position]
+        return self._copies[op]
 
 
 def _check_optional(name: str, value: object, kind: type) -> None:
@@ -97,12 +121,10 @@ def _check_optional(name: str, value: object, kind: type) -> None:
         raise TypeError(f"{name} must be a {kind.__name__}, got {type(value).__name__}")
 
 
-def _refuse_unsupported(strategy: BuildStrategy, count: int) -> None:
-    if strategy.num_trainers > 1:
-        raise user_line().error(
-            f"num_trainers={strategy.num_trainers} is not supported: headrace trains in one process"
-        )
-    for name in ("sync_batch_norm", "async_mode"):
+def _refuse_unsupported(strategy: BuildStrategy, count: int, has_servers: bool) -> None:
+    if has_servers and strategy.sync_batch_norm:
+        raise user_line().error("BuildStrategy.sync_batch_norm is not supported with servers", "train on a ring")
+    for name in () if has_servers else ("sync_batch_norm", "async_mode"):
         if count > 1 and getattr(strategy, name):
             raise user_line().error(f"BuildStrategy.{name} is not supported on {count} places", "set CPU_NUM=1")
 

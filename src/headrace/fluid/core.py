@@ -104,8 +104,8 @@ def save_op_compatible_info(program: ProgramView) -> None:
 
 
 def is_compiled_with_dist() -> bool:
-    """Always False: there is no distributed training yet."""
-    return False
+    """Always True, though distributed training needs the extra `distributed`."""
+    return True
 
 
 def is_compiled_with_mkldnn() -> bool:

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from headrace.errors import user_line
@@ -17,10 +18,14 @@ from headrace.fluid.framework.defaults import program_or_default
 from headrace.fluid.lod_tensor import as_numpy
 from headrace.fluid.missing import missing_names
 from headrace.fluid.parallel.batches import merged, split_feed
-from headrace.fluid.parallel.step import Layout, ParallelStep
+from headrace.fluid.parallel.step import ParallelStep
 from headrace.fluid.places import CPUPlace, Place
+from headrace.fluid.remote.exchange import Exchange, without_sending
+from headrace.fluid.remote.serving import Serving
+from headrace.fluid.remote.sessions import Session
 from headrace.fluid.scope import Scope, _fetch_var, global_scope, scope_guard
 from headrace.notices import warn
+from headrace.ops.distributed.servers import TRAINER_OPS
 from headrace.program import pruning
 from headrace.program.desc import ProgramDesc, VarDesc
 
@@ -44,6 +49,7 @@ class _Prepared:
     """A Step, or for a CompiledProgram a ParallelStep. It takes the feeds and then what the sources give."""
     feeds: tuple[VarDesc, ...]
     sources: Sequence[Source]
+    exchange: Exchange | None
 
 
 class Executor:
@@ -54,10 +60,13 @@ class Executor:
             raise TypeError(f"Executor takes a place such as fluid.CPUPlace(), got {place!r}")
         self.place = CPUPlace() if place is None else place
         self._closed = False
+        self._sessions: set[Session] = set()
 
     def close(self) -> None:
-        """Refuse to run anything more."""
+        """Refuse to run anything more. A trainer tells its servers that it has finished."""
         self._closed = True
+        for session in self._sessions:
+            session.leave()
 
     def run(
         self,
@@ -87,7 +96,7 @@ class Executor:
         elif not isinstance(scope, Scope):
             raise TypeError(f"scope must be a Scope, got {type(scope).__name__}")
         if isinstance(program, CompiledProgram):
-            by_place = _run_compiled(program, program._layout_on(self.place), scope, feed, fetch_list, use_prune)
+            by_place = self._run_compiled(program, scope, feed, fetch_list, use_prune)
             if return_merged:
                 return _returned([merged(name, parts) for name, parts in by_place], return_numpy)
             return [_returned(parts, return_numpy) for _, parts in by_place]
@@ -99,7 +108,10 @@ class Executor:
         arrays = [fed_array(var, feed[var.name]) for var in prepared.feeds]
         for source in prepared.sources:
             arrays += source.take(1)[0]
-        return _returned(prepared.step.run(scope, arrays), return_numpy)
+        if prepared.exchange is None:
+            return _returned(prepared.step.run(scope, arrays), return_numpy)
+        results = self._exchanging(prepared, scope, lambda: [[each] for each in prepared.step.run(scope, arrays)])
+        return _returned([places[0] for places in results], return_numpy)
 
     def train_from_dataset(
         self,
@@ -124,27 +136,49 @@ class Executor:
             self, program, dataset, scope, thread, debug, fetch_list, fetch_info, print_period, fetch_handler
         )
 
-    infer_from_dataset = train_from_dataset  # they differ only in what they send to parameter servers
+    def infer_from_dataset(
+        self,
+        program: Any = None,
+        dataset: DatasetBase | None = None,
+        scope: Scope | None = None,
+        thread: int = 0,
+        debug: bool = False,
+        fetch_list: Sequence[Variable | str] | None = None,
+        fetch_info: Sequence[str] | None = None,
+        print_period: int = 100,
+        fetch_handler: FetchHandler | None = None,
+    ) -> None:
+        """As `train_from_dataset`, but nothing is sent to parameter servers."""
+        program = without_sending(program_or_default(getattr(program, "_program", program)))
+        run_from_dataset(
+            self, program, dataset, scope, thread, debug, fetch_list, fetch_info, print_period, fetch_handler
+        )
 
+    def _run_compiled(
+        self, compiled: CompiledProgram, scope: Scope, feed: Any, fetch_list: Any, use_prune: bool
+    ) -> list[tuple[str, list[Fed]]]:
+        """The name of each fetch, and its value on each place that had a batch."""
+        layout, is_split = compiled._layout_on(self.place), isinstance(feed, list | tuple) and bool(feed)
+        feeds = list(map(_as_dict, feed)) if is_split else [_as_dict(feed or None)]
+        if any(each.keys() != feeds[0].keys() for each in feeds[1:]):
+            raise user_line().error(f"every place must be fed the same variables, got {[list(each) for each in feeds]}")
+        targets = tuple(each if isinstance(each, str) else compiled._own(each) for each in _targets(fetch_list))
+        prepared = _prepared(compiled._snapshot, (tuple(feeds[0]), targets, use_prune), layout.step)
+        step: ParallelStep = prepared.step
 
-def _run_compiled(
-    compiled: CompiledProgram, layout: Layout, scope: Scope, feed: Any, fetch_list: Any, use_prune: bool
-) -> list[tuple[str, list[Fed]]]:
-    """The name of each fetch, and its value on each place that had a batch."""
-    is_split = isinstance(feed, list | tuple) and bool(feed)
-    feeds = list(map(_as_dict, feed)) if is_split else [_as_dict(feed or None)]
-    if any(each.keys() != feeds[0].keys() for each in feeds[1:]):
-        raise user_line().error(f"every place must be fed the same variables, got {[list(each) for each in feeds]}")
-    targets = tuple(each if isinstance(each, str) else compiled._own(each) for each in _targets(fetch_list))
-    prepared = _prepared(compiled._snapshot, (tuple(feeds[0]), targets, use_prune), layout.step)
-    step: ParallelStep = prepared.step
+        batches = [[fed_array(var, each[var.name]) for var in prepared.feeds] for each in feeds]
+        if not is_split:
+            batches = split_feed(prepared.feeds, batches[0], layout.count, step.needs_every_place)
+        for source in prepared.sources:
+            batches = [fed + read for fed, read in zip(batches, source.take(len(batches)))]
+        run = partial(step.run, compiled._replicas_in(scope), batches)
+        return list(zip(step.fetches, self._exchanging(prepared, scope, run)))
 
-    batches = [[fed_array(var, each[var.name]) for var in prepared.feeds] for each in feeds]
-    if not is_split:
-        batches = split_feed(prepared.feeds, batches[0], layout.count, step.needs_every_place)
-    for source in prepared.sources:
-        batches = [fed + read for fed, read in zip(batches, source.take(len(batches)))]
-    return list(zip(step.fetches, step.run(compiled._replicas_in(scope), batches)))
+    def _exchanging(self, prepared: _Prepared, scope: Scope, run: Callable[[], list[list[Fed]]]) -> list[list[Fed]]:
+        if prepared.exchange is None:
+            return run()
+        self._sessions.add(prepared.exchange.session())
+        return prepared.exchange.around(scope, run)
 
 
 def _returned(results: list[Fed], return_numpy: bool) -> list[Any]:
@@ -200,11 +234,18 @@ def _prepare(program: Program, key: _Key, make_step: _MakeStep) -> _Prepared:
     if use_prune and targets:
         ops = program.global_block().ops
         updates = {op for op in targets if isinstance(op, Operator)} or set(filter(Operator._is_optimize_op, ops))
+        updates.update(op for op in ops if op.type in TRAINER_OPS)
         desc = pruning.prune(desc, feeds, fetches, {position for position, op in enumerate(ops) if op in updates})
     desc, sources = without_sources(desc, program.global_block())
     read = [name for source in sources for name in source.names]
     feeds = [name for name in feeds if name not in read]
-    return _Prepared(edits, make_step(desc, feeds + read, fetches), tuple(declared[name] for name in feeds), sources)
+    if Serving.is_asked_by(desc):
+        return _Prepared(edits, Serving(desc), (), (), None)
+    exchange = Exchange(desc, fetches) if Exchange.is_needed_by(desc) else None
+    if exchange is not None:
+        desc, fetches = exchange.program, fetches + exchange.fetches
+    step = make_step(desc, feeds + read, fetches)
+    return _Prepared(edits, step, tuple(declared[name] for name in feeds), sources, exchange)
 
 
 def _remember(program: Program, key: Any, prepared: _Prepared) -> _Prepared:

@@ -15,7 +15,7 @@ __all__ = ["BuildStrategy", "ExecutionStrategy", "ParallelExecutor"]
 
 
 class ParallelExecutor:
-    """An Executor with a data-parallel CompiledProgram and a scope. `trainer_id` has no effect on one trainer."""
+    """An Executor with a data-parallel CompiledProgram and a scope."""
 
     def __init__(
         self,
@@ -32,7 +32,9 @@ class ParallelExecutor:
         if not isinstance(share_vars_from, ParallelExecutor | None):
             raise TypeError(f"share_vars_from must be a ParallelExecutor, got {type(share_vars_from).__name__}")
         if num_trainers != 1:
-            build_strategy = replace(build_strategy or BuildStrategy(), num_trainers=num_trainers)
+            build_strategy = replace(
+                build_strategy or BuildStrategy(), num_trainers=num_trainers, trainer_id=trainer_id
+            )
         self._places = cuda_places() if use_cuda else cpu_places()
         self._scope = global_scope() if scope is None else scope
         self._exe = Executor(self._places[0])

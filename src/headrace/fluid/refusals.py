@@ -64,15 +64,22 @@ REFUSALS = (
     Refusal(
         "distributed and parameter-server training",
         "train on one machine, where each step uses every core",
+        ("paddle.distributed",),
+    ),
+    Refusal(
+        "Baidu's own parameter server (PSLib) and its workers",
+        "use the fleet of incubate.fleet.parameter_server.distribute_transpiler",
+        _fluid("""device_worker distributed distribute_lookup_table trainer_desc trainer_factory fleet
+            incubate.fleet.parameter_server.pslib transpiler.details transpiler.collective.SingleProcessMultiThread"""),
+    ),
+    Refusal(
+        "Fluid's tools for HDFS and for checkpoints on clusters",
+        "save to a shared folder with fleet.save_persistables, and load it with fleet.init_server or fluid.io",
         (
-            "paddle.distributed",
-            *_fluid("""DistributeTranspiler DistributeTranspilerConfig communicator device_worker distributed
-                distribute_lookup_table trainer_desc trainer_factory fleet incubate.fleet layers.collective
-                contrib.utils"""),
+            *_fluid("incubate.fleet.utils incubate.fleet.collective.TrainStatus contrib.utils"),
             *_under(
-                "paddle.fluid.transpiler",
-                """DistributeTranspiler DistributeTranspilerConfig HashName RoundRobin collective details
-                distribute_transpiler geo_sgd_transpiler ps_dispatcher""",
+                "paddle.fluid.incubate.fleet.collective.Collective",
+                "save_check_point load_check_point clean_redundant_check_points",
             ),
             *_under(
                 "paddle.fluid.contrib",

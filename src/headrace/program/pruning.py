@@ -43,8 +43,12 @@ def _inputs(block: BlockDesc) -> set[str]:
 def _results(program: ProgramDesc, op: OpDesc) -> set[str]:
     """What `op` writes, except by an optimizer's update."""
     inner = (each for block in blocks_under(program, [op]) for each in block.ops)
-    updated = (name for each in (op, *inner) if "ParamOut" in each.outputs for name in each.output_names())
+    updated = (name for each in (op, *inner) if _is_update(each) for name in each.output_names())
     return set(op.output_names()).difference(updated)
+
+
+def _is_update(op: OpDesc) -> bool:
+    return "ParamOut" in op.outputs or op.type == "recv"
 
 
 def _blocks_in_use(program: ProgramDesc) -> list[BlockDesc]:

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from headrace.distributed.job import Job, current_job
 from headrace.errors import user_line
 from headrace.fluid import unique_name
 from headrace.fluid.compiler import CompiledProgram
@@ -20,6 +21,7 @@ from headrace.fluid.missing import missing_names
 from headrace.fluid.paddle.reader.decorator import Reader, check_readers
 from headrace.fluid.places import Place
 from headrace.fluid.scope import Scope, scope_guard
+from headrace.fluid.transpiler import DistributeTranspiler, ring_programs
 
 __all__ = ["BeginEpochEvent", "BeginStepEvent", "CheckpointConfig", "EndEpochEvent", "EndStepEvent", "Trainer"]
 
@@ -58,6 +60,7 @@ class Trainer:
     It starts from the variables in `param_path`, if that folder exists, and otherwise from the latest checkpoint.
     Checkpoints are deleted when training ends. With `parallel`, each of CPU_NUM places takes one batch in every step.
     `optimizer` is how the earliest scripts give what `optimizer_func` returns.
+    Where PADDLE_TRAINING_ROLE or PADDLE_TRAINER_IPS is set, as by `headrace launch`, it trains with its job's others.
 
     Unlike Fluid, it numbers the model's names afresh, as Inferencer does, so that a second Trainer in one script saves
     parameters that can be loaded.
@@ -76,9 +79,8 @@ class Trainer:
     ) -> None:
         if not isinstance(checkpoint_config, CheckpointConfig | None):
             raise TypeError(f"checkpoint_config must be a CheckpointConfig, got {type(checkpoint_config).__name__}")
-        for name in ("PADDLE_TRAINING_ROLE", "PADDLE_TRAINER_IPS"):
-            if name in os.environ:
-                raise user_line().error(f"{name} asks for distributed training, which Trainer does not support")
+        self._job = current_job() if {"PADDLE_TRAINING_ROLE", "PADDLE_TRAINER_IPS"} & os.environ.keys() else Job()
+        self.trainer_id = self._job.index
         self._exe = Executor(place)
         self.place, self.parallel, self.checkpoint_cfg = self._exe.place, parallel, checkpoint_config
         self.scope, self.train_program, self.startup_program = Scope(), Program(), Program()
@@ -92,11 +94,24 @@ class Trainer:
             if not hasattr(chosen, "minimize"):
                 raise TypeError(f"optimizer_func must return an optimizer, got {type(chosen).__name__}")
             chosen.minimize(self.train_func_outputs[0])
+            self._spread()
 
+        with self._own_programs():
             self._exe.run(self.startup_program)
             self._resumes_after = checkpoint_config and checkpoints.restore(checkpoint_config, self.startup_program)
             if param_path and os.path.isdir(param_path):
                 load_persistables(self._exe, param_path, self.startup_program)
+
+    def _spread(self) -> None:
+        job = self._job
+        if job.servers:
+            transpiler = DistributeTranspiler()
+            transpiler.transpile(job.index, pservers=job.servers, trainers=job.trainers)
+            if job.is_server:
+                self.train_program, self.startup_program = transpiler.get_pserver_programs(job.servers[job.index])
+        elif job.trainers > 1:
+            ring_programs.average_gradients(self.train_program)
+            ring_programs.join_at_startup(self.startup_program, self.train_program, job.index, job.trainers, ())
 
     @contextmanager
     def _own_programs(self) -> Iterator[None]:
@@ -120,12 +135,15 @@ class Trainer:
         feed_order: FeedOrder = None,
     ) -> None:
         """`reader` gives batches of samples, whose fields `feed_order` names: by default, the inputs as declared."""
+        if self._job.is_server:
+            self._exe.run(self.train_program, scope=self.scope)
+            return
         check_readers(reader)  # type: ignore[arg-type]
         feeds = self._feeder(feed_order).decorate_reader(reader, multi_devices=self.parallel)  # type: ignore[arg-type]
         self._stopping = False
         with self._own_programs():
             self._loop(num_epochs, event_handler, feeds)
-        if self.checkpoint_cfg:
+        if self.checkpoint_cfg and self.trainer_id == 0:
             checkpoints.discard(self.checkpoint_cfg)
 
     def _loop(self, num_epochs: int, report: Callable[[Any], Any], feeds: Reader) -> None:
@@ -142,7 +160,7 @@ class Trainer:
                     continue
                 report(begin := BeginStepEvent(epoch, step))
                 metrics = self._exe.run(program, feed, self.train_func_outputs if begin.fetch_metrics else [])
-                if self.checkpoint_cfg:
+                if self.checkpoint_cfg and self.trainer_id == 0:
                     checkpoints.save_if_due(self.checkpoint_cfg, self.train_program, epoch, step)
                 report(EndStepEvent(epoch, step, metrics))
             report(EndEpochEvent(epoch))

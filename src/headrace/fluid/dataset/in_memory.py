@@ -93,8 +93,10 @@ class InMemoryDataset(DatasetBase):
         self._hold(self._samples and [column.reordered(order) for column in samples])
 
     def global_shuffle(self, fleet: Any = None, thread_num: int = 12) -> None:
-        """With no `fleet`, this is `local_shuffle`. `thread_num` has no effect."""
-        _refuse_fleet(fleet)
+        """For a single trainer, this is `local_shuffle`. For several it is refused. `thread_num` has no effect."""
+        if fleet is not None and fleet.worker_num() > 1:
+            hint = "shuffle the list of files before fleet.split_files, and call local_shuffle"
+            raise user_line().error("global_shuffle among several trainers is not supported", hint)
         self.local_shuffle()
 
     def slots_shuffle(self, slots: Iterable[str]) -> None:
@@ -111,12 +113,14 @@ class InMemoryDataset(DatasetBase):
         self._shuffled_slots = {at: column.reordered(order) for at, column in enumerate(samples) if names[at] in chosen}
 
     def get_memory_data_size(self, fleet: Any = None) -> int:
-        """The number of samples that are held."""
-        _refuse_fleet(fleet)
-        return count(self._samples or [])
+        """The number of samples that are held: given a `fleet`, by all its workers."""
+        counts = np.array([count(self._samples or [])])
+        if fleet is not None:
+            fleet.all_reduce_worker(counts.copy(), counts)
+        return int(counts[0])
 
     def get_shuffle_data_size(self, fleet: Any = None) -> int:
-        """The same: on one machine, a shuffle moves no sample elsewhere."""
+        """The same, since a shuffle moves no sample elsewhere."""
         return self.get_memory_data_size(fleet)
 
     def _hold(self, samples: Samples | None) -> None:
@@ -131,11 +135,6 @@ class InMemoryDataset(DatasetBase):
 
     def _streams(self, threads: int, cleanup: ExitStack) -> list[Iterable[Samples]]:
         return [[[self._shuffled_slots.get(at, column) for at, column in enumerate(self._loaded())]]]
-
-
-def _refuse_fleet(fleet: Any) -> None:
-    if fleet is not None:
-        raise user_line().error("fleet is not supported: datasets work on one machine", "leave that argument out")
 
 
 def _load(form: SlotFormat, cancelled: threading.Event, path: str) -> list[Samples]:

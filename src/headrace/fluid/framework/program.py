@@ -19,7 +19,7 @@ from headrace.program.desc import BlockDesc, ProgramDesc
 
 Target = Variable | Operator | str
 
-_TRAINING_ONLY = OpRole.Backward | OpRole.Optimize | OpRole.LRSched
+_TRAINING_ONLY = OpRole.Backward | OpRole.Optimize | OpRole.LRSched | OpRole.RPC
 
 
 class Program:

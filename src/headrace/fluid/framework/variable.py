@@ -54,6 +54,9 @@ class Variable:
     Fluid reverses the next.
     """
 
+    _part_of: tuple[VarDesc, slice] | None = None
+    """On a parameter server: the variable of the whole model, and which of its rows this one holds."""
+
     def __init__(
         self,
         block: Block,

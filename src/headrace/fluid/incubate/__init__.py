@@ -1,6 +1,6 @@
 """What Fluid called experimental."""
 
-from headrace.fluid.incubate import data_generator
+from headrace.fluid.incubate import data_generator, fleet
 from headrace.fluid.missing import missing_names
 
 __all__ = ["data_generator"]

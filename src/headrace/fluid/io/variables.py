@@ -134,9 +134,14 @@ def load_vars(
     Unlike Fluid, a load that fails changes no variable, so none is left half loaded. The same holds for every function
     that loads.
     """
-    chosen = descriptions(main_program, vars, predicate)
+    listed = list(filter(predicate, program_or_default(main_program).list_vars()) if vars is None else vars)
+    chosen = descriptions(None, listed, None)
     if not chosen:
         return
+    # A parameter server takes its rows from a whole tensor, unless it has saved them itself.
+    parts = {var.name: var._part_of for var in listed if var._part_of is not None}
+    parts = {name: part for name, part in parts.items() if filename or not (as_path(dirname or "") / name).exists()}
+    chosen = {name: var for name, var in chosen.items() if name not in parts} | {x.name: x for x, _ in parts.values()}
     if dirname is None and isinstance(filename, bytes):
         names = sorted(chosen)
         source = f"the parameters given at {user_line()}"
@@ -146,7 +151,8 @@ def load_vars(
     else:
         combined = None if filename is None else as_path(filename)
         records = folders.read_variables(as_path(dirname or ""), chosen, combined)
-    store(records, global_scope())
+    records |= {name: TensorRecord(records[whole.name].array[rows], []) for name, (whole, rows) in parts.items()}
+    store({var.name: records[var.name] for var in listed if var.name in records}, global_scope())
 
 
 def store(records: Mapping[str, TensorRecord], scope: Scope) -> None:

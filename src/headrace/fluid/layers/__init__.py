@@ -1,6 +1,7 @@
 """Functions that append operators to the default program and return their outputs."""
 
 from headrace.fluid.layers import (
+    collective,
     control_flow,
     detection,
     device,

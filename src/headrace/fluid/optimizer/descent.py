@@ -74,10 +74,10 @@ class MomentumOptimizer(Optimizer):
 
 
 class DGCMomentumOptimizer(MomentumOptimizer):
-    """Momentum that compresses the gradients which trainers exchange. One trainer exchanges none.
+    """Momentum that would compress the gradients which trainers exchange.
 
-    Unlike Fluid, which has it only for several GPUs, it runs on one machine, as plain Momentum. So `rampup_begin_step`,
-    `rampup_step` and `sparsity` have no effect, and `num_trainers` above 1 is refused.
+    Unlike Fluid, which has it only for several GPUs, it is plain Momentum and compresses nothing. So
+    `rampup_begin_step`, `rampup_step` and `sparsity` have no effect, and `num_trainers` above 1 is refused.
     """
 
     def __init__(
@@ -95,7 +95,7 @@ class DGCMomentumOptimizer(MomentumOptimizer):
         name: str | None = None,
     ) -> None:
         if num_trainers not in (None, 1):
-            raise user_line().error(f"DGCMomentumOptimizer runs on one machine, but num_trainers is {num_trainers}")
+            raise user_line().error(f"DGC is not supported, and num_trainers is {num_trainers}", "use Momentum")
         super().__init__(learning_rate, momentum, parameter_list, use_nesterov, regularization, grad_clip, name)
 
     def _create_state(self, param: Variable) -> dict[str, Variable]:

@@ -103,7 +103,7 @@ def _launches(
 ) -> list[_Launch]:
     """Values that are not in the scope pass from one stage to the next as fetches and feeds."""
     first, *others = program.blocks
-    variables, sparse = dict(first.vars), _sparse_gradients(program)
+    variables, sparse = dict(first.vars), sparse_gradients(program)
     stored = {name for name, var in variables.items() if var.persistable}
     unwritten = [name for name in fetches if not any(name in stage.writes for stage in stages)]
     passed, launches = set(feeds), []
@@ -116,16 +116,16 @@ def _launches(
         passed = (passed - stage.writes).union(given)
 
         ops = [
-            *(_joining(name, variables) for name in taken if name in sparse),
+            *(joining(name, variables) for name in taken if name in sparse),
             *stage.ops,
             *(_parting(name) for name in given if name in sparse),
         ]
         inputs, outputs = (
-            [part for name in names for part in (_parts(name) if name in sparse else [name])]
+            [part for name in names for part in (sparse_parts(name) if name in sparse else [name])]
             for names in (taken, given)
         )
         summed = stage.summed.intersection(given)
-        joined = [part for name in summed & sparse for part in _parts(name)]
+        joined = [part for name in summed & sparse for part in sparse_parts(name)]
         step = Step(ProgramDesc([replace(first, vars=variables, ops=ops), *others]), inputs, outputs)
         launches.append(_Launch(step, inputs, outputs, stage.is_shared, summed - sparse, joined))
     for name in sparse.intersection(fetches):
@@ -133,7 +133,7 @@ def _launches(
     return launches
 
 
-def _sparse_gradients(program: ProgramDesc) -> set[str]:
+def sparse_gradients(program: ProgramDesc) -> set[str]:
     """Those that may be selected rows. A gradient that comes out of a loop is not declared so."""
     ops = (op for block in program.blocks[1:] for op in block.ops)
     tables = (op.inputs.get("W", []) for op in ops if "is_sparse" in op.attrs and op.attrs["is_sparse"].value)
@@ -141,18 +141,18 @@ def _sparse_gradients(program: ProgramDesc) -> set[str]:
     return declared | {name + GRAD for names in tables for name in names}
 
 
-def _parts(name: str) -> list[str]:
+def sparse_parts(name: str) -> list[str]:
     return [f"{name}@VALUES", f"{name}@ROWS"]
 
 
 def _parting(name: str) -> OpDesc:
-    values, rows = _parts(name)
+    values, rows = sparse_parts(name)
     return OpDesc("headrace_part_rows", {"X": [name]}, {"Values": [values], "Rows": [rows]})
 
 
-def _joining(name: str, variables: dict[str, VarDesc]) -> OpDesc:
+def joining(name: str, variables: dict[str, VarDesc]) -> OpDesc:
     """Also declares the parts, whose number of rows varies."""
-    values, rows = _parts(name)
+    values, rows = sparse_parts(name)
     variables.update({part: VarDesc(part, shape=(-1,)) for part in (values, rows)})
     height = {"height": make_attribute("headrace_join_rows", "height", variables[name].shape[0])}
     return OpDesc("headrace_join_rows", {"Values": [values], "Rows": [rows]}, {"Out": [name]}, height)

@@ -21,9 +21,11 @@ class _GradientScale(IntEnum):
 
 @dataclass(slots=True, kw_only=True)
 class BuildStrategy:
-    """Only `gradient_scale_strategy` changes results. The compiler fuses and plans memory, whatever the rest say.
+    """Only the first six change results. The compiler fuses and plans memory, whatever the rest say.
 
-    `num_trainers` above 1 is refused, as are `sync_batch_norm` and `async_mode` on more than one place.
+    With `num_trainers` above 1 a program trains on a ring, over which `sync_batch_norm` takes its statistics.
+    That is refused on more than one place. So is `async_mode`, unless there are servers, which then get the sum of the
+    places' gradients.
     """
 
     ReduceStrategy: ClassVar = _Reduce
@@ -31,6 +33,8 @@ class BuildStrategy:
 
     gradient_scale_strategy: _GradientScale = _GradientScale.CoeffNumDevice
     num_trainers: int = 1
+    trainer_id: int = 0
+    trainers_endpoints: list[str] = field(default_factory=list)
     sync_batch_norm: bool = False
     async_mode: bool = False
 
@@ -53,8 +57,6 @@ class BuildStrategy:
     mkldnn_enabled_op_types: set[str] = field(default_factory=set)
     nccl_comm_num: int = 1
     remove_unnecessary_lock: bool = True
-    trainer_id: int = 0
-    trainers_endpoints: list[str] = field(default_factory=list)
     use_hierarchical_allreduce: bool = False
 
 

@@ -28,8 +28,8 @@ sum_over_servers: ContextVar[Callable[[Array], Array]] = ContextVar("sum_over_se
 """For the update that a server is running: the sum of a vector and those that the other servers give."""
 
 TRAINER_OPS = ("headrace_join_servers", "send", "send_barrier", "recv", "fetch_barrier")
-_ATTRIBUTES = """endpoints epmap sections varnames is_sparse on_demand trainer_id trainers model distributed_mode period
-    endpoint Fanin sync_mode pserver_id optimize_blocks sub_block"""
+_ATTRIBUTES = """endpoints trainer_id trainers model sync_mode period epmap sections send_varnames recv_varnames
+    is_sparse on_demand is_state once endpoint pserver_id optimize_blocks sub_block"""
 
 
 def _refuse(call: Call) -> NoReturn:

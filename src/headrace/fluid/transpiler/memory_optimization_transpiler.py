@@ -3,8 +3,6 @@
 from collections.abc import Iterable
 
 from headrace.fluid.framework import Program
-from headrace.fluid.missing import missing_names
-from headrace.fluid.submodules import stand_for_submodules
 
 __all__ = ["memory_optimize", "release_memory"]
 
@@ -21,7 +19,3 @@ def memory_optimize(
 
 def release_memory(input_program: Program, skip_opt_set: Iterable[str] | None = None) -> None:
     """Has no effect."""
-
-
-__getattr__ = missing_names("paddle.fluid.transpiler")
-stand_for_submodules(__name__, "memory_optimization_transpiler")

@@ -1,0 +1,1 @@
+"""What the fleets for a ring and for parameter servers share."""

@@ -1,0 +1,1 @@
+"""Running the programs of trainers and parameter servers."""

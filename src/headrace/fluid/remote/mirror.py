@@ -1,0 +1,130 @@
+"""A trainer's copy of what its servers hold."""
+
+import threading
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import contextmanager
+
+import numpy as np
+
+from headrace.distributed.blocks import pull_rows, pull_whole
+from headrace.distributed.client import Link, Servers, results
+from headrace.distributed.values import Values
+from headrace.fluid.lod_tensor import LoDTensor
+from headrace.fluid.remote.routes import KEY, Route, by_server
+from headrace.program.desc import NUMPY_TYPES
+from headrace.runtime.scope import Array, Scope, Storage
+
+_MOST_STEPS_AHEAD = 2
+"""Of the servers' answers, for an asynchronous trainer."""
+
+
+class _MirroredTensor(LoDTensor):
+    """Whatever reads it gets the present value, so that saving and evaluating need know nothing of servers."""
+
+    def __init__(self, mirror: "Mirror", route: Route) -> None:
+        self._mirror, self.route = mirror, route
+        self.local: Storage | None = None
+        self.is_stale = True
+        super().__init__()
+
+    @property
+    def storage(self) -> Storage | None:
+        self._mirror.refresh(self)
+        return self.local
+
+    @storage.setter
+    def storage(self, storage: Storage | None) -> None:
+        self.local = storage
+
+    def destination(self) -> Storage:
+        """The script may have set something else in its place."""
+        var = self.route.var
+        if self.local is None or self.local.signature != (NUMPY_TYPES[var.dtype], tuple(var.shape)):
+            self.local = Storage(self.route.empty())
+        return self.local
+
+
+class Mirror:
+    """Each step sends gradients, and is answered with the dense parameters. The rest come when they are read."""
+
+    def __init__(self, servers: Servers, is_synchronous: bool, scope: Scope, received: Sequence[Route]) -> None:
+        self._servers, self._most_ahead = servers, 0 if is_synchronous else _MOST_STEPS_AHEAD
+        self._tensors = {route.name: _MirroredTensor(self, route) for route in received}
+        self._answers = by_server(route for route in received if not route.on_demand)
+        self._in_flight: deque[list[Future[Values]]] = deque()
+        self._lock, self._is_stepping = threading.RLock(), False
+        scope.tensors.update(self._tensors)
+
+    def is_in(self, scope: Scope) -> bool:
+        name, tensor = next(iter(self._tensors.items()))
+        return scope.find(name) is tensor
+
+    @contextmanager
+    def stepping(self) -> Iterator[None]:
+        with self._lock:
+            self._collect(self._most_ahead)
+            self._is_stepping = True
+            try:
+                yield
+            finally:
+                self._is_stepping = False
+
+    def rows(self, table: str, ids: Array) -> Array:
+        route = self._tensors[table].route
+        rows = np.empty((len(ids), *route.var.shape[1:]), NUMPY_TYPES[route.var.dtype])
+        pull_rows(self._servers, KEY, route.blocks, ids, rows)
+        return rows
+
+    def send(self, sent: Sequence[Route], values: Values) -> None:
+        parts = by_server(sent)
+
+        def push(link: Link) -> Values:
+            own = {block.name: block.part_of(values[route.name]) for route, block in parts[link.endpoint]}
+            return link.push(KEY, own, [block.name for _, block in self._answers.get(link.endpoint, ())])
+
+        self._in_flight.append([self._servers.submit(endpoint, push) for endpoint in parts])
+        for tensor in self._tensors.values():
+            tensor.is_stale |= tensor.route.on_demand
+        self._collect(self._most_ahead)
+
+    def refresh(self, tensor: _MirroredTensor) -> None:
+        with self._lock:
+            if not self._is_stepping:
+                self._collect(0)
+            if tensor.is_stale:
+                storage = tensor.destination()
+                pull_whole(self._servers, KEY, tensor.route.blocks, storage.array)
+                storage.changed()
+                tensor.is_stale = False
+
+    def flush(self) -> None:
+        """Wait until the servers have all that this trainer has to send."""
+        with self._lock:
+            self._collect(0)
+
+    def fall_behind(self) -> None:
+        """Other trainers may have gone on without this one."""
+        for tensor in self._tensors.values():
+            tensor.is_stale = True
+
+    def detach(self, kept: Sequence[str]) -> None:
+        """Take the last values of `kept`. Anything else that is out of date is left with none."""
+        with self._lock:
+            for name in kept:
+                self.refresh(self._tensors[name])
+            for tensor in self._tensors.values():
+                tensor.local, tensor.is_stale = None if tensor.is_stale else tensor.local, False
+
+    def _collect(self, most_left: int) -> None:
+        latest: Sequence[Values] = ()
+        while self._in_flight and (len(self._in_flight) > most_left or all(each.done() for each in self._in_flight[0])):
+            latest = results(self._in_flight.popleft())
+        if latest:
+            answers = {name: value for answer in latest for name, value in answer.items()}
+            for route, block in (pair for pairs in self._answers.values() for pair in pairs):
+                storage = self._tensors[route.name].destination()
+                block.view_of(storage.array)[...] = answers[block.name]
+                storage.changed()
+                self._tensors[route.name].is_stale = False
