@@ -51,6 +51,11 @@ def dense():
     return _classifier(hidden)
 
 
+def wide():
+    """Its gradients outweigh all else that a job sends."""
+    return _classifier(layers.fc(fluid.data("image", [None, 2, 5, 5]), 4000, act="tanh") * 0.1)
+
+
 def _decay():
     return fluid.regularizer.L2Decay(0.01)
 
@@ -66,6 +71,12 @@ OPTIMIZERS = {
     ),
     "lars": lambda: optimizer.LarsMomentum(5.0, 0.9, grad_clip=fluid.clip.GradientClipByNorm(0.1)),
     "adamax": lambda: fluid.contrib.extend_with_decoupled_weight_decay(optimizer.Adamax)(0.05, learning_rate=0.02),
+    "lookahead": lambda: optimizer.LookaheadOptimizer(optimizer.SGD(0.5), k=2),
+    "lazy": lambda: optimizer.Adam(0.02, epsilon=1e-4, lazy_mode=True, grad_clip=fluid.clip.GradientClipByValue(0.01)),
+    "lamb": lambda: optimizer.Lamb(0.02, epsilon=1e-4),
+    "rmsprop": lambda: optimizer.RMSProp(0.01, centered=True, regularization=fluid.regularizer.L1Decay(0.01)),
+    "adadelta": lambda: optimizer.Adadelta(1.0),
+    "ftrl": lambda: optimizer.Ftrl(0.1, l2=0.1),
 }
 
 

@@ -22,7 +22,6 @@ def assert_ended_well(servers):
         (1, 2, "text", "scheduled", {"config": {"sync_mode": False, "half_async": True}}),
         (2, 2, "recurrent", "adagrad", {}),
         (2, 2, "dense", "lars", {}),
-        (2, 2, "dense", "adamax", {}),
         (5, 1, "dense", "sgd", {"config": {"slice_var_up": False}}),
     ],
 )

@@ -17,7 +17,8 @@ from headrace.fluid.transpiler.editing import has_op
 from headrace.fluid.transpiler.layout import Layout, Share
 from headrace.fluid.transpiler.placement import place
 from headrace.fluid.transpiler.ps_dispatcher import PSDispatcher, RoundRobin
-from headrace.fluid.transpiler.updates import find_updates, optimizer_ops
+from headrace.fluid.transpiler.updates import find_updates
+from headrace.program.desc import GRAD
 
 __all__ = ["DistributeTranspiler", "DistributeTranspilerConfig", "DistributedMode", "ServerRuntimeConfig"]
 
@@ -165,8 +166,7 @@ class DistributeTranspiler:
         self._sparse = sparse_gradients(program._desc)
         if period:
             variables, updates = geo_programs.delta_updates(program._desc, trainers)
-            sparse_updates = (op for op in optimizer_ops(program._desc) if op.inputs["Grad"][0] in self._sparse)
-            self._sparse = {op.inputs["Param"][0] + DELTA for op in sparse_updates}
+            self._sparse = {name + DELTA for name in updates.state if name + GRAD in self._sparse}
         else:
             variables, updates = program._desc.blocks[0].vars, find_updates(program._desc, self.sync_mode)
         whole = updates.whole if config.slice_var_up else updates.state

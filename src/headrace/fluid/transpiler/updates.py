@@ -1,7 +1,7 @@
 """Finding the operators that update parameters, and which of them can work on a block of rows."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from headrace.errors import user_line
@@ -9,7 +9,7 @@ from headrace.fluid.framework.roles import OpRole, role_of
 from headrace.fluid.parallel.stages import parameter_gradients
 from headrace.fluid.transpiler.editing import value_of
 from headrace.ops.control.access import Blocks
-from headrace.program.desc import OpDesc, ProgramDesc, VarDesc
+from headrace.program.desc import BlockDesc, OpDesc, ProgramDesc, VarDesc
 from headrace.program.nesting import held_blocks
 
 _ROW_BY_ROW = frozenset(
@@ -61,33 +61,52 @@ def find_updates(program: ProgramDesc, is_synchronous: bool) -> Updates:
 
     So a learning rate is worked out by the trainers, in whatever way, and sent with the gradients.
     """
-    block, optimizers = program.blocks[0], optimizer_ops(program)
-    updates = Updates({op.inputs["Param"][0]: [] for op in optimizers})
-    for op in optimizers:
+    block, state = program.blocks[0], dict[str, list[str]]()
+    for op in optimizer_ops(program):
         kept = (name for slot, names in op.inputs.items() if slot not in ("Param", *_SHARED_SLOTS) for name in names)
-        updates.state[op.inputs["Param"][0]] += [name for name in kept if block.vars[name].persistable]
-
-    owners: dict[str, str | None] = dict(updates.held)
-    for op in filter(parameter_gradients, block.ops):
-        pairs = value_of(op, "op_role_var")
-        owners |= {gradient: name for name, gradient in zip(pairs[::2], pairs[1::2]) if name in updates.state}
-    for op in _leading_to(updates.held, block.ops, is_synchronous):
-        if not owners.keys().isdisjoint(op.input_names()):
-            _add(updates, op, owners, block.vars, is_synchronous)
+        state.setdefault(op.inputs["Param"][0], []).extend(name for name in kept if block.vars[name].persistable)
+    while more := _other_state(updates := _traced(block, state, is_synchronous), block):
+        for name, parameter in more.items():
+            state[parameter].append(name)
     _refuse_other_writes(program, updates)
     return updates
 
 
-def _leading_to(held: Iterable[str], ops: Sequence[OpDesc], is_synchronous: bool) -> list[OpDesc]:
-    """An asynchronous update takes one trainer's gradient, so that trainer can clip it."""
+def _traced(block: BlockDesc, state: dict[str, list[str]], is_synchronous: bool) -> Updates:
+    updates = Updates(state)
+    owners: dict[str, str | None] = dict(updates.held)
+    for op in filter(parameter_gradients, block.ops):
+        pairs = value_of(op, "op_role_var")
+        owners |= {gradient: name for name, gradient in zip(pairs[::2], pairs[1::2]) if name in state}
+    for op in _leading_to(updates.held, block, is_synchronous):
+        if not owners.keys().isdisjoint(op.input_names()):
+            _add(updates, op, owners, block.vars, is_synchronous)
+    return updates
+
+
+def _other_state(updates: Updates, block: BlockDesc) -> dict[str, str]:
+    """What else the updates keep, such as Lookahead's slow copies, with the parameter of each."""
+    found, held = {}, updates.held
+    for each in updates.ops:
+        for name in (name for name in each.op.output_names() if block.vars[name].persistable and name not in held):
+            if each.parameter is None or each.is_partial:
+                message = f"{each.op.type} keeps {name} for all the parameters at once, which servers cannot do"
+                raise each.op.origin.error(message, "train on a ring")
+            found[name] = each.parameter
+    return found
+
+
+def _leading_to(held: Iterable[str], block: BlockDesc, is_synchronous: bool) -> list[OpDesc]:
+    """In this step or a later one. An asynchronous update takes one trainer's gradient, so that trainer can clip it."""
     needed, found = set(held), []
-    for op in reversed(ops):
+    for op in reversed(block.ops):
         is_clip = "gradient_clip" in value_of(op, "op_namescope", "")
         is_update = role_of(op) == OpRole.Optimize and not held_blocks(op) and (is_synchronous or not is_clip)
         if (is_update or "ParamOut" in op.outputs) and not needed.isdisjoint(op.output_names()):
             found.append(op)
             needed.update(op.input_names())
-    return found[::-1]
+    lasting = {name for name in needed if block.vars[name].persistable}
+    return found[::-1] if lasting == set(held) else _leading_to(lasting, block, is_synchronous)
 
 
 def _add(

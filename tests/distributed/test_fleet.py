@@ -1,0 +1,129 @@
+"""Both fleets, on scikit-learn's handwritten digits."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from distributed.jobs import SCRIPTS, Jobs, headrace
+from sklearn.datasets import load_digits
+
+from headrace import fluid
+from headrace.errors import ProgramError
+from headrace.fluid.incubate.fleet import collective
+from headrace.fluid.incubate.fleet.base import role_maker
+from headrace.fluid.incubate.fleet.parameter_server import distribute_transpiler as with_servers
+
+EPOCHS = 25
+
+
+def training(jobs, mode, epochs=EPOCHS, *others):
+    pixels, labels = load_digits(return_X_y=True)
+    np.savez(jobs.folder / "digits.npz", pixels=pixels, labels=labels)
+    return headrace("run", SCRIPTS / "digits_with_fleet.py", mode, epochs, *others)
+
+
+@pytest.fixture(scope="module")
+def accuracy_alone(tmp_path_factory):
+    jobs = Jobs(tmp_path_factory.mktemp("alone"))
+    process = jobs.start(training(jobs, "ring"))
+    try:
+        [report] = process.reports()
+    finally:
+        process.end()
+    assert report["accuracy"] > 0.93
+    return report["accuracy"]
+
+
+@pytest.mark.parametrize("mode", ["async", "geo", "sync", "ring", "local_sgd"])
+def test_each_mode_reaches_the_accuracy_of_one_process(jobs, accuracy_alone, mode):
+    command = training(jobs, mode)
+    is_ring = mode in ("ring", "local_sgd")
+    servers, workers = ([], jobs.ring(command, 2)) if is_ring else jobs.with_servers(command, 2, 2)
+    [first], [second] = (worker.reports() for worker in workers)
+    assert first["accuracy"] > accuracy_alone - 0.02  # the standard error of 360 test images is 0.012
+    assert first["batches"] == second["batches"] == 45
+    assert second["accuracy"] == first["accuracy"], "after a barrier, the workers see one model"
+    assert [server.status() for server in servers] == [0] * len(servers)
+
+    expected = np.load(jobs.folder / "predicted.npz")
+    with fluid.scope_guard(fluid.Scope()):
+        program, [name], targets = fluid.io.load_inference_model(jobs.folder / "model", executor := fluid.Executor())
+        np.testing.assert_allclose(
+            executor.run(program, {name: expected["words"]}, targets)[0], expected["scores"], 1e-4, 1e-4
+        )
+
+
+def test_servers_start_from_a_checkpoint_and_mpiexec_can_deal_out_the_roles(jobs):
+    [before] = jobs.with_servers(training(jobs, "sync", 2), 1, 1)[1][0].reports()
+    mpiexec = Path(sys.executable).with_name("mpiexec.gforker")
+    job = jobs.start([mpiexec, "-n", 4, *training(jobs, "sync", 0, "checkpoint")], {"UCX_TLS": "sm,self"})
+    assert job.reports() == [before] * 2
+    assert before["accuracy"] > 0.8
+
+
+def fleet_of(role=role_maker.Role.WORKER, own=0):
+    fleet = with_servers.DistributedTranspiler()
+    fleet.init(role_maker.UserDefinedRoleMaker(own, role, 3, ["127.0.0.1:1", "127.0.0.1:2"]))
+    return fleet
+
+
+def test_a_role_given_by_the_script():
+    worker, server = fleet_of(own=1), fleet_of(role_maker.Role.SERVER, 1)
+    assert (worker.is_worker(), worker.is_first_worker(), worker.worker_index()) == (True, False, 1)
+    assert (server.is_server(), server.server_index(), server.server_num(), server.worker_num()) == (True, 1, 2, 3)
+    assert worker.server_endpoints(to_string=True) == "127.0.0.1:1,127.0.0.1:2"
+    assert [fleet_of(own=own).split_files(list("abcde")) for own in range(3)] == [["a", "b"], ["c", "d"], ["e"]]
+
+
+def test_the_older_variables_give_a_role(monkeypatch):
+    variables = {
+        "TRAINING_ROLE": "PSERVER",
+        "PSERVER_IPS": "127.0.0.1, 127.0.0.2",
+        "PSERVER_PORT": "7",
+        "TRAINERS": "3",
+    }
+    for name, value in (variables | {"CURRENT_IP": "127.0.0.2"}).items():
+        monkeypatch.setenv(f"PADDLE_{name}", value)
+    role = role_maker.PaddleCloudRoleMaker()
+    assert (role.is_server(), role.server_index(), role.worker_num()) == (True, 1, 3)
+    monkeypatch.setenv("PADDLE_CURRENT_IP", "127.0.0.3")
+    with pytest.raises(ProgramError, match=r"'127\.0\.0\.3:7', which is not among the servers"):
+        role_maker.PaddleCloudRoleMaker().generate_role()
+
+
+def test_a_strategy_keeps_its_mode_through_changes():
+    strategy = with_servers.StrategyFactory.create_async_strategy()
+    strategy.set_program_config(fluid.DistributeTranspilerConfig())
+    strategy.set_program_config({"min_block_size": 5})
+    assert (strategy.get_program_config().sync_mode, strategy.get_program_config().min_block_size) == (False, 5)
+    with pytest.raises(ProgramError, match="has no nonsense"):
+        strategy.set_build_strategy({"nonsense": 1})
+
+
+def minimize(fleet, strategy=None):
+    with fluid.program_guard(fluid.Program(), fluid.Program()):
+        loss = fluid.layers.mean(fluid.layers.fc(fluid.data("x", [None, 2]), 1))
+        fleet.distributed_optimizer(fluid.optimizer.SGD(1), strategy).minimize(loss)
+
+
+def without_servers():
+    (fleet := with_servers.DistributedTranspiler()).init(role_maker.PaddleCloudRoleMaker())
+    minimize(fleet)
+
+
+@pytest.mark.parametrize(
+    ("mistake", "text"),
+    [
+        (lambda: collective.Collective().is_worker(), "call fleet.init first"),
+        (lambda: fleet_of().run_server(), "run_server is for servers"),
+        (lambda: fleet_of(role_maker.Role.SERVER).init_server(), "call minimize"),
+        (lambda: fleet_of(own=3), "current_id must be a number below 3"),
+        (without_servers, "headrace launch --servers"),
+        (lambda: minimize(collective.Collective(), collective.DistributedStrategy(use_amp=True)), "use_amp"),
+        (lambda: collective.fleet.save_check_point(), "checkpoints on clusters"),
+    ],
+)
+def test_mistakes_are_named(mistake, text):
+    with pytest.raises(ProgramError, match=text):
+        mistake()
