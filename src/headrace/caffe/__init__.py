@@ -11,18 +11,20 @@ from headrace.caffe.logs import init_log, log
 from headrace.caffe.nccl import NCCL
 from headrace.caffe.net import Net
 from headrace.caffe.net_spec import NetSpec, layers, params, to_proto
+from headrace.caffe.parallel.places import (
+    set_multiprocess,
+    set_solver_count,
+    set_solver_rank,
+    solver_count,
+    solver_rank,
+)
 from headrace.caffe.settings import (
     Timer,
     has_nccl,
     set_device,
     set_mode_cpu,
     set_mode_gpu,
-    set_multiprocess,
     set_random_seed,
-    set_solver_count,
-    set_solver_rank,
-    solver_count,
-    solver_rank,
 )
 from headrace.caffe.solver import (
     AdaDeltaSolver,

@@ -77,6 +77,11 @@ class Buffer(Tensor):
             if self._loan() is None:
                 self._loan = None
 
+    def stamp(self) -> int:
+        """It differs from the last one if the value may have changed."""
+        self.prepare_for_step()
+        return self.settled().version
+
     def clear(self) -> None:
         self._unread = None
         if self.storage is not None:

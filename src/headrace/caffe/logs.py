@@ -44,6 +44,15 @@ def init_log(level: int | None = None, stderr: bool = True) -> None:
     (logger.addHandler if stderr else logger.removeHandler)(_standard_error)
 
 
+def _is_serious(record: logging.LogRecord) -> bool:
+    return record.levelno >= logging.WARNING
+
+
+def keep_quiet(is_quiet: bool) -> None:
+    """Of several solvers, all but one log only warnings and errors."""
+    (logger.addFilter if is_quiet else logger.removeFilter)(_is_serious)
+
+
 def log(message: str) -> None:
     logger.info(message, stacklevel=2)
 
@@ -57,14 +66,14 @@ def logging_warnings() -> Iterator[None]:
 
 
 def log_to_folder(folder: str) -> None:
-    """Also log to a new file there. `caffe.INFO` is a link to it."""
+    """Also log to a new file there. `caffe.INFO` is a link to it, unless this process keeps quiet."""
     path = Path(folder, f"caffe.log.INFO.{time.strftime('%Y%m%d-%H%M%S')}.{os.getpid()}")
     path.write_text(f"Log file created at: {time.strftime('%Y/%m/%d %H:%M:%S')}\n")
     handler = logging.FileHandler(path, encoding="utf-8", errors="backslashreplace")
     handler.setFormatter(GlogFormatter())
     logger.addHandler(handler)
     link = path.with_name("caffe.INFO")
-    if link.is_symlink() or not link.exists():
+    if _is_serious not in logger.filters and (link.is_symlink() or not link.exists()):
         link.unlink(missing_ok=True)
         link.symlink_to(path.name)
 

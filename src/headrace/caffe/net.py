@@ -27,6 +27,10 @@ from headrace.runtime.scope import Array
 Callback = Callable[[int], object]
 
 
+class Averaging:
+    """The base of `NCCL`, which scripts register as a callback. Its work is a part of the update, so none is needed."""
+
+
 class Net:
     """`Net(prototxt, phase, weights=caffemodel)`, or `Net(prototxt, caffemodel, phase)`."""
 
@@ -169,8 +173,9 @@ class Net:
     def before_backward(self, callback: Callback) -> None:
         self._callbacks.setdefault("before backward", []).append(callback)
 
-    def after_backward(self, callback: Callback) -> None:
-        self._callbacks.setdefault("after backward", []).append(callback)
+    def after_backward(self, callback: Callback | Averaging) -> None:
+        if not isinstance(callback, Averaging):
+            self._callbacks.setdefault("after backward", []).append(callback)
 
     # Scripts use these too, though Caffe marks them as private.
     _blobs = property(lambda self: list(self.blobs.values()))

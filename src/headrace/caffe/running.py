@@ -9,7 +9,7 @@ import numpy as np
 from headrace.caffe.blobs import Buffer
 from headrace.caffe.nodes import Node, Version
 from headrace.caffe.passes import Pass, PassWriter
-from headrace.caffe.settings import new_generator
+from headrace.caffe.settings import own_generator
 from headrace.caffe.wiring import Wiring
 from headrace.errors import ProgramError
 from headrace.execution import Step
@@ -32,7 +32,7 @@ class Runner:
         self.is_fusible = not any(node.code is None and (node.bottoms or node.weights) for node in self.nodes)
         """Whether Python does no more than supply data, so that one step can go forward and backward."""
         self._scope = Scope()
-        self._scope.declare(RANDOM_STATE).assign(np.array([new_generator().integers(2**63), 0], np.int64))
+        self._scope.declare(RANDOM_STATE).assign(np.array([own_generator().integers(2**63), 0], np.int64))
         self._passes: dict[Hashable, Pass] = {}
         self._steps: dict[str, Step] = {}
         self._stretches: dict[tuple[int, int], list[tuple[Node, ...]]] = {}

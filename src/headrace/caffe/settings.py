@@ -1,11 +1,13 @@
 """What Caffe sets for a whole process: the device, and the random numbers."""
 
 import time
+from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 import numpy as np
 
-from headrace.errors import user_line
+from headrace.caffe.shares import current_share
 from headrace.notices import warn
 
 _seeds = [np.random.SeedSequence()]
@@ -21,6 +23,18 @@ def new_generator() -> np.random.Generator:
     return np.random.default_rng(_seeds[0].spawn(1)[0])
 
 
+def own_generator() -> np.random.Generator:
+    """As `new_generator`, for draws that should differ among solvers which train together."""
+    [seed], share = _seeds[0].spawn(1), current_share()
+    return np.random.default_rng(seed.spawn(share.count)[share.rank] if share.count > 1 else seed)
+
+
+def share_seed(gather: Callable[[Any], list[Any]]) -> None:
+    """Go on from where the first of several processes is."""
+    entropy, drawn = gather([np.asarray(_seeds[0].entropy).tolist(), _seeds[0].n_children_spawned])[0]
+    _seeds[0] = np.random.SeedSequence(entropy, n_children_spawned=drawn)
+
+
 def set_mode_cpu() -> None:
     """That is the only mode."""
 
@@ -33,27 +47,6 @@ def set_mode_gpu() -> None:
 
 def set_device(device: int) -> None:
     """It has no effect on the CPU."""
-
-
-def solver_count() -> int:
-    return 1
-
-
-def solver_rank() -> int:
-    return 0
-
-
-def set_solver_count(count: int) -> None:
-    if count != 1:
-        raise user_line().error("several solvers at once are not supported: one uses every core")
-
-
-def set_solver_rank(rank: int) -> None:
-    set_solver_count(rank + 1)
-
-
-def set_multiprocess(multiprocess: bool) -> None:
-    """It has no effect on a single solver."""
 
 
 def has_nccl() -> bool:

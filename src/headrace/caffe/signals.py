@@ -7,8 +7,20 @@ from contextlib import contextmanager
 
 
 class Requests:
+    """A signal makes a wish. If it `is_shared`, that is granted only when all the solvers have heard of it."""
+
     def __init__(self) -> None:
-        self.stop = self._snapshot = False
+        self.is_shared = False
+        self.stop = self._snapshot = self.wishes_stop = self._wishes_snapshot = False
+
+    def take_wishes(self) -> tuple[bool, bool]:
+        """To stop, and for a snapshot."""
+        snapshot, self._wishes_snapshot = self._wishes_snapshot, False
+        return self.wishes_stop, snapshot
+
+    def grant(self, stop: bool, snapshot: bool = False) -> None:
+        self.stop |= stop
+        self._snapshot |= snapshot
 
     def take_snapshot(self) -> bool:
         """Whether one has been asked for since the last call."""
@@ -19,10 +31,12 @@ class Requests:
         """`effect` is stop, snapshot or none. A second request to stop does not wait."""
 
         def note(*_: object) -> None:
-            if effect == "stop" and self.stop:
+            if effect == "stop" and self.wishes_stop:
                 raise KeyboardInterrupt
-            self.stop |= effect == "stop"
-            self._snapshot |= effect == "snapshot"
+            self.wishes_stop |= effect == "stop"
+            self._wishes_snapshot |= effect == "snapshot"
+            if not self.is_shared:
+                self.grant(*self.take_wishes())
 
         signal.signal(number, note)
 
@@ -38,6 +52,7 @@ class Requests:
             yield
         finally:
             signal.signal(signal.SIGINT, signal.default_int_handler)
-            was_stopped, self.stop = self.stop, False
+            was_stopped = self.stop or self.wishes_stop
+            self.stop = self.wishes_stop = False
         if was_stopped:
             raise KeyboardInterrupt

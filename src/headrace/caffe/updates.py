@@ -3,11 +3,15 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
-from headrace.caffe.blobs import Buffer
+import numpy as np
+
+from headrace.caffe.blobs import FLOAT, Buffer
 from headrace.caffe.emitting import Tensor
 from headrace.caffe.nodes import Weight
 from headrace.caffe.passes import PassWriter
+from headrace.caffe.running import Runner
 from headrace.program.caffe.schema import Message
 
 Change = tuple[Tensor, Sequence[Tensor]]
@@ -92,33 +96,62 @@ def steps_down(given: Message, iteration: int) -> int:
 class Updater:
     """The history of each weight, and the operators that update both."""
 
+    is_fusible = True
+    """Whether `write_after_backward` may take the place of `apply`."""
+
     def __init__(self, given: Message, rule: Rule, weights: Sequence[Weight]) -> None:
         self._given, self._rule, self._weights = given, rule, weights
         self.history = [Buffer(weight.blob.shape) for _ in range(rule.histories) for weight in weights]
         """In the order of a solver state."""
         self.rate, self.norm = Buffer((1,)), Buffer((1,))
+        self._positions = {weight: position for position, weight in enumerate(weights)}
+
+    def begin(self, rate: float) -> None:
+        """Before each update."""
+        self.rate.put(np.array([rate], FLOAT))
+
+    def apply(self, runner: Runner, shows_changes: bool) -> None:
+        """Update the weights from their diffs."""
+        runner.run((self, shows_changes), partial(self.write_from_diffs, shows_changes=shows_changes))
+
+    def end(self) -> None:
+        """After each update."""
+
+    def gather_history(self) -> None:
+        """Bring `history` up to date, if it is kept elsewhere."""
+
+    def state_of(self, weight: Weight) -> dict[str, Buffer]:
+        """Its data and then its history, by the names of their variables."""
+        history = self.history[self._positions[weight] :: len(self._weights)]
+        for buffer in history:
+            buffer.reshape(weight.blob.shape)  # the user may have reshaped the weight
+        return {weight.name: weight.blob._data} | {f"{weight.name}~history{at}": x for at, x in enumerate(history)}
+
+    def shared_state(self) -> list[Buffer]:
+        """What must be the same in all the solvers that train together."""
+        return [buffer for weight in self._weights for buffer in self.state_of(weight).values()]
+
+    def write_norm(self, writer: PassWriter, gradients: Mapping[Weight, Tensor]) -> Tensor:
+        norm = writer.total([each.then("squared_l2_norm") for each in gradients.values()]).then("sqrt")
+        writer.fetch(norm, self.norm)
+        return norm
 
     def write(self, writer: PassWriter, gradients: Mapping[Weight, Tensor], shows_changes: bool = False) -> None:
         """A weight with no gradient still decays. As in Caffe, `shows_changes` leaves the changes in the diffs."""
         given, rate = self._given, writer.fed("~rate", lambda: self.rate)
         share: Tensor | float = 1 / given.iter_size
         if given.clip_gradients >= 0 and gradients:
-            norm = writer.total([each.then("squared_l2_norm") for each in gradients.values()]).then("sqrt")
-            writer.fetch(norm, self.norm)
+            norm = self.write_norm(writer, gradients)
             share = (
                 writer.full([1], given.clip_gradients) / norm.at_least(given.clip_gradients or 1)
             ).reshape() * share
-        for position, weight in enumerate(self._weights):
+        for weight in self._weights:
             if not weight.spec.lr_mult:
                 continue
-            value = writer.stored(weight.name, weight.blob._data)
+            value, *history = (writer.stored(*each) for each in self.state_of(weight).items())
             gradient = gradients[weight] * share if weight in gradients else value.then("fill_zeros_like")
             if decay := given.weight_decay * weight.spec.decay_mult:
                 gradient += (value.then("sign") if given.regularization_type == "L1" else value) * decay
-            buffers = self.history[position :: len(self._weights)]
-            for buffer in buffers:
-                buffer.reshape(weight.blob.shape)  # the user may have reshaped the weight
-            history = [writer.stored(f"{weight.name}~history{number}", each) for number, each in enumerate(buffers)]
             change, following = self._rule.change(given, gradient, rate.reshape() * weight.spec.lr_mult, *history)
             for old, new in zip([value, *history], [value - change, *following]):
                 writer.assign(old.name, new)

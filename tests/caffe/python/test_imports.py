@@ -38,7 +38,6 @@ def test_messages_behave_as_generated_ones_do():
     assert pickle.loads(pickle.dumps(solver)) == copy.deepcopy(solver) == solver
 
 
-@pytest.mark.parametrize("call", [caffe.NCCL.new_uid, lambda: caffe.NCCL(None, b"")])
-def test_nccl_is_refused(call):
-    with pytest.raises(ProgramError, match=r"caffe\.NCCL is not supported"):
-        call()
+def test_nccl_needs_a_solver_and_a_uid():
+    with pytest.raises(ProgramError, match=r"caffe\.NCCL takes a solver, and a uid"):
+        caffe.NCCL(None, b"")

@@ -1,6 +1,7 @@
 """The layer Data."""
 
 from collections.abc import Iterator
+from itertools import repeat
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from headrace.caffe.data.transforms import Transform
 from headrace.caffe.definitions import layer_type
 from headrace.caffe.logs import logger
 from headrace.caffe.settings import new_generator
+from headrace.caffe.shares import current_share
 from headrace.graph import require
 from headrace.program.caffe.schema import enum_name
 
@@ -34,7 +36,9 @@ class Data(PrefetchingLayer):
             logger.info("Skipping first %d data points.", skip)
             cursor.skip(skip)
         is_color = wants_color if wants_color or forced.force_gray else None
-        return _batches(cursor, given.source, given.batch_size, is_color, transform)
+        share = current_share()
+        records = (cursor.take(size)[share.own] for size in repeat(given.batch_size * share.count))
+        return _batches(records, given.source, is_color, transform)
 
 
 class _Cursor:
@@ -63,11 +67,13 @@ class _Cursor:
                 self._key, count, skipped = None, count % skipped, 0
 
 
-def _batches(cursor: _Cursor, source: str, size: int, is_color: bool | None, transform: Transform) -> Iterator[Batch]:
+def _batches(
+    records: Iterator[list[Record]], source: str, is_color: bool | None, transform: Transform
+) -> Iterator[Batch]:
     must_warn = is_color is not None
-    while True:
+    for chosen in records:
         names, images, labels = [], [], []
-        for key, value in cursor.take(size):
+        for key, value in chosen:
             names.append(name := RecordName(source, key))
             datum = parse_datum(value, name)
             images.append(datum_image(datum, name, is_color))

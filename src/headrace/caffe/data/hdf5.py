@@ -15,6 +15,7 @@ from headrace.caffe.definitions import MANY, layer_type
 from headrace.caffe.layer import Layer
 from headrace.caffe.logs import logger
 from headrace.caffe.settings import new_generator
+from headrace.caffe.shares import Share, current_share
 from headrace.errors import OperandError
 from headrace.extras import library
 from headrace.graph import require
@@ -43,7 +44,7 @@ class HDF5Data(PrefetchingLayer):
         files = _listed_files(given.source)
         logger.info("Number of HDF5 files: %d", len(files))
         random = new_generator() if given.shuffle else None
-        return _batches(_contents(files, list(self._spec.top), random), given.batch_size, random)
+        return _batches(_contents(files, list(self._spec.top), random), given.batch_size, random, current_share())
 
 
 def _listed_files(source: str) -> list[_ListedFile]:
@@ -95,18 +96,21 @@ def _load(path: str, place: str, names: Sequence[str]) -> list[Array]:
     return arrays
 
 
-def _batches(contents: Iterator[list[Array]], size: int, random: np.random.Generator | None) -> Iterator[Batch]:
+def _batches(
+    contents: Iterator[list[Array]], size: int, random: np.random.Generator | None, share: Share
+) -> Iterator[Batch]:
     parts: list[list[Array]] = []
-    missing = size
+    missing = total = size * share.count
     for arrays in contents:
         rows = _order(len(arrays[0]), random)
         while len(rows):
             taken, rows = rows[:missing], rows[missing:]
-            parts.append([array[taken] for array in arrays])
+            own = taken[(share.rank - (total - missing)) % share.count :: share.count]
+            parts.append([array[own] for array in arrays])
             missing -= len(taken)
             if not missing:
                 yield [np.concatenate(each, dtype=FLOAT) for each in zip(*parts)]
-                parts, missing = [], size
+                parts, missing = [], total
 
 
 @layer_type("HDF5Output", bottoms=2, tops=0)
@@ -116,6 +120,7 @@ class HDF5Output(Layer):
     def setup(self, bottom: Sequence[Blob], top: Sequence[Blob]) -> None:
         self._name = self._spec.hdf5_output_param.file_name
         require(bool(self._name), "needs a file_name")
+        require(current_share().count == 1, "cannot be in the training net of several solvers, which share its file")
         self._path = os.path.abspath(self._name)
         with self._opened("w"):
             pass

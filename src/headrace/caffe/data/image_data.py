@@ -13,6 +13,7 @@ from headrace.caffe.data.transforms import Transform
 from headrace.caffe.definitions import layer_type
 from headrace.caffe.logs import logger
 from headrace.caffe.settings import new_generator
+from headrace.caffe.shares import Share, current_share
 from headrace.graph import require
 from headrace.program.caffe.schema import Message
 
@@ -36,7 +37,7 @@ class ImageData(PrefetchingLayer):
             skip = int(random.integers(given.rand_skip))
             logger.info("Skipping first %d data points.", skip)
         order = _rounds(listed, random if given.shuffle else None)
-        return _batches(islice(order, skip % len(listed), None), given, transform)
+        return _batches(islice(order, skip % len(listed), None), given, transform, current_share())
 
 
 def _rounds(listed: Sequence[ListedImage], random: np.random.Generator | None) -> Iterator[ListedImage]:
@@ -44,9 +45,9 @@ def _rounds(listed: Sequence[ListedImage], random: np.random.Generator | None) -
         yield from listed if random is None else (listed[at] for at in random.permutation(len(listed)))
 
 
-def _batches(order: Iterator[ListedImage], given: Message, transform: Transform) -> Iterator[Batch]:
+def _batches(order: Iterator[ListedImage], given: Message, transform: Transform, share: Share) -> Iterator[Batch]:
     while True:
-        chosen = list(islice(order, given.batch_size))
+        chosen = list(islice(order, given.batch_size * share.count))[share.own]
         decoded = (each.decode(each.read(), given.is_color) for each in chosen)
         images = [channels_first(resized(image, given.new_height, given.new_width)) for image in decoded]
         yield transform(images, chosen), np.array([each.label for each in chosen], FLOAT)

@@ -11,9 +11,10 @@ from headrace.caffe.fillers import filled
 from headrace.caffe.layer import Layer
 from headrace.caffe.logs import logger
 from headrace.caffe.settings import new_generator
+from headrace.caffe.shares import current_share
 from headrace.errors import user_line
 from headrace.graph import require
-from headrace.program.caffe.schema import pb
+from headrace.program.caffe.schema import Message, pb
 from headrace.runtime.scope import Array
 
 
@@ -35,7 +36,7 @@ class DummyData(Layer):
     """A constant is filled in once, so that users may write over it. Other fillers run at each forward pass."""
 
     def setup(self, bottom: Sequence[Blob], top: Sequence[Blob]) -> None:
-        given, self._random = self._spec.dummy_data_param, new_generator()
+        given, self._random, self._share = self._spec.dummy_data_param, new_generator(), current_share()
         shapes: list[Shape]
         if given.shape:
             shapes = [tuple(shape.dim) for shape in _for_each(given.shape, top, "shape")]
@@ -45,12 +46,18 @@ class DummyData(Layer):
         self._fillers = _for_each(given.data_filler or [pb.FillerParameter()], top, "data_filler")
         for blob, shape, filler in zip(top, shapes, self._fillers):
             blob.reshape(*shape)
-            blob._data.put(filled(filler, shape, self._random))
+            blob._data.put(self._drawn(filler, shape))
 
     def forward(self, bottom: Sequence[Blob], top: Sequence[Blob]) -> None:
         for blob, filler in zip(top, self._fillers):
             if filler.type != "constant":
-                blob._data.put(filled(filler, blob.shape, self._random))
+                blob._data.put(self._drawn(filler, blob.shape))
+
+    def _drawn(self, filler: Message, shape: Shape) -> Array:
+        if not shape:
+            return filled(filler, shape, self._random)
+        whole = filled(filler, (shape[0] * self._share.count, *shape[1:]), self._random)
+        return np.ascontiguousarray(whole[self._share.own])
 
 
 @layer_type("MemoryData", bottoms=0, tops=2)
@@ -64,7 +71,7 @@ class MemoryData(Layer):
         top[0].reshape(*self._shape)
         top[1].reshape(given.batch_size)  # in Caffe it has four axes only after the first pass
         self._arrays: tuple[Array, ...] = ()
-        self._position = 0
+        self._position, self._share = 0, current_share()
 
     def set_arrays(self, data: Array, labels: Array) -> None:
         batch, *item = self._shape
@@ -77,7 +84,8 @@ class MemoryData(Layer):
 
     def forward(self, bottom: Sequence[Blob], top: Sequence[Blob]) -> None:
         require(bool(self._arrays), "has no data yet", "call set_input_arrays first")
-        end = self._position + self._shape[0]
+        end = self._position + self._shape[0] * self._share.count
+        rows = np.arange(self._position, end)[self._share.own] % len(self._arrays[0])
         for blob, array in zip(top, self._arrays):
-            blob._data.put(np.array(array[self._position : end], FLOAT))
+            blob._data.put(np.asarray(array[rows], FLOAT))
         self._position = end % len(self._arrays[0])

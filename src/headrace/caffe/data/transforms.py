@@ -6,7 +6,7 @@ import numpy as np
 
 from headrace.caffe.blobs import FLOAT, Shape
 from headrace.caffe.logs import logger
-from headrace.caffe.settings import new_generator
+from headrace.caffe.settings import own_generator
 from headrace.errors import OperandError, ProgramError
 from headrace.graph import require
 from headrace.program.caffe.blobs import read_blob
@@ -27,7 +27,7 @@ class Transform:
         self.scale = np.float32(given.scale)
         self.mean_file: str = given.mean_file
         self.mean = _read_mean(given.mean_file) if given.mean_file else np.array(given.mean_value or [0], FLOAT)
-        self._is_training, self._random = spec.phase == TRAIN, new_generator()
+        self._is_training, self._random = spec.phase == TRAIN, own_generator()
 
     def __call__(self, images: Sequence[Array], names: Sequence[object]) -> Array:
         """Each image has its channels first. `names` are for errors."""

@@ -14,6 +14,7 @@ from headrace.caffe.data.transforms import Transform, size_text
 from headrace.caffe.definitions import layer_type
 from headrace.caffe.logs import logger
 from headrace.caffe.settings import new_generator
+from headrace.caffe.shares import current_share
 from headrace.errors import OperandError
 from headrace.graph import require
 from headrace.program.caffe.schema import Message
@@ -47,26 +48,29 @@ class _Sampler(Iterator[Batch]):
         for window in objects[objects[:, _LABEL] < 1][:1]:
             raise OperandError(f"a foreground window of {self._images[int(window[_IMAGE])]} has a label below 1")
         background[:, _LABEL] = 0
-        count = int(np.float32(given.batch_size) * np.float32(given.fg_fraction))
-        self._pools = (background, given.batch_size - count), (objects, count)
+        self._share = current_share()
+        total = given.batch_size * self._share.count
+        count = int(np.float32(total) * np.float32(given.fg_fraction))
+        self._pools = (background, total - count), (objects, count)
         for (pool, wanted), overlap in zip(self._pools, ("below bg_threshold", "of fg_threshold or more")):
             require(len(pool) > 0 or not wanted, f"{given.source} has no window with an overlap {overlap}")
         logger.info("Number of images: %d", len(self._images))
-        for label, total in zip(*np.unique(np.r_[background[:, _LABEL], objects[:, _LABEL]], return_counts=True)):
-            logger.info("class %d has %d samples", label, total)
+        for label, samples in zip(*np.unique(np.r_[background[:, _LABEL], objects[:, _LABEL]], return_counts=True)):
+            logger.info("class %d has %d samples", label, samples)
 
     def __next__(self) -> Batch:
         chosen = np.concatenate([self._random.choice(pool, count) for pool, count in self._pools])
+        mirrored = self._random.random(len(chosen)) < 0.5 if self._transform.mirrors else np.zeros(len(chosen), bool)
+        chosen, mirrored = chosen[self._share.own], mirrored[self._share.own]
         batch = np.zeros((len(chosen), *self._mean.shape), FLOAT)
-        for item, window in zip(batch, chosen):
-            self._warp(self._images[int(window[_IMAGE])], window[_BOX].astype(int).tolist(), item)
+        for item, window, is_mirrored in zip(batch, chosen, mirrored.tolist()):
+            self._warp(self._images[int(window[_IMAGE])], window[_BOX].astype(int).tolist(), is_mirrored, item)
         batch *= self._transform.scale
         return batch, chosen[:, _LABEL].copy()
 
-    def _warp(self, listed: ListedImage, box: list[int], item: Array) -> None:
+    def _warp(self, listed: ListedImage, box: list[int], is_mirrored: bool, item: Array) -> None:
         """What lies outside the image stays 0."""
         image, size = listed.decode(self._read(listed), self._channels == 3), self._transform.crop
-        is_mirrored = self._transform.mirrors and self._random.random() < 0.5
         spans, sizes = [box[1::2], box[::2]], image.shape[:2]
         is_valid = all(first <= last for first, last in spans)
         if self._given.context_pad or self._given.crop_mode == "square":

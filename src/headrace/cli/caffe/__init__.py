@@ -3,9 +3,11 @@
 import argparse
 import os
 import sys
+from typing import NoReturn
 
 from headrace.cli.caffe import databases, nets
 from headrace.cli.caffe.flags import AddParser, without_switch_values
+from headrace.distributed.exits import note_exit_status
 from headrace.legacy import activation
 
 
@@ -41,15 +43,22 @@ def _run(given: argparse.Namespace) -> None:
     activation.activate(old_habits=True)  # for Python layers
     sys.path.append(os.getcwd())
     from headrace.caffe import logs
+    from headrace.caffe.parallel.places import is_root
 
     logs.init_log(options.minloglevel)
     try:
+        logs.keep_quiet(options.is_parallel and not is_root())
         if folder := options.log_dir or os.environ.get("GLOG_log_dir"):  # noqa: SIM112
             logs.log_to_folder(folder)
         with logs.logging_warnings():
             options.tool(options)
     except Exception as error:
         logs.logger.critical("%s", error, exc_info=True)
-        sys.exit(1)
+        _fail(1)
     except KeyboardInterrupt:
-        sys.exit(130)
+        _fail(130)
+
+
+def _fail(status: int) -> NoReturn:
+    note_exit_status(status)  # or the other solvers would go on without this one
+    sys.exit(status)

@@ -25,7 +25,7 @@ def add_tool(
     add_flag(parser, "minloglevel", type=int, metavar="N", help="1 logs only warnings, and 2 only errors")
     for idle in ("logtostderr", "alsologtostderr", "colorlogtostderr"):  # the log always goes there, in one colour
         add_switch(parser, idle, argparse.SUPPRESS)
-    parser.set_defaults(tool=run)
+    parser.set_defaults(tool=run, is_parallel=False)
     return parser
 
 

@@ -42,6 +42,7 @@ def add_commands(add_parser: AddParser) -> None:
         ("device_query", _device_query, "say what nets run on", "-gpu 0", "", ""),
     ):
         parser = add_tool(add_parser, name, run, summary, example)
+        parser.set_defaults(is_parallel=name == "train")
         used = f"{needed} {optional} level stage gpu".split()
         for flag, options in _FLAGS.items():
             hidden = {} if flag in used else {"help": argparse.SUPPRESS}
@@ -62,6 +63,7 @@ def _stages(options: argparse.Namespace) -> list[str]:
 
 def _train(options: argparse.Namespace) -> None:
     from headrace.caffe import log
+    from headrace.caffe.parallel.places import is_root
     from headrace.caffe.solver import solver_of
     from headrace.notices import warn
     from headrace.program.caffe.prototxt import read_solver
@@ -73,16 +75,20 @@ def _train(options: argparse.Namespace) -> None:
     given.train_state.stage.extend(_stages(options))
     if options.snapshot or options.weights:
         given.weights[:] = [options.weights] if options.weights else []
+    if not is_root():  # which reads the weights or the snapshot for all
+        del given.weights[:]
     _choose_device(bool(options.gpu) or (given.HasField("solver_mode") and given.solver_mode == given.GPU))
     if (count := len(options.gpu.split(","))) > 1:
         warn(f"{count} GPUs would each take a batch, so iter_size is multiplied by {count} to keep the total")
         given.iter_size *= count
     solver = solver_of(given, options.solver, shows_blobs=False)
-    if options.snapshot:
+    if options.snapshot and is_root():
         log(f"Resuming from {options.snapshot}")
         solver.restore(options.snapshot)
     solver._requests.listen(signal.SIGINT, options.sigint_effect)
     solver._requests.listen(signal.SIGHUP, options.sighup_effect)
+    if solver._serve_if_master(solver._requests):
+        return
     log("Starting Optimization")
     solver.solve()
     log("Optimization Done.")

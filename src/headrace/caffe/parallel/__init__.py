@@ -1,0 +1,1 @@
+"""Several solvers that train one net: on a ring, or as the workers of masters that hold the weights."""
