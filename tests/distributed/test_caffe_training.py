@@ -56,8 +56,8 @@ def alone(caplog, monkeypatch):
         (0, 2, "SGD", SEEDED),
         (0, 4, "Adam", CLIPPED),
         (1, 2, "Nesterov", CLIPPED),
-        (1, 4, "AdaGrad", SEEDED),
-        (2, 2, "RMSProp", f"{SEEDED} iter_size: 2"),
+        pytest.param(1, 4, "AdaGrad", SEEDED, marks=pytest.mark.slow),
+        pytest.param(2, 2, "RMSProp", f"{SEEDED} iter_size: 2", marks=pytest.mark.slow),
         (2, 4, "AdaDelta", CLIPPED),
     ],
 )
@@ -90,6 +90,7 @@ def diffs(path):
     return np.concatenate([blob.diff for layer in layers for blob in layer.blobs])
 
 
+@pytest.mark.slow
 @TOPOLOGIES
 def test_fine_tuning_saves_the_batch_statistics_of_rank_0(jobs, alone, servers):
     net = NET.replace("TanH a", "BatchNorm x -> normalized\nSilence normalized ->\nTanH a")
