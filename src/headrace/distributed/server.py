@@ -53,11 +53,14 @@ class Server:
         """The second half of `serve`."""
         try:
             self._wait_for_trainers()
-            for rounds in list(self._rounds.values()):
-                with rounds.lock:
-                    rounds.update_if_due()
+            self.for_each_key(Rounds.update_if_due)
         finally:
             self.stop()
+
+    def for_each_key(self, action: Callable[[Rounds], None]) -> None:
+        for rounds in list(self._rounds.values()):
+            with rounds.lock:
+                action(rounds)
 
     def stop(self) -> None:
         self.roster.fail("it was stopped")

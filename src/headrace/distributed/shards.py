@@ -54,7 +54,12 @@ class Rounds:
         return {name: self.shard.read(name, ids, trainer) for name, ids in wanted.items()}
 
     def update_if_due(self) -> None:
-        if not self._pushes or (self.shard.is_synchronous and self._awaited()):
+        if not (self.shard.is_synchronous and self._awaited()):
+            self.update_now()
+
+    def update_now(self) -> None:
+        """With the pushes that have come, if any have."""
+        if not self._pushes:
             return
         if self._roster.failure is not None:
             raise PeerError(self._roster.failure)
