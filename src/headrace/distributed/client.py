@@ -21,10 +21,10 @@ _RETRY_SECONDS = 0.05
 class Link:
     """To one server. Any number of threads may use it. A call waits for its answer, or raises PeerError or Refusal."""
 
-    def __init__(self, endpoint: str, trainer: int, name: str = "") -> None:
+    def __init__(self, endpoint: str, trainer: int, name: str = "", allows_tls: bool = True) -> None:
         self.endpoint, self.trainer, self._name = endpoint, trainer, name or f"the server {endpoint}"
         self._grpc = grpc = transport.grpc()
-        if (tls := settings.tls()) is None:
+        if not allows_tls or (tls := settings.tls()) is None:
             self._channel = grpc.insecure_channel(endpoint, transport.options())
         else:
             credentials = grpc.ssl_channel_credentials(tls.authority)

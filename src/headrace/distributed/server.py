@@ -26,8 +26,13 @@ _LONGEST_REASON = 2000
 
 
 class Server:
-    def __init__(self, endpoint: str, trainers: Iterable[int], model: str = "", noun: str = "trainer") -> None:
-        """Binds `endpoint`, with any free port for 0. Trainers must give the same digest of the `model`."""
+    def __init__(
+        self, endpoint: str, trainers: Iterable[int], model: str = "", noun: str = "trainer", allows_tls: bool = True
+    ) -> None:
+        """Binds `endpoint`, with any free port for 0. Trainers must give the same digest of the `model`.
+
+        One that a trainer runs on loopback for its neighbours has no certificate, and so cannot allow TLS.
+        """
         self.roster, self._model = Roster(trainers, noun), model
         self.commands: dict[str, Command] = {"gather": self._gather, "leave": self._leave}
         """What it does for each kind of request. A front end may add its own."""
@@ -36,7 +41,7 @@ class Server:
         self._token, self._grpc = settings.token(), transport.grpc()
         self._pool = ThreadPoolExecutor(_MOST_CALLS, "headrace-server")
         self._server = self._grpc.server(self._pool, [self], None, transport.options(), _MOST_CALLS)
-        self.endpoint = self._bind(endpoint)
+        self.endpoint = self._bind(endpoint, settings.tls() if allows_tls else None)
 
     def hold(self, key: str, shard: Shard) -> None:
         self._rounds[key] = Rounds(shard, self.roster)
@@ -79,12 +84,11 @@ class Server:
                     raise PeerError(roster.failure)
                 roster.wait(roster.changed, lambda: roster.active() if roster.arrived <= roster.left else ())
 
-    def _bind(self, endpoint: str) -> str:
+    def _bind(self, endpoint: str, tls: settings.Tls | None) -> str:
         host, _ = split_endpoint(endpoint)
         if not self._token and not is_loopback(host):
             hint = "set HEADRACE_TOKEN to the same secret in every process of the job"
             raise user_line().error(f"other machines can reach {endpoint}, so a server there needs a token", hint)
-        tls = settings.tls()
         if tls is not None and not (tls.certificate and tls.key):
             raise user_line().error("for TLS, a server needs both HEADRACE_TLS_CERT and HEADRACE_TLS_KEY")
         try:
