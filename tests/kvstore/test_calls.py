@@ -16,10 +16,10 @@ def sparse():
     return row_sparse_array(([[3, 4], [1, 2]], [2, 0]), shape=(3, 2))
 
 
-def ints_with_sgd(kv):
-    kv.init(2, np.ones(2, np.int32))
+def with_sgd(kv, dtype):
+    kv.init(2, np.ones(2, dtype))
     kv.set_optimizer(optimizer.SGD())
-    kv.push(2, np.ones(2, np.int32))
+    kv.push(2, np.ones(2, dtype))
 
 
 MISTAKES = {
@@ -36,7 +36,8 @@ MISTAKES = {
     "2 row_ids for 3": lambda kv: kv.row_sparse_pull(1, [sparse()] * 3, row_ids=[nd.zeros(1)] * 2),
     "different indices": lambda kv: row_sparse_array(([[1], [2]], [1, 1])),
     "not 'csr'": lambda kv: nd.zeros(2, stype="csr"),
-    "SGD needs floats": ints_with_sgd,
+    "SGD needs floats": lambda kv: with_sgd(kv, "int32"),
+    "multi_precision for float16": lambda kv: with_sgd(kv, "float16"),
     "momentum cannot be 'much'": lambda kv: kv.set_optimizer(optimizer.SGD(momentum="much")),
     "not an Optimizer": lambda kv: kv.set_optimizer("sgd"),
     "set_gradient_compression is not supported": lambda kv: kv.set_gradient_compression({"type": "2bit"}),

@@ -30,7 +30,9 @@ def _average(old: Value, term: Value, keep: Value) -> Value:
 
 
 def _descent(n: Numbers, grad: Value, weight: Value) -> Value:
-    return n.lr * (_clipped(n, grad) + n.wd * weight)
+    rate: Value = n.lr
+    decay: Value = n.wd * weight
+    return rate * (_clipped(n, grad) + decay)
 
 
 @_rule

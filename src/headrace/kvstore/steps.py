@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -19,7 +19,7 @@ from headrace.kvstore.rules import RULES
 from headrace.ops import make_attribute
 from headrace.ops.attributes import Strings
 from headrace.ops.control.define import control_operator
-from headrace.ops.optimizers import Updated, update
+from headrace.ops.optimizers import update
 from headrace.ops.values import SelectedRows
 from headrace.program.desc import ELEMENT_TYPES, BlockDesc, OpDesc, ProgramDesc, VarDesc
 from headrace.runtime.scope import Scope, Storage, Tensor
@@ -31,17 +31,12 @@ def headrace_kvstore_update(
 ) -> list[Value]:
     """`held` is the weight and its state. Given `ids`, only those of their rows are read and written."""
     each = (g.reshape(number, ()) for number in g.split(numbers, [1] * len(names), 0))
-    named = SimpleNamespace(**dict(zip(names, each)))
-
-    def widely(*operands: Value) -> Updated:
-        results = RULES[rule](named, *(g.cast(x, numbers.dtype) for x in operands))
-        return tuple(g.cast(x, grad.dtype) for x in results)
-
+    applied = partial(RULES[rule], SimpleNamespace(**dict(zip(names, each))))
     if ids is None:
-        return list(update(widely, grad, *held))
+        return list(update(applied, grad, *held))
     g.require(g.sizes_equal(grad.shape[0], ids.shape[0]), "needs an id for each row")
     height = held[0].shape[0]
-    return list(update(widely, SelectedRows(grad, g.checked_index(ids, height, "row"), height), *held))
+    return list(update(applied, SelectedRows(grad, g.checked_index(ids, height, "row"), height), *held))
 
 
 @cache
@@ -62,8 +57,8 @@ def _step(rule: str, names: Strings, dtype: np.dtype[Any], count: int, row: tupl
 def take_step(rule: str, numbers: Mapping[str, float], grad: NDArray, held: Sequence[NDArray], lazily: bool) -> None:
     """Changes `held`, which is the weight and its state."""
     weight = Layout.of(held[0])
-    if any(isinstance(each, RowSparseNDArray) for each in held) or weight.dtype.kind != "f":
-        raise user_line().error(f"an optimizer needs dense floats for its weight and state, but the weight is {weight}")
+    if any(isinstance(each, RowSparseNDArray) for each in held) or weight.dtype not in (np.float32, np.float64):
+        raise user_line().error(f"an optimizer needs a dense weight and state of float32 or float64, not {weight}")
     for found in map(Layout.of, (grad, *held)):
         if (found.shape, found.dtype) != (weight.shape, weight.dtype):
             raise user_line().error(f"cannot update {weight} with {found}")
@@ -77,7 +72,7 @@ def take_step(rule: str, numbers: Mapping[str, float], grad: NDArray, held: Sequ
         return
     scope, arrays = Scope(), [np.ascontiguousarray(each) for each in held]
     scope.tensors = {f"held{number}": Tensor(Storage(array.reshape(shape))) for number, array in enumerate(arrays)}
-    fed = np.array(list(numbers.values()), np.promote_types(weight.dtype, np.float32))
+    fed = np.array(list(numbers.values()), weight.dtype)
     step = _step(rule, tuple(numbers), weight.dtype, len(held), shape[1:] or None)
     step.run(scope, [fed, *map(np.ascontiguousarray, feeds)])
     for each, array in zip(held, arrays):

@@ -41,8 +41,10 @@ class OptimizerUpdater(Updater):
         self._lock = threading.Lock()
 
     def objection(self, layout: Layout) -> str | None:
-        is_wrong = isinstance(self.optimizer, Compiled) and layout.dtype.kind != "f"
-        return f"is {layout}, but {type(self.optimizer).__name__} needs floats" if is_wrong else None
+        types = ["float32", "float64", *["float16"] * bool(self.optimizer.multi_precision)]
+        if isinstance(self.optimizer, Compiled) and layout.dtype.name not in types:
+            return f"is {layout}, but {type(self.optimizer).__name__} needs floats, and multi_precision for float16"
+        return None
 
     def next_update(self, key: Key) -> Update:
         """The learning rate is settled here, so that it does not depend on which key's thread runs first."""
