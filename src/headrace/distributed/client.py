@@ -71,12 +71,15 @@ class Link:
                 self._watcher.join(1)  # a server that gave up has said why
             raise self._verdict or self._translated(error) from None
 
-    def push(self, key: str, values: Values, pull: Iterable[str] = (), together_with: Collection[int] = ()) -> Values:
-        """Returns once the server has it or, given tensors to `pull`, with what they are after its update.
+    def push(
+        self, key: str, values: Values, pull: Iterable[str] | None = None, together_with: Collection[int] = ()
+    ) -> Values:
+        """Returns once the server has it or, given a list to `pull`, with those tensors after its update.
 
         The push also counts for the trainers in `together_with`, whose values have been merged into it.
         """
-        return self.call("push", {"key": key, "pull": list(pull), "with": list(together_with)}, values).values
+        fields = {"key": key, "with": list(together_with)} | ({} if pull is None else {"pull": list(pull)})
+        return self.call("push", fields, values).values
 
     def pull(self, key: str, names: Iterable[str] = (), rows: Mapping[str, Array] | None = None) -> Values:
         """Whole tensors, and rows of others by their ids, once this trainer's pushes to `key` have been used."""

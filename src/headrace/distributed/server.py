@@ -171,7 +171,8 @@ class Server:
         trainer, key = self._sender(request), request.get("key", str)
         if (rounds := self._rounds.get(key)) is None:
             raise Refusal(f"it holds nothing under the key {key!r}")
-        wanted: dict[str, Array | None] = dict.fromkeys(request.get_list("pull", str))
+        pulls = "pull" in request.fields
+        wanted: dict[str, Array | None] = dict.fromkeys(request.get_list("pull", str) if pulls else ())
         with rounds.lock:
             if pushes:
                 trainers = {trainer, *request.get_list("with", int)}
@@ -180,7 +181,7 @@ class Server:
                 rounds.push(trainers, request.values)
             else:
                 wanted |= {name: _ids(name, value) for name, value in request.values.items()}
-            return encode(Message({}, rounds.pull(trainer, wanted) if wanted or not pushes else {}))
+            return encode(Message({}, rounds.pull(trainer, wanted) if pulls else {}))
 
     def _gather(self, request: Message) -> Message:
         gifts = self._meeting.gather(self._sender(request), request)
