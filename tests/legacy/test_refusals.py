@@ -6,7 +6,7 @@ def test_refused_names_give_one_message_however_they_are_reached(tmp_path):
         import importlib.util
         import paddle, paddle.fluid as fluid
         import paddle.fluid.dygraph as dg
-        import paddle.distributed.launch
+        import paddle.distributed.fs_wrapper
         from paddle.fluid import Linear, DistributeTranspiler
         from paddle.fluid.contrib.slim.core import Compressor
         from paddle.fluid.dygraph.nn import *
@@ -45,7 +45,5 @@ def test_refused_names_give_one_message_however_they_are_reached(tmp_path):
 
 
 def test_a_refused_command_says_why(tmp_path):
-    status, _, errors = launch(tmp_path, *HEADRACE_RUN, "-m", "paddle.distributed.launch", "train.py")
-    assert (
-        status == 1 and "belongs to distributed and parameter-server training" in errors and "Traceback" not in errors
-    )
+    status, _, errors = launch(tmp_path, *HEADRACE_RUN, "-m", "paddle.distributed.cloud_utils")
+    assert status == 1 and "belongs to the inner parts of Fluid's launchers" in errors and "Traceback" not in errors

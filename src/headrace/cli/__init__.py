@@ -4,7 +4,7 @@ import argparse
 import sys
 
 from headrace import __version__
-from headrace.cli import caffe, check, convert, run
+from headrace.cli import caffe, check, convert, launch, run
 
 
 def main() -> None:
@@ -17,11 +17,12 @@ def main() -> None:
     parser.add_argument("--version", action="version", version=f"headrace {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", prog="headrace", required=True)
     run.add_command(commands.add_parser)
+    launch.add_command(commands.add_parser)
     check.add_command(commands.add_parser)
     caffe.add_command(commands.add_parser)
     convert.add_command(commands.add_parser)
 
     words = sys.argv[1:]
-    ours, others = (caffe if words[:1] == ["caffe"] else run).split_arguments(words)
+    ours, others = {"caffe": caffe, "launch": launch}.get("".join(words[:1]), run).split_arguments(words)
     options = parser.parse_args(ours, argparse.Namespace(arguments=others))
     options.command(options)

@@ -3,6 +3,8 @@
 import argparse
 from collections.abc import Callable
 
+from headrace.distributed.job import managed_rank
+from headrace.errors import ProgramError
 from headrace.legacy import activation, children, scripts
 
 _EXAMPLES = """\
@@ -42,6 +44,7 @@ def split_arguments(words: list[str]) -> tuple[list[str], list[str]]:
 
 
 def _run(options: argparse.Namespace) -> None:
+    _take_place_in_job()
     activation.activate(old_habits=True)
     children.put_this_python_on_path()
     if options.profile:
@@ -52,3 +55,17 @@ def _run(options: argparse.Namespace) -> None:
         scripts.run_module(options.module, options.arguments)
     else:
         scripts.run_path(options.script, options.arguments)
+
+
+def _take_place_in_job() -> None:
+    """Under mpiexec or srun, set what a launcher would have."""
+    try:
+        rank, size = managed_rank() or (0, 1)
+        if size > 1:
+            from headrace.distributed.launching.managed import Managed
+
+            managed = Managed(rank, size)
+            managed.export_machine()
+            managed.export_place()
+    except ProgramError as error:
+        raise SystemExit(f"headrace: {error}") from None

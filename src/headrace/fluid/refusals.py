@@ -65,7 +65,6 @@ REFUSALS = (
         "distributed and parameter-server training",
         "train on one machine, where each step uses every core",
         (
-            "paddle.distributed",
             *_fluid("""DistributeTranspiler DistributeTranspilerConfig communicator device_worker distributed
                 distribute_lookup_table trainer_desc trainer_factory fleet incubate.fleet layers.collective
                 contrib.utils"""),
@@ -170,6 +169,11 @@ REFUSALS = (
         "the RecordIO files of early Fluid",
         "give the reader itself to a DataLoader or a DataFeeder",
         ("paddle.dataset.common.convert", *_fluid("recordio_writer layers.open_files layers.open_recordio_file")),
+    ),
+    Refusal(
+        "the inner parts of Fluid's launchers and its wrappers of file systems",
+        "run paddle.distributed.launch or `headrace launch` as a command, and handle files with os and shutil",
+        _under("paddle.distributed", "cloud_utils fs_wrapper utils"),
     ),
 )
 

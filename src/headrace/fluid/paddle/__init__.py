@@ -2,7 +2,7 @@
 
 from headrace import fluid
 from headrace.fluid.missing import missing_names
-from headrace.fluid.paddle import compat, dataset, reader, sysconfig, utils, version
+from headrace.fluid.paddle import compat, dataset, distributed, reader, sysconfig, utils, version
 from headrace.fluid.paddle.batch import batch
 
 __version__ = version.full_version

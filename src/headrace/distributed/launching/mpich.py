@@ -1,0 +1,46 @@
+"""The launcher as MPICH's process manager. The ranks talk to it on socket pairs, so nothing listens on a port."""
+
+import secrets
+import socket
+import threading
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+
+from headrace.distributed import pmi
+from headrace.distributed.launching.layout import Member
+from headrace.distributed.launching.supervisor import Supervisor
+from headrace.distributed.roster import Meeting, Roster, named
+from headrace.errors import PeerError
+
+
+def start_ranks(supervisor: Supervisor, ranks: Sequence[Member], environment: Mapping[str, str]) -> None:
+    job, size = secrets.token_hex(8), len(ranks)
+    roster = Roster(range(size), "rank")
+    meeting = Meeting[dict[str, str]](roster)
+    have_met: set[int] = set()
+
+    def exchange(rank: int, published: dict[str, str]) -> dict[str, str]:
+        try:
+            gifts = meeting.gather(rank, published)
+            if gone := roster.members - gifts.keys():
+                step = "finishing" if gone <= have_met else "starting"
+                raise PeerError(f"{named('rank', gone)} ended without {step} MPI, and the others wait for that")
+        except PeerError as error:
+            supervisor.fail(str(error))
+            raise
+        have_met.update(gifts)
+        return {key: value for gift in gifts.values() for key, value in gift.items()}
+
+    def serve(rank: int, connection: socket.socket) -> None:
+        with suppress(PeerError):
+            pmi.answer(connection, job, ["localhost"] * size, partial(exchange, rank))
+
+    for rank in range(size):
+        roster.arrive(rank)  # the supervisor would know of a death
+    for rank, member in enumerate(ranks):
+        ours, theirs = socket.socketpair()
+        with theirs:
+            own = {**environment, **pmi.variables(theirs.fileno(), rank, size)}
+            supervisor.start(member, own, [theirs.fileno()], on_end=partial(roster.leave, rank))
+        threading.Thread(target=serve, args=(rank, ours), name="headrace-pmi", daemon=True).start()
