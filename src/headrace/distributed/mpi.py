@@ -37,11 +37,16 @@ def speaks_pmi() -> bool:
     return bool(mpi().get_vendor()[0] != "Open MPI")
 
 
+def has_manager() -> bool:
+    """Whether a process manager will introduce the ranks to each other. By default srun does not."""
+    return any(map(os.environ.get, _MANAGED))
+
+
 def start_world(rank: int, size: int, endpoints: Sequence[str]) -> None:
     """`endpoints` are used only if no process manager started this process."""
     world = mpi().COMM_WORLD
     if not mpi().Is_initialized():
-        own = {} if any(map(os.environ.get, _MANAGED)) else _stand_in_for_manager(endpoints, rank, size)
+        own = {} if has_manager() else _stand_in_for_manager(endpoints, rank, size)
         os.environ.update(own)
         _call("MPI_Init_thread", None, None, mpi().THREAD_MULTIPLE, ctypes.byref(ctypes.c_int()))
         for name in own:
