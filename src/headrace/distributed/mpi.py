@@ -117,5 +117,6 @@ def _stand_in_for_manager(endpoints: Sequence[str], rank: int, size: int) -> dic
         server.start()
     link.attend(size)
     job, _ = link.gather(secrets.token_hex(8))[0]
-    threading.Thread(target=pmi.answer, args=(ours, job, hosts, exchange), name="headrace-pmi", daemon=True).start()
+    arguments = ours, job, hosts, exchange, os._exit
+    threading.Thread(target=pmi.answer, args=arguments, name="headrace-pmi", daemon=True).start()
     return pmi.variables(theirs.detach(), rank, size)

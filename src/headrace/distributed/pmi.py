@@ -11,6 +11,8 @@ from itertools import groupby
 
 Exchange = Callable[[dict[str, str]], Mapping[str, str]]
 """A barrier, which takes what this rank has published and returns what all have."""
+Abort = Callable[[int], object]
+"""Ends the rank, with that status. If its socket closed first, MPI_Abort would return to the script."""
 
 _FIXED_ANSWERS = {
     "init": "response_to_init pmi_version=1 pmi_subversion=1 rc=0",
@@ -27,7 +29,7 @@ def variables(descriptor: int, rank: int, size: int) -> dict[str, str]:
     return {"PMI_FD": str(descriptor), "PMI_RANK": str(rank), "PMI_SIZE": str(size)}
 
 
-def answer(connection: socket.socket, job: str, hosts: Sequence[str], exchange: Exchange) -> None:
+def answer(connection: socket.socket, job: str, hosts: Sequence[str], exchange: Exchange, abort: Abort) -> None:
     """Serve one rank until it ends. `hosts` has each rank's machine, and `job` is a word that is unique there."""
     known, published = {"PMI_process_mapping": _mapping(hosts)}, dict[str, str]()
     with suppress(OSError), connection, connection.makefile("rw", encoding="latin-1", newline="\n") as stream:
@@ -46,7 +48,10 @@ def answer(connection: socket.socket, job: str, hosts: Sequence[str], exchange: 
                     published, reply = {}, "barrier_out rc=0"
                 case str(command) if command in _FIXED_ANSWERS:
                     reply = _FIXED_ANSWERS[command].format(job=job, size=len(hosts))
-                case _:  # an abort, after which the rank waits for the socket to close
+                case "abort":
+                    abort(int(request.get("exitcode", 1)) % 256 or 1)
+                    continue
+                case _:
                     return
             print(f"cmd={reply}", file=stream, flush=True)
 

@@ -13,6 +13,9 @@ from headrace.distributed.launching.supervisor import Supervisor
 from headrace.distributed.roster import Meeting, Roster, named
 from headrace.errors import PeerError
 
+_MEET_AT_START = {"MPIR_CVAR_INIT_SKIP_PMI_BARRIER": "0"}
+"""Otherwise the ranks wait for each other in shared memory, where the launcher cannot see who is missing."""
+
 
 def start_ranks(supervisor: Supervisor, ranks: Sequence[Member], environment: Mapping[str, str]) -> None:
     job, size = secrets.token_hex(8), len(ranks)
@@ -33,14 +36,17 @@ def start_ranks(supervisor: Supervisor, ranks: Sequence[Member], environment: Ma
         return {key: value for gift in gifts.values() for key, value in gift.items()}
 
     def serve(rank: int, connection: socket.socket) -> None:
+        def abort(status: int) -> None:
+            supervisor.fail(f"rank {rank} called MPI_Abort with {status}", status)
+
         with suppress(PeerError):
-            pmi.answer(connection, job, ["localhost"] * size, partial(exchange, rank))
+            pmi.answer(connection, job, ["localhost"] * size, partial(exchange, rank), abort)
 
     for rank in range(size):
         roster.arrive(rank)  # the supervisor would know of a death
     for rank, member in enumerate(ranks):
         ours, theirs = socket.socketpair()
         with theirs:
-            own = {**environment, **pmi.variables(theirs.fileno(), rank, size)}
+            own = {**environment, **_MEET_AT_START, **pmi.variables(theirs.fileno(), rank, size)}
             supervisor.start(member, own, [theirs.fileno()], on_end=partial(roster.leave, rank))
         threading.Thread(target=serve, args=(rank, ours), name="headrace-pmi", daemon=True).start()
