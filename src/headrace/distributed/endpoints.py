@@ -1,7 +1,6 @@
 """Addresses in the form HOST:PORT."""
 
 import ipaddress
-import socket
 from collections.abc import Iterable
 
 from headrace.errors import ProgramError, user_line
@@ -34,6 +33,8 @@ def endpoint_list(given: str | Iterable[str]) -> tuple[str, ...]:
 
 
 def is_loopback(host: str) -> bool:
+    import socket  # not at the start of every `headrace run`
+
     try:
         found = socket.getaddrinfo(host, None)
     except OSError as error:
