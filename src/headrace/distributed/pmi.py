@@ -12,7 +12,7 @@ from itertools import groupby
 Exchange = Callable[[dict[str, str]], Mapping[str, str]]
 """A barrier, which takes what this rank has published and returns what all have."""
 Abort = Callable[[int], object]
-"""Ends the rank, with that status. If its socket closed first, MPI_Abort would return to the script."""
+"""Ends the rank, with that status. MPICH leaves that to the manager, and returns to the script meanwhile."""
 
 _FIXED_ANSWERS = {
     "init": "response_to_init pmi_version=1 pmi_subversion=1 rc=0",

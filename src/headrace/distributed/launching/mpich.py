@@ -3,8 +3,7 @@
 import secrets
 import socket
 import threading
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from headrace.distributed import pmi
@@ -31,22 +30,31 @@ def start_ranks(supervisor: Supervisor, ranks: Sequence[Member], environment: Ma
                 raise PeerError(f"{named('rank', gone)} ended without {step} MPI, and the others wait for that")
         except PeerError as error:
             supervisor.fail(str(error))
-            raise
+            threading.Event().wait()  # until the rank is ended: MPICH crashes if a barrier fails
         have_met.update(gifts)
         return {key: value for gift in gifts.values() for key, value in gift.items()}
 
-    def serve(rank: int, connection: socket.socket) -> None:
+    def serve(rank: int, connection: socket.socket, kill: Callable[[], None]) -> None:
         def abort(status: int) -> None:
             supervisor.fail(f"rank {rank} called MPI_Abort with {status}", status)
+            kill()
 
-        with suppress(PeerError):
-            pmi.answer(connection, job, ["localhost"] * size, partial(exchange, rank), abort)
+        pmi.answer(connection, job, ["localhost"] * size, partial(exchange, rank), abort)
 
+    supervisor.warden.remove_afterwards(_shared_memory(job))
     for rank in range(size):
         roster.arrive(rank)  # the supervisor would know of a death
     for rank, member in enumerate(ranks):
         ours, theirs = socket.socketpair()
         with theirs:
             own = {**environment, **_MEET_AT_START, **pmi.variables(theirs.fileno(), rank, size)}
-            supervisor.start(member, own, [theirs.fileno()], on_end=partial(roster.leave, rank))
-        threading.Thread(target=serve, args=(rank, ours), name="headrace-pmi", daemon=True).start()
+            process = supervisor.start(member, own, [theirs.fileno()], on_end=partial(roster.leave, rank))
+        threading.Thread(target=serve, args=(rank, ours, process.kill), name="headrace-pmi", daemon=True).start()
+
+
+def _shared_memory(job: str) -> str:
+    """The files that MPICH leaves if it does not finish. It names them by the FNV-1a hash of the job's name."""
+    code = 2166136261
+    for byte in job.encode():
+        code = (code ^ byte) * 16777619 % 2**32
+    return f"/dev/shm/mpich_shm_{code:x}_*"

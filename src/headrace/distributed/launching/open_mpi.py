@@ -11,10 +11,13 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from queue import SimpleQueue
 
 from headrace.distributed import settings
 from headrace.distributed.launching.layout import Member
@@ -31,6 +34,8 @@ with socket.socket(socket.AF_UNIX) as launcher:
 """
 _POLL_SECONDS = 0.1
 _PARTING_SECONDS = 2
+_STRANDED_SECONDS = 5
+_ESTABLISHED = "01"
 
 
 def start_ranks(supervisor: Supervisor, ranks: Sequence[Member], environment: Mapping[str, str]) -> None:
@@ -52,17 +57,34 @@ def start_ranks(supervisor: Supervisor, ranks: Sequence[Member], environment: Ma
         assert mpiexec.stdout is not None
         supervisor.relay.copy(mpiexec.stdout, 2, "mpiexec")
         stand_ins = [_accept(listener, mpiexec) for _ in ranks]
+    ended = SimpleQueue[Member]()
     for connection in stand_ins:
-        with connection.makefile("rb") as stream:
+        with supervisor.enter_context(connection).makefile("rb") as stream:
             given = json.loads(stream.readline())
         member = ranks[int(given["OMPI_COMM_WORLD_RANK"])]
-        supervisor.start(member, {**environment, **given}, on_end=connection.close)
+        supervisor.start(member, {**environment, **given}, on_end=partial(ended.put, member))
+    port = given.get("PMIX_SERVER_URI2", "").rpartition(":")[2]
+    if port.isdecimal():
+        threading.Thread(target=_watch_for_stranded, args=(supervisor, ended, int(port)), daemon=True).start()
 
     @supervisor.callback
-    def let_it_tidy_up() -> None:
-        if not supervisor.status:
-            with suppress(subprocess.TimeoutExpired):
-                mpiexec.wait(_PARTING_SECONDS)
+    def stop_mpiexec() -> None:
+        """Before its stand-ins go, for which it would blame the script."""
+        mpiexec.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            mpiexec.wait(_PARTING_SECONDS)
+
+
+def _watch_for_stranded(supervisor: Supervisor, ended: "SimpleQueue[Member]", port: int) -> None:
+    """Ranks finish MPI together. So once one has gone, any that stays connected to mpiexec is waiting for it."""
+    gone, last_idle = ended.get(), time.monotonic()
+    with suppress(OSError):
+        while time.monotonic() - last_idle < _STRANDED_SECONDS:
+            time.sleep(_STRANDED_SECONDS / 10)
+            rows = (line.split() for line in Path("/proc/net/tcp").read_text().splitlines())
+            if not any(row[2].endswith(f"0100007F:{port:04X}") and row[3] == _ESTABLISHED for row in rows):
+                last_idle = time.monotonic()
+        supervisor.fail(f"{gone.name} ended without starting or finishing MPI, and the others wait for that")
 
 
 def _accept(listener: socket.socket, mpiexec: "subprocess.Popen[bytes]") -> socket.socket:

@@ -48,6 +48,7 @@ class Supervisor(ExitStack):
         self._deadline = math.inf
         self._complaints: list[str] = []
         self._signal: int | None = None
+        self._output_failure: tuple[str, int] | None = None
         self.status = 0
         self.relay = Relay(self._on_output_error)
 
@@ -72,7 +73,7 @@ class Supervisor(ExitStack):
         environment: Mapping[str, str],
         descriptors: Sequence[int] = (),
         on_end: Callable[[], None] = lambda: None,
-    ) -> None:
+    ) -> "subprocess.Popen[bytes]":
         """`on_end` is called if it ends well."""
         try:
             with ExitStack() as stack:
@@ -100,6 +101,7 @@ class Supervisor(ExitStack):
             self._events.put(partial(self._on_exit, member, process.wait(), on_end))
 
         threading.Thread(target=wait, name="headrace-waiter", daemon=True).start()
+        return process
 
     def fail(self, reason: str, status: int = 1) -> None:
         """From any thread. It is passed over if the job is ending already, being only a consequence."""
@@ -140,13 +142,16 @@ class Supervisor(ExitStack):
 
     def _on_output_error(self, error: OSError) -> None:
         status = 128 + signal.SIGPIPE if isinstance(error, BrokenPipeError) else 1
-        self.fail(f"cannot write the job's output: {error.strerror}", status)
+        self._output_failure = f"cannot write the job's output: {error.strerror}", status
+        self.fail(*self._output_failure)
 
     def _end_within(self, seconds: float) -> None:
         self._deadline = min(self._deadline, time.monotonic() + seconds)
 
     def _conclude(self) -> None:
         self.relay.finish()
+        if not self.status and self._output_failure is not None:  # too late for `watch`
+            self._on_failure(*self._output_failure)
         for complaint in self._complaints:
             self.relay.say(complaint)
         if self._signal is not None:  # a shell stops its loop only for a command that died of the signal
