@@ -1,5 +1,6 @@
 import pytest
 from distributed.jobs import Jobs
+from distributed.launched import any_mpi, open_mpi  # noqa: F401 - fixtures
 
 
 @pytest.fixture
