@@ -18,7 +18,13 @@ def mpiexec(request, jobs):
     words, variables = [PROGRAMS / f"mpiexec.{request.param}"], {}
     if request.param == "openmpi":
         words, variables = ["mpiexec", "--allow-run-as-root", "--oversubscribe"], request.getfixturevalue("open_mpi")
-    return lambda count, command: jobs.start([*words, "-n", count, *command], variables | {"HEADRACE_THREADS": ""})
+
+    def start(count, command):
+        # The output goes round the manager, which may cut a long line in two.
+        managed = [*words, "-n", count, "sh", "-c", 'exec "$@" >> output', "-", *command]
+        return jobs.start(["sh", "-c", '"$@" && cat output', "-", *managed], variables | {"HEADRACE_THREADS": ""})
+
+    return start
 
 
 def step(rank, size, nodes="node1", tasks=None, **others):
