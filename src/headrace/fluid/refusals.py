@@ -62,11 +62,6 @@ REFUSALS = (
         is_absent=True,
     ),
     Refusal(
-        "distributed and parameter-server training",
-        "train on one machine, where each step uses every core",
-        ("paddle.distributed",),
-    ),
-    Refusal(
         "Baidu's own parameter server (PSLib) and its workers",
         "use the fleet of incubate.fleet.parameter_server.distribute_transpiler",
         _fluid("""device_worker distributed distribute_lookup_table trainer_desc trainer_factory fleet
@@ -177,6 +172,11 @@ REFUSALS = (
         "the RecordIO files of early Fluid",
         "give the reader itself to a DataLoader or a DataFeeder",
         ("paddle.dataset.common.convert", *_fluid("recordio_writer layers.open_files layers.open_recordio_file")),
+    ),
+    Refusal(
+        "the inner parts of Fluid's launchers and its wrappers of file systems",
+        "run paddle.distributed.launch or `headrace launch` as a command, and handle files with os and shutil",
+        _under("paddle.distributed", "cloud_utils fs_wrapper utils"),
     ),
 )
 

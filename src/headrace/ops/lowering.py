@@ -91,7 +91,7 @@ class AnyContext:
     def fresh(self, seed: int) -> Key:
         return make_key()
 
-    def in_order(
+    def call_in_order(
         self, function: HostFunction, inputs: Sequence[Value], outputs: Sequence[HostType] = (), **constants: Any
     ) -> list[Value]:
         return host_call(function, [constant(0, INT64), *inputs], [((), INT64), *outputs], **constants)[1:]

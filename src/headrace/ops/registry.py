@@ -44,7 +44,7 @@ class Randomness(Protocol):
 class Effects(Protocol):
     """What a definition gets if it has a keyword parameter called `effects`."""
 
-    def in_order(
+    def call_in_order(
         self, function: HostFunction, inputs: Sequence[Value], outputs: Sequence[HostType] = (), **constants: Any
     ) -> list[Value]:
         """As `host_call`, but in the program's order and whether or not anything reads the results.

@@ -45,7 +45,7 @@ def _save(call: Call, names: Sequence[str], path: str, overwrite: bool, as_fp16:
     tensors = [as_tensor(name, call.frame.values.get(name)) for name in names]
     inputs = [part for x in tensors for part in (rows_of(x), *levels_of(x))]
     depths = tuple(len(levels_of(x)) for x in tensors)
-    call.in_order(_write, inputs, path=path, depths=depths, overwrite=overwrite, as_fp16=as_fp16)
+    call.call_in_order(_write, inputs, path=path, depths=depths, overwrite=overwrite, as_fp16=as_fp16)
     return {}
 
 
@@ -76,7 +76,7 @@ def load_combine(call: Call, *, file_path: str) -> dict[str, Held]:
     for each in wanted:
         outputs.append(([None if size < 0 else size for size in each.shape], each.dtype))
         outputs += [([None], "int64")] * each.depth
-    results = call.in_order(_read, [], outputs, path=file_path, wanted=tuple(map(tuple, wanted)))
+    results = call.call_in_order(_read, [], outputs, path=file_path, wanted=tuple(map(tuple, wanted)))
     remaining = iter(results)
     return {each.name: with_levels(next(remaining), list(islice(remaining, each.depth))) for each in wanted}
 

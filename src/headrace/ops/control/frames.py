@@ -83,7 +83,7 @@ class Call:
     def fresh(self, seed: int) -> Key:
         return fold_in(self.frame.key(self.op, seed), *self.frame.passes)
 
-    def in_order(
+    def call_in_order(
         self, function: HostFunction, inputs: Sequence[Value], outputs: Sequence[HostType] = (), **constants: Any
     ) -> list[Value]:
         token = self.frame.values[EFFECTS]

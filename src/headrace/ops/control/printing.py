@@ -37,7 +37,7 @@ def print_(
     out: dict[str, Held] = dict.fromkeys(call.op.output_names(), x)
     if print_phase == ("BACKWARD" if is_forward else "FORWARD"):
         return out
-    call.in_order(
+    call.call_in_order(
         _print,
         [rows_of(x), *(levels_of(x) if print_tensor_lod else ())],
         identity=(str(call.op.output_names()), message),

@@ -52,7 +52,7 @@ def py_func(
     for dtype, shape, depth in map(json.loads, out_types):
         types.append([([None if size < 0 else size for size in shape], dtype), *[([None], g.INT64)] * depth])
     outputs = [each for group in types for each in group]
-    results = call.in_order(_apply, inputs, outputs, number=forward_callable_id, counts=tuple(map(len, groups)))
+    results = call.call_in_order(_apply, inputs, outputs, number=forward_callable_id, counts=tuple(map(len, groups)))
 
     found, remaining = dict[str, Held](), iter(results)
     for name, group in zip(names, types):

@@ -42,7 +42,7 @@ def headrace_allreduce_begin(
     sent: dict[Value, Travelling] = {}
     for dtype in dict.fromkeys(x.dtype for x in dense):
         bucket = [x for x in dense if x.dtype == dtype]
-        [ticket] = effects.in_order(_begin, bucket, [((), g.INT64)], label=label)
+        [ticket] = effects.call_in_order(_begin, bucket, [((), g.INT64)], label=label)
         sent |= {x: Travelling(x, ticket, bucket) for x in bucket}
     return [sent[x] if isinstance(x, Value) else Travelling(x) for x in parts]
 
@@ -64,7 +64,7 @@ def headrace_allreduce_end(parts: list[Travelling], *, effects: Effects) -> list
             return _rows_of_all(without_repeats(part.own), effects)
         assert part.ticket is not None
         if part.ticket not in arrived:
-            sums = effects.in_order(_end, [part.ticket], [(x.shape, x.dtype) for x in part.bucket])
+            sums = effects.call_in_order(_end, [part.ticket], [(x.shape, x.dtype) for x in part.bucket])
             arrived[part.ticket] = dict(zip(part.bucket, sums))
         return arrived[part.ticket][part.own]
 
@@ -82,7 +82,7 @@ def _end(token: Array, ticket: Array) -> list[Array]:
 
 def _rows_of_all(x: SelectedRows, effects: Effects) -> SelectedRows:
     types = [((None,), g.INT64), ((None, *x.values.shape[1:]), x.values.dtype)]
-    rows, values = effects.in_order(_gather, [x.rows, x.values], types)
+    rows, values = effects.call_in_order(_gather, [x.rows, x.values], types)
     values = g.slice_axis(values, 0, 0, rows.shape[0])
     return replace(x, values=values, rows=g.checked_index(rows, x.height, "row"), merged=True)
 

@@ -29,7 +29,7 @@ def step_ring() -> Ring:
 
 def reduced(effects: Effects, x: Value, kind: Kind, root: int = 0) -> Value:
     g.require(x.dtype.kind != "b" or kind == Kind.BROADCAST, f"needs numbers, got {x}")
-    return effects.in_order(_reduce, [x], [(x.shape, x.dtype)], kind=int(kind), root=root)[0]
+    return effects.call_in_order(_reduce, [x], [(x.shape, x.dtype)], kind=int(kind), root=root)[0]
 
 
 @borrowing_host_function
@@ -42,7 +42,7 @@ def _reduce(token: Array, x: Array, *, kind: int, root: int) -> list[Array]:
 @program_operator("X? -> ", reads="", has_effects=True, reaches_outside=True, ignores="ring_id")
 def c_comm_init(call: Call, *, nranks: int, rank: int, endpoints: Strings = ()) -> dict[str, Held]:
     """Wait for the other ranks."""
-    call.in_order(_join, [], rank=rank, size=nranks, endpoints=endpoints)
+    call.call_in_order(_join, [], rank=rank, size=nranks, endpoints=endpoints)
     return {}
 
 
@@ -90,7 +90,7 @@ operator("X -> Out", type="broadcast", ignores=_NO_EFFECT, samples=_ALONE)(c_bro
 def c_allgather(x: Value, *, nranks: int, effects: Effects) -> Value:
     """The ranks' tensors, which have one shape, joined along the first axis."""
     g.require(x.rank > 0 and nranks > 0, f"cannot join {nranks} of {x}")
-    return effects.in_order(_gather, [x], [((nranks * x.shape[0], *x.shape[1:]), x.dtype)], size=nranks)[0]
+    return effects.call_in_order(_gather, [x], [((nranks * x.shape[0], *x.shape[1:]), x.dtype)], size=nranks)[0]
 
 
 @g.host_function
@@ -110,7 +110,7 @@ def c_reducescatter(x: Value, *, nranks: int = 1, effects: Effects) -> Value:
     """This rank's share of the rows of the sum."""
     fits = x.rank > 0 and nranks > 0 and g.sizes_equal(x.shape[0] // nranks * nranks, x.shape[0])
     g.require(fits, f"cannot cut the rows of {x} into {nranks} equal parts")
-    return effects.in_order(_scatter, [x], [((x.shape[0] // nranks, *x.shape[1:]), x.dtype)], size=nranks)[0]
+    return effects.call_in_order(_scatter, [x], [((x.shape[0] // nranks, *x.shape[1:]), x.dtype)], size=nranks)[0]
 
 
 @g.host_function
