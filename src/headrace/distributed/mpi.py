@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import re
 import secrets
 import socket
 import sys
@@ -9,6 +10,7 @@ import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from typing import Any, NoReturn
 
 from headrace.distributed import pmi, settings
@@ -57,6 +59,13 @@ def start_world(rank: int, size: int, endpoints: Sequence[str]) -> None:
         raise user_line().error(f"this process should be rank {rank} of {size}, but is {found}", hint)
     if mpi().Query_thread() < mpi().THREAD_SERIALIZED:
         raise user_line().error("MPI was started for one thread only, and the ring needs MPI_THREAD_SERIALIZED")
+
+
+def unlink_shared_memory() -> None:
+    """For when every rank has mapped MPICH's files. It would leave them for good if the job failed."""
+    with suppress(OSError):
+        for path in set(re.findall(r"/dev/shm/mpich_\w+$", Path("/proc/self/maps").read_text("latin-1"), re.MULTILINE)):
+            Path(path).unlink(missing_ok=True)
 
 
 def end_world() -> None:

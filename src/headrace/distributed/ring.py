@@ -13,7 +13,7 @@ import numpy as np
 from headrace.distributed.collectives import Collective, Kind
 from headrace.distributed.exits import on_exit
 from headrace.distributed.job import current_job
-from headrace.distributed.mpi import end_world, mpi, start_world
+from headrace.distributed.mpi import end_world, mpi, start_world, unlink_shared_memory
 from headrace.distributed.roll_call import RollCall
 from headrace.errors import PeerError, user_line
 from headrace.runtime.scope import Array
@@ -23,6 +23,8 @@ _BURST = 32
 _EAGER_SECONDS = 0.1
 """A rank polls at full speed for so long, and then at the pace of the background."""
 _BACKGROUND_SECONDS = 0.001
+_UNMATCHED_SECONDS = 0.005
+"""The pace of the background until every rank has begun the collective. Each poll takes time from the step."""
 _IDLE_SECONDS = 0.25
 _LAST_WORDS_SECONDS = 0.2
 _MOST_ELEMENTS = 2**30
@@ -88,6 +90,7 @@ class MpiRing(Ring):
         self._headers, self._data, control = (world.Dup() for _ in range(3))
         for communicator in (self._headers, self._data, control):
             communicator.Set_errhandler(mpi().ERRORS_RETURN)
+        unlink_shared_memory()
         self._begun = 0
         self._roll_call = RollCall(control, lambda: self._begun)
         self._in_flight: list[Pending] = []
@@ -152,8 +155,8 @@ class MpiRing(Ring):
         raise PeerError(f"{user_line()}: {reason}")
 
     def _advance(self, pending: Pending) -> bool:
-        for request in pending.requests:
-            if not any(request.Test() for _ in range(_BURST)):
+        for request, calls in zip(pending.requests, (_BURST // 8, _BURST)):
+            if not any(request.Test() for _ in range(calls)):
                 return False
             self._require_agreement(pending)
         if pending in self._in_flight:
@@ -183,12 +186,13 @@ class MpiRing(Ring):
 
     def _keep_moving(self) -> None:
         """MPI moves data only while it is being called. This thread also answers for a rank that is busy."""
+        idle_seconds = min(_IDLE_SECONDS, self._roll_call.interval)
         while True:
-            if self._in_flight:
-                time.sleep(_BACKGROUND_SECONDS)
-            else:
-                self._has_work.wait(min(_IDLE_SECONDS, self._roll_call.interval))
+            if oldest := self._in_flight[:1]:
+                time.sleep(min(_UNMATCHED_SECONDS if oldest[0].requests[0] else _BACKGROUND_SECONDS, idle_seconds))
+            elif self._has_work.wait(idle_seconds):
                 self._has_work.clear()
+                continue
             with self._lock:
                 if self._ended is not None:
                     return

@@ -7,6 +7,7 @@ import ctypes
 import math
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
+from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
@@ -69,6 +70,11 @@ class Answers:
         self.count += 1
 
     def _view(self, dtype: str, sizes: Sequence[int], address: int) -> NDArray[Any]:
-        shape = [self._words[slot] for slot in sizes]
-        memory = ctypes.c_char * (math.prod(shape) * np.dtype(dtype).itemsize)
-        return np.ndarray(shape, dtype, memory.from_address(self._words[address]))  # type: ignore[arg-type]
+        return _array_at(self._words[address], dtype, *[self._words[slot] for slot in sizes])
+
+
+@lru_cache(4096)
+def _array_at(address: int, dtype: str, *shape: int) -> NDArray[Any]:
+    """A step finds its tensors where they were the last time, and making a view takes longer than most copies."""
+    memory = ctypes.c_char * (math.prod(shape) * np.dtype(dtype).itemsize)
+    return np.ndarray(shape, dtype, memory.from_address(address))  # type: ignore[arg-type]

@@ -41,7 +41,6 @@ def start_ranks(supervisor: Supervisor, ranks: Sequence[Member], environment: Ma
 
         pmi.answer(connection, job, ["localhost"] * size, partial(exchange, rank), abort)
 
-    supervisor.warden.remove_afterwards(_shared_memory(job))
     for rank in range(size):
         roster.arrive(rank)  # the supervisor would know of a death
     for rank, member in enumerate(ranks):
@@ -50,11 +49,3 @@ def start_ranks(supervisor: Supervisor, ranks: Sequence[Member], environment: Ma
             own = {**environment, **_MEET_AT_START, **pmi.variables(theirs.fileno(), rank, size)}
             process = supervisor.start(member, own, [theirs.fileno()], on_end=partial(roster.leave, rank))
         threading.Thread(target=serve, args=(rank, ours, process.kill), name="headrace-pmi", daemon=True).start()
-
-
-def _shared_memory(job: str) -> str:
-    """The files that MPICH leaves if it does not finish. It names them by the FNV-1a hash of the job's name."""
-    code = 2166136261
-    for byte in job.encode():
-        code = (code ^ byte) * 16777619 % 2**32
-    return f"/dev/shm/mpich_shm_{code:x}_*"

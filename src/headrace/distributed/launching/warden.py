@@ -3,7 +3,6 @@
 The warden is this file, run as a program. It leads the job's process group, and waits for the launcher to go.
 """
 
-import glob
 import os
 import signal
 import subprocess
@@ -21,7 +20,6 @@ class Warden:
     def __init__(self) -> None:
         self.mark = f"HEADRACE_JOB_{os.urandom(8).hex()}"
         """The name of a variable, by which processes that leave the group are still known."""
-        self._litter: list[str] = []
         self._process = subprocess.Popen(
             [sys.executable, "-I", "-S", __file__, self.mark],
             bufsize=0,
@@ -30,12 +28,6 @@ class Warden:
             stderr=subprocess.DEVNULL,
             preexec_fn=_lead_group,
         )
-
-    def remove_afterwards(self, pattern: str) -> None:
-        """Files that match it go once the processes have."""
-        assert self._process.stdin is not None
-        self._litter.append(pattern)
-        self._process.stdin.write(f"{pattern}\n".encode())
 
     def join_group(self) -> None:
         """For a child, between fork and exec."""
@@ -46,7 +38,7 @@ class Warden:
         _send(-self._process.pid, number)
 
     def end_all(self) -> None:
-        _end_all(self._process.pid, self.mark, self._litter)
+        _end_all(self._process.pid, self.mark)
         self._process.communicate()
 
 
@@ -62,7 +54,7 @@ def _send(target: int, number: int) -> None:
         os.kill(target, signal.SIGCONT)  # a stopped process would not act on it
 
 
-def _end_all(warden: int, mark: str, litter: list[str]) -> None:
+def _end_all(warden: int, mark: str) -> None:
     for process in _survivors(warden, mark):
         _send(process, signal.SIGTERM)
     began = time.monotonic()
@@ -70,9 +62,6 @@ def _end_all(warden: int, mark: str, litter: list[str]) -> None:
         for process in survivors if waited > _TERMINATING_SECONDS else ():
             _send(process, signal.SIGKILL)
         time.sleep(_POLL_SECONDS)
-    for path in (path for pattern in litter for path in glob.glob(pattern)):
-        with suppress(OSError):
-            os.unlink(path)
     _send(-warden, signal.SIGKILL)  # the warden itself, and the rest where there is no /proc
 
 
@@ -105,5 +94,5 @@ def _read(process: int, name: str) -> bytes:
 
 
 if __name__ == "__main__":
-    patterns = sys.stdin.read().splitlines()  # which ends only when the launcher has gone
-    _end_all(os.getpid(), sys.argv[1], patterns)
+    sys.stdin.read()  # which ends only when the launcher has gone
+    _end_all(os.getpid(), sys.argv[1])
