@@ -37,57 +37,69 @@ def free_endpoints(count):
         return [f"127.0.0.1:{each.getsockname()[1]}" for each in sockets]
 
 
-def run_job(command, roles, reporters, threads=1):
-    """The last line of each of the first few processes. The rest are ended then: Fluid's servers may never exit."""
-    settings = dict.fromkeys(["HEADRACE_THREADS", "OMP_NUM_THREADS", "FLAGS_paddle_num_threads"], str(threads))
-    if command[: len(PRODUCT)] != PRODUCT:  # as in compare.py
-        settings.update(MALLOC_MMAP_THRESHOLD_=str(4 << 30), MALLOC_TRIM_THRESHOLD_=str(8 << 30))
-    with ExitStack() as stack:
-        settings["MEETING_FILE"] = os.path.join(stack.enter_context(tempfile.TemporaryDirectory()), "meeting")
-        settings["GLOO_SOCKET_IFNAME"] = "lo"
-        processes, log = [], stack.enter_context(tempfile.TemporaryFile("w+"))
+class Job(ExitStack):
+    """Its processes are ended with the `with` block, since Fluid's servers may never exit."""
+
+    def __init__(self, command, roles, threads=1):
+        super().__init__()
+        settings = dict.fromkeys(["HEADRACE_THREADS", "OMP_NUM_THREADS", "FLAGS_paddle_num_threads"], str(threads))
+        if command[: len(PRODUCT)] != PRODUCT:  # as in compare.py
+            settings.update(MALLOC_MMAP_THRESHOLD_=str(4 << 30), MALLOC_TRIM_THRESHOLD_=str(8 << 30))
+        folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
+        settings |= {"MEETING_FILE": str(folder / "meeting"), "GLOO_SOCKET_IFNAME": "lo"}
+        self._log, self._processes = folder / "log", []
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": self.enter_context(self._log.open("w"))}
         for role in roles:
-            process = subprocess.Popen(command, env=os.environ | settings | role, stdout=subprocess.PIPE, stderr=log)
-            processes.append(stack.enter_context(process))
-            stack.callback(process.kill)
-        lines = [next((line for line in each.stdout if line.startswith(b"{")), None) for each in processes[:reporters]]
+            process = subprocess.Popen(command, env=os.environ | settings | role, text=True, bufsize=1, **pipes)
+            self._processes.append(self.enter_context(process))
+            self.callback(process.kill)
+
+    def reports(self, count):
+        """The next line of JSON from each of the first few processes."""
+        lines = [next((line for line in each.stdout if line[0] in "{["), None) for each in self._processes[:count]]
         if None in lines:
-            log.seek(0)
-            sys.exit(f"{command} failed:\n{log.read()[-3000:]}")
+            sys.exit(f"{self._processes[0].args} failed:\n{self._log.read_text()[-3000:]}")
         return list(map(json.loads, lines))
 
 
-def on_two_ranks(name, system, topology, steps):
-    shared = {"PADDLE_TRAINERS_NUM": "2", "PADDLE_TRAINER_ENDPOINTS": ",".join(free_endpoints(2))}
-    command = [
-        *(PRODUCT if system == "headrace" else [PEER]),
-        HERE / "with_ring.py",
-        name,
-        system,
-        topology,
-        str(steps),
-    ]
-    return run_job(command, [shared | {"PADDLE_TRAINER_ID": str(rank)} for rank in range(2)], 2)
+class TwoRanks(Job):
+    """They stay loaded between runs, so that the runs of different jobs can follow each other closely."""
+
+    def __init__(self, name, system, topology):
+        shared = {"PADDLE_TRAINERS_NUM": "2", "PADDLE_TRAINER_ENDPOINTS": ",".join(free_endpoints(2))}
+        command = [*(PRODUCT if system == "headrace" else [PEER]), HERE / "with_ring.py", name, system, topology]
+        super().__init__(command, [shared | {"PADDLE_TRAINER_ID": str(rank)} for rank in range(2)])
+        self.weights = self.reports(2)[0]["weights"]
+
+    def run(self, steps):
+        """The seconds of each rank's steps."""
+        for process in self._processes:
+            print(steps, file=process.stdin)
+        return np.array(self.reports(2))
 
 
-def steps_a_second(reports):
-    return sum(1 / np.mean(each["seconds"]) for each in reports)
+def steps_a_second(times):
+    return np.sum(1 / times.mean(1))
 
 
 def ring(options):
     peers = options.peers.split(",") if PEER and options.peers else []
+    contenders = [("headrace", "apart"), ("headrace", "ring"), *((peer, "ring") for peer in peers)]
     rates = defaultdict(list)
-    for run in range(options.runs):
-        contenders = [("headrace", "apart"), ("headrace", "ring")][:: -1 if run % 2 else 1]
-        for system, topology in contenders + [(peer, "ring") for peer in peers]:
-            steps = options.steps if system == "headrace" else options.steps // 3
-            rates[system, topology].append(steps_a_second(on_two_ranks(options.workload, system, topology, steps)))
-        print(f"run {run + 1}:", *(f"{' '.join(key)} {2000 / each[-1]:.1f} ms;" for key, each in rates.items()))
+    with ExitStack() as stack:
+        jobs = {key: stack.enter_context(TwoRanks(options.workload, *key)) for key in contenders}
+        for run in range(options.runs):
+            for key in contenders[:: -1 if run % 2 else 1]:
+                times = jobs[key].run(options.steps // (1 if "headrace" in key else 3))
+                rates[key].append(steps_a_second(times))
+                if "apart" in key:  # a ring that cost nothing would still wait for the slower rank in each step
+                    rates["headrace", "slower of two"].append(2 / times.max(0).mean())
+            print(f"run {run + 1}:", *(f"{' '.join(key)} {2000 / each[-1]:.1f} ms;" for key, each in rates.items()))
     ours = np.array(rates["headrace", "ring"])
     for key, theirs in rates.items():
         ratios = ours / theirs
         line = f"{np.median(ratios):.3f} (from {ratios.min():.3f} to {ratios.max():.3f})"
-        print(f"{' '.join(key):16} {2000 / np.median(theirs):7.1f} ms a step; our ring over it: {line}")
+        print(f"{' '.join(key):24} {2000 / np.median(theirs):7.1f} ms a step; our ring over it: {line}")
 
 
 def on_servers(python, way, servers, trainers, steps, threads=1):
@@ -95,8 +107,8 @@ def on_servers(python, way, servers, trainers, steps, threads=1):
     shared = {"PADDLE_PSERVERS_IP_PORT_LIST": ",".join(endpoints), "PADDLE_TRAINERS_NUM": str(trainers), "CPU_NUM": "1"}
     roles = [{"TRAINING_ROLE": "TRAINER", "PADDLE_TRAINER_ID": str(number)} for number in range(trainers)]
     roles += [{"TRAINING_ROLE": "PSERVER", "POD_IP": "127.0.0.1", "PADDLE_PORT": x.split(":")[1]} for x in endpoints]
-    command = [*python, HERE / "with_servers.py", way, str(steps)]
-    return run_job(command, [shared | role for role in roles], trainers, threads)
+    with Job([*python, HERE / "with_servers.py", way, str(steps)], [shared | role for role in roles], threads) as job:
+        return job.reports(trainers)
 
 
 def servers(options):
@@ -131,10 +143,11 @@ def slowest_of(times, count):
 def estimate(options):
     """No transfer is taken to overlap the backward pass. A ring sends 2 (N - 1) / N times the gradients' bytes."""
     print(f"{'':44}", *(f"{count:5}" for count in MACHINES))
-    for name, steps in [("resnet32", 60), ("resnet50", 15), ("transformer", 30)]:
-        apart, together = (on_two_ranks(name, "headrace", topology, steps) for topology in ("apart", "ring"))
-        times, size = np.concatenate([each["seconds"] for each in apart]), 4 * apart[0]["weights"]
-        overhead = max(2 / steps_a_second(together) - slowest_of(times, 2), 0)
+    for name, steps in [("resnet32", 10), ("resnet50", 3), ("transformer", 6)]:
+        with TwoRanks(name, "headrace", "apart") as apart, TwoRanks(name, "headrace", "ring") as together:
+            runs = np.array([[job.run(steps) for job in (apart, together)] for _ in range(options.runs)])
+        times, size = runs[:, 0].ravel(), 4 * apart.weights
+        overhead = max(np.median(runs[:, 1].mean((1, 2)) - runs[:, 0].max(1).mean(1)), 0)
         for gigabits in GIGABITS:
 
             def efficiency(count, gigabits=gigabits, times=times, size=size, overhead=overhead):

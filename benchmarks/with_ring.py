@@ -1,9 +1,13 @@
-"""One rank of a workload, for scaling.py: in headrace or PyTorch, on a ring or as an independent copy."""
+"""One rank of a workload, for scaling.py: in headrace or PyTorch, on a ring or as an independent copy.
+
+Each line of its input is a number of steps, whose times it then prints.
+"""
 
 import argparse
 import json
 import math
 import os
+import sys
 import time
 from itertools import pairwise
 
@@ -65,7 +69,6 @@ def main():
     parser.add_argument("name", choices=SIZES)
     parser.add_argument("system", choices=["headrace", "eager", "compile"])
     parser.add_argument("topology", choices=["ring", "apart"])
-    parser.add_argument("steps", type=int)
     args = parser.parse_args()
     os.sched_setaffinity(0, [sorted(os.sched_getaffinity(0))[RANK]])
     given = args.name, argparse.Namespace(**SIZES[args.name]), args.topology == "ring"
@@ -74,15 +77,16 @@ def main():
     )
     for i in range(3):
         step((RANK + i) % BATCHES)
-    barrier()
-    ends = [time.perf_counter()]
-    for i in range(args.steps):
-        step((RANK + i) % BATCHES)
-        ends.append(time.perf_counter())
-    if args.topology == "apart":
-        step(0)  # so that the other's last steps have company too
-    barrier()
-    print(json.dumps({"seconds": [end - start for start, end in pairwise(ends)], "weights": weights}))
+    print(json.dumps({"weights": weights}), flush=True)
+    for steps in sys.stdin:
+        barrier()
+        ends = [time.perf_counter()]
+        for i in range(int(steps)):
+            step((RANK + i) % BATCHES)
+            ends.append(time.perf_counter())
+        if args.topology == "apart":
+            step(0)  # so that the other's last steps have company too
+        print(json.dumps([end - start for start, end in pairwise(ends)]), flush=True)
 
 
 if __name__ == "__main__":

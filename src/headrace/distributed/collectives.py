@@ -1,8 +1,7 @@
 """What a ring can do, described so that one rank can check another's intent, or take part with nothing to give."""
 
-from dataclasses import astuple, dataclass
 from enum import IntEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,12 +21,11 @@ class Kind(IntEnum):
 _NOTHING = np.iinfo(np.int64).min
 
 
-@dataclass(frozen=True)
-class Collective:
+class Collective(NamedTuple):
     kind: int
     type_code: int
     """NumPy's character for the dtype."""
-    count: int
+    length: int
     root: int
     label: int
 
@@ -37,12 +35,11 @@ class Collective:
 
     def header(self) -> Array:
         """The maximum of all the ranks' headers is the same again only if they agree."""
-        fields = astuple(self)
-        return np.array([*fields, *(-field for field in fields)], np.int64)
+        return np.array([*self, *(-field for field in self)], np.int64)
 
     @classmethod
     def blank_header(cls) -> Array:
-        return np.full(2 * len(cls.__dataclass_fields__), _NOTHING, np.int64)
+        return np.full(2 * len(cls._fields), _NOTHING, np.int64)
 
     @classmethod
     def in_header(cls, header: Array) -> "Collective | None":
@@ -53,13 +50,13 @@ class Collective:
         if self.kind in (Kind.MAX, Kind.MIN):
             limits = np.iinfo(self.dtype) if self.dtype.kind in "iu" else None
             low, high = (limits.min, limits.max) if limits else (-np.inf, np.inf)
-            return np.full(self.count, low if self.kind == Kind.MAX else high, self.dtype)
-        return np.full(self.count, self.kind == Kind.PROD, self.dtype)
+            return np.full(self.length, low if self.kind == Kind.MAX else high, self.dtype)
+        return np.full(self.length, self.kind == Kind.PROD, self.dtype)
 
     def begin(self, communicator: Any, flat: Array) -> tuple[Any, Array]:
         """MPI's request, and where the result will be: in `flat` itself, or for a gather in a row for each rank."""
         if self.kind == Kind.GATHER:
-            gathered = np.empty((communicator.size, self.count), self.dtype)
+            gathered = np.empty((communicator.size, self.length), self.dtype)
             gathered[communicator.rank] = flat
             return communicator.Iallgather(mpi().IN_PLACE, gathered), gathered
         if self.kind == Kind.BROADCAST:
@@ -67,4 +64,4 @@ class Collective:
         return communicator.Iallreduce(mpi().IN_PLACE, flat, getattr(mpi(), Kind(self.kind).name)), flat
 
     def __str__(self) -> str:
-        return f"a {Kind(self.kind).name.lower()} of {self.count} {self.dtype}"
+        return f"a {Kind(self.kind).name.lower()} of {self.length} {self.dtype}"

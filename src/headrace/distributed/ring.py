@@ -1,5 +1,6 @@
 """Collectives among a job's ranks. MPI moves the data; this adds overlap, deadlines and ranks that finish early."""
 
+import os
 import threading
 import time
 import zlib
@@ -90,6 +91,7 @@ class MpiRing(Ring):
         self._headers, self._data, control = (world.Dup() for _ in range(3))
         for communicator in (self._headers, self._data, control):
             communicator.Set_errhandler(mpi().ERRORS_RETURN)
+        self._spans_machines = world.Split_type(mpi().COMM_TYPE_SHARED).size < self.size
         unlink_shared_memory()
         self._begun = 0
         self._roll_call = RollCall(control, lambda: self._begun)
@@ -131,7 +133,8 @@ class MpiRing(Ring):
             if collective is not None:
                 second, flat = collective.begin(self._data, flat)
             self._in_flight.append(pending := Pending(flat, collective, [first, second], header, self._begun - 1))
-        self._has_work.set()
+        if self._spans_machines:
+            self._has_work.set()
         return pending
 
     def _wait(self, pending: Pending, is_patient: bool = False) -> Any:
@@ -146,7 +149,7 @@ class MpiRing(Ring):
                         return pending.header
                     if is_slow := time.monotonic() - began > _EAGER_SECONDS:
                         self._roll_call.check(pending.number, began, is_patient)
-                time.sleep(_BACKGROUND_SECONDS if is_slow else 0)
+                time.sleep(_BACKGROUND_SECONDS) if is_slow else os.sched_yield()
         except mpi().Exception as error:
             reason = self._culprit(pending, began) or f"MPI failed: {error}"
         except PeerError as error:
@@ -166,7 +169,7 @@ class MpiRing(Ring):
     def _require_agreement(self, pending: Pending) -> None:
         if pending.header is None or pending.collective is None:
             return
-        if not np.array_equal(pending.header, pending.collective.header()):
+        if pending.header.tobytes() != pending.collective.header().tobytes():
             raise PeerError(
                 f"the ranks are out of step: rank {self.rank} began {pending.collective}, and another something else"
                 "\nhint: they need the same model, and the same number of steps before a barrier"
@@ -185,10 +188,13 @@ class MpiRing(Ring):
         return None
 
     def _keep_moving(self) -> None:
-        """MPI moves data only while it is being called. This thread also answers for a rank that is busy."""
+        """MPI moves data only while it is being called. This thread also answers for a rank that is busy.
+
+        Within one machine a transfer is work for the cores that the step is using, so there it is in no hurry.
+        """
         idle_seconds = min(_IDLE_SECONDS, self._roll_call.interval)
         while True:
-            if oldest := self._in_flight[:1]:
+            if self._spans_machines and (oldest := self._in_flight[:1]):
                 time.sleep(min(_UNMATCHED_SECONDS if oldest[0].requests[0] else _BACKGROUND_SECONDS, idle_seconds))
             elif self._has_work.wait(idle_seconds):
                 self._has_work.clear()

@@ -1,6 +1,5 @@
 """Summing gradients over a ring in two halves, between which the backward pass goes on."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import count
@@ -18,11 +17,10 @@ from headrace.ops.registry import Effects
 from headrace.ops.selected_rows import without_repeats
 from headrace.ops.values import Composite, SelectedRows
 from headrace.runtime.host import borrowing_host_function
-
-_Shapes = Sequence[tuple[int, ...]]
+from headrace.sizes import total
 
 _tickets = count()
-_begun: dict[int, tuple[Pending, _Shapes]] = {}
+_begun: dict[int, Pending] = {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,42 +40,37 @@ def headrace_allreduce_begin(
     sent: dict[Value, Travelling] = {}
     for dtype in dict.fromkeys(x.dtype for x in dense):
         bucket = [x for x in dense if x.dtype == dtype]
-        [ticket] = effects.call_in_order(_begin, bucket, [((), g.INT64)], label=label)
+        flat = g.concat([g.reshape(x, (x.size,)) for x in bucket], 0)
+        [ticket] = effects.call_in_order(_begin, [flat], [((), g.INT64)], label=label)
         sent |= {x: Travelling(x, ticket, bucket) for x in bucket}
     return [sent[x] if isinstance(x, Value) else Travelling(x) for x in parts]
 
 
-@borrowing_host_function
-def _begin(token: Array, *arrays: Array, label: str) -> list[Array]:
-    flat = np.concatenate([array.reshape(-1) for array in arrays])
-    _begun[ticket := next(_tickets)] = step_ring().begin(Kind.SUM, flat, label=label), [x.shape for x in arrays]
-    return [token.copy(), np.array(ticket)]
+@g.host_function
+def _begin(token: Array, flat: Array, *, label: str) -> list[Array]:
+    _begun[ticket := next(_tickets)] = step_ring().begin(Kind.SUM, flat, label=label)
+    return [token, np.array(ticket)]
 
 
 @control_operator("X[] -> Out[]")
 def headrace_allreduce_end(parts: list[Travelling], *, effects: Effects) -> list[Value | SelectedRows]:
     """Wait for the sums. A sparse gradient travels only now, and stays sparse: each rank gets the rows of all."""
-    arrived: dict[Value, dict[Value, Value]] = {}
-
-    def total(part: Travelling) -> Value | SelectedRows:
-        if isinstance(part.own, SelectedRows):
-            return _rows_of_all(without_repeats(part.own), effects)
-        assert part.ticket is not None
-        if part.ticket not in arrived:
-            sums = effects.call_in_order(_end, [part.ticket], [(x.shape, x.dtype) for x in part.bucket])
-            arrived[part.ticket] = dict(zip(part.bucket, sums))
-        return arrived[part.ticket][part.own]
-
-    return list(map(total, parts))
+    buckets = {part.ticket: part.bucket for part in parts if part.ticket is not None}
+    types = [((total(x.size for x in bucket),), bucket[0].dtype) for bucket in buckets.values()]
+    sums: dict[tuple[Value | None, Value], Value] = {
+        (ticket, x): g.reshape(piece, x.shape)
+        for (ticket, bucket), flat in zip(buckets.items(), effects.call_in_order(_end, list(buckets), types))
+        for x, piece in zip(bucket, g.split(flat, [x.size for x in bucket], 0))
+    }
+    return [
+        _rows_of_all(without_repeats(x), effects) if isinstance(x, SelectedRows) else sums[ticket, x]
+        for x, ticket in ((part.own, part.ticket) for part in parts)
+    ]
 
 
 @g.host_function
-def _end(token: Array, ticket: Array) -> list[Array]:
-    pending, shapes = _begun.pop(int(ticket))
-    flat, sums, start = step_ring().wait(pending), [], 0
-    for shape in shapes:
-        sums.append(flat[start : (start := start + math.prod(shape))].reshape(shape))
-    return [token, *sums]
+def _end(token: Array, *tickets: Array) -> list[Array]:
+    return [token, *(step_ring().wait(_begun.pop(int(ticket))) for ticket in tickets)]
 
 
 def _rows_of_all(x: SelectedRows, effects: Effects) -> SelectedRows:
