@@ -1,19 +1,21 @@
 """Time training in several processes on this machine, and estimate it on many.
 
     python benchmarks/scaling.py ring [WORKLOAD] [--runs 10] [--peers eager,compile]
-    python benchmarks/scaling.py servers [--runs 5]
+    python benchmarks/scaling.py servers --runs 5 --steps 120
     python benchmarks/scaling.py estimate
 
 PEER_PYTHON has torch, and FLUID_PYTHON has Fluid 1.8.5. A peer that is not given is left out.
 """
 
 import argparse
+import itertools
 import json
 import os
 import socket
 import subprocess
 import sys
 import tempfile
+import threading
 from collections import defaultdict
 from contextlib import ExitStack
 from pathlib import Path
@@ -53,12 +55,17 @@ class Job(ExitStack):
             process = subprocess.Popen(command, env=os.environ | settings | role, text=True, bufsize=1, **pipes)
             self._processes.append(self.enter_context(process))
             self.callback(process.kill)
+            threading.Thread(target=self._end_all_if_it_fails, args=[process], daemon=True).start()
+
+    def _end_all_if_it_fails(self, process):
+        for each in self._processes if process.wait() else ():
+            each.kill()
 
     def reports(self, count):
         """The next line of JSON from each of the first few processes."""
         lines = [next((line for line in each.stdout if line[0] in "{["), None) for each in self._processes[:count]]
         if None in lines:
-            sys.exit(f"{self._processes[0].args} failed:\n{self._log.read_text()[-3000:]}")
+            raise ChildProcessError(f"{self._processes[0].args} failed:\n{self._log.read_text()[-3000:]}")
         return list(map(json.loads, lines))
 
 
@@ -102,36 +109,41 @@ def ring(options):
         print(f"{' '.join(key):24} {2000 / np.median(theirs):7.1f} ms a step; our ring over it: {line}")
 
 
-def on_servers(python, way, servers, trainers, steps, threads=1):
-    endpoints = free_endpoints(servers)
+def on_servers(python, way, threads, trainers, steps):
+    """With as many servers as trainers: samples a second, and the megabytes that each trainer's step moves."""
+    endpoints = free_endpoints(trainers)
     shared = {"PADDLE_PSERVERS_IP_PORT_LIST": ",".join(endpoints), "PADDLE_TRAINERS_NUM": str(trainers), "CPU_NUM": "1"}
     roles = [{"TRAINING_ROLE": "TRAINER", "PADDLE_TRAINER_ID": str(number)} for number in range(trainers)]
     roles += [{"TRAINING_ROLE": "PSERVER", "POD_IP": "127.0.0.1", "PADDLE_PORT": x.split(":")[1]} for x in endpoints]
     with Job([*python, HERE / "with_servers.py", way, str(steps)], [shared | role for role in roles], threads) as job:
-        return job.reports(trainers)
+        reports = job.reports(trainers)
+    return sum(SIZES["ctr"]["batch"] / each["seconds"] for each in reports), reports[0]["bytes"] / trainers / 1e6
+
+
+def fluids_best(mode, count, steps):
+    """Through the transpiler or the fleet, and with one thread or two."""
+    rates = {}
+    for way, threads in itertools.product((mode, f"fleet_{mode}"), (1, 2)):
+        try:
+            rates[way, threads], _ = on_servers([FLUID], way, threads, count, steps)
+        except ChildProcessError:
+            print(f"  Fluid failed: {way}, with {threads} threads")
+    return max(rates, key=rates.get)
 
 
 def servers(options):
-    """Fluid's time is its best, with one thread or two, through the transpiler or the fleet."""
-    print(f"{'':28}{'samples/s':>10}{'Fluid':>8}{'ratio':>7}{'MB a step':>11}{'Fluid':>7}")
-    for count, mode in [(1, "sync"), (1, "async"), (2, "sync"), (2, "async")]:
-
-        def measure(python, way, threads, count=count):
-            reports = on_servers(python, way, count, count, options.steps, threads)
-            rate = sum(SIZES["ctr"]["batch"] / each["seconds"] for each in reports)
-            return rate, reports[0]["bytes"] / count / 1e6
-
-        ways = [([FLUID], way, threads) for way in (mode, f"fleet_{mode}") for threads in (1, 2)] if FLUID else []
-        best = max(ways, key=lambda way: measure(*way), default=None)
-        runs = np.array(
-            [[measure(PRODUCT, mode, 1), measure(*best) if best else (np.nan,) * 2] for _ in range(options.runs)]
-        )
+    print(f"{'':24}{'samples/s':>10}{'Fluid':>8}{'ratio':>7}{'MB a step':>11}{'Fluid':>7}")
+    for count, mode in itertools.product((1, 2), ("sync", "async")):
+        threads = max(len(os.sched_getaffinity(0)) // count, 1)  # as `headrace launch` gives
+        best = fluids_best(mode, count, options.steps) if FLUID else ()
+        runs = np.full((options.runs, 2, 2), np.nan)
+        for run in runs:
+            run[0] = on_servers(PRODUCT, mode, threads, count, options.steps)
+            run[1] = on_servers([FLUID], *best, count, options.steps) if FLUID else np.nan
         (ours, our_bytes), (theirs, their_bytes) = np.median(runs, 0)
-        ratio = np.median(runs[:, 0, 0] / runs[:, 1, 0])
-        label = f"{count} + {count} processes, {mode}"
-        print(
-            f"{label:28}{ours:10.0f}{theirs:8.0f}{ratio:7.2f}{our_bytes:11.2f}{their_bytes:7.2f}  {best and best[1:]}"
-        )
+        ratios, label = runs[:, 0, 0] / runs[:, 1, 0], f"{count} + {count} processes, {mode}"
+        figures = f"{ours:10.0f}{theirs:8.0f}{np.median(ratios):7.2f}{our_bytes:11.2f}{their_bytes:7.2f}"
+        print(f"{label:24}{figures}  ratios from {ratios.min():.2f} to {ratios.max():.2f}; Fluid's best:", *best)
 
 
 def slowest_of(times, count):

@@ -111,7 +111,7 @@ class Server:
             )
         if call.method == transport.ATTEND:
             return self._grpc.unary_stream_rpc_method_handler(self._attend)
-        return self._grpc.unary_unary_rpc_method_handler(self._call) if call.method == transport.CALL else None
+        return self._grpc.stream_stream_rpc_method_handler(self._answer) if call.method == transport.CALL else None
 
     @contextmanager
     def _reporting(self, context: Any) -> Iterator[None]:
@@ -150,6 +150,9 @@ class Server:
         if not roster.arrive(trainer):
             raise Refusal(f"another process has already joined as {roster.noun} {trainer}")
         return trainer
+
+    def _answer(self, requests: Iterator[bytes], context: Any) -> Iterator[bytes]:
+        return (self._call(data, context) for data in requests)
 
     def _call(self, data: bytes, context: Any) -> bytes:
         with self._reporting(context):

@@ -35,6 +35,7 @@ def options() -> list[tuple[str, int]]:
         ("grpc.max_receive_message_length", settings.message_limit()),
         ("grpc.so_reuseport", 0),  # or a second server would share the port with the first
         ("grpc.enable_http_proxy", 0),
+        ("grpc.enable_retries", 0),  # a push must not be made twice, nor kept in case it should
         ("grpc.initial_reconnect_backoff_ms", 100),
         ("grpc.max_reconnect_backoff_ms", 500),
     ]

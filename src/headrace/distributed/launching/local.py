@@ -47,7 +47,9 @@ def launch(command: Sequence[str], layout: Layout, members: Sequence[Member], lo
     settings.patience()  # one error for a bad value, and not one from each process
     is_whole = len(members) == len(layout.servers) + len(layout.trainers)
     environment = without_manager(without_place(os.environ))
-    defaults = _DEFAULTS | thread_variables(usable_cores() // len(members))
+    # Trainers and servers mostly take turns, so each kind has all the cores.
+    servers = sum(member.is_server for member in members)
+    defaults = _DEFAULTS | thread_variables(usable_cores() // max(servers, len(members) - servers))
     if is_whole:
         defaults |= ONE_MACHINE | {"HEADRACE_TOKEN": new_token()}
     environment |= {name: value for name, value in defaults.items() if not environment.get(name, "").strip()}

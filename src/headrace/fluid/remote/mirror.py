@@ -18,6 +18,8 @@ from headrace.runtime.scope import Array, Scope, Storage
 
 _MOST_STEPS_AHEAD = 2
 """Of the servers' answers, for an asynchronous trainer."""
+_YIELDING_SECONDS = 0.01
+"""For so long its gradients give way to the next step's rows, which that step must wait for."""
 
 
 class _MirroredTensor(LoDTensor):
@@ -55,6 +57,8 @@ class Mirror:
         self._answers = by_server(route for route in received if not route.on_demand)
         self._in_flight: deque[list[Future[Values]]] = deque()
         self._lock, self._is_stepping = threading.RLock(), False
+        self._yields = not is_synchronous and any(route.on_demand and not route.is_state for route in received)
+        self._may_send = threading.Event()
         scope.tensors.update(self._tensors)
 
     def is_in(self, scope: Scope) -> bool:
@@ -75,12 +79,16 @@ class Mirror:
         route = self._tensors[table].route
         rows = np.empty((len(ids), *route.var.shape[1:]), NUMPY_TYPES[route.var.dtype])
         pull_rows(self._servers, KEY, route.blocks, ids, rows)
+        self._may_send.set()
         return rows
 
     def send(self, sent: Sequence[Route], values: Values) -> None:
-        parts = by_server(sent)
+        self._may_send.set()
+        parts, self._may_send = by_server(sent), (may_send := threading.Event())
 
         def push(link: Link) -> Values:
+            if self._yields:
+                may_send.wait(_YIELDING_SECONDS)
             own = {block.name: block.part_of(values[route.name]) for route, block in parts[link.endpoint]}
             return link.push(KEY, own, [block.name for _, block in self._answers.get(link.endpoint, ())])
 
@@ -119,6 +127,8 @@ class Mirror:
 
     def _collect(self, most_left: int) -> None:
         latest: Sequence[Values] = ()
+        if not most_left:
+            self._may_send.set()
         while self._in_flight and (len(self._in_flight) > most_left or all(each.done() for each in self._in_flight[0])):
             latest = results(self._in_flight.popleft())
         if latest:
