@@ -2,6 +2,7 @@ import os
 import re
 import threading
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -240,7 +241,7 @@ def test_printing_and_the_fetch_handler(executor, capsys):
         (lambda: fluid.DatasetFactory().create_dataset("BoxPSDataset"), "no dataset 'BoxPSDataset'"),
         (lambda: fluid.QueueDataset().set_use_var([fluid.data("a", [1], "int32")]), "a is int32"),
         (lambda: fluid.QueueDataset().set_hdfs_config("name", "user"), "set_hdfs_config belongs to"),
-        (lambda: fluid.InMemoryDataset().global_shuffle(object()), "fleet is not supported"),
+        (lambda: fluid.InMemoryDataset().global_shuffle(SimpleNamespace(worker_num=lambda: 2)), "several trainers"),
         (lambda: fluid.InMemoryDataset().load_into_memory(), "call its set_use_var"),
         (lambda: batches_of(slots.dataset_of(fluid, [fluid.data("a", [1])], ["absent"])), "absent: the dataset lists"),
         (lambda: fluid.Executor().train_from_dataset(dataset=dataset_of(), fetch_list=["x"]), "0 captions"),

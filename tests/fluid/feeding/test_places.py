@@ -117,7 +117,7 @@ def test_bad_feeds(loss, feed, message):
         start(fluid).run(on_places(fluid, 3, loss), feed)
 
 
-@pytest.mark.parametrize(("name", "value"), [("num_trainers", 2), ("sync_batch_norm", True), ("async_mode", True)])
+@pytest.mark.parametrize(("name", "value"), [("sync_batch_norm", True), ("async_mode", True)])
 def test_strategies_that_would_change_results_are_refused(loss, name, value):
     setattr(strategy := fluid.BuildStrategy(), name, value)
     with pytest.raises(EnforceNotMet, match=name):

@@ -111,6 +111,6 @@ def test_misuse(monkeypatch):
         trainer.train(1, ignore, reader, {"x": 1, "y": 2})
     with pytest.raises(EnforceNotMet, match="no batches"):
         trainer.test(list, ["x", "y"])
-    monkeypatch.setenv("PADDLE_TRAINING_ROLE", "TRAINER")
-    with pytest.raises(EnforceNotMet, match="distributed"):
+    monkeypatch.setenv("PADDLE_TRAINING_ROLE", "PSERVER")
+    with pytest.raises(EnforceNotMet, match="not among the servers"):
         trainer_of()

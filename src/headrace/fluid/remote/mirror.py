@@ -10,7 +10,7 @@ import numpy as np
 
 from headrace.distributed.blocks import pull_rows, pull_whole
 from headrace.distributed.client import Link, Servers, results
-from headrace.distributed.values import Values
+from headrace.distributed.values import Value, Values
 from headrace.fluid.lod_tensor import LoDTensor
 from headrace.fluid.remote.routes import KEY, Route, by_server
 from headrace.program.desc import NUMPY_TYPES
@@ -59,6 +59,8 @@ class Mirror:
         self._lock, self._is_stepping = threading.RLock(), False
         self._yields = not is_synchronous and any(route.on_demand and not route.is_state for route in received)
         self._may_send = threading.Event()
+        self._has_asked = True
+        """Whether the last push asked for the parameters."""
         scope.tensors.update(self._tensors)
 
     def is_in(self, scope: Scope) -> bool:
@@ -85,12 +87,15 @@ class Mirror:
     def send(self, sent: Sequence[Route], values: Values) -> None:
         self._may_send.set()
         parts, self._may_send = by_server(sent), (may_send := threading.Event())
+        # While one answer is overdue, asking for another would only load the link more.
+        self._has_asked = not (self._has_asked and self._in_flight)
+        answers = self._answers if self._has_asked else {}
 
         def push(link: Link) -> Values:
             if self._yields:
                 may_send.wait(_YIELDING_SECONDS)
             own = {block.name: block.part_of(values[route.name]) for route, block in parts[link.endpoint]}
-            return link.push(KEY, own, [block.name for _, block in self._answers.get(link.endpoint, ())])
+            return link.push(KEY, own, [block.name for _, block in answers.get(link.endpoint, ())])
 
         self._in_flight.append([self._servers.submit(endpoint, push) for endpoint in parts])
         for tensor in self._tensors.values():
@@ -100,7 +105,7 @@ class Mirror:
     def refresh(self, tensor: _MirroredTensor) -> None:
         with self._lock:
             if not self._is_stepping:
-                self._collect(0)
+                self.flush()
             if tensor.is_stale:
                 storage = tensor.destination()
                 pull_whole(self._servers, KEY, tensor.route.blocks, storage.array)
@@ -111,6 +116,9 @@ class Mirror:
         """Wait until the servers have all that this trainer has to send."""
         with self._lock:
             self._collect(0)
+            if not self._has_asked:
+                self._has_asked = True
+                self.fall_behind()
 
     def fall_behind(self) -> None:
         """Other trainers may have gone on without this one."""
@@ -126,13 +134,13 @@ class Mirror:
                 tensor.local, tensor.is_stale = None if tensor.is_stale else tensor.local, False
 
     def _collect(self, most_left: int) -> None:
-        latest: Sequence[Values] = ()
+        answers: dict[str, Value] = {}
         if not most_left:
             self._may_send.set()
         while self._in_flight and (len(self._in_flight) > most_left or all(each.done() for each in self._in_flight[0])):
-            latest = results(self._in_flight.popleft())
-        if latest:
-            answers = {name: value for answer in latest for name, value in answer.items()}
+            for answer in results(self._in_flight.popleft()):
+                answers |= answer
+        if answers:
             for route, block in (pair for pairs in self._answers.values() for pair in pairs):
                 storage = self._tensors[route.name].destination()
                 block.view_of(storage.array)[...] = answers[block.name]

@@ -24,7 +24,7 @@ class Session:
         self._model = ""
         self._received: Sequence[Route] = ()
         self.has_left = False
-        on_exit(lambda is_well: self.leave(keeps_values=False) if is_well else self.servers.close())
+        on_exit(lambda is_well: self.leave(is_exiting=True) if is_well else self.servers.close())
 
     def copy_in(self, scope: Scope, terms: Terms, received: Sequence[Route], afresh: bool = False) -> Mirror | Deltas:
         """What keeps the servers' variables in `scope`."""
@@ -54,19 +54,21 @@ class Session:
             self._copy.fall_behind()
         return gifts
 
-    def leave(self, keeps_values: bool = True) -> None:
-        """The script may go on to evaluate or save. Only the first trainer takes the optimizer's state for that."""
+    def leave(self, is_exiting: bool = False) -> None:
         if self.has_left:
             return
         self.has_left = True
         try:
             if self._copy is not None:
                 self._copy.flush()
-                kept = [route.name for route in self._received if self._trainer == 0 or not route.is_state]
-                self._copy.detach(kept if keeps_values else [])
+                self._copy.detach([route.name for route in self._received if self._keeps(route, is_exiting)])
             self.servers.leave()
         finally:
             self.servers.close()
+
+    def _keeps(self, route: Route, is_exiting: bool) -> bool:
+        """The script may go on to evaluate or save. Only the first trainer takes the optimizer's state for that."""
+        return not route.on_demand or (not is_exiting and (self._trainer == 0 or not route.is_state))
 
 
 def session_with(endpoints: Sequence[str], trainer: int, trainers: int) -> Session:
