@@ -18,8 +18,10 @@ def empty_code_cache():
 
 
 @pytest.fixture(scope="session", autouse=True)
-def ctrl_c_interrupts():
-    """A shell starts a background job with SIGINT ignored, which the tests and their children would inherit."""
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+def signals_are_not_ignored():
+    """A shell starts a background job with SIGINT ignored, and nohup with SIGHUP, which children would inherit."""
+    interrupt = signal.signal(signal.SIGINT, signal.default_int_handler)
+    hang_up = signal.signal(signal.SIGHUP, signal.SIG_DFL)
     yield
-    signal.signal(signal.SIGINT, previous)
+    signal.signal(signal.SIGINT, interrupt)
+    signal.signal(signal.SIGHUP, hang_up)

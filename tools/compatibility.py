@@ -137,7 +137,7 @@ def wrapped(text, indent=""):
 
 def page():
     modules = public_modules()
-    forward = {name: OPERATORS[name] for name in sorted(OPERATORS) if not re.search(r"_grad\d?$", name)}
+    forward = {name: OPERATORS[name] for name in sorted(OPERATORS) if not re.search(r"_grad\d?$|kvstore", name)}
     names = {short(name): public_names(module) for name, module in modules.items()}
     return TEMPLATE.format(
         supported="\n".join(wrapped(f"- **{module}**: {listed(own)}", "  ") for module, own in names.items() if own),

@@ -37,6 +37,7 @@ def assert_close(reports, expected):
         np.testing.assert_allclose(ours, theirs, atol=1e-4, rtol=0)
 
 
+@pytest.mark.slow
 def test_each_kind_of_solver_and_step_on_a_ring(jobs):
     cases = [(kind, "", NET) for kind in TYPES]
     cases += [("SGD", "iter_size: 3 clip_gradients: 1", NET), ("SGD", "", PYTHON_NET), ("SGD", "", WIDE_NET)]
@@ -52,6 +53,7 @@ def test_each_kind_of_solver_and_step_on_a_ring(jobs):
     assert first.reports() == second.reports()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("servers", [0, 2], ids=["ring", "masters"])
 def test_edits_callbacks_and_updates_by_hand(jobs, servers):
     single = alone(jobs, "meddling", write_solver("one", 1))

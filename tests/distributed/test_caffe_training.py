@@ -17,6 +17,7 @@ from distributed.caffe_jobs import (
     write_data,
     write_solver,
 )
+from distributed.launched import launch
 
 from headrace import caffe
 from headrace.caffe.logs import logger
@@ -69,6 +70,7 @@ def test_training_gives_the_losses_and_weights_of_one_process(jobs, alone, serve
     assert_same_snapshot("several_iter_6", "one_iter_6")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("servers", [0, 2], ids=["ring", "masters"])
 def test_resuming_with_diffs_in_the_snapshots(jobs, alone, servers):
     fields = "random_seed: 4 max_iter: 10 snapshot: 2 snapshot_diff: true debug_info: true"
@@ -123,6 +125,7 @@ def test_a_signal_to_one_process_is_heeded_by_all(jobs, servers):
     assert Path(re.findall(r"\S+\.solverstate", log)[-1]).exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("servers", "victim", "text"),
     [(0, 1, "rank 1 gave no sign of life"), (1, 1, "worker 1 was lost"), (1, 2, r"the server 127\S+ was lost")],
@@ -141,3 +144,12 @@ def test_a_rank_with_a_fatal_error_ends_the_others(jobs):
     first, second = jobs.ring(train(write_solver("run", 2), "-snapshot", "absent.solverstate"), 2)
     assert "absent.solverstate" in first.failure()
     assert "rank 0 failed" in second.failure()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("options", ["--nproc 2", "--nproc 2 --servers 1"])
+def test_under_the_launcher(jobs, alone, options):
+    solver = write_solver("several", 2, "SGD", SEEDED)
+    job = jobs.start(launch(options, "-m", "headrace", "caffe", "train", "-solver", solver))
+    assert_same_log(finish([job]), alone(write_solver("one", 1, "SGD", SEEDED)))
+    assert_same_snapshot("several_iter_6", "one_iter_6")

@@ -33,11 +33,13 @@ def test_ranks_that_are_out_of_step_are_told_so(jobs):
     assert "out of step" in first + second
 
 
+@pytest.mark.slow
 def test_a_slow_rank_is_not_taken_for_a_silent_one(jobs):
     ranks = jobs.ring(doing("slow"), 2, HEADRACE_TIMEOUT="3")
     assert [rank.reports() for rank in ranks] == [[[3, -1]]] * 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGSTOP, signal.SIGKILL], ids=["silent", "dead"])
 def test_a_rank_that_stops_is_named(jobs, number):
     first, second, third = ranks = jobs.ring(doing("forever"), 3, HEADRACE_TIMEOUT="4")

@@ -35,6 +35,7 @@ def accuracy_alone(tmp_path_factory):
     return report["accuracy"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["async", "geo", "sync", "ring", "local_sgd"])
 def test_each_mode_reaches_the_accuracy_of_one_process(jobs, accuracy_alone, mode):
     command = training(jobs, mode)
@@ -54,6 +55,7 @@ def test_each_mode_reaches_the_accuracy_of_one_process(jobs, accuracy_alone, mod
         )
 
 
+@pytest.mark.slow
 def test_servers_start_from_a_checkpoint_and_mpiexec_can_deal_out_the_roles(jobs):
     [before] = jobs.with_servers(training(jobs, "sync", 2), 1, 1)[1][0].reports()
     mpiexec = Path(sys.executable).with_name("mpiexec.gforker")

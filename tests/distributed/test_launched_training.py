@@ -1,5 +1,8 @@
 """One training script, under each launcher and each MPI."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 from distributed.jobs import SCRIPTS, headrace
@@ -22,6 +25,7 @@ def test_a_launched_ring(jobs, any_mpi, size):
     assert_as_alone(jobs, jobs.start(launch(f"--nproc {size}", *SCRIPT), any_mpi), size)
 
 
+@pytest.mark.slow
 def test_launched_servers(jobs):
     assert_as_alone(jobs, jobs.start(launch("--servers 2 --trainers 2", *SCRIPT)), 2)
 
@@ -35,3 +39,11 @@ def test_fluids_launcher(jobs):
 @pytest.mark.slow
 def test_open_mpi_with_sparse_gradients_and_a_rank_that_finishes_early(jobs, open_mpi):
     assert sorted(map(len, jobs.start(launch("--nproc 2", *SCRIPT, "--steps=2,5"), open_mpi).reports())) == [2, 5]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("options", ["--nproc 2", "--servers 2 --trainers 2"])
+def test_the_example(jobs, options):
+    job = jobs.start(launch(options, Path(__file__).parents[2] / "examples" / "digits_together.py"))
+    assert job.status() == 0, job.output
+    assert float(re.search(r"held-out images: ([\d.]+)%", job.output)[1]) > 95

@@ -14,10 +14,10 @@ GRAD_ALLREDUCE = {"mode": "collective", "collective_mode": "grad_allreduce"}
     ("size", "model", "optimizer", "options"),
     [
         (2, "text", "clipped", {}),
-        (4, "text", "clipped", {"config": GRAD_ALLREDUCE}),
+        pytest.param(4, "text", "clipped", {"config": GRAD_ALLREDUCE}, marks=pytest.mark.slow),
         (2, "recurrent", "adagrad", {}),
         (2, "images", "scheduled", {"strategy": {"sync_batch_norm": True}}),
-        (4, "images", "scheduled", {"strategy": {"sync_batch_norm": True}}),
+        pytest.param(4, "images", "scheduled", {"strategy": {"sync_batch_norm": True}}, marks=pytest.mark.slow),
         (2, "dense", "sgd", {"config": {"mode": "collective", "collective_mode": "local_sgd"}}),
     ],
 )
@@ -27,15 +27,18 @@ def test_a_ring_trains_as_one_process_does(jobs, size, model, optimizer, options
     assert all(np.array_equal(first[name], last[name]) for name in first)
 
 
+@pytest.mark.slow
 def test_batch_norm_is_each_ranks_own_unless_it_is_synchronised(jobs):
     losses = np.mean(losses_of(jobs.ring(training("images", "scheduled"), 2)), axis=0)
     assert np.abs(losses - alone("images", "scheduled")[0]).max() > 1e-3
 
 
+@pytest.mark.slow
 def test_each_rank_may_have_several_places(jobs):
     assert_as_alone(jobs, jobs.ring(training("text", "adagrad", strategy={}), 2, CPU_NUM="2"), "text", "adagrad")
 
 
+@pytest.mark.slow
 def test_the_interpreter_agrees(jobs):
     ranks = jobs.ring(training("images", "scheduled", strategy={"sync_batch_norm": True}), 2, HEADRACE_INTERPRET="1")
     assert_as_alone(jobs, ranks, "images", "scheduled")
@@ -46,6 +49,7 @@ def test_the_others_go_on_when_a_rank_runs_out_of_data(jobs):
     assert_saved(jobs.folder / "saved1", models.alone("text", "clipped", unequal_batches([2, 5]))[1])
 
 
+@pytest.mark.slow
 def test_a_checkpoint_that_rank_0_loads_reaches_all(jobs):
     losses_of(jobs.ring(training("text", "clipped", steps=3), 2))
     (jobs.folder / "saved0").rename(jobs.folder / "half")

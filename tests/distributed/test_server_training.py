@@ -18,11 +18,13 @@ def assert_ended_well(servers):
     ("servers", "trainers", "model", "optimizer", "options"),
     [
         (2, 2, "text", "clipped", {}),
-        (3, 4, "text", "adagrad", {}),
-        (1, 2, "text", "scheduled", {"config": {"sync_mode": False, "half_async": True}}),
+        pytest.param(3, 4, "text", "adagrad", {}, marks=pytest.mark.slow),
+        pytest.param(
+            1, 2, "text", "scheduled", {"config": {"sync_mode": False, "half_async": True}}, marks=pytest.mark.slow
+        ),
         (2, 2, "recurrent", "adagrad", {}),
-        (2, 2, "dense", "lars", {}),
-        (5, 1, "dense", "sgd", {"config": {"slice_var_up": False}}),
+        pytest.param(2, 2, "dense", "lars", {}, marks=pytest.mark.slow),
+        pytest.param(5, 1, "dense", "sgd", {"config": {"slice_var_up": False}}, marks=pytest.mark.slow),
     ],
 )
 def test_synchronous_training_is_that_of_one_process(jobs, servers, trainers, model, optimizer, options):
@@ -31,6 +33,7 @@ def test_synchronous_training_is_that_of_one_process(jobs, servers, trainers, mo
     assert_ended_well(servers)
 
 
+@pytest.mark.slow
 def test_each_trainer_may_have_several_places(jobs):
     _, trainers = jobs.with_servers(training("text", "adagrad", strategy={}), 1, 2, CPU_NUM="2")
     assert_as_alone(jobs, trainers, "text", "adagrad")
@@ -53,6 +56,7 @@ def test_trainers_may_start_first_and_have_unequal_numbers_of_batches(jobs):
     assert_saved(jobs.folder / "saved0", models.alone("text", "adagrad", unequal_batches([5, 2]))[1])
 
 
+@pytest.mark.slow
 def test_what_two_servers_saved_resumes_on_three(jobs):
     losses_of(jobs.with_servers(training("text", "clipped", steps=3), 2, 2)[1])
     (jobs.folder / "saved0").rename(jobs.folder / "half")
@@ -67,25 +71,31 @@ def running(jobs, config=None, **variables):
     return servers, trainers
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("number", "config"), [(signal.SIGKILL, {}), (signal.SIGSTOP, {}), (signal.SIGKILL, ASYNC)])
 def test_a_dead_or_silent_trainer_is_named_by_all(jobs, number, config):
     servers, (first, second) = running(jobs, config, HEADRACE_TIMEOUT="8")
     second.signal(number)
     assert "trainer 1 was lost" in first.failure()
-    outputs = [server.failure() for server in servers]
-    assert any("trainer 1 was lost" in output for output in outputs)
+    assert all("trainer 1 was lost" in server.failure() for server in servers)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("number", "config"), [(signal.SIGKILL, ASYNC), (signal.SIGSTOP, {})])
 def test_a_dead_or_silent_server_is_named(jobs, number, config):
     (first, second), trainers = running(jobs, config, HEADRACE_TIMEOUT="8")
     second.signal(number)
-    assert f"the server 127.0.0.1:{second.variables['PADDLE_PORT']} was lost" in "".join(
-        trainer.failure() for trainer in trainers
-    )
-    first.failure()
+    for process in (*trainers, first):
+        assert f"the server 127.0.0.1:{second.variables['PADDLE_PORT']} was lost" in process.failure()
 
 
+def test_a_trainer_that_raises_is_named(jobs):
+    [server], (first, second) = jobs.with_servers(training("dense", "sgd", steps="9,1", fate="bad data"), 1, 2)
+    assert "label 7" in second.failure()
+    assert "trainer 1 failed" in first.failure() and "trainer 1 failed" in server.failure()
+
+
+@pytest.mark.slow
 def test_a_trainer_that_is_alive_but_never_comes_is_named(jobs):
     _, (first, _) = jobs.with_servers(training("dense", "sgd", steps="9,1", fate="sleep"), 1, 2, HEADRACE_PATIENCE="8")
     assert "trainer 1 kept the others waiting for 8 s" in first.failure()
@@ -97,6 +107,7 @@ def test_a_server_that_never_starts_is_named(jobs):
     assert f"the server {endpoint} gave no sign of life for 1 s" in trainer.failure()
 
 
+@pytest.mark.slow
 def test_a_trainer_of_another_model_is_refused(jobs):
     [for_server], [for_trainer] = server_variables(free_endpoints(1), 1)
     jobs.start(training("dense", "sgd"), for_server)

@@ -7,7 +7,7 @@ def test_refused_names_give_one_message_however_they_are_reached(tmp_path):
         import paddle, paddle.fluid as fluid
         import paddle.fluid.dygraph as dg
         import paddle.distributed.fs_wrapper
-        from paddle.fluid import Linear, DistributeTranspiler
+        from paddle.fluid import Linear, trainer_factory
         from paddle.fluid.contrib.slim.core import Compressor
         from paddle.fluid.dygraph.nn import *
         from paddle.fluid.dygraph.base import to_variable
@@ -23,7 +23,7 @@ def test_refused_names_give_one_message_however_they_are_reached(tmp_path):
             "Net()", "dg.guard()", "to_variable(1)", "Linear(1, 2)", "x.numpy()",
             "paddle.nn", "import paddle.nn.functional", "from paddle import to_tensor",
             "paddle.v2", "import paddle.v2 as v2", "from paddle.v2 import batch",
-            "DistributeTranspiler()", "Compressor()", "fluid.contrib.mixed_precision.decorate(1)",
+            "trainer_factory.TrainerFactory()", "Compressor()", "fluid.contrib.mixed_precision.decorate(1)",
             "fluid.load_op_library('a.so')", "fluid.layers.nn.ParallelDo([])",
         ]:
             try:
@@ -36,7 +36,7 @@ def test_refused_names_give_one_message_however_they_are_reached(tmp_path):
         *["imperative mode (dygraph)"] * 5,
         *["the Paddle 2 API"] * 3,
         *["the v2 API of 2017"] * 3,
-        "distributed and parameter-server training",
+        "Baidu's own parameter server (PSLib) and its workers",
         "the tools for compressing models (slim)",
         "mixed-precision training",
         "operators written in C++",

@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
@@ -17,7 +18,11 @@ from headrace.runtime.scope import Array
 _Result = TypeVar("_Result")
 
 _RETRY_SECONDS = 0.05
+_LAST_WORDS_SECONDS = 0.5
 _MOST_IDLE_STREAMS = 4
+
+_causes: list[PeerError] = []
+"""The first that any link has raised. Other servers are told of it, or they would blame this process."""
 
 
 class _Stream:
@@ -87,7 +92,10 @@ class Link:
         except self._grpc.RpcError as error:
             if error.code() == self._grpc.StatusCode.UNAVAILABLE and self._watcher is not None:
                 self._watcher.join(1)  # a server that gave up has said why
-            raise self._verdict or self._translated(error) from None
+            failure = self._verdict or self._translated(error)
+            if isinstance(failure, PeerError) and not _causes and not self._is_closed:
+                _causes.append(failure)
+            raise failure from None
 
     def push(
         self, key: str, values: Values, pull: Iterable[str] | None = None, together_with: Collection[int] = ()
@@ -116,12 +124,18 @@ class Link:
         try:
             if not self._is_closed:
                 self.call("leave")
+                self._is_closed = True
         finally:
             self.close()
 
     def close(self) -> None:
         """Without `leave`, the server takes this for a failure."""
-        self._is_closed = True
+        was_closed, self._is_closed = self._is_closed, True
+        if not was_closed and self._watcher is not None and self._watcher.is_alive():
+            fields = {"kind": "fail", "trainer": self.trainer, "cause": "".join(map(str, _causes[:1]))}
+            with suppress(self._grpc.RpcError):
+                call = self._channel.unary_unary(transport.CALL)
+                call(encode(Message(fields)), _LAST_WORDS_SECONDS, self._metadata)
         self._channel.close()
         for stream in self._idle:
             stream.close()

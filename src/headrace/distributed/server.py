@@ -34,7 +34,7 @@ class Server:
         One that a trainer runs on loopback for its neighbours has no certificate, and so cannot allow TLS.
         """
         self.roster, self._model = Roster(trainers, noun), model
-        self.commands: dict[str, Command] = {"gather": self._gather, "leave": self._leave}
+        self.commands: dict[str, Command] = {"gather": self._gather, "leave": self._leave, "fail": self._fail}
         """What it does for each kind of request. A front end may add its own."""
         self._rounds: dict[str, Rounds] = {}
         self._meeting = Meeting[Message](self.roster)
@@ -193,6 +193,11 @@ class Server:
 
     def _leave(self, request: Message) -> Message:
         self.roster.leave(self._sender(request))
+        return Message()
+
+    def _fail(self, request: Message) -> Message:
+        if (trainer := self._sender(request)) not in self.roster.left:
+            self.roster.fail(request.get("cause", str) or f"{self.roster.noun} {trainer} failed")
         return Message()
 
 

@@ -1,5 +1,6 @@
 """The object with which scripts start Fluid's sending threads."""
 
+from types import MappingProxyType
 from typing import Any
 
 from headrace.errors import user_line
@@ -13,7 +14,7 @@ __all__ = ["Communicator"]
 class Communicator:
     """A trainer sends in the background without one. The other arguments have no effect: its program has the mode."""
 
-    def __init__(self, program: Program, mode: int | None = None, kwargs: Any = None, envs: Any = None) -> None:
+    def __init__(self, program: Program, mode: int, kwargs: Any = None, envs: Any = MappingProxyType({})) -> None:
         if not isinstance(program, Program) or not Exchange.is_needed_by(program._desc):
             raise user_line().error("a Communicator needs a trainer's program, from DistributeTranspiler")
         self._exchange, self._is_running = Exchange(program._desc, []), False

@@ -84,7 +84,7 @@ REFUSALS = (
         ),
     ),
     Refusal(
-        "datasets for clusters (HDFS, parameter servers and PaddleBox)",
+        "datasets for clusters (HDFS, PSLib and PaddleBox)",
         "read local files, with a QueueDataset or an InMemoryDataset",
         (
             "paddle.fluid.dataset.BoxPSDataset",

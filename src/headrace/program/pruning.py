@@ -6,6 +6,7 @@ from headrace.program.desc import Attribute, AttrType, BlockDesc, OpDesc, Progra
 from headrace.program.nesting import blocks_under, writes_in_part
 
 READER_OPS = ("create_py_reader", "create_double_buffer_reader", "read")
+_OPTIMIZE_ROLE = 2
 
 
 def prune(
@@ -43,12 +44,17 @@ def _inputs(block: BlockDesc) -> set[str]:
 def _results(program: ProgramDesc, op: OpDesc) -> set[str]:
     """What `op` writes, except by an optimizer's update."""
     inner = (each for block in blocks_under(program, [op]) for each in block.ops)
-    updated = (name for each in (op, *inner) if _is_update(each) for name in each.output_names())
+    updated = (name for each in (op, *inner) for name in _updated(program, each))
     return set(op.output_names()).difference(updated)
 
 
-def _is_update(op: OpDesc) -> bool:
-    return "ParamOut" in op.outputs or op.type == "recv"
+def _updated(program: ProgramDesc, op: OpDesc) -> list[str]:
+    """Servers, and whatever follows an optimizer's own operator, update parameters too."""
+    if "ParamOut" in op.outputs or op.type == "recv":
+        return op.output_names()
+    is_optimizers = "op_role" in op.attrs and op.attrs["op_role"].value == _OPTIMIZE_ROLE
+    variables = program.blocks[0].vars
+    return [name for name in op.output_names() if is_optimizers and name in variables and variables[name].persistable]
 
 
 def _blocks_in_use(program: ProgramDesc) -> list[BlockDesc]:

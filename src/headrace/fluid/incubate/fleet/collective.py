@@ -98,6 +98,20 @@ class Collective(Fleet):
     def run_worker(self, main_programs: Any = None, scopes: Any = None) -> None:
         """Has no effect, as in Fluid."""
 
+    def save_inference_model(
+        self,
+        executor: Executor,
+        dirname: PathName,
+        feeded_var_names: Any = None,
+        target_vars: Any = None,
+        main_program: Program | None = None,
+        export_for_deployment: bool = True,
+    ) -> None:
+        """As in Fluid, the names and targets are needed despite their defaults."""
+        super().save_inference_model(
+            executor, dirname, feeded_var_names, target_vars, main_program, export_for_deployment
+        )
+
     def save_persistables(
         self,
         executor: Executor,
