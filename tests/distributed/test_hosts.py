@@ -45,6 +45,7 @@ def test_mpiexec_starts_a_ring_across_four_hosts(jobs, network):
     parts = [[":", "-n", 1, *network.on(host, training("wide", "sgd"))] for host in range(4)]
     command = [Path(sys.executable).with_name("mpiexec.gforker"), *[word for part in parts for word in part][1:]]
     losses = jobs.start(command, BETWEEN_HOSTS | {"MPIR_CVAR_NOLOCAL": "1"}).reports()
+    assert len(losses) == 4
     np.testing.assert_allclose(np.mean(losses, axis=0), alone("wide", "sgd")[0], atol=1e-5)
     assert min(map(network.sent, range(4))) >= 1.5 * models.STEPS * MODEL_BYTES
 

@@ -55,4 +55,6 @@ if fleet.is_first_worker():
     fleet.save_inference_model(executor, "model", ["words"], [scores])
     np.savez("predicted.npz", words=ids[is_test], scores=found)
 fleet.stop_worker()
-print("REPORT", json.dumps({"accuracy": np.mean(found.argmax(1) == labels[is_test, 0]), "batches": count.item()}))
+sys.stdout.write(
+    "REPORT " + json.dumps({"accuracy": np.mean(found.argmax(1) == labels[is_test, 0]), "batches": count.item()}) + "\n"
+)  # at once, for mpiexec

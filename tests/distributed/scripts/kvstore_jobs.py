@@ -104,6 +104,7 @@ def bad_updater(kv):
     kv.init(0, nd.zeros(1))
     kv.set_updater(lambda key, summed, stored: 1 / 0)
     kv.push(0, nd.ones(1))
+    read(kv, 0)
 
 
 def raising(kv):

@@ -66,4 +66,4 @@ if own == 1 and options.fate == "sleep":
 executor.close()
 if own == 0 or not servers:
     fluid.io.save_persistables(executor, f"saved{own}")
-print("REPORT", json.dumps(losses))
+sys.stdout.write("REPORT " + json.dumps(losses) + "\n")  # at once, for mpiexec
