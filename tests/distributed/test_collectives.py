@@ -28,6 +28,13 @@ def test_a_rank_that_has_finished_adds_nothing(jobs):
     assert [rank.reports() for rank in jobs.ring(doing("unequal"), 3)] == [turns[:1], turns[:2], turns]
 
 
+@pytest.mark.slow
+def test_a_rank_that_has_finished_cannot_broadcast(jobs):
+    first, second = (rank.failure() for rank in jobs.ring(doing("from_a_finished_rank"), 2))
+    assert "rank 0 has ended, but another waits for a broadcast" in first
+    assert "rank 0 failed" in second
+
+
 def test_ranks_that_are_out_of_step_are_told_so(jobs):
     first, second = (rank.failure() for rank in jobs.ring(doing("out_of_step"), 2))
     assert "out of step" in first + second

@@ -50,6 +50,12 @@ def test_the_others_go_on_when_a_rank_runs_out_of_data(jobs):
 
 
 @pytest.mark.slow
+def test_a_compiled_program_trains_when_rank_0_has_no_data(jobs):
+    losses_of(jobs.ring(training("dense", "sgd", steps="0,3", strategy={}), 2))
+    assert_saved(jobs.folder / "saved1", models.alone("dense", "sgd", unequal_batches([0, 3]))[1])
+
+
+@pytest.mark.slow
 def test_a_checkpoint_that_rank_0_loads_reaches_all(jobs):
     losses_of(jobs.ring(training("text", "clipped", steps=3), 2))
     (jobs.folder / "saved0").rename(jobs.folder / "half")

@@ -207,6 +207,27 @@ def test_each_optimizer_updates_blocks_as_it_would_the_whole(serve, monkeypatch,
         np.testing.assert_allclose(found[variable], expected, rtol=1e-4, atol=1e-6, err_msg=variable)
 
 
+def test_a_hierarchical_sigmoid_trains_on_servers(serve):
+    fluid.default_startup_program().random_seed = 1
+    costs = layers.hsigmoid(fluid.data("x", [None, 2]), fluid.data("y", [None, 1], "int64"), 9, "w", is_sparse=True)
+    fluid.optimizer.SGD(1.0).minimize(layers.mean(costs))
+    feed = {"x": np.eye(2, dtype="float32"), "y": np.array([[1], [7]])}
+    fluid.Executor().run(fluid.default_startup_program(), scope=(scope := fluid.Scope()))
+    expected = [fluid.Executor().run(feed=feed, fetch_list=["w"], scope=scope) for _ in range(3)]
+    executor = serve(2, min_block_size=4)
+    np.testing.assert_allclose([executor.run(feed=feed, fetch_list=["w"]) for _ in range(3)], expected, atol=1e-6)
+
+
+def test_a_geo_trainer_with_no_data_sees_the_others_work_after_a_barrier(serve):
+    regression(width=2)
+    executor = serve(1, geo_sgd_mode=True)
+    [session] = executor._sessions
+    others_work = {"w@DELTA": np.zeros((1000, 2), "float32"), "b@DELTA": np.ones(2, "float32")}
+    session.servers.on_each(lambda link: link.push("fluid", others_work))
+    session.gather()
+    assert np.array(fluid.global_scope().find_var("b").get_tensor()).tolist() == [-1, -1]
+
+
 def test_fetches_and_pruning_are_as_in_one_process(serve):
     loss = regression(fluid.optimizer.SGD(rate := layers.exponential_decay(1.0, 1, 0.5)), width=2)
     executor, feed = serve(1), {"x": np.ones((1, 1000), "float32")}
@@ -235,6 +256,16 @@ def test_a_ring_gets_operators_that_broadcast_and_sum():
     main = types(fluid.default_main_program().block(0))
     assert main.index("mul_grad") < main.index("headrace_allreduce_begin") < main.index("headrace_allreduce_end")
     assert main.index("headrace_allreduce_end") < main.index("sgd")
+
+
+def test_a_ring_also_averages_gradients_that_minimize_did_not_make():
+    regression(fluid.optimizer.SGD(0.1, regularization=fluid.regularizer.L2Decay(0.1)))
+    extra = layers.create_parameter([3], "float32")
+    [gradient] = fluid.gradients(layers.mean(extra), extra)
+    fluid.optimizer.SGD(0.1).apply_gradients([(extra, gradient)])
+    ring_programs.average_gradients(main := fluid.default_main_program())
+    summed = [name for op in main.block(0).ops if op.type == "headrace_allreduce_end" for name in op.input("X")]
+    assert sorted(name for name in summed if name[0] != "@") == sorted(["w@GRAD", "b@GRAD", gradient.name])
 
 
 def test_buckets_leave_while_the_backward_pass_is_running(monkeypatch):

@@ -117,6 +117,9 @@ class MpiRing(Ring):
             header = self._wait(self._begin(Collective.blank_header()), is_patient=True)
             if (collective := Collective.in_header(header)) is None:
                 break
+            if collective.kind == Kind.BROADCAST and collective.root == self.rank:
+                self._break_off(reason := f"rank {self.rank} has ended, but another waits for a broadcast from it")
+                raise PeerError(reason)
             self._wait(self._begin(None, collective, collective.neutral()), is_patient=True)
         with self._lock:
             self._ended = "this rank has left the ring"

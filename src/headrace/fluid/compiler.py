@@ -85,9 +85,8 @@ class CompiledProgram:
 
     def _spread(self, strategy: BuildStrategy) -> None:
         """Over the ranks of a ring, if the program trains and there are several."""
-        program, block = self._snapshot, self._snapshot.global_block()
-        is_training = any(map(parameter_gradients, block._desc.ops))
-        if strategy.num_trainers > 1 and is_training and not ring_programs.is_for_ring(program):
+        program = self._snapshot
+        if strategy.num_trainers > 1 and not ring_programs.is_for_ring(program) and ring_programs.trains(program):
             join_ring(strategy.trainer_id, strategy.num_trainers, strategy.trainers_endpoints)
             ring_programs.average_gradients(program)
         if ring_programs.is_for_ring(program):

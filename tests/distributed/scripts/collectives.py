@@ -38,6 +38,11 @@ def unequal():
         report([ring.reduce(own), ring.reduce(own, Kind.MIN), list(map(len, ring.gather(own)))])
 
 
+def from_a_finished_rank():
+    if ring.rank == 1:
+        report(ring.broadcast(own, root=0))
+
+
 def out_of_step():
     ring.reduce(np.ones(2 + ring.rank))
 

@@ -17,7 +17,7 @@ class Deltas:
     """It has the methods of a Mirror. What is learnt while an exchange is on its way is kept."""
 
     def __init__(self, servers: Servers, period: int, scope: Scope, received: Sequence[Route]) -> None:
-        self._servers, self._period, self._scope = servers, period, scope
+        self._servers, self._period, self._scope, self._received = servers, period, scope, received
         self._reported = {route.name: route.empty() for route in received}
         """Each parameter, but for the changes that the servers have yet to hear of."""
         for route in received:
@@ -49,8 +49,15 @@ class Deltas:
         self._collect()
 
     def fall_behind(self) -> None:
-        self._exchange()
-        self._collect()
+        if self._parts:
+            self._exchange()
+            return self._collect()
+        for route in self._received:  # it has taken no step
+            pull_whole(self._servers, KEY, route.blocks, latest := route.empty())
+            storage = self._storage(route.name)
+            storage.array[...] += latest - self._reported[route.name]
+            storage.changed()
+            self._reported[route.name] = latest
 
     def detach(self, kept: Sequence[str]) -> None:
         """Its parameters are its own already."""

@@ -4,7 +4,10 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from headrace.distributed.buckets import in_buckets
+from headrace.distributed.collectives import Kind
 from headrace.distributed.ring import current_ring
 from headrace.errors import user_line
 from headrace.fluid.framework import Block, Program
@@ -23,6 +26,10 @@ def is_for_ring(program: Program) -> bool:
     return has_op(program, "headrace_allreduce_end")
 
 
+def trains(program: Program) -> bool:
+    return bool(_completed_gradients(program))
+
+
 def join_at_startup(startup: Program, main: Program, rank: int, size: int, endpoints: Sequence[str]) -> None:
     """All ranks then start from rank 0's parameters."""
     block, parameters = startup.global_block(), {var.name for var in main.all_parameters()}
@@ -33,16 +40,22 @@ def join_at_startup(startup: Program, main: Program, rank: int, size: int, endpo
 
 
 def take_first_ranks_values(program: Program, scope: Scope) -> None:
-    """Of all that the program keeps, since scripts may load a checkpoint on rank 0 alone."""
+    """Of all that the program keeps, since scripts may load a checkpoint on rank 0 alone.
+
+    The first rank is the lowest that has not ended.
+    """
+    ring = current_ring()
+    root = int(ring.reduce(np.array(ring.rank), Kind.MIN, label="first rank"))
     for name, var in program._desc.blocks[0].vars.items():
         if var.persistable and (tensor := scope.find(name)) is not None and tensor.storage is not None:
-            tensor.assign(current_ring().broadcast(tensor.storage.array, label=name))
+            tensor.assign(ring.broadcast(tensor.storage.array, root, name))
 
 
 def average_gradients(program: Program) -> None:
     """Each gradient leaves, in a bucket, once it is complete. Nothing waits for it before it is needed."""
     _refuse_again(program)
     accesses = Blocks([block.copy() for block in program._desc.blocks])
+    completed = _completed_gradients(program)
     for block in program.blocks:
         ops: list[OpDesc] = []
         finished: dict[str, int] = {}
@@ -52,9 +65,27 @@ def average_gradients(program: Program) -> None:
                 finished = {}
             if op is not None:
                 ops.append(op)
-                finished |= dict.fromkeys(parameter_gradients(op), len(ops))
+                finished |= dict.fromkeys(completed.get(id(op), ()), len(ops))
         set_ops(block, ops)
     _require_training(program)
+
+
+def _completed_gradients(program: Program) -> dict[int, list[str]]:
+    """By the `id` of the operator that completes them.
+
+    `minimize` marks its own. Any other, as from `fluid.gradients`, is taken as it reaches its optimizer.
+    """
+    ops = [op for block in program._desc.blocks for op in block.ops]
+    completed = {id(op): names for op in ops if (names := parameter_gradients(op))}
+    covered, makers = {name for names in completed.values() for name in names}, dict[str, OpDesc]()
+    for op in ops:
+        if "ParamOut" in op.outputs:
+            for name in (name for name in op.inputs.get("Grad", ()) if name in makers and name not in covered):
+                completed.setdefault(id(makers[name]), []).append(name)
+        elif not covered.isdisjoint(op.input_names()):
+            covered.update(op.output_names())
+        makers |= dict.fromkeys(op.output_names(), op)
+    return completed
 
 
 def average_parameters(program: Program) -> None:

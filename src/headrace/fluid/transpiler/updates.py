@@ -136,6 +136,7 @@ def _add(
 def _refuse_other_writes(program: ProgramDesc, updates: Updates) -> None:
     blocks, moved, held = Blocks(program.blocks), {id(each.op) for each in updates.ops}, updates.held
     for op in (op for op in program.blocks[0].ops if id(op) not in moved):
-        for name in filter(held.__contains__, blocks.access(op).writes):
+        unchanged = op.outputs.get("W_Out", ())  # hierarchical_sigmoid hands its weights on
+        for name in (name for name in blocks.access(op).writes if name in held and name not in unchanged):
             message = f"{op.type} changes {name} outside its optimizer, and servers would overwrite that"
             raise op.origin.error(message, "train on a ring, or with geo-SGD")
