@@ -35,6 +35,14 @@ def test_a_rank_that_has_finished_cannot_broadcast(jobs):
     assert "rank 0 failed" in second
 
 
+@pytest.mark.slow
+def test_a_caught_error_ends_the_job_only_if_gradients_had_left(jobs):
+    first, second = (rank.reports() for rank in jobs.ring(doing("caught_errors"), 2))
+    for found, text in zip(second, ["index 9", "stepped", "index 9", "halfway through a step"], strict=True):
+        assert text in found
+    assert "rank 1 failed" in first[-1]
+
+
 def test_ranks_that_are_out_of_step_are_told_so(jobs):
     first, second = (rank.failure() for rank in jobs.ring(doing("out_of_step"), 2))
     assert "out of step" in first + second

@@ -31,7 +31,7 @@ class Block:
 
 def blocks_of(names: Sequence[str], endpoints: Sequence[str], sections: Sequence[int]) -> list[Block]:
     """`sections` are their numbers of rows. With none, each is the whole tensor."""
-    rows = [slice(end - count, end) for count, end in zip(sections, accumulate(sections))]
+    rows: list[slice | None] = [slice(end - count, end) for count, end in zip(sections, accumulate(sections))]
     return list(map(Block, names, endpoints, rows or [None] * len(names)))
 
 

@@ -4,8 +4,8 @@ import os
 import threading
 import time
 import zlib
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -110,6 +110,16 @@ class MpiRing(Ring):
         self._wait(pending)
         return pending.result
 
+    @contextmanager
+    def whole_step(self) -> Iterator[None]:
+        begun = self._begun
+        try:
+            yield
+        except BaseException:
+            if self._begun != begun:
+                self._break_off(f"rank {self.rank} failed halfway through a step, and so cannot go on with the others")
+            raise
+
     def leave(self) -> None:
         if self._ended is not None:
             return
@@ -158,7 +168,7 @@ class MpiRing(Ring):
         except PeerError as error:
             reason = str(error)
         self._break_off(reason)
-        raise PeerError(f"{user_line()}: {reason}")
+        raise PeerError(reason if (origin := user_line()).line is None else f"{origin}: {reason}")
 
     def _advance(self, pending: Pending) -> bool:
         for request, calls in zip(pending.requests, (_BURST // 8, _BURST)):
@@ -236,7 +246,7 @@ class MpiRing(Ring):
         end_world()
 
 
-_joined: list[Ring] = []
+_joined: list[MpiRing] = []
 _joining = threading.Lock()
 
 
@@ -250,6 +260,11 @@ def join_ring(rank: int, size: int, endpoints: Sequence[str] = ()) -> Ring:
     if (ring.rank, ring.size) != (rank, size):
         raise user_line().error(f"this process is rank {ring.rank} of {ring.size}, and cannot be {rank} of {size} too")
     return ring
+
+
+def whole_step() -> AbstractContextManager[None]:
+    """An error after a collective has begun breaks the ring, even if it is caught: the others have taken that step."""
+    return _joined[0].whole_step() if _joined else nullcontext()
 
 
 def current_ring() -> Ring:

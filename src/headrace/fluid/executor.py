@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from headrace.distributed.ring import whole_step
 from headrace.errors import user_line
 from headrace.execution import Sequences, Step
 from headrace.fluid.compiler import CompiledProgram
@@ -24,6 +25,7 @@ from headrace.fluid.remote.exchange import Exchange, without_sending
 from headrace.fluid.remote.serving import Serving
 from headrace.fluid.remote.sessions import Session
 from headrace.fluid.scope import Scope, _fetch_var, global_scope, scope_guard
+from headrace.fluid.transpiler.ring_programs import is_for_ring
 from headrace.notices import warn
 from headrace.ops.distributed.servers import TRAINER_OPS
 from headrace.program import pruning
@@ -50,6 +52,7 @@ class _Prepared:
     feeds: tuple[VarDesc, ...]
     sources: Sequence[Source]
     exchange: Exchange | None
+    is_for_ring: bool = False
 
 
 class Executor:
@@ -108,7 +111,7 @@ class Executor:
         arrays = [fed_array(var, feed[var.name]) for var in prepared.feeds]
         for source in prepared.sources:
             arrays += source.take(1)[0]
-        if prepared.exchange is None:
+        if prepared.exchange is None and not prepared.is_for_ring:
             return _returned(prepared.step.run(scope, arrays), return_numpy)
         results = self._exchanging(prepared, scope, lambda: [[each] for each in prepared.step.run(scope, arrays)])
         return _returned([places[0] for places in results], return_numpy)
@@ -175,6 +178,9 @@ class Executor:
         return list(zip(step.fetches, self._exchanging(prepared, scope, run)))
 
     def _exchanging(self, prepared: _Prepared, scope: Scope, run: Callable[[], list[list[Fed]]]) -> list[list[Fed]]:
+        if prepared.is_for_ring:
+            with whole_step():
+                return run()
         if prepared.exchange is None:
             return run()
         self._sessions.add(prepared.exchange.session())
@@ -245,7 +251,7 @@ def _prepare(program: Program, key: _Key, make_step: _MakeStep) -> _Prepared:
     if exchange is not None:
         desc, fetches = exchange.program, fetches + exchange.fetches
     step = make_step(desc, feeds + read, fetches)
-    return _Prepared(edits, step, tuple(declared[name] for name in feeds), sources, exchange)
+    return _Prepared(edits, step, tuple(declared[name] for name in feeds), sources, exchange, is_for_ring(program))
 
 
 def _remember(program: Program, key: Any, prepared: _Prepared) -> _Prepared:

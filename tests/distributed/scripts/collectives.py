@@ -9,6 +9,7 @@ import numpy as np
 
 from headrace.distributed.collectives import Kind
 from headrace.distributed.ring import current_ring
+from headrace.errors import ProgramError
 
 ring = current_ring()
 own = np.array([ring.rank + 1.0, -ring.rank], "float32")
@@ -41,6 +42,25 @@ def unequal():
 def from_a_finished_rank():
     if ring.rank == 1:
         report(ring.broadcast(own, root=0))
+
+
+def caught_errors():
+    """Rank 1 has a bad index before its gradients leave, and then one after."""
+    from headrace import fluid
+    from headrace.fluid.transpiler.ring_programs import average_gradients
+
+    weights = fluid.layers.create_parameter([3], "float32")
+    fluid.optimizer.SGD(1.0).minimize(fluid.layers.mean(fluid.layers.gather(weights, fluid.data("a", [1], "int64"))))
+    index = fluid.data("b", [1], "int64") + fluid.layers.argmax(weights) * 0
+    updated = fluid.layers.gather(weights, index)
+    average_gradients(fluid.default_main_program())
+    (executor := fluid.Executor()).run(fluid.default_startup_program())
+    for early, late in [(9, 0), (0, 0), (0, 9), (0, 0)]:
+        try:
+            executor.run(None, {"a": np.array([early * ring.rank]), "b": np.array([late * ring.rank])}, [updated])
+            report("stepped")
+        except ProgramError as error:
+            report(str(error))
 
 
 def out_of_step():
