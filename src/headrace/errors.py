@@ -17,8 +17,8 @@ class ProgramError(ValueError):
     """A program, or the data or files given to it, cannot be used."""
 
 
-class PeerError(ProgramError):
-    """Another process of the job has died, fallen silent or failed."""
+class PeerError(RuntimeError):
+    """Another process of the job has died, fallen silent or failed. Code that skips bad batches must not catch it."""
 
 
 class OperandError(Exception):

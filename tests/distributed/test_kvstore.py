@@ -107,7 +107,8 @@ def test_a_server_serves_at_the_end_of_its_script(jobs):
 
 def test_an_updater_that_raises_fails_every_process(jobs):
     servers, workers = start(jobs, doing("bad_updater", "dist_async", "sync"), "aa")
-    assert all("ZeroDivisionError" in process.failure() for process in servers + workers)
+    for process in servers + workers:
+        assert "ZeroDivisionError" in process.failure()
 
 
 def test_a_worker_whose_script_raises_is_named(jobs):

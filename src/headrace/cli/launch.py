@@ -10,7 +10,7 @@ from pathlib import Path
 
 from headrace.distributed.exits import note_exit_status
 from headrace.distributed.job import managed_rank
-from headrace.errors import ProgramError
+from headrace.errors import PeerError, ProgramError
 from headrace.legacy.aliases import real_name
 
 _EXAMPLES = """\
@@ -73,7 +73,7 @@ def _seconds(text: str) -> str:
 def _command(options: argparse.Namespace) -> None:
     try:
         status = _launch(options)
-    except (ProgramError, ModuleNotFoundError, OSError) as error:
+    except (ProgramError, PeerError, ModuleNotFoundError, OSError) as error:
         note_exit_status(1)  # for the other copies, if there are any
         raise SystemExit(f"headrace: {str(error).removeprefix('<unknown>: ')}") from None
     raise SystemExit(status)

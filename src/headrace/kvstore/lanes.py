@@ -19,7 +19,7 @@ class Lanes:
     """A key has a thread while it has work, since a task may wait for another process. One failure ends all work."""
 
     def __init__(self) -> None:
-        self.failure: ProgramError | None = None
+        self.failure: ProgramError | PeerError | None = None
         self._queues: dict[Hashable, deque[tuple[Callable[[], None], Origin]]] = {}
         self._changed = threading.Condition()
         _wait_at_exit()
@@ -71,8 +71,8 @@ class Lanes:
                     self.failure = self.failure or _reported(error, key, origin)
 
 
-def _reported(error: BaseException, key: Hashable, origin: Origin) -> ProgramError:
-    reason = str(error) if isinstance(error, ProgramError) else f"{type(error).__name__}: {error}"
+def _reported(error: BaseException, key: Hashable, origin: Origin) -> ProgramError | PeerError:
+    reason = str(error) if isinstance(error, ProgramError | PeerError) else f"{type(error).__name__}: {error}"
     text = str(origin.error(f"the work on the key {key!r} failed: {reason}"))
     report = PeerError(text) if isinstance(error, PeerError) else ProgramError(text)
     report.__cause__ = None if isinstance(error, PeerError) else error

@@ -101,9 +101,9 @@ def idle(kv):
 
 
 def bad_updater(kv):
-    kv.init(0, nd.zeros(1))
+    kv.init(0, nd.zeros((4, 1)))
     kv.set_updater(lambda key, summed, stored: 1 / 0)
-    kv.push(0, nd.ones(1))
+    kv.push(0, nd.ones((4, 1)))
     read(kv, 0)
 
 

@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Callable
 from typing import NoReturn
 
-from headrace.errors import ProgramError
+from headrace.errors import PeerError, ProgramError
 
 
 def common_parser(name: str, description: str) -> argparse.ArgumentParser:
@@ -26,7 +26,7 @@ def ports_from(first: int, count: int) -> range:
 def run_and_exit(start: Callable[[argparse.Namespace], int], options: argparse.Namespace) -> NoReturn:
     try:
         raise SystemExit(start(options))
-    except (ProgramError, OSError) as error:
+    except (ProgramError, PeerError, OSError) as error:
         raise SystemExit(f"headrace: {str(error).removeprefix('<unknown>: ')}") from None
 
 
