@@ -124,8 +124,70 @@ def without_servers():
         (without_servers, "headrace launch --servers"),
         (lambda: minimize(collective.Collective(), collective.DistributedStrategy(use_amp=True)), "use_amp"),
         (lambda: collective.fleet.save_check_point(), "checkpoints on clusters"),
+        (lambda: collective.LocalFS(), "checkpoints on clusters"),
+        (lambda: with_servers.SyncStrategy().set_debug_opt({}), "dumps"),
     ],
 )
 def test_mistakes_are_named(mistake, text):
     with pytest.raises(ProgramError, match=text):
         mistake()
+
+
+def test_the_names_that_scripts_take_from_inside_the_fleets(monkeypatch):
+    from headrace.fluid.incubate.fleet.parameter_server import version
+
+    assert version.is_transpiler()
+    assert with_servers.DistributedMode is fluid.communicator.DistributedMode
+    fleet = collective.Collective()
+    assert not fleet._is_initialized
+    fleet.init(role_maker.UserDefinedCollectiveRoleMaker(0, ["127.0.0.1:1", "127.0.0.1:2"]))
+    minimize(fleet)
+    assert fleet._is_initialized
+    assert isinstance(fleet._optimizer._optimizer, fluid.optimizer.SGD)
+    assert "headrace_allreduce_end" in str(fleet._transpiled_program)
+    assert "headrace_allreduce_end" not in str(fleet._origin_program)
+
+    monkeypatch.setattr(fleet._role_maker, "_gathered", lambda own: [own, own + 1])
+    fleet._role_maker._all_reduce(np.array([1, 2]), total := np.zeros(2))
+    assert total.tolist() == [3, 5]
+
+
+def test_a_program_is_printed_like_code_and_searched(capsys):
+    details, program = fluid.transpiler.details, fluid.default_main_program()
+    out = fluid.layers.fc(fluid.data("x", [None, 2]), 3, param_attr="w")
+    details.program_to_code(program)
+    lines = capsys.readouterr().out.splitlines()
+    assert (lines[0], lines[-1]) == ("{ // block 0", "}")
+    assert "    persist trainable parameter w : fluid.VarType.LOD_TENSOR.shape(2, 3).astype(VarType.FP32)" in lines
+    assert "']} = mul(inputs={X=['x'], Y=['w']}, " in lines[-3]
+
+    block = program.global_block()
+    assert (details.find_op_by_input_arg(block, "w"), details.find_op_by_output_arg(block, out.name)) == (0, 1)
+    details.delete_ops(block, block.ops)
+    assert details.find_op_by_output_arg(block, out.name, reverse=True) == -1
+    assert not block.ops
+
+
+def test_a_scripts_own_role_maker_sets_what_fluids_do():
+    class Own(role_maker.RoleMakerBase):
+        def generate_role(self):
+            if not self._role_is_generated:
+                self._role, self._current_id = role_maker.Role.SERVER, 1
+                self._server_endpoints = ["127.0.0.1:1", "127.0.0.1:2"]
+
+    (fleet := with_servers.DistributedTranspiler()).init(Own())
+    assert (fleet.is_server(), fleet.is_worker(), fleet.server_index(), fleet.server_num()) == (True, False, 1, 2)
+    assert fleet_of(own=2)._role_maker._current_id == 2
+
+
+def test_transpile_takes_the_keywords_of_early_fluid(capsys):
+    class Last(fluid.transpiler.ps_dispatcher.PSDispatcher):
+        def dispatch(self, varlist):
+            return [self.eps[-1]] * len(varlist)
+
+    out = fluid.layers.fc(fluid.data("x", [None, 200]), 200, param_attr="w", bias_attr=False)
+    fluid.optimizer.SGD(1).minimize(fluid.layers.mean(out))
+    transpiler = fluid.DistributeTranspiler(config := fluid.DistributeTranspilerConfig(print_log=True))
+    transpiler.transpile(0, pservers="127.0.0.1:1,127.0.0.1:2", slice_var_up=False, split_method=Last)
+    assert capsys.readouterr().out == "127.0.0.1:2 holds w\n"
+    assert config.slice_var_up

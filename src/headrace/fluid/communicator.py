@@ -7,8 +7,9 @@ from headrace.errors import user_line
 from headrace.fluid.framework import Program
 from headrace.fluid.missing import missing_names
 from headrace.fluid.remote.exchange import Exchange
+from headrace.fluid.transpiler.distribute_transpiler import DistributedMode
 
-__all__ = ["Communicator"]
+__all__ = ["Communicator", "DistributedMode"]
 
 
 class Communicator:

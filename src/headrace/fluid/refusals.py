@@ -27,6 +27,8 @@ def _fluid(names: str) -> tuple[str, ...]:
     return _under("paddle.fluid", names)
 
 
+_STRATEGIES = "incubate.fleet.parameter_server.distribute_transpiler.distributed_strategy"
+
 REFUSALS = (
     Refusal(
         "imperative mode (dygraph)",
@@ -65,13 +67,29 @@ REFUSALS = (
         "Baidu's own parameter server (PSLib) and its workers",
         "use the fleet of incubate.fleet.parameter_server.distribute_transpiler",
         _fluid("""device_worker distributed distribute_lookup_table trainer_desc trainer_factory fleet
-            incubate.fleet.parameter_server.pslib transpiler.details transpiler.collective.SingleProcessMultiThread"""),
+            incubate.fleet.parameter_server.pslib transpiler.collective.SingleProcessMultiThread"""),
+    ),
+    Refusal(
+        "the inner parts of Fluid's transpilers and fleets",
+        "use DistributeTranspiler, or fleet.distributed_optimizer with a role maker such as PaddleCloudRoleMaker",
+        (
+            *_under("paddle.fluid.transpiler.details", "UnionFind VarStruct VarsDistributed ufind vars_distributed"),
+            *_under("paddle.fluid.transpiler.distribute_transpiler", "VarBlock same_or_split_var slice_variable"),
+            *_under("paddle.fluid.incubate.fleet.collective", "CollectiveOpBasedOptimizer DistFCConfig LambConfig"),
+            "paddle.fluid.incubate.fleet.base.role_maker.MPIRoleMaker",
+        ),
+    ),
+    Refusal(
+        "the dumps that Fluid's workers write",
+        "give the variables in the fetch_list of train_from_dataset",
+        _under(f"paddle.fluid.{_STRATEGIES}.DistributedStrategy", "get_debug_opt set_debug_opt"),
     ),
     Refusal(
         "Fluid's tools for HDFS and for checkpoints on clusters",
         "save to a shared folder with fleet.save_persistables, and load it with fleet.init_server or fluid.io",
         (
-            *_fluid("incubate.fleet.utils incubate.fleet.collective.TrainStatus contrib.utils"),
+            *_fluid("incubate.fleet.utils contrib.utils"),
+            *_under("paddle.fluid.incubate.fleet.collective", "BDFS LocalFS TrainStatus"),
             *_under(
                 "paddle.fluid.incubate.fleet.collective.Collective",
                 "save_check_point load_check_point clean_redundant_check_points",

@@ -1,7 +1,7 @@
 """DistributeTranspiler, which spreads one program over trainers and parameter servers, or over a ring."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from headrace.distributed.endpoints import endpoint_list
@@ -91,8 +91,18 @@ class DistributeTranspiler:
         sync_mode: bool = True,
         startup_program: Program | None = None,
         current_endpoint: str = "127.0.0.1:6174",
+        *,
+        slice_var_up: bool | None = None,
+        split_method: type[PSDispatcher] | None = None,
     ) -> None:
-        """Rewrite both programs, in place, into a trainer's. For a ring, `trainers` lists the ranks' endpoints."""
+        """Rewrite both programs, in place, into a trainer's. For a ring, `trainers` lists the ranks' endpoints.
+
+        Early Fluid took the last two here. They take the place of the config's.
+        """
+        if slice_var_up is not None:
+            self.config = replace(self.config, slice_var_up=slice_var_up)
+        if split_method is not None:
+            self.config = replace(self.config, split_method=split_method)
         config = self.config
         self.origin_program = program_or_default(program)
         self.startup_program = default_startup_program() if startup_program is None else startup_program

@@ -59,6 +59,7 @@ class CollectiveOptimizer(DistributedOptimizer):
         result = optimizer.minimize(loss, startup, parameter_list, no_grad_set)
 
         own._origin_program, own.startup_program, own.main_program = program.clone(), startup, program
+        own._transpiled_program = program
         if (size := own.worker_num()) > 1:
             transpiler._transpile_main_program(program)
             ring_programs.join_at_startup(startup, program, own.worker_index(), size, own.worker_endpoints())
@@ -86,13 +87,14 @@ def _transpiler_for(strategy: DistributedStrategy) -> GradAllReduce | LocalSGD:
 class Collective(Fleet):
     def __init__(self) -> None:
         super().__init__(Mode.COLLECTIVE)
+        self._transpiled_program: Program | None = None
 
     def _default_role_maker(self) -> RoleMakerBase:
         return PaddleCloudRoleMaker(is_collective=True)
 
     def distributed_optimizer(self, optimizer: Any, strategy: DistributedStrategy | None = None) -> CollectiveOptimizer:
         made = CollectiveOptimizer(optimizer, strategy)
-        made._fleet = self
+        made._fleet, self._optimizer = self, made
         return made
 
     def run_worker(self, main_programs: Any = None, scopes: Any = None) -> None:

@@ -53,6 +53,7 @@ class Fleet:
         self.main_program: Any = None
         self.startup_program: Program | None = None
         self._origin_program: Program | None = None
+        self._optimizer: DistributedOptimizer | None = None
 
     def init(self, role_maker: RoleMakerBase | None = None) -> None:
         """By default, the process's role comes from the variables of whatever launched it."""
@@ -63,6 +64,10 @@ class Fleet:
 
     def _default_role_maker(self) -> RoleMakerBase:
         return RoleMakerBase()
+
+    @property
+    def _is_initialized(self) -> bool:
+        return bool(self._roles)
 
     @property
     def _role_maker(self) -> RoleMakerBase:

@@ -2,6 +2,7 @@
 
 import socket
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,7 @@ class RoleMakerBase:
     """Unlike Fluid, in which most role makers only print a warning, all have a working barrier and reduction."""
 
     _found: Job | None = None
+    _role_is_generated = False
 
     def _find(self) -> Job:
         return current_job()
@@ -43,12 +45,30 @@ class RoleMakerBase:
 
     def generate_role(self) -> None:
         _ = self._job
+        self._role_is_generated = True
+
+    # A script's own role maker sets these four, as Fluid's do.
+    @cached_property
+    def _role(self) -> int:
+        return Role.SERVER if self._job.is_server else Role.WORKER
+
+    @cached_property
+    def _current_id(self) -> int:
+        return self._job.index
+
+    @cached_property
+    def _worker_endpoints(self) -> list[str]:
+        return list(self._job.trainer_endpoints)
+
+    @cached_property
+    def _server_endpoints(self) -> list[str]:
+        return list(self._job.servers)
 
     def is_worker(self) -> bool:
-        return not self._job.is_server
+        return self._role == Role.WORKER
 
     def is_server(self) -> bool:
-        return self._job.is_server
+        return self._role == Role.SERVER
 
     def is_first_worker(self) -> bool:
         return self.is_worker() and self.worker_index() == 0
@@ -61,16 +81,16 @@ class RoleMakerBase:
 
     def worker_index(self) -> int:
         """As in Fluid, this and `server_index` both give the process's number among those of its own kind."""
-        return self._job.index
+        return self._current_id
 
     def server_index(self) -> int:
-        return self._job.index
+        return self._current_id
 
     def get_trainer_endpoints(self) -> list[str]:
-        return list(self._job.trainer_endpoints)
+        return list(self._worker_endpoints)
 
     def get_pserver_endpoints(self) -> list[str]:
-        return list(self._job.servers)
+        return list(self._server_endpoints)
 
     def to_string(self) -> str:
         return str(self._job)
@@ -93,6 +113,11 @@ class RoleMakerBase:
     def barrier_all(self) -> None:
         """Workers wait for each other, and for the servers to serve."""
         self.barrier_worker()
+
+    # Scripts call these by their private names too, for metrics over all the workers.
+    _all_reduce, _worker_gather = all_reduce_worker, all_gather
+    _barrier_worker, _barrier_all = barrier_worker, barrier_all
+    _worker_num, _server_num = worker_num, server_num
 
     def _gathered(self, given: ArrayLike) -> list[Array]:
         array, own, count = np.asarray(given), self.worker_index(), self.worker_num()

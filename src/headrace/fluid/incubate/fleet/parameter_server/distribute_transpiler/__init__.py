@@ -17,6 +17,8 @@ from headrace.fluid.missing import missing_names
 from headrace.fluid.remote.sessions import session_with
 from headrace.fluid.transpiler import DistributeTranspiler, DistributeTranspilerConfig
 
+__all__ = ["DistributedTranspiler", "TranspilerOptimizer", "fleet"]
+
 Strategy = DistributedStrategy | DistributeTranspilerConfig
 
 
@@ -64,7 +66,7 @@ class DistributedTranspiler(Fleet):
 
     def distributed_optimizer(self, optimizer: Any, strategy: Strategy | None = None) -> TranspilerOptimizer:
         made = TranspilerOptimizer(optimizer, strategy)
-        made._fleet = self
+        made._fleet, self._optimizer = self, made
         return made
 
     def init_server(self, model_dir: PathName | None = None) -> None:

@@ -5,14 +5,21 @@ from typing import Any, TypeVar
 
 from headrace.errors import user_line
 from headrace.fluid.compiler import BuildStrategy, ExecutionStrategy
-from headrace.fluid.missing import missing_names
-from headrace.fluid.transpiler.distribute_transpiler import DistributeTranspilerConfig, ServerRuntimeConfig
+from headrace.fluid.missing import missing_names, with_refused_members
+from headrace.fluid.transpiler.distribute_transpiler import (
+    DistributedMode,
+    DistributeTranspilerConfig,
+    ServerRuntimeConfig,
+)
 
 __all__ = [
     *("AsyncStrategy", "DistributedStrategy", "GeoStrategy", "HalfAsyncStrategy", "StrategyFactory", "SyncStrategy"),
+    "DistributedMode",
+    "ServerRuntimeConfig",
     "TrainerRuntimeConfig",
 ]
 
+_NAME = "paddle.fluid.incubate.fleet.parameter_server.distribute_transpiler.distributed_strategy"
 _Settings = TypeVar("_Settings")
 
 
@@ -26,6 +33,7 @@ class TrainerRuntimeConfig:
         return self.runtime_configs
 
 
+@with_refused_members(f"{_NAME}.DistributedStrategy")
 class DistributedStrategy:
     """Each `set_` takes an object of the kind that its `get_` gives, or a dict of changes to the present one."""
 
@@ -125,4 +133,4 @@ class StrategyFactory:
         return GeoStrategy(update_frequency)
 
 
-__getattr__ = missing_names("paddle.fluid.incubate.fleet.parameter_server.distribute_transpiler.distributed_strategy")
+__getattr__ = missing_names(_NAME)
