@@ -152,8 +152,14 @@ def test_the_names_that_scripts_take_from_inside_the_fleets(monkeypatch):
     assert total.tolist() == [3, 5]
 
 
-def test_a_program_is_printed_like_code_and_searched(capsys):
-    details, program = fluid.transpiler.details, fluid.default_main_program()
+@pytest.fixture
+def program():
+    with fluid.program_guard(made := fluid.Program(), fluid.Program()):
+        yield made
+
+
+def test_a_program_is_printed_like_code_and_searched(program, capsys):
+    details = fluid.transpiler.details
     out = fluid.layers.fc(fluid.data("x", [None, 2]), 3, param_attr="w")
     details.program_to_code(program)
     lines = capsys.readouterr().out.splitlines()
@@ -180,7 +186,7 @@ def test_a_scripts_own_role_maker_sets_what_fluids_do():
     assert fleet_of(own=2)._role_maker._current_id == 2
 
 
-def test_transpile_takes_the_keywords_of_early_fluid(capsys):
+def test_transpile_takes_the_keywords_of_early_fluid(program, capsys):
     class Last(fluid.transpiler.ps_dispatcher.PSDispatcher):
         def dispatch(self, varlist):
             return [self.eps[-1]] * len(varlist)
@@ -188,6 +194,6 @@ def test_transpile_takes_the_keywords_of_early_fluid(capsys):
     out = fluid.layers.fc(fluid.data("x", [None, 200]), 200, param_attr="w", bias_attr=False)
     fluid.optimizer.SGD(1).minimize(fluid.layers.mean(out))
     transpiler = fluid.DistributeTranspiler(config := fluid.DistributeTranspilerConfig(print_log=True))
-    transpiler.transpile(0, pservers="127.0.0.1:1,127.0.0.1:2", slice_var_up=False, split_method=Last)
+    transpiler.transpile(0, program, "127.0.0.1:1,127.0.0.1:2", slice_var_up=False, split_method=Last)
     assert capsys.readouterr().out == "127.0.0.1:2 holds w\n"
     assert config.slice_var_up
