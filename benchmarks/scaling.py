@@ -1,8 +1,8 @@
 """Time training in several processes on this machine, and estimate it on many.
 
-    python benchmarks/scaling.py ring [WORKLOAD] [--runs 10] [--peers eager,compile]
-    python benchmarks/scaling.py servers --runs 5 --steps 120
-    python benchmarks/scaling.py estimate
+    python benchmarks/scaling.py ring [WORKLOAD] [--peers eager,compile]
+    python benchmarks/scaling.py servers --runs 5 --steps 100
+    python benchmarks/scaling.py estimate --runs 5
 
 PEER_PYTHON has torch, and FLUID_PYTHON has Fluid 1.8.5. A peer that is not given is left out.
 """
@@ -16,12 +16,16 @@ import subprocess
 import sys
 import tempfile
 import threading
+import timeit
 from collections import defaultdict
 from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 from workloads import SIZES, describe_machine
+
+from headrace.distributed.client import Link
+from headrace.distributed.server import Server
 
 HERE = Path(__file__).parent
 PRODUCT = [sys.executable, "-m", "headrace", "run"]
@@ -153,8 +157,13 @@ def slowest_of(times, count):
 
 
 def estimate(options):
-    """No transfer is taken to overlap the backward pass. A ring sends 2 (N - 1) / N times the gradients' bytes."""
     print(f"{'':44}", *(f"{count:5}" for count in MACHINES))
+    estimate_rings(options)
+    estimate_servers(options)
+
+
+def estimate_rings(options):
+    """No transfer is taken to overlap the backward pass. A ring sends 2 (N - 1) / N times the gradients' bytes."""
     for name, steps in [("resnet32", 10), ("resnet50", 3), ("transformer", 6)]:
         with TwoRanks(name, "headrace", "apart") as apart, TwoRanks(name, "headrace", "ring") as together:
             runs = np.array([[job.run(steps) for job in (apart, together)] for _ in range(options.runs)])
@@ -173,12 +182,41 @@ def estimate(options):
             print(f"{label:44}", *(f"{efficiency(count):5.0%}" for count in MACHINES))
 
 
+def call_seconds():
+    """Of an empty request to a server."""
+    server = Server("127.0.0.1:0", range(1))
+    server.start()
+    link = Link(server.endpoint, 0)
+    seconds = np.median(timeit.repeat(link.gather, number=1, repeat=500))
+    link.close()
+    server.stop()
+    return seconds
+
+
+def estimate_servers(options):
+    """Synchronous `ctr`, with the best share of the machines as servers. A trainer calls each twice in a step."""
+    with Job([*PRODUCT, HERE / "with_fluid.py", "ctr"], [{}], threads=2) as job:
+        alone = job.reports(1)[0]["step_ms"] / 1e3
+    rate, megabytes = on_servers(PRODUCT, "sync", 2, 1, 10 * options.steps)
+    exchange, call = SIZES["ctr"]["batch"] / rate - alone, call_seconds()
+    for gigabits in GIGABITS:
+
+        def efficiency(count, gigabits=gigabits):
+            servers = np.arange(1, count)
+            trainers = count - servers
+            moving = np.maximum(trainers / servers, 1) * (exchange + megabytes * 8e-3 / gigabits)
+            return np.max(trainers / count * alone / (alone + moving + 2 * call * np.maximum(trainers, servers)))
+
+        label = f"ctr, {1e3 * alone:.0f} + {1e3 * exchange:.0f} ms, {megabytes:.1f} MB, {gigabits} Gbit/s"
+        print(f"{label:44}", *(f"{efficiency(count):5.0%}" for count in MACHINES), f" a call: {1e3 * call:.2f} ms")
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("what", choices=["ring", "servers", "estimate"])
     parser.add_argument("workload", nargs="?", default="resnet32", choices=[name for name in SIZES if name != "lstm"])
     parser.add_argument("--runs", type=int, default=10)
-    parser.add_argument("--steps", type=int, default=30)
+    parser.add_argument("--steps", type=int, default=21)
     parser.add_argument("--peers", default="eager,compile")
     chosen = parser.parse_args()
     print(describe_machine())

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import sys
 from pathlib import Path
 
 import pytest
@@ -30,3 +31,9 @@ def test_overhead_prints_every_figure(tmp_path):
 def test_sharing_prints_the_share_of_each_job(tmp_path):
     _, output, errors = launch(tmp_path, *HEADRACE_RUN, BENCHMARKS / "long_jobs.py", "sharing", "mlp", "--seconds=0.1")
     assert re.search(r"^mlp .* two keep \d+% and \d+%$", output, re.MULTILINE) and not errors
+
+
+@pytest.mark.slow
+def test_scaling_compares_a_ring_with_independent_copies(tmp_path):
+    *_, last = printed(tmp_path, sys.executable, BENCHMARKS / "scaling.py", "ring", "mlp", "--runs=1", "--peers=")
+    assert re.fullmatch(r"headrace ring +[\d.]+ ms a step.*", last)
