@@ -78,6 +78,12 @@ def test_a_role_given_by_the_script():
     assert [fleet_of(own=own).split_files(list("abcde")) for own in range(3)] == [["a", "b"], ["c", "d"], ["e"]]
 
 
+def test_a_dataset_counts_the_samples_of_all_the_workers(monkeypatch):
+    fleet = fleet_of()
+    monkeypatch.setattr(fleet._role_maker, "_gathered", lambda own: [own, own + 2, own + 3])
+    assert fluid.InMemoryDataset().get_memory_data_size(fleet) == 5
+
+
 def test_the_older_variables_give_a_role(monkeypatch):
     variables = {
         "TRAINING_ROLE": "PSERVER",

@@ -34,6 +34,11 @@ def test_the_variables_of_a_ring(jobs):
     assert first["HEADRACE_TOKEN"] == second["HEADRACE_TOKEN"] and len(first["HEADRACE_TOKEN"]) >= 32
 
 
+def test_trainers_and_servers_each_have_all_the_cores(jobs):
+    reports = jobs.start(launch("--servers 1 --trainers 1", MEMBER, "variables"), NO_THREADS).reports()
+    assert [seen["HEADRACE_THREADS"] for seen in reports] == [str(usable_cores())] * 2
+
+
 def test_the_users_settings_stand(jobs):
     own = {"HEADRACE_THREADS": "7", "OMP_NUM_THREADS": "5", "HEADRACE_TOKEN": "mine", "UCX_TLS": "self"}
     [seen] = jobs.start(launch("--nproc 1", MEMBER, "variables"), NO_THREADS | own).reports()

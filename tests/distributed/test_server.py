@@ -6,6 +6,7 @@ import json
 import pickle
 import socket
 import struct
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -176,6 +177,12 @@ def test_a_trainer_must_fit_the_job(start, join):
         with pytest.raises(Refusal, match=text):
             join(server, trainer, count)
     assert server.roster.failure is None
+
+
+def test_a_missing_library_is_named_with_its_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "grpc", None)
+    with pytest.raises(ModuleNotFoundError, match=r"headrace\[distributed\]"):
+        transport.grpc.__wrapped__()
 
 
 def test_beyond_loopback_a_server_needs_a_token():

@@ -228,6 +228,16 @@ def test_a_geo_trainer_with_no_data_sees_the_others_work_after_a_barrier(serve):
     assert np.array(fluid.global_scope().find_var("b").get_tensor()).tolist() == [-1, -1]
 
 
+def test_servers_update_in_compiled_code_and_trainers_send_to_each_on_its_own_thread(serve, monkeypatch):
+    regression(fluid.optimizer.Adam())
+    executor, senders, push = serve(2), set(), client.Link.push
+    monkeypatch.setattr(client.Link, "push", lambda *given: senders.add(threading.get_ident()) or push(*given))
+    monkeypatch.setattr(step, "_interpret", None)
+    executor.run(feed={"x": np.ones((1, 1000), "float32")})
+    assert len(senders - {threading.get_ident()}) == 2
+    assert np.array(fluid.global_scope().find_var("b").get_tensor()) == pytest.approx([-0.001] * 1000, rel=1e-2)
+
+
 def test_fetches_and_pruning_are_as_in_one_process(serve):
     loss = regression(fluid.optimizer.SGD(rate := layers.exponential_decay(1.0, 1, 0.5)), width=2)
     executor, feed = serve(1), {"x": np.ones((1, 1000), "float32")}
