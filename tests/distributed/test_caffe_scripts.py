@@ -96,4 +96,4 @@ def test_a_master_refuses_bad_requests_and_a_solver_that_differs(jobs):
         link.call("set", values={"innerproduct2:w0": np.zeros(3, np.float32)})
     link.close()
     assert "its solver differs from this worker's in momentum" in jobs.start(command, for_worker).failure()
-    assert "worker 0 was lost" in master.failure()
+    assert "worker 0 failed" in master.failure()

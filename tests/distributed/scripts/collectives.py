@@ -9,7 +9,7 @@ import numpy as np
 
 from headrace.distributed.collectives import Kind
 from headrace.distributed.ring import current_ring
-from headrace.errors import ProgramError
+from headrace.errors import PeerError, ProgramError
 
 ring = current_ring()
 own = np.array([ring.rank + 1.0, -ring.rank], "float32")
@@ -59,7 +59,7 @@ def caught_errors():
         try:
             executor.run(None, {"a": np.array([early * ring.rank]), "b": np.array([late * ring.rank])}, [updated])
             report("stepped")
-        except ProgramError as error:
+        except (ProgramError, PeerError) as error:
             report(str(error))
 
 

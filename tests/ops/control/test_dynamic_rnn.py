@@ -21,6 +21,7 @@ def words(lengths):
 
 def model(attends):
     """Returns what to fetch: the outputs and the gradients."""
+    fluid.default_startup_program().random_seed = 1  # with some weights, 40 steps amplify rounding a thousandfold
     ids, rnn = fluid.data("ids", [None, 1], "int64", lod_level=1), layers.DynamicRNN()
     source = layers.embedding(ids, [7, 3])
     with rnn.block():
