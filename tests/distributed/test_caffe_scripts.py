@@ -12,6 +12,8 @@ from headrace.distributed.client import Link
 from headrace.distributed.job import Job
 from headrace.distributed.messages import Refusal
 
+pytestmark = pytest.mark.slow
+
 PYTHON_NET = NET.replace("TanH a -> b", 'Python a -> b | python_param { module: "caffe_training" layer: "Doubling" }')
 # Gradients of more than 256 KiB fill a bucket.
 WIDE_NET = NET.replace("num_output: 6", "num_output: 300")
@@ -37,7 +39,6 @@ def assert_close(reports, expected):
         np.testing.assert_allclose(ours, theirs, atol=1e-4, rtol=0)
 
 
-@pytest.mark.slow
 def test_each_kind_of_solver_and_step_on_a_ring(jobs):
     cases = [(kind, "", NET) for kind in TYPES]
     cases += [("SGD", "iter_size: 3 clip_gradients: 1", NET), ("SGD", "", PYTHON_NET), ("SGD", "", WIDE_NET)]
@@ -53,7 +54,6 @@ def test_each_kind_of_solver_and_step_on_a_ring(jobs):
     assert first.reports() == second.reports()
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("servers", [0, 2], ids=["ring", "masters"])
 def test_edits_callbacks_and_updates_by_hand(jobs, servers):
     single = alone(jobs, "meddling", write_solver("one", 1))

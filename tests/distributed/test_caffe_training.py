@@ -24,6 +24,8 @@ from headrace.caffe.logs import logger
 from headrace.execution import interpreting
 from headrace.program.caffe.schema import pb
 
+pytestmark = pytest.mark.slow
+
 SEEDED = "random_seed: 3 max_iter: 6"
 CLIPPED = f"{SEEDED} clip_gradients: 0.5"
 ENDLESS = "max_iter: 1000000000"
@@ -57,8 +59,8 @@ def alone(caplog, monkeypatch):
         (0, 2, "SGD", SEEDED),
         (0, 4, "Adam", CLIPPED),
         (1, 2, "Nesterov", CLIPPED),
-        pytest.param(1, 4, "AdaGrad", SEEDED, marks=pytest.mark.slow),
-        pytest.param(2, 2, "RMSProp", f"{SEEDED} iter_size: 2", marks=pytest.mark.slow),
+        (1, 4, "AdaGrad", SEEDED),
+        (2, 2, "RMSProp", f"{SEEDED} iter_size: 2"),
         (2, 4, "AdaDelta", CLIPPED),
     ],
 )
@@ -70,7 +72,6 @@ def test_training_gives_the_losses_and_weights_of_one_process(jobs, alone, serve
     assert_same_snapshot("several_iter_6", "one_iter_6")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("servers", [0, 2], ids=["ring", "masters"])
 def test_resuming_with_diffs_in_the_snapshots(jobs, alone, servers):
     fields = "random_seed: 4 max_iter: 10 snapshot: 2 snapshot_diff: true debug_info: true"
@@ -92,7 +93,6 @@ def diffs(path):
     return np.concatenate([blob.diff for layer in layers for blob in layer.blobs])
 
 
-@pytest.mark.slow
 @TOPOLOGIES
 def test_fine_tuning_saves_the_batch_statistics_of_rank_0(jobs, alone, servers):
     net = NET.replace("TanH a", "BatchNorm x -> normalized\nSilence normalized ->\nTanH a")
@@ -125,7 +125,6 @@ def test_a_signal_to_one_process_is_heeded_by_all(jobs, servers):
     assert Path(re.findall(r"\S+\.solverstate", log)[-1]).exists()
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("servers", "victim", "text"),
     [(0, 1, "rank 1 gave no sign of life"), (1, 1, "worker 1 was lost"), (1, 2, r"the server 127\S+ was lost")],
@@ -146,7 +145,6 @@ def test_a_rank_with_a_fatal_error_ends_the_others(jobs):
     assert "rank 0 failed" in second.failure()
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("options", ["--nproc 2", "--nproc 2 --servers 1"])
 def test_under_the_launcher(jobs, alone, options):
     solver = write_solver("several", 2, "SGD", SEEDED)

@@ -10,6 +10,8 @@ from headrace.distributed.launching import slurm
 from headrace.distributed.launching.managed import Managed
 from headrace.runtime.cores import usable_cores
 
+pytestmark = pytest.mark.slow
+
 GFORKER = PROGRAMS / "mpiexec.gforker"
 
 

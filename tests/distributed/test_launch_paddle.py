@@ -7,6 +7,8 @@ import pytest
 from distributed.jobs import free_endpoints, headrace
 from distributed.launched import MEMBER, reports_by_name
 
+pytestmark = pytest.mark.slow
+
 RECORDED = json.loads(Path(__file__).with_name("launchers.json").read_text())
 
 

@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 from distributed.launched import COLLECTIVES, MEMBER, launch, listening, processes_in, reports_by_name
 
+pytestmark = pytest.mark.slow
+
 
 def test_each_kind_of_collective(jobs, any_mpi):
     found = reports_by_name(jobs.start(launch("--nproc 3", COLLECTIVES, "each_kind"), any_mpi))

@@ -3,6 +3,8 @@
 import pytest
 from distributed.jobs import SCRIPTS, headrace
 
+pytestmark = pytest.mark.slow
+
 
 def doing(*words):
     return headrace("run", SCRIPTS / "old_ways.py", *words)
