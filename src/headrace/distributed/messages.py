@@ -21,7 +21,7 @@ _Field = TypeVar("_Field")
 _LENGTH = struct.Struct("<I")
 _ALIGNMENT = 16
 _LONGEST_HEADER = 16 << 20
-_MOST_AXES = 16
+MOST_AXES = 16
 _ID = np.dtype("<i8")
 _DTYPES = {
     name: np.dtype(name).newbyteorder("<")
@@ -80,7 +80,7 @@ def decode(data: bytes) -> Message:
 def _values(data: bytes, position: int, listed: Any) -> Iterator[tuple[str, Value]]:
     def take(dtype: np.dtype[Any], shape: list[int]) -> Array:
         nonlocal position
-        if len(shape) > _MOST_AXES or not all(type(size) is int and size >= 0 for size in shape):
+        if len(shape) > MOST_AXES or not all(type(size) is int and size >= 0 for size in shape):
             raise ValueError("an array has an impossible shape")
         start = position + -position % _ALIGNMENT
         position = start + math.prod(shape) * dtype.itemsize

@@ -1,5 +1,6 @@
 """Collectives among a job's ranks. MPI moves the data; this adds overlap, deadlines and ranks that finish early."""
 
+import json
 import os
 import threading
 import time
@@ -74,6 +75,11 @@ class Ring:
         padded[: len(array)] = array
         rows = self.wait(self.begin(Kind.GATHER, padded.reshape(-1), label=label))
         return [row.reshape(padded.shape)[:length] for row, length in zip(rows, lengths)]
+
+    def gather_json(self, gift: Any, label: str = "") -> list[Any]:
+        """What each rank that has not finished brought. mpi4py's own would pickle it."""
+        texts = self.gather(np.frombuffer(json.dumps(gift).encode(), np.uint8), label)
+        return [json.loads(text.tobytes()) for text in texts if len(text)]
 
     def barrier(self) -> None:
         self.reduce(np.zeros(1, np.int64), label="barrier")

@@ -11,9 +11,9 @@ from headrace.fluid.parallel.stages import parameter_gradients
 from headrace.fluid.parallel.step import Layout
 from headrace.fluid.parallel.strategies import BuildStrategy, ExecutionStrategy
 from headrace.fluid.places import Place, place_list, places_like
+from headrace.fluid.remote.exchange import Exchange
 from headrace.fluid.scope import Scope
 from headrace.fluid.transpiler import ring_programs
-from headrace.fluid.transpiler.editing import has_op
 
 __all__ = ["BuildStrategy", "CompiledProgram", "ExecutionStrategy"]
 
@@ -71,7 +71,7 @@ class CompiledProgram:
             strategy = self._build_strategy or BuildStrategy()
             self._places = (self._places or places_like(place)) if self._is_data_parallel else [place]
             count = len(self._places)
-            has_servers = has_op(self._snapshot, "headrace_join_servers")
+            has_servers = Exchange.is_needed_by(self._snapshot._desc)
             _refuse_unsupported(strategy, count, has_servers)
             scales = BuildStrategy.GradientScaleStrategy
             usual = 1.0 if strategy.async_mode else 1 / count  # each place's gradient would have made a step

@@ -6,7 +6,6 @@ from headrace.errors import ProgramError
 from headrace.fluid.containers import LoDTensorArray, SelectedRows
 from headrace.fluid.feeding.queues import EOFException
 from headrace.fluid.flags import Flags
-from headrace.fluid.framework.roles import OpRole
 from headrace.fluid.framework.variable import grad_var_name
 from headrace.fluid.framework.views import BlockView, OpView, ProgramView, VarView
 from headrace.fluid.lod_tensor import LoDTensor
@@ -33,6 +32,7 @@ from headrace.fluid.predictor import (
 )
 from headrace.fluid.scope import Scope
 from headrace.program.desc import EMPTY, AttrType
+from headrace.program.roles import OpRole
 
 __all__ = [
     "AnalysisConfig",

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace.distributed.messages import Message, Refusal
+from headrace.distributed.messages import MOST_AXES, Message, Refusal
 from headrace.distributed.server import Server
 from headrace.distributed.shards import Rounds, Shard
 from headrace.distributed.values import Rows, Values, misfit, misfit_ids
@@ -18,8 +18,6 @@ from headrace.runtime.scope import Array
 
 VALUE = "value"
 """The name of the one tensor under each key. The key itself goes by its `repr`."""
-
-_MOST_AXES = 16
 
 
 def _big_array_bound() -> int:
@@ -46,7 +44,7 @@ def declaration(key: Key, layout: Layout) -> dict[str, Any]:
 def declared(request: Message) -> tuple[Key, Layout]:
     key: Key = request.get("name", int) if type(request.fields.get("name")) is int else request.get("name", str)
     shape, dtype = tuple(request.get_list("shape", int)), request.get("dtype", str)
-    if dtype not in DTYPES or not 0 < len(shape) <= _MOST_AXES or min(shape) < 0:
+    if dtype not in DTYPES or not 0 < len(shape) <= MOST_AXES or min(shape) < 0:
         raise Refusal(f"the key {key!r} cannot be {dtype}{list(shape)}")
     return key, Layout(shape, np.dtype(dtype), request.get("is_sparse", bool))
 

@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterable
 
 from headrace.program.desc import Attribute, AttrType, BlockDesc, OpDesc, ProgramDesc, VarType
 from headrace.program.nesting import blocks_under, writes_in_part
+from headrace.program.roles import OpRole, role_of
 
 READER_OPS = ("create_py_reader", "create_double_buffer_reader", "read")
-_OPTIMIZE_ROLE = 2
 
 
 def prune(
@@ -52,7 +52,7 @@ def _updated(program: ProgramDesc, op: OpDesc) -> list[str]:
     """Servers, and whatever follows an optimizer's own operator, update parameters too."""
     if "ParamOut" in op.outputs or op.type == "recv":
         return op.output_names()
-    is_optimizers = "op_role" in op.attrs and op.attrs["op_role"].value == _OPTIMIZE_ROLE
+    is_optimizers = role_of(op) == OpRole.Optimize
     variables = program.blocks[0].vars
     return [name for name in op.output_names() if is_optimizers and name in variables and variables[name].persistable]
 

@@ -1,6 +1,5 @@
 """Solvers on a ring. Each sums the gradients of all inside its compiled step, and makes the same update."""
 
-import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -25,8 +24,7 @@ class RingTeam(Team):
         self._ring = ring
 
     def gather(self, gift: Any) -> list[Any]:
-        texts = self._ring.gather(np.frombuffer(json.dumps(gift).encode(), np.uint8), "a solver's news")
-        return [json.loads(text.tobytes()) for text in texts if len(text)]
+        return self._ring.gather_json(gift, "a solver's news")
 
     def broadcast(self, buffers: Sequence[Buffer]) -> None:
         for buffer in buffers:

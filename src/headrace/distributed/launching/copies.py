@@ -1,12 +1,11 @@
 """Launchers of which mpiexec or srun has started one copy for each process of the job. Each runs just one."""
 
-import json
 import os
 import socket
 import threading
 import time
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from headrace.distributed import settings
 from headrace.distributed.endpoints import is_loopback, split_endpoint
@@ -43,7 +42,7 @@ def launch_role(command: Sequence[str], managed: Managed, servers: int, logs: Lo
     ring = MpiRing()
     with Ports() as ports:
         members = _agree_on_members(ring, servers, ports)
-        token = _gather(ring, "" if settings.token() else new_token())[0]
+        token = ring.gather_json("" if settings.token() else new_token())[0]
         environment = {"HEADRACE_TOKEN": token} | without_manager(without_place(os.environ))
         supervisor = Supervisor(command, logs)
         news = _News(ring, members, supervisor)
@@ -56,7 +55,7 @@ def launch_role(command: Sequence[str], managed: Managed, servers: int, logs: Lo
 
 def _agree_on_members(ring: "Ring", servers: int, ports: Ports) -> list[Member]:
     """By the rank of the copy that runs each. The machines take turns to have a server."""
-    machines = _gather(ring, os.environ.get("HEADRACE_HOST") or socket.gethostname())
+    machines = ring.gather_json(os.environ.get("HEADRACE_HOST") or socket.gethostname())
     turns = [machines[:rank].count(machine) for rank, machine in enumerate(machines)]
     serving = sorted(sorted(range(ring.size), key=turns.__getitem__)[:servers])
     training = [rank for rank in range(ring.size) if rank not in serving]
@@ -66,8 +65,8 @@ def _agree_on_members(ring: "Ring", servers: int, ports: Ports) -> list[Member]:
         host = dict(zip(serving, loopback_hosts(servers))).get(ring.rank, LOOPBACK)
     # The other servers try for the first one's port, which is the only one that the older variables can give.
     own = ports.reserve([host]) if ring.rank == 0 else []
-    _, port = split_endpoint(_gather(ring, own)[0][0])
-    endpoints = _gather(ring, (own or ports.reserve([host], port if ring.rank in serving else 0))[0])
+    _, port = split_endpoint(ring.gather_json(own)[0][0])
+    endpoints = ring.gather_json((own or ports.reserve([host], port if ring.rank in serving else 0))[0])
     layout = Layout([endpoints[rank] for rank in training], [endpoints[rank] for rank in serving])
     members = {rank: layout.server(index) for index, rank in enumerate(serving)}
     for index, rank in enumerate(training):
@@ -82,13 +81,6 @@ def _reachable_address(machine: str) -> str:
     return str(min(socket.getaddrinfo(machine, None), key=lambda found: found[0] != socket.AF_INET)[4][0])
 
 
-def _gather(ring: "Ring", value: object) -> list[Any]:
-    """As JSON, where mpi4py would pickle."""
-    import numpy as np
-
-    return [json.loads(each.tobytes()) for each in ring.gather(np.frombuffer(json.dumps(value).encode(), np.uint8))]
-
-
 class _News(threading.Thread):
     """srun lets the other tasks go on when one fails, and no manager ends servers that outlive their trainers."""
 
@@ -100,11 +92,11 @@ class _News(threading.Thread):
 
     def run(self) -> None:
         try:
-            while not self._is_over(_gather(self._ring, self._own_status)):
+            while not self._is_over(self._ring.gather_json(self._own_status)):
                 time.sleep(_ROUND_SECONDS)
         except PeerError as error:
             self._job_status = 1
-            self._supervisor.fail(f"lost touch with the other launchers: {str(error).removeprefix('<unknown>: ')}")
+            self._supervisor.fail(f"lost touch with the other launchers: {error}")
 
     def finish(self, status: int) -> int:
         """Wait for the end of the whole job, and return its status."""

@@ -96,7 +96,6 @@ class Trainer:
             chosen.minimize(self.train_func_outputs[0])
             self._spread()
 
-        with self._own_programs():
             self._exe.run(self.startup_program)
             self._resumes_after = checkpoint_config and checkpoints.restore(checkpoint_config, self.startup_program)
             if param_path and os.path.isdir(param_path):

@@ -14,7 +14,6 @@ from headrace.fluid.framework.dtypes import DTypeSpec, convert_dtype, convert_np
 from headrace.fluid.framework.operator import Operator, device_guard, name_scope
 from headrace.fluid.framework.program import Program
 from headrace.fluid.framework.protos import OpProtoHolder, get_all_op_protos
-from headrace.fluid.framework.roles import OpRole
 from headrace.fluid.framework.variable import Parameter, Variable, grad_var_name
 from headrace.fluid.framework.version import in_dygraph_mode, require_version
 from headrace.fluid.missing import missing_names
@@ -27,6 +26,7 @@ from headrace.fluid.places import (
 )
 from headrace.fluid.wrapped_decorator import signature_safe_contextmanager, wrap_decorator
 from headrace.program.desc import EMPTY, GRAD
+from headrace.program.roles import OpRole
 
 get_var = _get_var
 GRAD_VAR_SUFFIX, EMPTY_VAR_NAME = GRAD, EMPTY

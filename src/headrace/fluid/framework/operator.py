@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 from headrace import ops
 from headrace.errors import Origin, blame, user_line
-from headrace.fluid.framework.roles import OpRole, role_of
 from headrace.fluid.framework.variable import Variable
 from headrace.fluid.framework.views import OpView
 from headrace.program import wire
 from headrace.program.desc import Attribute, AttrType, OpDesc
+from headrace.program.roles import OpRole, role_of
 
 if TYPE_CHECKING:
     from headrace.fluid.framework.block import Block

@@ -11,11 +11,11 @@ from typing import Any
 from headrace.errors import user_line
 from headrace.fluid.framework.block import Block
 from headrace.fluid.framework.operator import Operator
-from headrace.fluid.framework.roles import OpRole, role_of
 from headrace.fluid.framework.variable import Parameter, Variable, name_of
 from headrace.fluid.framework.views import ProgramView
 from headrace.program import pruning, wire
 from headrace.program.desc import BlockDesc, ProgramDesc
+from headrace.program.roles import OpRole, role_of
 
 Target = Variable | Operator | str
 

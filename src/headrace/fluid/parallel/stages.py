@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from headrace.fluid.framework.roles import OpRole, role_of
 from headrace.ops.control.access import Blocks
 from headrace.program.desc import OpDesc, ProgramDesc
 from headrace.program.nesting import blocks_under
+from headrace.program.roles import OpRole, role_of
 
 
 @dataclass

@@ -8,11 +8,11 @@ import numpy as np
 from headrace.errors import user_line
 from headrace.execution import Step
 from headrace.fluid.feeding.feeds import Fed, copied
-from headrace.fluid.framework.roles import OpRole, role_of
 from headrace.fluid.parallel.replicas import Replicas
 from headrace.fluid.parallel.stages import Stage, cut_into_stages
 from headrace.ops import make_attribute
 from headrace.program.desc import GRAD, OpDesc, ProgramDesc, VarDesc, VarType
+from headrace.program.roles import OpRole, role_of
 
 
 @dataclass(frozen=True)

@@ -11,12 +11,11 @@ from headrace.distributed.values import Rows, Value
 from headrace.execution import Sequences
 from headrace.fluid.framework import Program
 from headrace.fluid.remote.lookups import with_remote_lookups
-from headrace.fluid.remote.mirror import Mirror
-from headrace.fluid.remote.routes import KEY, Route, Terms
+from headrace.fluid.remote.routes import KEY, Route, Terms, by_server
 from headrace.fluid.remote.sessions import Session, session_with
 from headrace.ops import make_attribute
 from headrace.ops.control.access import refuse_foreign_reach
-from headrace.ops.distributed.servers import TRAINER_OPS, fetch_rows
+from headrace.ops.distributed.servers import TRAINER_OPS
 from headrace.program.desc import OpDesc, ProgramDesc, VarDesc
 from headrace.runtime.scope import Scope
 
@@ -28,13 +27,14 @@ class Exchange:
         for op in talking:
             refuse_foreign_reach(op)
         self._terms = Terms.of(next(op for op in talking if op.type == "headrace_join_servers"))
-        self._sent, received = ([Route.of(op, first.vars) for op in talking if op.type == k] for k in ("send", "recv"))
+        sent, received = ([Route.of(op, first.vars) for op in talking if op.type == k] for k in ("send", "recv"))
+        self._sent = by_server(sent)
         self._received = [route for route in received if not route.once]
         self._once = [route for route in received if route.once]
         # As in one process, a parameter that is fetched is the updated one.
         self._updated = {at: name for at, name in enumerate(fetches) if any(name == route.name for route in received)}
 
-        self._fetched = [] if self._terms.period else self._sent
+        self._fetched = [] if self._terms.period else sent
         parting = [_parting(route.name) for route in self._fetched if route.is_sparse]
         tables = [route.var for route in received if route.on_demand and not route.is_state]
         ops = with_remote_lookups([op for op in first.ops if op.type not in TRAINER_OPS], tables) + parting
@@ -57,12 +57,7 @@ class Exchange:
             return self._start(scope, step)
         copy = self.session().copy_in(scope, self._terms, self._received)
         with copy.stepping():
-            token = fetch_rows.set(copy.rows) if isinstance(copy, Mirror) else None
-            try:
-                results = step()
-            finally:
-                if token is not None:
-                    fetch_rows.reset(token)
+            results = step()
             count = len(results) - len(self.fetches)
             given = (places[0].rows if isinstance(places[0], Sequences) else places[0] for places in results[count:])
             values: dict[str, Value] = {

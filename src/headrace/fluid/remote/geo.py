@@ -9,7 +9,7 @@ import numpy as np
 from headrace.distributed.blocks import Block, pull_whole
 from headrace.distributed.client import Link, Servers, results
 from headrace.distributed.values import Rows, Value, Values
-from headrace.fluid.remote.routes import CHANGES, DELTA, KEY, Route, by_server
+from headrace.fluid.remote.routes import CHANGES, DELTA, KEY, ByServer, Route
 from headrace.runtime.scope import Array, Scope, Storage
 
 
@@ -23,7 +23,7 @@ class Deltas:
         for route in received:
             pull_whole(servers, KEY, route.blocks, self._reported[route.name])
             scope.declare(route.name).assign(self._reported[route.name])
-        self._parts: dict[str, list[tuple[Route, Block]]] = {}
+        self._parts: ByServer = {}
         self._in_flight: list[Future[Values]] = []
         self._unsent_steps = 0
 
@@ -37,8 +37,8 @@ class Deltas:
             self._collect()
         yield
 
-    def send(self, sent: Sequence[Route], values: Values) -> None:
-        self._parts = self._parts or by_server(sent)
+    def send(self, parts: ByServer, values: Values) -> None:
+        self._parts = parts
         self._unsent_steps += 1
         if self._unsent_steps >= self._period:
             self._exchange()

@@ -12,7 +12,8 @@ from headrace.distributed.blocks import pull_rows, pull_whole
 from headrace.distributed.client import Link, Servers, results
 from headrace.distributed.values import Value, Values
 from headrace.fluid.lod_tensor import LoDTensor
-from headrace.fluid.remote.routes import KEY, Route, by_server
+from headrace.fluid.remote.routes import KEY, ByServer, Route, by_server
+from headrace.ops.distributed.servers import fetch_rows
 from headrace.program.desc import NUMPY_TYPES
 from headrace.runtime.scope import Array, Scope, Storage
 
@@ -71,22 +72,23 @@ class Mirror:
     def stepping(self) -> Iterator[None]:
         with self._lock:
             self._collect(self._most_ahead)
-            self._is_stepping = True
+            self._is_stepping, token = True, fetch_rows.set(self._rows)
             try:
                 yield
             finally:
                 self._is_stepping = False
+                fetch_rows.reset(token)
 
-    def rows(self, table: str, ids: Array) -> Array:
+    def _rows(self, table: str, ids: Array) -> Array:
         route = self._tensors[table].route
         rows = np.empty((len(ids), *route.var.shape[1:]), NUMPY_TYPES[route.var.dtype])
         pull_rows(self._servers, KEY, route.blocks, ids, rows)
         self._may_send.set()
         return rows
 
-    def send(self, sent: Sequence[Route], values: Values) -> None:
+    def send(self, parts: ByServer, values: Values) -> None:
         self._may_send.set()
-        parts, self._may_send = by_server(sent), (may_send := threading.Event())
+        self._may_send = may_send = threading.Event()
         # While one answer is overdue, asking for another would only load the link more.
         self._has_asked = not (self._has_asked and self._in_flight)
         answers = self._answers if self._has_asked else {}

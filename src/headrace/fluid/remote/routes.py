@@ -61,8 +61,11 @@ class Route:
         return aligned_empty(tuple(self.var.shape), NUMPY_TYPES[self.var.dtype])
 
 
-def by_server(routes: Iterable[Route]) -> dict[str, list[tuple[Route, Block]]]:
-    found: dict[str, list[tuple[Route, Block]]] = {}
+ByServer = dict[str, list[tuple[Route, Block]]]
+
+
+def by_server(routes: Iterable[Route]) -> ByServer:
+    found: ByServer = {}
     for route in routes:
         for block in route.blocks:
             found.setdefault(block.endpoint, []).append((route, block))

@@ -10,10 +10,10 @@ from headrace.fluid.framework import Program, default_startup_program
 from headrace.fluid.framework.defaults import program_or_default
 from headrace.fluid.missing import missing_names
 from headrace.fluid.parallel.step import sparse_gradients
+from headrace.fluid.remote.exchange import Exchange
 from headrace.fluid.remote.routes import DELTA
 from headrace.fluid.transpiler import geo_programs, server_programs, trainer_programs
 from headrace.fluid.transpiler.collective import Collective, GradAllReduce, LocalSGD
-from headrace.fluid.transpiler.editing import has_op
 from headrace.fluid.transpiler.layout import Layout, Share
 from headrace.fluid.transpiler.placement import place
 from headrace.fluid.transpiler.ps_dispatcher import PSDispatcher, RoundRobin
@@ -167,7 +167,7 @@ class DistributeTranspiler:
         config, program, period = self.config, self.origin_program, self._period()
         if not endpoints or trainers < 1:
             raise user_line().error(f"a job needs servers and trainers, got {list(endpoints)} and {trainers}")
-        if has_op(program, "headrace_join_servers"):
+        if Exchange.is_needed_by(program._desc):
             raise user_line().error("the program has already been transpiled")
         self.pserver_endpoints, self.trainer_num = list(endpoints), trainers
         self.sync_mode = not period and bool(

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from headrace.errors import user_line
-from headrace.fluid.framework import Block, Program
-from headrace.fluid.framework.roles import OpRole
+from headrace.fluid.framework import Block
 from headrace.ops import make_attribute
 from headrace.program.desc import OpDesc
+from headrace.program.roles import OpRole
 
 Slots = Mapping[str, Iterable[str]]
 
@@ -31,7 +31,3 @@ def set_ops(block: Block, ops: Sequence[OpDesc]) -> None:
         block._adopt_op(len(block.ops), desc)
         block.ops[-1] = held.get(id(desc), block.ops[-1])
     block.program._edited()
-
-
-def has_op(program: Program, op_type: str) -> bool:
-    return any(op.type == op_type for block in program._desc.blocks for op in block.ops)

@@ -5,13 +5,13 @@ from dataclasses import replace
 from typing import Any
 
 from headrace.fluid.framework import Program
-from headrace.fluid.framework.roles import OpRole
 from headrace.fluid.remote.routes import DELTA
 from headrace.fluid.transpiler.editing import new_op, set_ops
 from headrace.fluid.transpiler.layout import STEP_COUNTER, Layout
 from headrace.fluid.transpiler.trainer_programs import join_op, recv_op, send_op
 from headrace.fluid.transpiler.updates import UpdateOp, Updates, optimizer_ops
 from headrace.program.desc import OpDesc, ProgramDesc, VarDesc
+from headrace.program.roles import OpRole
 
 
 def delta_updates(program: ProgramDesc, trainers: int) -> tuple[dict[str, VarDesc], Updates]:

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from headrace.distributed.blocks import Block
-from headrace.fluid.framework.roles import OpRole
 from headrace.fluid.transpiler.editing import new_op
 from headrace.fluid.transpiler.placement import Placed
 from headrace.fluid.transpiler.updates import UpdateOp, Updates
 from headrace.program.desc import OpDesc, VarDesc
+from headrace.program.roles import OpRole
 
 STEP_COUNTER = "@LR_DECAY_COUNTER@"
 """Trainers count their steps. The first server keeps the number, so that loading it there resumes a schedule."""

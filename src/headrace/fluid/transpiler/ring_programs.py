@@ -11,19 +11,19 @@ from headrace.distributed.collectives import Kind
 from headrace.distributed.ring import current_ring
 from headrace.errors import user_line
 from headrace.fluid.framework import Block, Program
-from headrace.fluid.framework.roles import OpRole, role_of
 from headrace.fluid.parallel.stages import parameter_gradients
-from headrace.fluid.transpiler.editing import has_op, new_op, set_ops, value_of
+from headrace.fluid.transpiler.editing import new_op, set_ops, value_of
 from headrace.ops import OPERATORS
 from headrace.ops.control.access import Blocks
 from headrace.program.desc import NUMPY_TYPES, OpDesc, VarType
+from headrace.program.roles import OpRole, role_of
 from headrace.runtime.scope import Scope
 
 _SHARE = "@SHARE_OF_RANKS@"
 
 
 def is_for_ring(program: Program) -> bool:
-    return has_op(program, "headrace_allreduce_end")
+    return any(op.type == "headrace_allreduce_end" for block in program._desc.blocks for op in block.ops)
 
 
 def trains(program: Program) -> bool:

@@ -5,11 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 from headrace.fluid.framework import Program
-from headrace.fluid.framework.roles import OpRole
 from headrace.fluid.transpiler.editing import new_op
 from headrace.fluid.transpiler.layout import Share
 from headrace.program import pruning
 from headrace.program.desc import Attribute, AttrType, BlockDesc, ProgramDesc, VarType
+from headrace.program.roles import OpRole
 
 
 def main_program(share: Share, sparse: Collection[str], attrs: Mapping[str, Any]) -> Program:

@@ -5,11 +5,11 @@ from typing import Any
 
 from headrace.distributed.blocks import Block
 from headrace.fluid.framework import Program
-from headrace.fluid.framework.roles import OpRole
 from headrace.fluid.remote.lookups import is_only_looked_up
 from headrace.fluid.transpiler.editing import new_op, set_ops
 from headrace.fluid.transpiler.layout import STEP_COUNTER, Layout
 from headrace.program.desc import OpDesc
+from headrace.program.roles import OpRole
 
 
 def rewrite_main(program: Program, layout: Layout, sparse: Collection[str], terms: Mapping[str, Any]) -> list[OpDesc]:

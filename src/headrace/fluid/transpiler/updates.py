@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from headrace.errors import user_line
-from headrace.fluid.framework.roles import OpRole, role_of
 from headrace.fluid.parallel.stages import parameter_gradients
 from headrace.fluid.transpiler.editing import value_of
 from headrace.ops.control.access import Blocks
 from headrace.program.desc import BlockDesc, OpDesc, ProgramDesc, VarDesc
 from headrace.program.nesting import held_blocks
+from headrace.program.roles import OpRole, role_of
 
 _ROW_BY_ROW = frozenset(
     """sgd momentum adagrad adam adamax adadelta decayed_adagrad rmsprop ftrl proximal_gd proximal_adagrad

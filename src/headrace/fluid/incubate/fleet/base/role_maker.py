@@ -182,13 +182,9 @@ class MPISymetricRoleMaker(RoleMakerBase):
         if ring.size % 2:
             hint = "use `mpiexec -n 2`, or `headrace launch --servers 1 --trainers 1`"
             raise user_line().error(f"a server for each worker takes an even number of ranks, not {ring.size}", hint)
-
-        def gathered(text: str) -> list[str]:
-            return [each.tobytes().decode() for each in ring.gather(np.frombuffer(text.encode(), np.uint8))]
-
-        host = "127.0.0.1" if len(set(gathered(socket.gethostname()))) == 1 else socket.gethostname()
+        host = "127.0.0.1" if len(set(ring.gather_json(socket.gethostname()))) == 1 else socket.gethostname()
         with socket.create_server((host, 0)) as free:
-            endpoints = gathered(join_endpoint(host, free.getsockname()[1]))
+            endpoints = ring.gather_json(join_endpoint(host, free.getsockname()[1]))
         ring.leave()
         return Job(ring.rank // 2, ring.size // 2, ring.rank % 2 == 0, tuple(endpoints[::2]), tuple(endpoints[1::2]))
 
