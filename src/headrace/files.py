@@ -6,7 +6,13 @@ import secrets
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeAlias
+
+PathName: TypeAlias = str | bytes | os.PathLike[str]
+
+
+def as_path(name: PathName) -> Path:
+    return Path(os.fsdecode(name))
 
 
 def _beside(path: Path) -> Path:
@@ -19,15 +25,31 @@ def is_draft(path: Path) -> bool:
 
 
 @contextmanager
-def atomic_write(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
-    """Write beside `path`, and take its place only if the block ends without an error."""
+def atomic_write(path: Path, mode: int = 0o666, durable: bool = False) -> Iterator[BinaryIO]:
+    """Write beside `path`, and take its place only if the block ends without an error.
+
+    A `durable` file has reached the disk by then, and so outlives a power cut.
+    """
     draft = _beside(path)
     try:
         with open(draft, "x+b", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             yield file
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
         os.replace(draft, path)
+        if durable:
+            _sync_folder(path.parent)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _sync_folder(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def write_together(writers: Mapping[Path, Callable[[BinaryIO], None]]) -> None:

@@ -1,14 +1,14 @@
 """Saving variables from the global scope, and loading them into it. No function here uses its `executor`."""
 
-import os
 from collections.abc import Callable, Iterable, Mapping
 from io import BytesIO
 from pathlib import Path
-from typing import TypeAlias, cast
+from typing import cast
 
 import numpy as np
 
 from headrace.errors import user_line
+from headrace.files import PathName, as_path
 from headrace.fluid.executor import Executor
 from headrace.fluid.framework import Block, Parameter, Program, Variable
 from headrace.fluid.framework.defaults import program_or_default
@@ -19,7 +19,6 @@ from headrace.program.desc import VarDesc, VarType
 from headrace.program.tensors import TensorRecord, read_tensors
 from headrace.runtime.scope import Array
 
-PathName: TypeAlias = str | bytes | os.PathLike[str]
 Predicate = Callable[[Variable], bool]
 
 _NOT_DATA = (VarType.FEED_MINIBATCH, VarType.FETCH_LIST, VarType.READER, VarType.RAW)
@@ -60,10 +59,6 @@ def get_parameter_value_by_name(name: str, executor: Executor, program: Program 
 
 def _clone_var_in_block_(block: Block, var: Variable) -> Variable:
     return block._clone_variable(var)
-
-
-def as_path(name: PathName) -> Path:
-    return Path(os.fsdecode(name))
 
 
 def descriptions(
