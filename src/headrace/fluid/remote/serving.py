@@ -15,6 +15,7 @@ from headrace.distributed.values import Rows, Value, Values, misfit, misfit_ids,
 from headrace.errors import user_line, working_for
 from headrace.execution import Step
 from headrace.fluid.parallel.step import joining, sparse_parts
+from headrace.fluid.remote.overwriting import accept_overwriting
 from headrace.fluid.remote.routes import CHANGES, DELTA, FRONT_END, KEY, attributes
 from headrace.ops.control.access import refuse_foreign_reach
 from headrace.ops.distributed.servers import sum_over_servers
@@ -42,6 +43,7 @@ class Serving:
         server = Server(given["endpoint"], range(given["trainers"]), FRONT_END)
         server.commands["model"] = self._check_model
         server.hold(KEY, blocks)
+        accept_overwriting(server, self._op.output_names(), scope)
         with _among_servers(server, given["endpoints"], given["endpoint"]) as blocks.sum_over_servers:
             server.serve()
         return []
