@@ -4,6 +4,7 @@ import tempfile
 
 import pytest
 from hypothesis import settings
+from s3 import s3, s3_server  # noqa: F401 (fixtures)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -1,18 +1,54 @@
-"""Writing files so that no reader, and no crash, sees half of one."""
+"""Paths that may be URLs, and writing files so that no reader, and no crash, sees half of one."""
 
 import os
 import re
 import secrets
+import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO, TypeAlias
+from typing import Any, BinaryIO, TypeAlias, cast
+
+from headrace.urls import Url
 
 PathName: TypeAlias = str | bytes | os.PathLike[str]
 
 
-def as_path(name: PathName) -> Path:
-    return Path(os.fsdecode(name))
+def path_text(name: PathName) -> str:
+    """As it was spelt, with any slash at its end."""
+    return str(name) if isinstance(name, Url) else os.fsdecode(name)
+
+
+def is_url(name: PathName) -> bool:
+    return re.match(r"(?!file:)[a-z][a-z0-9+.-]+://", path_text(name), re.IGNORECASE) is not None
+
+
+def as_path(name: PathName, **options: Any) -> Path:
+    """For a URL, a `Url` that stands in for a Path. `options` are for its fsspec file system."""
+    if isinstance(name, Url):
+        return name
+    text = os.fsdecode(name)
+    return cast(Path, Url.parse(text, options)) if is_url(text) else Path(text.removeprefix("file://"))
+
+
+def files_below(folder: Path) -> list[Path]:
+    """At any depth, sorted."""
+    if isinstance(folder, Url):
+        return sorted(folder.files())
+    return sorted(Path(root, name) for root, _, names in os.walk(folder) for name in names)
+
+
+def remove_tree(path: Path) -> None:
+    """Remove a file, or a folder and all in it, if it is there."""
+    with suppress(FileNotFoundError):
+        if not path.is_dir():
+            path.unlink()
+        elif isinstance(path, Url):
+            path.remove_folder()
+        elif path.is_symlink():
+            path.unlink()
+        else:
+            shutil.rmtree(path)
 
 
 def _beside(path: Path) -> Path:
@@ -30,6 +66,10 @@ def atomic_write(path: Path, mode: int = 0o666, durable: bool = False) -> Iterat
 
     A `durable` file has reached the disk by then, and so outlives a power cut.
     """
+    if isinstance(path, Url):
+        with path.upload() if path.is_in_object_store else _uploaded_beside(path) as file:
+            yield file
+        return
     draft = _beside(path)
     try:
         with open(draft, "x+b", opener=lambda name, flags: os.open(name, flags, mode)) as file:
@@ -44,6 +84,12 @@ def atomic_write(path: Path, mode: int = 0o666, durable: bool = False) -> Iterat
         draft.unlink(missing_ok=True)
 
 
+@contextmanager
+def _uploaded_beside(path: Path) -> Iterator[BinaryIO]:
+    with _replacing([path]) as drafts, _created(drafts[path]) as file:
+        yield file
+
+
 def _sync_folder(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
@@ -54,21 +100,28 @@ def _sync_folder(path: Path) -> None:
 
 def write_together(writers: Mapping[Path, Callable[[BinaryIO], None]]) -> None:
     """Replace all of the files or, after any exception, none."""
-    drafts, earlier = ({path: _beside(path) for path in writers} for _ in range(2))
+    with _replacing(list(writers)) as drafts:
+        for path, write in writers.items():
+            with _created(drafts[path]) as file:
+                write(file)
+
+
+@contextmanager
+def _replacing(paths: list[Path]) -> Iterator[dict[Path, Path]]:
+    """The names of drafts, which take the places of `paths` after the block."""
+    drafts, earlier = ({path: _beside(path) for path in paths} for _ in range(2))
     begun: list[Path] = []
     try:
-        for path, write in writers.items():
-            with drafts[path].open("x+b") as file:
-                write(file)
-        for path in filter(os.path.lexists, writers):
+        yield drafts
+        for path in filter(_is_there, paths):
             _keep(path, earlier[path])
         for path, draft in drafts.items():
             begun.append(path)
-            os.replace(draft, path)
+            _move(draft, path)
     except BaseException:
-        for path in writers:
-            if os.path.lexists(earlier[path]):
-                os.replace(earlier[path], path)
+        for path in paths:
+            if _is_there(earlier[path]):
+                _move(earlier[path], path)
             elif path in begun:
                 path.unlink(missing_ok=True)
         _remove(earlier.values())  # not before all are back, since these may be the only copies
@@ -78,12 +131,26 @@ def write_together(writers: Mapping[Path, Callable[[BinaryIO], None]]) -> None:
     _remove(earlier.values())
 
 
+def _created(path: Path) -> AbstractContextManager[BinaryIO]:
+    return path.upload() if isinstance(path, Url) else path.open("x+b")
+
+
+def _move(path: Path, target: Path) -> None:
+    (Url.replace if isinstance(path, Url) else os.replace)(path, target)
+
+
+def _is_there(path: Path) -> bool:
+    return path.exists() if isinstance(path, Url) else os.path.lexists(path)
+
+
 def _remove(paths: Iterable[Path]) -> None:
     for path in paths:
         path.unlink(missing_ok=True)
 
 
 def _keep(path: Path, second_name: Path) -> None:
+    if isinstance(path, Url):
+        return path.keep_as(second_name)
     try:
         os.link(path, second_name, follow_symlinks=False)
     except (OSError, NotImplementedError):  # a file system that has no links

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from headrace.errors import Origin, user_line
-from headrace.files import is_draft
+from headrace.files import files_below, is_draft, path_text
 from headrace.fluid.executor import Executor
 from headrace.fluid.framework import Program, Variable
 from headrace.fluid.framework.defaults import program_or_default
@@ -35,14 +35,14 @@ _CONTENTS = {_PARAMETERS: is_parameter, _OPTIMIZER: is_belong_to_optimizer}
 
 def save(program: Program, model_path: PathName) -> None:
     """Write the parameters, the other persistable variables and the program, to `model_path` with three suffixes."""
-    program, prefix = program_or_default(program), os.fsdecode(model_path)
+    program, prefix = program_or_default(program), path_text(model_path)
     if not os.path.basename(prefix):
         raise user_line().error(f"model_path must end with the start of a file name, got {prefix!r}")
     contents: dict[Path, folders.Content] = {
-        Path(prefix + suffix): {name: present_value(name).array for name in descriptions(program, None, belongs)}
+        as_path(prefix + suffix): {name: present_value(name).array for name in descriptions(program, None, belongs)}
         for suffix, belongs in _CONTENTS.items()
     }
-    folders.write_files(contents | {Path(prefix + _PROGRAM): program._desc})
+    folders.write_files(contents | {as_path(prefix + _PROGRAM): program._desc})
 
 
 def load(
@@ -106,9 +106,9 @@ def set_program_state(program: Program, state_dict: Mapping[str, Any]) -> None:
 
 def _part(model_path: PathName, suffix: str) -> Path:
     """One file of a checkpoint, given its prefix or any of its files."""
-    given = os.fsdecode(model_path)
+    given = path_text(model_path)
     stem, extension = os.path.splitext(given)
-    return Path((stem if extension in (_PARAMETERS, _OPTIMIZER, _PROGRAM) else given) + suffix)
+    return as_path((stem if extension in (_PARAMETERS, _OPTIMIZER, _PROGRAM) else given) + suffix)
 
 
 def _fitted(var: Variable, state: Mapping[str, Any], source: Origin) -> TensorRecord:
@@ -122,10 +122,8 @@ def _fitted(var: Variable, state: Mapping[str, Any], source: Origin) -> TensorRe
 
 
 def _names_in(folder: Path) -> list[str]:
-    files = (Path(root, name) for root, _, names in os.walk(folder) for name in names)
-    return sorted(
-        path.relative_to(folder).as_posix() for path in files if path.name != MODEL_FILE and not is_draft(path)
-    )
+    files = [path for path in files_below(folder) if path.name != MODEL_FILE and not is_draft(path)]
+    return sorted(path.relative_to(folder).as_posix() for path in files)
 
 
 def _read_combined(model_path: PathName, var_list: Iterable[Variable] | None) -> dict[str, TensorRecord]:

@@ -60,7 +60,7 @@ def save_inference_model(
         program = _inference_program(main, variable_names(given, "feeded_var_names"), targets)
         outputs = program.desc.get_fetch_target_names()
     else:
-        program, model_path = main.clone(), Path(f"{model_path}.main_program")
+        program, model_path = main.clone(), as_path(f"{model_path}.main_program")
         outputs = _copy_to_outputs(program, targets)
 
     contents: dict[Path, folders.Content] = {model_path: program._desc}
