@@ -4,7 +4,7 @@ import argparse
 import sys
 
 from headrace import __version__
-from headrace.cli import caffe, check, convert, launch, run
+from headrace.cli import caffe, check, convert, job_options, launch, run
 
 
 def main() -> None:
@@ -23,6 +23,6 @@ def main() -> None:
     convert.add_command(commands.add_parser)
 
     words = sys.argv[1:]
-    ours, others = {"caffe": caffe, "launch": launch}.get("".join(words[:1]), run).split_arguments(words)
+    ours, others = {"caffe": caffe, "launch": job_options}.get("".join(words[:1]), run).split_arguments(words)
     options = parser.parse_args(ours, argparse.Namespace(arguments=others))
     options.command(options)

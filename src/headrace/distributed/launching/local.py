@@ -10,7 +10,7 @@ from headrace.distributed.launching import mpich, open_mpi
 from headrace.distributed.launching.layout import LOOPBACK, Layout, Member, loopback_hosts, without_place
 from headrace.distributed.launching.managed import without_manager
 from headrace.distributed.launching.ports import Ports
-from headrace.distributed.launching.supervisor import Logs, Supervisor
+from headrace.distributed.launching.supervisor import Ending, Logs, Supervisor
 from headrace.distributed.launching.threads import thread_variables
 from headrace.distributed.mpi import ONE_MACHINE, speaks_pmi
 from headrace.errors import ProgramError
@@ -34,16 +34,16 @@ def new_token() -> str:
     return secrets.token_urlsafe(32)
 
 
-def launch_on_loopback(command: Sequence[str], servers: int, trainers: int, logs: Logs | None) -> int:
-    """A ring if there are no servers. Returns the exit status."""
+def launch_on_loopback(command: Sequence[str], servers: int, trainers: int, logs: Logs | None) -> Ending:
+    """A ring if there are no servers."""
     with Ports() as ports:
         server_endpoints = ports.reserve(loopback_hosts(servers)) if servers else []
         layout = Layout(ports.reserve_several(LOOPBACK, trainers), server_endpoints)
         return launch(command, layout, layout.members(), logs)
 
 
-def launch(command: Sequence[str], layout: Layout, members: Sequence[Member], logs: Logs | None) -> int:
-    """Run those of the layout's processes that belong here. Returns the exit status."""
+def launch(command: Sequence[str], layout: Layout, members: Sequence[Member], logs: Logs | None) -> Ending:
+    """Run those of the layout's processes that belong here."""
     settings.patience()  # one error for a bad value, and not one from each process
     is_whole = len(members) == len(layout.servers) + len(layout.trainers)
     environment = without_manager(without_place(os.environ))
@@ -61,7 +61,7 @@ def launch(command: Sequence[str], layout: Layout, members: Sequence[Member], lo
             for member in members:
                 supervisor.start(member, environment)
         supervisor.watch()
-    return supervisor.status
+    return supervisor.ending()
 
 
 def _has_open_mpi() -> bool:

@@ -33,6 +33,21 @@ class Logs:
     appends: bool = False
 
 
+@dataclass(frozen=True)
+class Ending:
+    status: int
+    cause: str = ""
+    """The failure, if it is one that a restart may mend."""
+    signal_number: int | None = None
+    """What the launcher itself was sent."""
+
+    def conclude(self) -> int:
+        """The launcher's exit status, unless it dies here: a shell stops its loop only for a command that did."""
+        if self.signal_number is not None:
+            signal.raise_signal(self.signal_number)
+        return self.status
+
+
 class Supervisor(ExitStack):
     """Leaving its `with` block ends every process, and then says what went wrong.
 
@@ -48,6 +63,7 @@ class Supervisor(ExitStack):
         self._deadline = math.inf
         self._complaints: list[str] = []
         self._signal: int | None = None
+        self._is_interrupted = False
         self._output_failure: tuple[str, int] | None = None
         self.status = 0
         self.relay = Relay(self._on_output_error)
@@ -62,7 +78,7 @@ class Supervisor(ExitStack):
         self.callback(self._conclude)
         for number in ENDING_SIGNALS:
             if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-                signal.signal(number, lambda number, _: self._events.put(partial(self._on_signal, number)))
+                signal.signal(number, self._note_signal)
                 self.callback(signal.signal, number, signal.SIG_DFL)
         self.callback(self.warden.end_all)
         return self
@@ -119,6 +135,16 @@ class Supervisor(ExitStack):
             names = ", ".join(member.name for member in self._running)
             self._complaints.append(f"ended {names}, still running {self._servers_seconds:g} s after the last trainer")
 
+    def ending(self) -> Ending:
+        """After the `with` block."""
+        if self._signal is not None:
+            return Ending(self.status or 128 + self._signal, signal_number=self._signal)
+        return Ending(self.status, self._complaints[0] if self.status and self._output_failure is None else "")
+
+    def _note_signal(self, number: int, _: object) -> None:
+        self._signal = number  # at once, since it may come too late for `watch`
+        self._events.put(partial(self._on_signal, number))
+
     def _on_exit(self, member: Member, status: int, on_end: Callable[[], None]) -> None:
         self._running.remove(member)
         if status == 0:
@@ -137,8 +163,8 @@ class Supervisor(ExitStack):
 
     def _on_signal(self, number: int) -> None:
         self.warden.send(number)
-        self._end_within(_INTERRUPTED_SECONDS if self._signal is None else 0)
-        self._signal, self.status = number, self.status or 128 + number
+        self._end_within(0 if self._is_interrupted else _INTERRUPTED_SECONDS)
+        self._is_interrupted, self.status = True, self.status or 128 + number
 
     def _on_output_error(self, error: OSError) -> None:
         status = 128 + signal.SIGPIPE if isinstance(error, BrokenPipeError) else 1
@@ -154,8 +180,6 @@ class Supervisor(ExitStack):
             self._on_failure(*self._output_failure)
         for complaint in self._complaints:
             self.relay.say(complaint)
-        if self._signal is not None:  # a shell stops its loop only for a command that died of the signal
-            signal.raise_signal(self._signal)
 
 
 def _signal_name(number: int) -> str:

@@ -51,7 +51,7 @@ def _start(options: argparse.Namespace) -> int:
         for rank in ranks if options.log_level <= logging.INFO else ():
             print(f"headrace: starting {rank.name} of {len(endpoints)}", file=sys.stderr, flush=True)
         logs = None if options.log_dir is None else Logs(Path(options.log_dir), appends=True)
-        return local.launch(command, layout, ranks, logs)
+        return local.launch(command, layout, ranks, logs).conclude()
 
 
 def _devices(selected: str | None) -> list[int]:

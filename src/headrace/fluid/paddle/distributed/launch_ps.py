@@ -47,7 +47,8 @@ def _start(options: argparse.Namespace) -> int:
     with Ports() as ports:
         layout = Layout(ports.reserve_several(LOOPBACK, options.worker_num), servers)
         members = [*map(layout.server, range(count)), *map(layout.trainer, range(options.worker_num))]
-        return local.launch(command, layout, members, None if options.log_dir is None else Logs(Path(options.log_dir)))
+        logs = None if options.log_dir is None else Logs(Path(options.log_dir))
+        return local.launch(command, layout, members, logs).conclude()
 
 
 if __name__ == "__main__":

@@ -1,0 +1,69 @@
+"""Starting a whole job again after a failure, and the variables by which its processes get their state back."""
+
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from shutil import rmtree
+
+import platformdirs
+
+from headrace.distributed.launching.supervisor import Ending, Logs
+from headrace.errors import ProgramError
+
+FOLDER, INTERVAL, COUNT = "HEADRACE_CHECKPOINT_DIR", "HEADRACE_CHECKPOINT_EVERY", "HEADRACE_RESTARTS"
+
+Attempt = Callable[[Logs | None], Ending]
+
+
+def with_restarts(attempt: Attempt, logs: Logs | None, most: int) -> Ending:
+    """The count is kept in the environment, where the processes read it and an attempt may correct it."""
+    if most or COUNT not in os.environ:  # or else something outside does the restarting, and counts
+        os.environ[COUNT] = "0"
+    while (ending := attempt(logs)).cause and most:
+        if (count := int(os.environ[COUNT])) >= most:
+            say(f"gave up after {count} restart{'s' * (count != 1)}")
+            break
+        if not say(f"restart {count + 1} of {most}, because {ending.cause}"):
+            break
+        os.environ[COUNT] = str(count + 1)
+        logs = logs and Logs(logs.folder, appends=True)
+    return ending
+
+
+def with_private_checkpoints(job: Callable[[], Ending]) -> Ending:
+    """For a job that names no folder. The system's temporary one is often in memory."""
+    with _new_folder(Path(platformdirs.user_state_dir("headrace"))) as folder:
+        os.environ[FOLDER] = str(folder)
+        ending = job()
+        if ending.status == 0:
+            rmtree(folder, ignore_errors=True)
+        return ending
+
+
+@contextmanager
+def _new_folder(parent: Path) -> Iterator[Path]:
+    try:
+        parent.mkdir(parents=True, exist_ok=True)
+        folder = Path(tempfile.mkdtemp(prefix="checkpoints-", dir=parent))
+    except OSError as error:
+        raise ProgramError(
+            f"cannot make a folder for checkpoints in {parent}: {error.strerror}\nhint: give --checkpoint-dir"
+        ) from None
+    try:
+        yield folder
+    finally:
+        with suppress(OSError):
+            folder.rmdir()
+        if folder.exists():
+            say(f"to go on from the job's checkpoints, give --checkpoint-dir {folder}")
+
+
+def say(text: str) -> bool:
+    """Whether anyone is left to read it."""
+    try:
+        os.write(2, os.fsencode(f"headrace: {text}\n"))
+    except OSError:
+        return False
+    return True
