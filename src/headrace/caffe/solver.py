@@ -15,11 +15,13 @@ from headrace.caffe.parallel import master, places
 from headrace.caffe.parallel.joining import join_team
 from headrace.caffe.parallel.team import Team
 from headrace.caffe.passes import PassWriter
+from headrace.caffe.recovery import restored_keeper
 from headrace.caffe.scoring import Scores, outputs_of, score_lines
 from headrace.caffe.settings import set_random_seed, share_seed
 from headrace.caffe.shares import reading
 from headrace.caffe.signals import Requests
 from headrace.caffe.updates import POLICIES, RULES, Updater, steps_down
+from headrace.checkpoints.keeper import Keeper
 from headrace.errors import Origin, blame, user_line
 from headrace.program.caffe.prototxt import FilePath, read_solver
 from headrace.program.caffe.schema import Message
@@ -62,6 +64,7 @@ class Solver:
         self._losses: deque[float] = deque(maxlen=given.average_loss)
         self._requests = Requests()
         self._last_display = (0, time.perf_counter())
+        self._keeper: Keeper | None = None
         self._join(team)
 
     def _join(self, team: Team) -> None:
@@ -80,6 +83,7 @@ class Solver:
         """As late as possible, so that it covers what a script has loaded or edited."""
         if self._may_differ:
             self._follow_root()
+        self._keeper = self._keeper or restored_keeper(self)
 
     def _serve_if_master(self, requests: Requests) -> bool:
         """Whether this process is a master, whose workers have now finished."""
@@ -116,6 +120,7 @@ class Solver:
             self._iterate(shows_blobs=is_edited or (self._shows_blobs and self.iter == end - 1))
             if self._requests.take_snapshot() | self._is_due(given.snapshot):
                 self.snapshot()
+            self._checkpoint_if_due()
 
     def solve(self, resume_file: FilePath | None = None) -> None:
         """Train up to `max_iter`. Ctrl-C ends the iteration, takes a snapshot and then raises KeyboardInterrupt."""
@@ -151,6 +156,7 @@ class Solver:
         self._begin_update()
         self._updater.apply(self.net._runner, shows_changes=True)
         self._count_iteration()
+        self._checkpoint_if_due()
 
     def snapshot(self) -> None:
         """Of several solvers, only the first writes one."""
@@ -174,6 +180,10 @@ class Solver:
         if on_gradients_ready is None:
             raise user_line().error("add_callback takes two functions, or a caffe.NCCL")
         self._callbacks.append((on_start, on_gradients_ready))
+
+    def _checkpoint_if_due(self) -> None:
+        if self._keeper is not None:
+            self._keeper.after_step(self.iter)
 
     def _is_due(self, interval: int) -> bool:
         return interval > 0 and self.iter % interval == 0

@@ -74,6 +74,7 @@ from headrace.fluid.places import (
     cuda_places,
     is_compiled_with_cuda,
 )
+from headrace.fluid.recovery.checkpoints import Checkpoints
 from headrace.fluid.scope import Scope, global_scope, scope_guard
 from headrace.fluid.transpiler import DistributeTranspiler, DistributeTranspilerConfig, memory_optimize, release_memory
 

@@ -2,16 +2,19 @@
 
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from headrace.checkpoints import settings
 from headrace.distributed.ring import whole_step
 from headrace.errors import user_line
 from headrace.execution import Sequences, Step
 from headrace.fluid.compiler import CompiledProgram
 from headrace.fluid.dataset import DatasetBase
 from headrace.fluid.dataset.training import FetchHandler, run_from_dataset
+from headrace.fluid.feeding import following
 from headrace.fluid.feeding.feeds import Fed, as_lod_tensor, fed_array
 from headrace.fluid.feeding.sources import Source, without_sources
 from headrace.fluid.framework import Operator, Program, Variable
@@ -21,6 +24,8 @@ from headrace.fluid.missing import missing_names
 from headrace.fluid.parallel.batches import merged, split_feed
 from headrace.fluid.parallel.step import ParallelStep
 from headrace.fluid.places import CPUPlace, Place
+from headrace.fluid.recovery.automatic import Automatic
+from headrace.fluid.recovery.state import has_ranks_own_values
 from headrace.fluid.remote.exchange import Exchange, without_sending
 from headrace.fluid.remote.serving import Serving
 from headrace.fluid.remote.sessions import Session
@@ -53,6 +58,9 @@ class _Prepared:
     sources: Sequence[Source]
     exchange: Exchange | None
     is_for_ring: bool = False
+    trains: bool = False
+    automatic: Automatic | None = None
+    """For a step of training, where the environment asks for checkpoints."""
 
 
 class Executor:
@@ -111,9 +119,11 @@ class Executor:
         arrays = [fed_array(var, feed[var.name]) for var in prepared.feeds]
         for source in prepared.sources:
             arrays += source.take(1)[0]
-        if prepared.exchange is None and not prepared.is_for_ring:
-            return _returned(prepared.step.run(scope, arrays), return_numpy)
-        results = self._exchanging(prepared, scope, lambda: [[each] for each in prepared.step.run(scope, arrays)])
+        if prepared.exchange is None and not prepared.is_for_ring and prepared.automatic is None:
+            fetched = prepared.step.run(scope, arrays)
+            following.steps += prepared.trains
+            return _returned(fetched, return_numpy)
+        results = self._taking_step(prepared, scope, lambda: [[each] for each in prepared.step.run(scope, arrays)])
         return _returned([places[0] for places in results], return_numpy)
 
     def train_from_dataset(
@@ -174,8 +184,18 @@ class Executor:
             batches = split_feed(prepared.feeds, batches[0], layout.count, step.needs_every_place)
         for source in prepared.sources:
             batches = [fed + read for fed, read in zip(batches, source.take(len(batches)))]
+        if prepared.automatic is not None:
+            prepared.automatic.begin(scope)
+        if prepared.is_for_ring and not compiled._has_begun:
+            compiled._has_begun = has_ranks_own_values(scope)
         run = partial(step.run, compiled._replicas_in(scope), batches)
-        return list(zip(step.fetches, self._exchanging(prepared, scope, run)))
+        return list(zip(step.fetches, self._taking_step(prepared, scope, run)))
+
+    def _taking_step(self, prepared: _Prepared, scope: Scope, run: Callable[[], list[list[Fed]]]) -> list[list[Fed]]:
+        with nullcontext() if prepared.automatic is None else prepared.automatic.step(scope):
+            results = self._exchanging(prepared, scope, run)
+        following.steps += prepared.trains
+        return results
 
     def _exchanging(self, prepared: _Prepared, scope: Scope, run: Callable[[], list[list[Fed]]]) -> list[list[Fed]]:
         if prepared.is_for_ring:
@@ -247,11 +267,14 @@ def _prepare(program: Program, key: _Key, make_step: _MakeStep) -> _Prepared:
     feeds = [name for name in feeds if name not in read]
     if Serving.is_asked_by(desc):
         return _Prepared(edits, Serving(desc), (), (), None)
+    trains = following.trains(desc)
+    automatic = Automatic(program) if trains and settings.folder() else None
     exchange = Exchange(desc, fetches) if Exchange.is_needed_by(desc) else None
     if exchange is not None:
         desc, fetches = exchange.program, fetches + exchange.fetches
     step = make_step(desc, feeds + read, fetches)
-    return _Prepared(edits, step, tuple(declared[name] for name in feeds), sources, exchange, is_for_ring(program))
+    variables = tuple(declared[name] for name in feeds)
+    return _Prepared(edits, step, variables, sources, exchange, is_for_ring(program), trains, automatic)
 
 
 def _remember(program: Program, key: Any, prepared: _Prepared) -> _Prepared:

@@ -3,12 +3,17 @@
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from itertools import count
 from typing import Any
+from weakref import WeakValueDictionary
 
 from headrace.errors import Origin, user_line, working_for
 
 _PATIENCE = 10.0
 """Seconds to wait for a reader to give the item that it was working on when it was stopped."""
+
+_numbers = count()
+_passes: "WeakValueDictionary[int, Prefetch]" = WeakValueDictionary()
 
 
 class Prefetch(Iterator[Any]):
@@ -20,7 +25,8 @@ class Prefetch(Iterator[Any]):
         self._ready: deque[Any] = deque()
         self._changed = threading.Condition()
         self._error: BaseException | None = None
-        self.has_ended = False
+        self.has_ended = self._is_holding = False
+        _passes[next(_numbers)] = self
         self._thread = threading.Thread(
             target=self._work, args=(reader, origin or user_line()), name="headrace-reader", daemon=True
         )
@@ -32,7 +38,10 @@ class Prefetch(Iterator[Any]):
         try:
             for item in reader():
                 with self._changed:
-                    self._changed.wait_for(lambda: self.has_ended or not 0 < self._size <= len(self._ready))
+                    self._is_holding = True
+                    self._changed.notify_all()
+                    self._changed.wait_for(lambda: self.has_ended or not self._is_full())
+                    self._is_holding = False
                     if self.has_ended:
                         return
                     self._ready.append(item)
@@ -40,6 +49,15 @@ class Prefetch(Iterator[Any]):
         except BaseException as error:
             failure = error
         self._end(failure)
+
+    def _is_full(self) -> bool:
+        return 0 < self._size <= len(self._ready)
+
+    def _settle(self) -> None:
+        with self._changed:
+            while self._size and not (self.has_ended or (self._is_holding and self._is_full())):
+                if not self._changed.wait(_PATIENCE):
+                    return
 
     def _end(self, error: BaseException | None) -> None:
         with self._changed:
@@ -78,3 +96,17 @@ class Prefetch(Iterator[Any]):
         self.close()
         if self._thread is not threading.current_thread():
             self._thread.join(_PATIENCE)
+
+
+def mark() -> int:
+    """Two that differ by more than 1 have a new pass between them."""
+    return next(_numbers)
+
+
+def settle() -> None:
+    """Wait until each thread has read as far ahead as it may, which is equally far in every run."""
+    settled: set[int] = set()
+    while numbers := sorted(set(_passes.copy()) - settled):  # a pass is older than those that it reads from
+        for each in filter(None, map(_passes.get, numbers)):
+            each._settle()
+        settled.update(numbers)

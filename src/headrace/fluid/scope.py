@@ -26,6 +26,8 @@ class Scope(runtime.Scope):
     """The values of persistable variables, by name."""
 
     tensor_type = LoDTensor
+    _kept: Any = None
+    """What takes its checkpoints, for a script that takes none itself."""
 
     def var(self, name: str) -> ScopeVariable:
         """The variable of that name in this very scope, made if need be."""

@@ -1,5 +1,8 @@
 """Choosing a store from its name and this process's role."""
 
+from functools import cache
+
+from headrace.checkpoints import settings
 from headrace.distributed.job import current_job
 from headrace.errors import user_line
 from headrace.kvstore.local import LocalStore
@@ -7,6 +10,7 @@ from headrace.kvstore.protocol import Terms
 from headrace.kvstore.serving import ServerStore
 from headrace.kvstore.store import KVStore
 from headrace.kvstore.worker import WorkerStore
+from headrace.notices import warn
 
 _LOCAL = ("local", "device", "local_update_cpu", "local_allreduce_cpu", "local_allreduce_device")
 _DISTRIBUTED = {
@@ -23,6 +27,8 @@ def create(name: str = "local", *, local: str | None = None) -> KVStore:
     kind = name.lower() if isinstance(name, str) else None
     if local not in (None, "sync", "async"):
         raise user_line().error(f"local must be 'sync' or 'async', not {local!r}")
+    if settings.folder():
+        _warn_of_no_checkpoints()
     if kind in _LOCAL:
         return LocalStore(kind)
     if kind not in _DISTRIBUTED:
@@ -36,3 +42,8 @@ def create(name: str = "local", *, local: str | None = None) -> KVStore:
     terms = Terms(job.servers, is_synchronous=mode == "sync", is_locally_synchronous=(local or mode) == "sync")
     _joined.append((ServerStore if job.is_server else WorkerStore)(kind, job, terms))
     return _joined[0]
+
+
+@cache
+def _warn_of_no_checkpoints() -> None:
+    warn(f"{settings.FOLDER} is set, but nothing of a KVStore is saved there: after a restart it begins afresh")

@@ -15,6 +15,7 @@ from headrace.fluid.dataset.base import DatasetBase
 from headrace.fluid.dataset.samples import Column, Samples, Slot, count, joined
 from headrace.fluid.dataset.slot_files import SlotFormat
 from headrace.fluid.missing import with_refused_members
+from headrace.runtime.scope import Array
 
 _NEGLIGIBLE = 1e-6
 
@@ -32,6 +33,8 @@ class InMemoryDataset(DatasetBase):
         self.proto_desc.name = "MultiSlotInMemoryDataFeed"
         self.parse_ins_id = self.parse_content = False
         self._samples: Samples | None = None
+        self._order: Array | None = None
+        """Once they are shuffled, each sample's place in the files. A checkpoint keeps it."""
         self._shuffled_slots: dict[int, Column] = {}
         self._loading: list[Future[list[Samples]]] | None = None
         self._cancelled = threading.Event()
@@ -88,9 +91,16 @@ class InMemoryDataset(DatasetBase):
         self._hold(None)
 
     def local_shuffle(self) -> None:
-        samples = self._samples or []
-        order = np.random.permutation(count(samples))
-        self._hold(self._samples and [column.reordered(order) for column in samples])
+        self._reorder(np.random.permutation(count(self._samples or [])))
+
+    def _reorder(self, order: Array) -> None:
+        before = self._order
+        self._hold(self._samples and [column.reordered(order) for column in self._samples])
+        self._order = order if before is None else before[order]
+
+    def _take_order(self, order: Array) -> None:
+        if len(order) == count(self._loaded()):  # or else the files have changed, which the first batch will show
+            self._reorder(order if self._order is None else np.argsort(self._order)[order])
 
     def global_shuffle(self, fleet: Any = None, thread_num: int = 12) -> None:
         """For a single trainer, this is `local_shuffle`. For several it is refused. `thread_num` has no effect."""
@@ -124,7 +134,7 @@ class InMemoryDataset(DatasetBase):
         return self.get_memory_data_size(fleet)
 
     def _hold(self, samples: Samples | None) -> None:
-        self._samples, self._shuffled_slots = samples, {}
+        self._samples, self._order, self._shuffled_slots = samples, None, {}
 
     def _loaded(self) -> Samples:
         if self._samples is None:

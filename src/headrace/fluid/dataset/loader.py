@@ -11,7 +11,7 @@ class DatasetLoader:
     """Each item has a feed for every place, so batches that are left over are dropped. `drop_last` drops short ones."""
 
     def __init__(self, dataset: DatasetBase, count: int, drop_last: bool) -> None:
-        checked_dataset(dataset)
+        self._dataset = checked_dataset(dataset)
         self._groups = batch(lambda: dataset._feeds(count, drop_last), count, drop_last=True)
 
     def __call__(self) -> "DatasetLoader":

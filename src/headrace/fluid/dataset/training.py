@@ -13,6 +13,7 @@ import numpy as np
 from headrace.errors import user_line
 from headrace.fluid.dataset.base import DatasetBase, checked_dataset
 from headrace.fluid.dataset.samples import Slot
+from headrace.fluid.feeding.following import followed, trains
 from headrace.fluid.framework import Program, Variable
 from headrace.fluid.framework.defaults import program_or_default
 from headrace.fluid.framework.variable import name_of
@@ -67,7 +68,8 @@ def run_from_dataset(
     # Every step fetches the same, so that one plan serves. What is persistable is read from the scope when it is due.
     fetches = printed + [var.name for var in watched if isinstance(var, Variable) and not var.persistable]
     last_handled = time.monotonic()
-    with profiler("CPU", "total", os.devnull) if debug else nullcontext(), closing(dataset._feeds(thread)) as feeds:
+    feeds = followed(lambda: dataset._feeds(thread), dataset) if trains(program._desc) else dataset._feeds(thread)
+    with profiler("CPU", "total", os.devnull) if debug else nullcontext(), closing(feeds):
         for step, feed in enumerate(feeds, 1):
             results = executor.run(program, feed, fetches, scope=scope, return_numpy=False)
             if printed and step % print_period == 0:

@@ -122,7 +122,7 @@ class GeneratorLoader:
     def start(self) -> None:
         """Begin a pass, of a loader that is not iterable."""
         self._require(iterable=False, use="start()")
-        self._queue.start()
+        self._queue.start_for_program()
 
     def reset(self) -> None:
         """End that pass, early or after `core.EOFException`."""

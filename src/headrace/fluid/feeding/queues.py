@@ -1,6 +1,6 @@
 """The queue behind a DataLoader or a py_reader."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence, Sized, ValuesView
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence, Sized, ValuesView
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -9,6 +9,7 @@ import numpy as np
 
 from headrace.errors import Origin, user_line
 from headrace.fluid.data_feeder import DataFeeder
+from headrace.fluid.feeding import following
 from headrace.fluid.feeding.feeds import Fed, copied, fed_array
 from headrace.fluid.framework import Variable
 from headrace.fluid.places import CPUPlace
@@ -52,6 +53,8 @@ class BatchQueue:
         self._origin = user_line()
         self._source: tuple[Reader, Origin] | None = None
         self.current: Prefetch | None = None
+        self._is_put_off = False
+        self._followed: Generator[list[Batch], None, None] | None = None
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "BatchQueue":
         """Copies of a program read from the same queue."""
@@ -99,24 +102,50 @@ class BatchQueue:
         if self._source is None:
             hint = "call one of its methods that set or decorate a generator first"
             raise user_line().error(f"the reader made at {self._origin} has nothing to read from", hint)
-        self.reset()
+        self._end_thread()
         reader, origin = self._source
         self.current = Prefetch(reader, self._capacity, origin)
         return self.current
 
+    def start_for_program(self) -> None:
+        """Under checkpoints the thread waits for the first step, which shows whether this is a pass of training."""
+        self.reset()
+        self._is_put_off = following.follower is not None and self._source is not None
+        if not self._is_put_off:
+            self.start()
+
     def reset(self) -> None:
         """End this pass and its thread."""
+        if self._followed is not None:
+            self._followed.close()
+        self._followed, self._is_put_off = None, False
+        self._end_thread()
+
+    def _end_thread(self) -> None:
         ended, self.current = self.current, None
         if ended is not None:
             ended.join()
 
-    def take(self, count: int, drop_last: bool) -> list[Batch]:
+    def take(self, count: int, drop_last: bool, trains: bool) -> list[Batch]:
         """As `next_group`, for a running program."""
-        if (batches := self.current) is None:
+
+        def groups() -> Iterator[list[Batch]]:
+            return iter(partial(next_group, self.start(), count, drop_last), [])
+
+        if self._is_put_off and trains:
+            self._followed = following.followed(groups)
+        elif self._is_put_off:
+            self.start()
+        self._is_put_off = False
+        if self._followed is not None:
+            group = next(self._followed, [])
+        elif (batches := self.current) is not None:
+            group = next_group(batches, count, drop_last)
+        else:
             hint = "call its start() before each pass"
             raise user_line().error(
                 f"the program reads from the reader made at {self._origin}, which is not started", hint
             )
-        if group := next_group(batches, count, drop_last):
+        if group:
             return group
         raise EOFException(f"the reader made at {self._origin} has no more batches")

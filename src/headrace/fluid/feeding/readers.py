@@ -26,7 +26,7 @@ class ReaderVariable(Variable):
 
     def start(self) -> None:
         """Begin a pass over the data."""
-        self.queue.start()
+        self.queue.start_for_program()
 
     def reset(self) -> None:
         """End the pass, early or after `core.EOFException`."""

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+from headrace.fluid.feeding.following import trains
 from headrace.fluid.feeding.queues import Batch
 from headrace.fluid.feeding.readers import ReaderVariable
 from headrace.fluid.framework import Block
@@ -21,12 +22,12 @@ class Source:
 def without_sources(program: ProgramDesc, block: Block) -> tuple[ProgramDesc, list[Source]]:
     """`program` with no such operators in its first block, and what they would give. `block` has the readers."""
     first, *others = program.blocks
-    sources = [_reading(op, block) for op in first.ops if op.type == "read"]
+    sources = [_reading(op, block, trains(program)) for op in first.ops if op.type == "read"]
     ops = [op for op in first.ops if op.type not in READER_OPS]
     return ProgramDesc([replace(first, ops=ops), *others]), sources
 
 
-def _reading(op: OpDesc, block: Block) -> Source:
+def _reading(op: OpDesc, block: Block, is_training: bool) -> Source:
     reader = block.vars.get(next(iter(op.input_names()), ""))
     if not isinstance(reader, ReaderVariable):
         hint = "build the program again, or save it with save_inference_model"
@@ -34,4 +35,4 @@ def _reading(op: OpDesc, block: Block) -> Source:
     if len(names := op.output_names()) != len(reader.queue.fields):
         raise op.origin.error(f"read: its reader gives {len(reader.queue.fields)} tensors, not {len(names)}")
     drop_last = "drop_last" not in op.attrs or op.attrs["drop_last"].value
-    return Source(names, partial(reader.queue.take, drop_last=drop_last))
+    return Source(names, partial(reader.queue.take, drop_last=drop_last, trains=is_training))

@@ -20,12 +20,16 @@ class Deltas:
         self._servers, self._period, self._scope, self._received = servers, period, scope, received
         self._reported = {route.name: route.empty() for route in received}
         """Each parameter, but for the changes that the servers have yet to hear of."""
-        for route in received:
-            pull_whole(servers, KEY, route.blocks, self._reported[route.name])
-            scope.declare(route.name).assign(self._reported[route.name])
+        self.take_servers_values()
         self._parts: ByServer = {}
         self._in_flight: list[Future[Values]] = []
         self._unsent_steps = 0
+
+    def take_servers_values(self) -> None:
+        """With no exchange on its way."""
+        for route in self._received:
+            pull_whole(self._servers, KEY, route.blocks, self._reported[route.name])
+            self._scope.declare(route.name).assign(self._reported[route.name])
 
     def is_in(self, scope: Scope) -> bool:
         name = next(iter(self._reported))

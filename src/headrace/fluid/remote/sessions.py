@@ -1,7 +1,7 @@
 """A trainer's membership of a job, from its first word to the servers to its last."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from headrace.distributed.client import Servers
@@ -10,16 +10,19 @@ from headrace.distributed.values import Values
 from headrace.errors import user_line
 from headrace.fluid.remote.geo import Deltas
 from headrace.fluid.remote.mirror import Mirror
+from headrace.fluid.remote.overwriting import overwrite
 from headrace.fluid.remote.routes import FRONT_END, Route, Terms
-from headrace.runtime.scope import Scope
+from headrace.runtime.scope import Array, Scope
 
 _sessions: dict[tuple[tuple[str, ...], int], "Session"] = {}
 _joining = threading.Lock()
+_BARRIER = "barrier"
 
 
 class Session:
     def __init__(self, endpoints: Sequence[str], trainer: int, trainers: int) -> None:
-        self.servers, self._trainer = Servers(endpoints, trainer, trainers, FRONT_END), trainer
+        self.servers = Servers(endpoints, trainer, trainers, FRONT_END)
+        self.trainer, self.trainers, self.is_synchronous, self.barriers = trainer, trainers, False, 0
         self._copy: Mirror | Deltas | None = None
         self._model = ""
         self._received: Sequence[Route] = ()
@@ -35,7 +38,7 @@ class Session:
             self._model = terms.model
         if afresh or self._copy is None or not self._copy.is_in(scope):
             self.flush()
-            self._received = received
+            self._received, self.is_synchronous = received, terms.sync_mode
             if terms.period:
                 self._copy = Deltas(self.servers, terms.period, scope, received)
             else:
@@ -48,6 +51,38 @@ class Session:
 
     def gather(self, gift: Any = None, values: Values | None = None) -> dict[int, tuple[Any, Values]]:
         """A barrier, after which this trainer sees the others' work."""
+        gifts = self._meeting([_BARRIER, gift])
+        while any(purpose != _BARRIER for (purpose, _), _ in gifts.values()):  # they will come, after more steps
+            gifts = self._meeting([_BARRIER, gift])
+        if values:
+            gifts = self._meeting([_BARRIER, gift], values)
+        self.barriers += 1
+        return {trainer: (each, arrays) for trainer, ((_, each), arrays) in gifts.items()}
+
+    def confer(self, gift: Any) -> list[Any] | None:
+        """As `gather`, for a meeting that the script knows nothing of. None if a trainer is at a barrier instead."""
+        purposes, gifts = zip(*(each for each, _ in self._meeting(["checkpoint", gift]).values()))
+        return None if _BARRIER in purposes else list(gifts)
+
+    @property
+    def held(self) -> list[str]:
+        """The tensors that the servers keep."""
+        return [route.name for route in self._received]
+
+    def overwrite(self, arrays: Mapping[str, Array]) -> None:
+        """While the other trainers wait. All must then call `forget_changes`."""
+        blocks = {route.name: route.blocks for route in self._received}
+        for name, array in arrays.items():
+            overwrite(self.servers, name, blocks.get(name, ()), array)
+
+    def forget_changes(self) -> None:
+        if isinstance(self._copy, Deltas):
+            self._copy.take_servers_values()
+
+    def is_in(self, scope: Scope) -> bool:
+        return not self.has_left and self._copy is not None and self._copy.is_in(scope)
+
+    def _meeting(self, gift: Any, values: Values | None = None) -> dict[int, tuple[Any, Values]]:
         self.flush()
         gifts = self.servers.gather(gift, values)
         if self._copy is not None:
@@ -68,7 +103,12 @@ class Session:
 
     def _keeps(self, route: Route, is_exiting: bool) -> bool:
         """The script may go on to evaluate or save. Only the first trainer takes the optimizer's state for that."""
-        return not route.on_demand or (not is_exiting and (self._trainer == 0 or not route.is_state))
+        return not route.on_demand or (not is_exiting and (self.trainer == 0 or not route.is_state))
+
+
+def session_in(scope: Scope) -> Session | None:
+    """The one whose servers hold that scope's parameters."""
+    return next((session for session in list(_sessions.values()) if session.is_in(scope)), None)
 
 
 def session_with(endpoints: Sequence[str], trainer: int, trainers: int) -> Session:

@@ -1,0 +1,204 @@
+"""Saving and restoring, by all of a team's processes together. The first of them speaks and decides for all."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from headrace.checkpoints.folders import TABLES, Folders, Manifest, misfits
+from headrace.checkpoints.parts import Part, bytes_of, read_part, write_part
+from headrace.checkpoints.schedule import Schedule
+from headrace.checkpoints.team import Team
+from headrace.distributed.intervals import Interval
+from headrace.errors import Origin, ProgramError
+from headrace.notices import warn
+from headrace.runtime.scope import Array
+from headrace.sealed import Damaged, Seal
+
+_SHARED = "shared"
+_MOST_NAMED = 3
+
+
+class NotSaved(OSError):
+    """A checkpoint could not be written. The earlier ones are as they were."""
+
+
+@dataclass(frozen=True)
+class Saved:
+    """What a checkpoint holds for this process."""
+
+    folder: Path
+    manifest: Manifest
+    arrays: Mapping[str, Array]
+    notes: Mapping[str, Any]
+    is_own: bool
+    """Otherwise they are the first process's: this one had finished, or the job had another number of processes."""
+    is_resized: bool
+
+    @property
+    def tables(self) -> Path:
+        return self.folder / TABLES
+
+
+class State(ABC):
+    """What a front end keeps in checkpoints."""
+
+    model: dict[str, str]
+    """The type of each variable, by which another model's checkpoint is known."""
+
+    reads_shared = True
+    """Whether this process restores what `shared` gave."""
+
+    @abstractmethod
+    def own(self) -> Part:
+        """All that this process holds. Arrays that the first process has too are written only once."""
+
+    def shared(self, tables: Path) -> Mapping[str, Array]:
+        """In one process only: what servers hold for all of them. It may also fill the folder `tables`."""
+        return {}
+
+    def check(self, saved: Saved) -> None:
+        """Raise if `restore` would: Damaged if an earlier checkpoint might do."""
+        return
+
+    @abstractmethod
+    def restore(self, saved: Saved) -> None: ...
+
+
+class Keeper:
+    def __init__(self, folder: Path, state: State, team: Team, interval: Interval, keep: int = 3) -> None:
+        self._folders, self._state, self._team, self._keep = Folders(folder.absolute()), state, team, keep
+        self._schedule = Schedule(interval, team)
+        self._damaged: list[int] = []
+
+    def after_step(self, steps: int) -> None:
+        """Save if that is due. Training is worth more than one checkpoint, so a failure is only a warning."""
+        if self._schedule.is_due_after_step():
+            try:
+                self.save(steps)
+            except NotSaved as error:
+                warn(f"{error}. Training goes on, and the earlier checkpoints are kept", RuntimeWarning)
+
+    def save(self, steps: int) -> Path:
+        """`steps` are all that have been taken, in earlier runs too."""
+
+        def failure(reason: str) -> NotSaved:
+            return NotSaved(f"cannot save a checkpoint in {self._folders.root}: {reason}")
+
+        together = partial(self._team.together, failure=failure)
+        try:
+            present = list(together(lambda: None))
+            first, is_first = present[0], present[0] == self._team.index
+            number, digests = together(lambda: is_first and self._begin(len(present)))[first]
+            try:
+                written = together(partial(self._write, self._folders[number], None if is_first else digests))
+                together(lambda: is_first and self._finish(number, steps, written))
+            except NotSaved:
+                if is_first:
+                    with suppress(OSError):  # the next save tries again
+                        self._folders.remove(number)
+                raise
+            return self._folders[number]
+        finally:
+            self._schedule.restart()
+
+    def _begin(self, processes: int) -> tuple[int, dict[str, str]]:
+        arrays = self._state.own().arrays if processes > 1 else {}
+        return self._folders.begin(), {name: _digest(array) for name, array in arrays.items()}
+
+    def _write(self, folder: Path, firsts: Mapping[str, str] | None) -> dict[str, Seal]:
+        folder.mkdir(parents=True, exist_ok=True)
+        own, seals = self._state.own(), {}
+        if firsts is None:
+            seals = write_part(folder, _SHARED, Part(self._state.shared(folder / TABLES)))
+        borrowed = [name for name, array in own.arrays.items() if firsts and firsts.get(name) == _digest(array)]
+        kept = {name: own.arrays[name] for name in sorted(own.arrays.keys() - borrowed)}
+        return seals | write_part(folder, _part_name(self._team.index), Part(kept, own.notes, borrowed))
+
+    def _finish(self, number: int, steps: int, written: Mapping[int, Mapping[str, Seal]]) -> None:
+        folder, seals = self._folders[number], {name: seal for each in written.values() for name, seal in each.items()}
+        if unseen := misfits(folder, seals):
+            raise OSError(f"{unseen[0]} was written, but is not seen here: all machines must share the folder")
+        Manifest(steps, self._team.size, list(written), self._state.model, seals, self._damaged).write(folder)
+        try:
+            self._folders.keep_newest(self._keep)
+        except OSError as error:
+            warn(f"old checkpoints cannot be removed: {error}", RuntimeWarning)
+
+    def restore(self) -> Saved | None:
+        """The newest checkpoint that is whole for every process. Nothing changes until all have read theirs."""
+        team, root, faults = self._team, self._folders.root, dict[int, list[str]]()
+        is_first = team.index == (first := min(team.together(lambda: None)))
+        loaded: list[Saved] = []
+
+        def read(number: int) -> str | None:
+            loaded.clear()
+            try:
+                loaded.append(self._read(self._folders[number]))
+            except Damaged as error:
+                return str(error)
+            return None
+
+        for number in team.together(lambda: is_first and self._candidates())[first]:
+            if found := sorted(set(filter(None, team.together(partial(read, number)).values()))):
+                faults[number] = found
+                continue
+            [saved] = loaded
+            for fault in (each for found in faults.values() for each in found if is_first):
+                warn(f"{fault}. The checkpoint {saved.folder.name} is used instead", RuntimeWarning)
+            team.together(partial(self._state.restore, saved))
+            self._damaged = list(faults)
+            self._schedule.restart()
+            return saved
+        if faults:
+            listed = "".join(f"\n    {each}" for found in faults.values() for each in found)
+            raise Origin(str(root)).error(f"no checkpoint here is whole:{listed}", "to start afresh, move them away")
+        return None
+
+    def _candidates(self) -> list[int]:
+        try:
+            self._folders.root.mkdir(parents=True, exist_ok=True)  # now, and not after hours of training
+            return self._folders.finished()
+        except OSError as error:
+            raise ProgramError(f"cannot keep checkpoints in {self._folders.root}: {error}") from None
+
+    def _read(self, folder: Path) -> Saved:
+        manifest, team = Manifest.read(folder), self._team
+        require_same_model(folder, manifest.model, self._state.model)
+        is_resized = manifest.processes != team.size
+        is_own = not is_resized and team.index in manifest.present
+        own = first = read_part(folder, _part_name(manifest.present[0]), manifest.files)
+        if is_own and team.index != manifest.present[0]:
+            own = read_part(folder, _part_name(team.index), manifest.files)
+        shared = read_part(folder, _SHARED, manifest.files).arrays if self._state.reads_shared else {}
+        arrays = {**shared, **{name: first.arrays[name] for name in own.borrowed}, **own.arrays}
+        self._state.check(saved := Saved(folder, manifest, arrays, own.notes, is_own, is_resized))
+        return saved
+
+    def news(self, saved: Saved) -> str:
+        """For the log."""
+        text = f"restored {saved.folder}, from after step {saved.manifest.steps}"
+        if not saved.is_resized:
+            return text
+        before, noun = saved.manifest.processes, self._team.noun
+        return f"{text}. The job had {before} and has {self._team.size}, so each {noun} takes the first one's state"
+
+
+def require_same_model(folder: Path, saved: Mapping[str, str], present: Mapping[str, str]) -> None:
+    names = [name for name in sorted({*saved, *present}) if saved.get(name) != present.get(name)]
+    listed = [f"{x} is {saved.get(x, 'absent')} there and {present.get(x, 'absent')} here" for x in names[:_MOST_NAMED]]
+    listed += [f"and {len(names) - _MOST_NAMED} more differ"] * (len(names) > _MOST_NAMED)
+    if names:
+        raise Origin(str(folder)).error(f"is from another model: {'; '.join(listed)}", "give each job its own folder")
+
+
+def _part_name(index: int) -> str:
+    return f"process-{index}"
+
+
+def _digest(array: Array) -> str:
+    return f"{array.dtype}{array.shape}{hashlib.sha256(bytes_of(array)).hexdigest()}"

@@ -1,0 +1,97 @@
+"""Checkpoints for a script that knows nothing of them. The Executor restores before its first step of training."""
+
+import sys
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from headrace.checkpoints import settings
+from headrace.checkpoints.keeper import Keeper, Saved
+from headrace.checkpoints.parts import Part
+from headrace.checkpoints.team import RingTeam, Team
+from headrace.distributed.ring import current_ring
+from headrace.fluid.framework import Program
+from headrace.fluid.recovery.state import ScopeState, model_of, variable_of
+from headrace.fluid.recovery.teams import Trainers
+from headrace.fluid.remote.exchange import Exchange
+from headrace.fluid.scope import Scope
+from headrace.fluid.transpiler.ring_programs import is_for_ring
+from headrace.runtime.scope import Array
+
+script_has_own = threading.Event()
+"""Once it makes a `Checkpoints`, the Executor leaves all to that."""
+
+
+class _GrowingState(ScopeState):
+    """The script may run a second model's startup program after the first step, and so after the restore."""
+
+    def __init__(self, scope: Scope, program: Program) -> None:
+        super().__init__(scope, program)
+        self._trained: set[str] = set()
+        """The variables of all the programs that have trained."""
+        self._unmade: dict[str, Array] = {}
+
+    def own(self) -> Part:
+        part = super().own()
+        return Part({**part.arrays, **self._unmade}, {**part.notes, "trained": sorted(self._trained)})
+
+    def restore(self, saved: Saved) -> None:
+        self._trained.update(saved.notes.get("trained", ()))
+        unmade = {name for name in self._trained if self._scope.find(name) is None}
+        self._unmade = {key: array for key, array in saved.arrays.items() if variable_of(key) in unmade}
+        super().restore(saved)
+
+    def before_step_of(self, model: Mapping[str, str]) -> None:
+        self._trained.update(model)
+        if late := {key: array for key, array in self._unmade.items() if variable_of(key) in model}:
+            self._unmade = {key: array for key, array in self._unmade.items() if key not in late}
+            self.assign(late)
+
+
+class _Kept:
+    """One scope's."""
+
+    def __init__(self, scope: Scope, program: Program, is_alone: bool) -> None:
+        self.state, self.is_alone, self.lock = _GrowingState(scope, program), is_alone, threading.RLock()
+        session = self.state.session
+        team = Trainers(session) if session else Team() if is_alone else RingTeam(current_ring())
+        self.keeper = Keeper(settings.folder_for_next_model(is_alone), self.state, team, settings.interval())
+        saved = self.keeper.restore()
+        self.steps = 0 if saved is None else saved.manifest.steps
+        if saved is None:
+            return
+        if session is not None:
+            session.forget_changes()
+        if team.index == 0:
+            print(f"headrace: {self.keeper.news(saved)}. The script's data starts again", file=sys.stderr, flush=True)
+
+
+class Automatic:
+    """For a program that trains."""
+
+    _beginning = threading.Lock()
+
+    def __init__(self, program: Program) -> None:
+        self._program, self._model = program, model_of(program)
+        self._is_alone = not (is_for_ring(program) or Exchange.is_needed_by(program._desc))
+
+    def begin(self, scope: Scope) -> _Kept | None:
+        if script_has_own.is_set():
+            return None
+        with self._beginning:
+            if scope._kept is None:
+                scope._kept = _Kept(scope, self._program, self._is_alone)
+        kept: _Kept = scope._kept
+        kept.state.before_step_of(self._model)
+        return kept
+
+    @contextmanager
+    def step(self, scope: Scope) -> Iterator[None]:
+        if (kept := self.begin(scope)) is None:
+            yield
+            return
+        with kept.lock:  # so that no other thread changes what is being saved
+            yield
+            if self._is_alone == kept.is_alone:  # the other processes may not take a step that involves none of them
+                kept.steps += 1
+                kept.keeper.after_step(kept.steps)

@@ -1,0 +1,113 @@
+"""Scripts that know nothing of checkpoints get their state back, where the environment names a folder."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from distributed.caffe_jobs import write_solver
+from recovery.runs import BATCH, Killed, feed, model, new_process, numbers, run, samples, values
+
+from headrace import caffe, fluid, kvstore
+from headrace.errors import ProgramError
+from headrace.kvstore import kinds
+
+FEED = feed(samples()[:BATCH])
+STEADY_NET = """steady: unforced
+DummyData -> x | dummy_data_param { shape { dim: 4 dim: 3 } data_filler { value: 1 } }
+InnerProduct x -> a | inner_product_param { num_output: 4 weight_filler { type: "xavier" } }
+Dropout a -> b
+Reduction b -> loss | loss_weight: 1 reduction_param { operation: SUMSQ }"""
+
+
+@pytest.fixture
+def ask(monkeypatch):
+    def asked(every="3"):
+        monkeypatch.setenv("HEADRACE_CHECKPOINT_DIR", "saved")
+        monkeypatch.setenv("HEADRACE_CHECKPOINT_EVERY", every)
+
+    return asked
+
+
+def training(steps, width=4):
+    executor = model(width=width)
+    fluid.global_scope().find_var("fc_0.b_0").get_tensor().set(np.ones(width, "float32"), fluid.CPUPlace())
+    for _ in range(steps):
+        executor.run(feed=FEED)
+
+
+def test_state_comes_back_after_the_scripts_own_loading(ask, capsys):
+    expected = run(lambda: training(10))[0]
+    assert numbers() == []
+    ask()
+    run(lambda: training(10), dies_in_step=8)
+    assert capsys.readouterr().err == ""
+    assert run(lambda: training(4))[0] == expected
+    [line] = capsys.readouterr().err.splitlines()
+    assert line.endswith("headrace-checkpoint-000002, from after step 6. The script's data starts again")
+    with pytest.raises(ProgramError, match="is from another model"):
+        run(lambda: training(1, width=5))
+
+
+def test_evaluating_neither_restores_nor_saves(ask):
+    ask("1")
+    model().run(fluid.default_main_program().clone(for_test=True), FEED)
+    assert not Path("saved").exists()
+
+
+def test_a_script_with_its_own_checkpoints_gets_no_others(ask):
+    ask("1")
+    fluid.Checkpoints("own")
+    training(2)
+    assert not Path("saved").exists()
+
+
+@pytest.mark.parametrize("has_own_scope", [False, True])
+def test_a_second_model_that_is_made_after_the_first_step_keeps_its_state(ask, has_own_scope):
+    def script(steps):
+        executor, second = model(), fluid.Program()
+        scope = fluid.Scope() if has_own_scope else fluid.global_scope()
+        for step in range(steps):
+            executor.run(feed=FEED)
+            if not step:
+                with fluid.program_guard(second, startup := fluid.Program()):
+                    weight = fluid.layers.create_parameter([2], "float32", is_bias=True)
+                    fluid.optimizer.Momentum(0.1, 0.9).minimize(fluid.layers.reduce_sum(weight))
+                executor.run(startup, scope=scope)
+            executor.run(second, scope=scope)
+        return values(scope)
+
+    expected = run(lambda: script(5))[::2]
+    ask("1")
+    run(lambda: script(3))
+    assert run(lambda: script(2))[::2] == expected
+
+
+def test_a_caffe_solver_ends_at_max_iter_as_it_would_have(ask, capsys):
+    path = write_solver("small", 1, "Adam", "random_seed: 3 max_iter: 8", STEADY_NET)
+
+    def solve(dies_at=None):
+        def note():
+            iterations.append(solver.iter)
+            if solver.iter == dies_at:
+                raise Killed
+
+        with new_process():
+            solver, iterations = caffe.get_solver(path), []
+            solver.add_callback(note, lambda: None)
+            solver.solve()
+        return iterations, Path("small_iter_8.caffemodel").read_bytes(), Path("small_iter_8.solverstate").read_bytes()
+
+    _, *expected = solve()
+    ask()
+    with pytest.raises(Killed):
+        solve(dies_at=7)
+    assert solve() == ([6, 7], *expected)
+    assert "from after step 6. The data layers start again" in capsys.readouterr().err
+
+
+def test_a_kvstore_says_once_that_it_is_not_saved(ask):
+    ask()
+    kinds._warn_of_no_checkpoints.cache_clear()
+    with pytest.warns(UserWarning, match="nothing of a KVStore is saved") as caught:
+        kvstore.create(), kvstore.create()
+    assert len(caught) == 1
