@@ -9,9 +9,9 @@ import numpy as np
 from headrace.backends.llvm import LlvmBackend
 from headrace.backends.llvm.machine import host_targets
 from headrace.compiler import Computation, make_plan
+from headrace.compiler.host import code_cache
 from headrace.compiler.lowering import Lowering
 from headrace.compiler.planning import lower
-from headrace.execution.settings import code_cache
 from headrace.graph.closed import traced_graph
 from headrace.graph.facts import Facts, recording
 from headrace.graph.interpreter import interpret

@@ -10,9 +10,9 @@ from graphs import BATCH, Function, backend
 
 from headrace import graph as g
 from headrace.backends.llvm.machine import host_targets
+from headrace.compiler.host import host_target
 from headrace.compiler.lowering import Lowering
 from headrace.compiler.planning import lower
-from headrace.execution.settings import host_target
 from headrace.sizes import evaluate
 
 WINOGRAD = {

@@ -15,7 +15,7 @@ from headrace import graph as g
 from headrace.backends.llvm import LlvmBackend, machine
 from headrace.backends.llvm.printer import print_kernel
 from headrace.compiler import make_plan
-from headrace.execution.settings import code_cache
+from headrace.compiler.host import code_cache
 from headrace.kernels.target import TARGETS
 from headrace.runtime.executable import Executable
 from headrace.runtime.plan import SCRATCH_BYTES, Header, encode

@@ -14,11 +14,11 @@ from typing import Any
 
 import numpy as np
 
-from headrace.graph.routines import Routine, widened
+from headrace.graph.routines import Routine, prefetch, widened
 from headrace.kernels.cpu.loops import spread, task_count
 from headrace.kernels.expressions import BOOL, INT64, Apply, Buffer, Const, DType, Element, Expr, Index, Variable, apply
 from headrace.kernels.group import Range
-from headrace.kernels.statements import Break, Continue, Fail, If, Kernel, Repeat, Statement, assign
+from headrace.kernels.statements import Break, Continue, Fail, If, Kernel, Prefetch, Repeat, Statement, assign
 from headrace.kernels.target import Target
 from headrace.sizes import Shape, Symbolic
 
@@ -226,11 +226,11 @@ class _Translator:
             case _:
                 raise self.unsupported(target)
 
-    def element(self, tensor: Tensor, index: Any) -> Element:
+    def element(self, tensor: Tensor, index: Any, is_checked: bool = True) -> Element:
         offset: Any = None
         for coordinate, size in zip(index if isinstance(index, tuple) else [index], tensor.shape, strict=True):
-            # As an unsigned number, a negative index is too large.
-            self.block.append(Fail(apply("less_equal", _number(size, _UINT64), _number(coordinate, _UINT64))))
+            if is_checked:  # as an unsigned number, a negative index is too large
+                self.block.append(Fail(apply("less_equal", _number(size, _UINT64), _number(coordinate, _UINT64))))
             offset = (
                 _number(coordinate, INT64)
                 if offset is None
@@ -299,6 +299,8 @@ class _Translator:
     def invoke(self, node: ast.expr, function: Any, arguments: list[Any], keywords: dict[str, Any]) -> Any:
         if function is len:
             return arguments[0].shape[0]
+        if function is prefetch:
+            return self.block.append(Prefetch([self.element(arguments[0], tuple(arguments[1:]), is_checked=False)]))
         if function in _CONVERSIONS:
             return _number(arguments[0], _CONVERSIONS[function])
         if function in _FLOAT_FUNCTIONS:

@@ -1,31 +1,23 @@
 """Finds native code for a step: among what is loaded, then in the code cache, and last by compiling."""
 
 import gc
-import hashlib
-import os
-import sys
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import partial
 from itertools import count
-from pathlib import Path
 
-from headrace.backends.llvm import LlvmBackend
 from headrace.backends.llvm.background import Background
-from headrace.backends.llvm.machine import host_targets
 from headrace.compiler import Computation, make_plan
+from headrace.compiler.host import backend, cached_plan, compiling
 from headrace.execution.dataflow import Dataflow
 from headrace.execution.progress import progress
-from headrace.execution.settings import code_cache, host_target
 from headrace.execution.trace import Label, trace
 from headrace.graph import Value
 from headrace.graph.core import DType
 from headrace.program.desc import OpDesc
-from headrace.runtime.cache import digest
 from headrace.runtime.executable import Executable
-from headrace.runtime.plan import Plan, flatten, restore
+from headrace.runtime.plan import Plan
 from headrace.runtime.profiling import Activity, Operator
 from headrace.runtime.profiling.recording import recorder
 from headrace.sizes import Symbol
@@ -38,24 +30,6 @@ Pattern = tuple[tuple[DType, tuple[int | None, ...]], ...]
 
 _MOST_VARIANTS = 64
 """Loaded code takes memory mappings, of which a process has few."""
-
-_compiling = threading.RLock()
-# A child must not inherit the compiler halfway through its work.
-os.register_at_fork(before=_compiling.acquire, after_in_parent=_compiling.release, after_in_child=_compiling.release)
-
-
-@cache
-def backend() -> LlvmBackend:
-    return LlvmBackend(host_target(host_targets()), code_cache())
-
-
-@cache
-def _source_digest() -> str:
-    """Any change to headrace may change a plan, whatever its version number says."""
-    sources = hashlib.sha256(sys.version.encode())
-    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
-        sources.update(path.read_bytes())
-    return sources.hexdigest()
 
 
 @dataclass(frozen=True)
@@ -75,7 +49,7 @@ class NativeStep:
         """An executable that serves `signature`, and the sizes to call it with."""
         if found := self._loaded(signature):
             return found
-        with recorder.span(Activity.COMPILING), _compiling:
+        with recorder.span(Activity.COMPILING), compiling:
             operators = [Operator(op.type, op.origin, _chief_output(op)) for op in self._flow.all_ops]
             pattern = self._pattern(signature)
             known = {variant.number for variant in self._variants if variant.pattern == pattern}
@@ -116,16 +90,14 @@ class NativeStep:
         return tuple(pattern)
 
     def _plan(self, pattern: Pattern, number: int, signature: Signature) -> Plan:
-        key = digest(self._flow.digest, repr((pattern, number)), backend().identity, _source_digest())
-        if (cached := code_cache().get(key)) is not None:
-            return restore(cached)
+        return cached_plan(partial(self._new_plan, pattern, signature), self._flow.digest, repr((pattern, number)))
+
+    def _new_plan(self, pattern: Pattern, signature: Signature) -> Plan:
         target = backend().target
         jobs = Background(use_thread=target.threads > 1)
         with progress(partial(_describe, jobs)), _collecting_afterwards(), jobs:
             jobs.add(backend().runner_object)
-            plan = make_plan(self._computation(pattern, signature), target, partial(backend().compile, background=jobs))
-        code_cache().put(key, flatten(plan))
-        return plan
+            return make_plan(self._computation(pattern, signature), target, partial(backend().compile, background=jobs))
 
     def _computation(self, pattern: Pattern, signature: Signature) -> Computation:
         example = {Symbol(f"n{number}"): size for number, size in enumerate(_run_time_sizes(pattern, signature) or ())}

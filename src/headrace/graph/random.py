@@ -4,13 +4,13 @@ import math
 from collections.abc import Sequence
 
 from headrace.graph.core import FLOAT32, INT64, UINT32, DType, Operand, Value
-from headrace.graph.elementwise import as_value, cast, cos, log, sqrt
+from headrace.graph.elementwise import as_value, cast, cos, erf, exp, log, sign, sqrt
 from headrace.graph.sources import Iota
 from headrace.graph.views import reshape
 from headrace.sizes import Size, product
 
 Key = tuple[Value, Value]
-"""Two uint32 scalars that choose a stream of numbers."""
+"""Two uint32 scalars that choose a stream of numbers. Tensors choose many, and broadcast against the shape drawn."""
 
 
 def _mix(bits: Value) -> Value:
@@ -47,3 +47,16 @@ def uniform(key: Key, shape: Sequence[Size], dtype: DType) -> Value:
 def normal(key: Key, shape: Sequence[Size], dtype: DType) -> Value:
     radius = sqrt(-2 * log(1 - uniform(fold_in(key, 0), shape, dtype)))
     return radius * cos(2 * math.pi * uniform(fold_in(key, 1), shape, dtype))
+
+
+def truncated_normal(key: Key, shape: Sequence[Size], dtype: DType) -> Value:
+    """None is further than 2 from 0."""
+    return _inverse_erf((2 * uniform(key, shape, dtype) - 1) * math.erf(math.sqrt(2))) * math.sqrt(2)
+
+
+def _inverse_erf(y: Value) -> Value:
+    """For results up to sqrt(2) in magnitude: a closed form good to 2%, then two steps of Newton's method."""
+    x = sign(y) * sqrt(-0.83 * log(1 - y * y))
+    for _ in range(2):
+        x = x - (erf(x) - y) * exp(x * x) * (math.sqrt(math.pi) / 2)
+    return x

@@ -8,6 +8,7 @@ in its own part of the outputs, which start as zeros. It may use:
 - `assert condition, message`, for bad data: the message is what the user is told;
 - arithmetic, comparisons, `and`, `or`, `not`, `a if test else b`, `len(x)`, `x.shape[axis]`, `min`, `max`, `abs`,
   `int`, `float`, and NumPy's `exp`, `log`, `sqrt` and `inf`;
+- `prefetch(x, i, j)`, a hint that an element will soon be read;
 - numbers from its module, and functions there that keep to these rules and return only at their end.
 
 Numbers are int64, float64 or bool, whatever the arrays hold. Every index is checked.
@@ -29,6 +30,10 @@ from headrace.sizes import Size, Symbol, symbols_of
 def widened(dtype: DType) -> DType:
     """What a routine computes in."""
     return dtype if dtype.kind == "b" else FLOAT64 if dtype.kind == "f" else INT64
+
+
+def prefetch(array: Array, *index: int) -> None:
+    """The element need not exist."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """Random tensors, and dropout."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -159,16 +158,7 @@ def truncated_gaussian_random(
     random: Randomness,
 ) -> Value:
     """Normally distributed numbers, none further than twice `std` from the mean."""
-    uniform = g.random.uniform(key_for(random, seed), _checked(shape), _float_type(dtype))
-    return _inverse_erf((2 * uniform - 1) * math.erf(math.sqrt(2))) * (math.sqrt(2) * std) + mean
-
-
-def _inverse_erf(y: Value) -> Value:
-    """For results up to sqrt(2) in magnitude: a closed form good to 2%, then two steps of Newton's method."""
-    x = g.sign(y) * g.sqrt(-0.83 * g.log(1 - y * y))
-    for _ in range(2):
-        x = x - (g.erf(x) - y) * g.exp(x * x) * (math.sqrt(math.pi) / 2)
-    return x
+    return g.random.truncated_normal(key_for(random, seed), _checked(shape), _float_type(dtype)) * std + mean
 
 
 def _kept_scale(dropout_prob: float, implementation: str, is_test: bool) -> float:

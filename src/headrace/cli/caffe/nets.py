@@ -122,7 +122,7 @@ def _time(options: argparse.Namespace) -> None:
 
 def _device_query(options: argparse.Namespace) -> None:
     from headrace.caffe import log
-    from headrace.execution.native import backend
+    from headrace.compiler.host import backend
 
     _choose_device(bool(options.gpu))
     log(f"Instructions: {backend().target.name}. Threads: {backend().target.threads}.")

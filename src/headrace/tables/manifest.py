@@ -1,0 +1,81 @@
+"""What a saved table's folder holds: one full save and any later changes, each in files by shard."""
+
+import re
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from headrace.sealed import Damaged, Seal, manifest_bytes, read_manifest
+from headrace.tables.columns import Column
+from headrace.tables.sharding import Shard
+from headrace.tables.table import Policy
+
+MANIFEST = "table.json"
+FILE_NAMES = re.compile(r"[0-9a-f]{16}-[0-9]+-of-[0-9]+\.(rows|counts)")
+
+_FORMAT, _VERSION = "headrace table", 1
+
+
+@dataclass(frozen=True)
+class Part:
+    """One shard's share of a save."""
+
+    shard: Shard
+    step: int
+    evicted_until: int
+    files: dict[str, Seal]
+    """By suffix."""
+
+    @classmethod
+    def parse(cls, shard: list[int], step: int, evicted_until: int, files: dict[str, Seal]) -> "Part":
+        seals = {kind: Seal(bytes=int(seal["bytes"]), crc32=int(seal["crc32"])) for kind, seal in files.items()}
+        return cls(Shard(*map(int, shard)), int(step), int(evicted_until), seals)
+
+
+@dataclass(frozen=True)
+class Save:
+    id: str
+    parts: list[Part]
+
+    @property
+    def file_names(self) -> list[str]:
+        return [file_name(self.id, part.shard, kind) for part in self.parts for kind in part.files]
+
+
+def file_name(save: str, shard: Shard, kind: str) -> str:
+    return f"{save}-{shard.number}-of-{shard.total}.{kind}"
+
+
+@dataclass(frozen=True)
+class Manifest:
+    columns: list[Column]
+    policy: Policy
+    has_counts: bool
+    saves: list[Save]
+    history: dict[str, int]
+    """The steps of earlier saves, to any folder, so that a table which is loaded can add its changes to those."""
+
+    def encode(self) -> bytes:
+        return manifest_bytes(_FORMAT, _VERSION, asdict(self))
+
+    @classmethod
+    def read(cls, folder: Path) -> "Manifest":
+        path = folder / MANIFEST
+        try:
+            fields = read_manifest(path, _FORMAT, _VERSION)
+        except (FileNotFoundError, NotADirectoryError):
+            raise Damaged(path, "it is missing") from None
+        try:
+            columns = [Column(**each) for each in fields["columns"]]
+            saves = [Save(each["id"], [Part.parse(**part) for part in each["parts"]]) for each in fields["saves"]]
+            history = {name: int(step) for name, step in fields["history"].items()}
+            if not (columns and saves and all(map(_is_whole, saves))):
+                raise ValueError("it lists no columns, or not all of a table's shards")
+            return cls(columns, Policy(**fields["policy"]), fields["has_counts"], saves, history)
+        except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
+            raise Damaged(path, f"it does not describe a table: {error}") from None
+
+
+def _is_whole(save: Save) -> bool:
+    shards = [part.shard for part in save.parts]
+    is_covered = shards == [(number, len(shards)) for number in range(max(len(shards), 1))]
+    return is_covered and all(map(FILE_NAMES.fullmatch, save.file_names))

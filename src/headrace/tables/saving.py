@@ -1,0 +1,60 @@
+"""Saving a whole table. Its shards write new files side by side, and a new manifest then makes those count."""
+
+import secrets
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from headrace.errors import Origin
+from headrace.files import is_draft
+from headrace.sealed import Damaged
+from headrace.tables import tasks
+from headrace.tables.columns import Column
+from headrace.tables.manifest import FILE_NAMES, MANIFEST, Manifest, Part, Save
+from headrace.tables.table import Policy
+from headrace.tables.tasks import AnyTable, on_each_shard
+
+
+@contextmanager
+def saving(
+    table: AnyTable, folder: Path, names: Collection[str], has_counts: bool = True, only_changes: bool = False
+) -> Iterator[bytes]:
+    """Gives the manifest, for the block to write as MANIFEST. Afterwards, files that no longer count are removed.
+
+    With `only_changes`, it adds to what the folder holds, if that is an earlier state of this very table.
+    """
+    shards = on_each_shard(table, tasks.describe)
+    columns = [Column(**each) for each in shards[0]["columns"] if each["name"] in names]
+    common = [save for save in shards[0]["history"] if all(save in shard["history"] for shard in shards)]
+    earlier = _manifest_in(folder) if only_changes else None
+    can_add = earlier and (earlier.columns, earlier.has_counts) == (columns, has_counts)
+    saves = earlier.saves if earlier and can_add and earlier.saves[-1].id in common else []
+    new = {"save": secrets.token_hex(8), "after": saves[-1].id if saves else None, "has_counts": has_counts}
+    try:
+        parts = on_each_shard(table, tasks.write, folder=str(folder.absolute()), names=[x.name for x in columns], **new)
+        save = Save(str(new["save"]), [Part.parse(**part) for part in parts])
+        for name in (name for name in save.file_names if not (folder / name).exists()):
+            hint = "save to a folder that all the machines share, or to a URL"
+            raise Origin(str(folder)).error(f"a server has written {name}, but this process cannot see it", hint)
+        history = {each: min(shard["history"][each] for shard in shards) for each in common}
+        yield Manifest(columns, Policy(**shards[0]["policy"]), has_counts, [*saves, save], history).encode()
+    finally:
+        with suppress(OSError):
+            _remove_unlisted(folder)
+
+
+def _manifest_in(folder: Path) -> Manifest | None:
+    try:
+        return Manifest.read(folder)
+    except Damaged:
+        return None
+
+
+def _remove_unlisted(folder: Path) -> None:
+    """Those of an earlier save, or of one that failed. A manifest that is damaged may yet be mended, so its stay."""
+    if (manifest := _manifest_in(folder)) is None and (folder / MANIFEST).exists():
+        return
+    listed = {name for save in (manifest.saves if manifest else ()) for name in save.file_names}
+    for path in folder.iterdir():
+        if is_draft(path) or (FILE_NAMES.fullmatch(path.name) and path.name not in listed):
+            path.unlink(missing_ok=True)
