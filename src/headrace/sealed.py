@@ -19,8 +19,9 @@ _PIECE_BYTES = 16 << 20
 class Damaged(ProgramError):
     """A file is missing, or is not as it was written."""
 
-    def __init__(self, path: Path, reason: str) -> None:
+    def __init__(self, path: Path | str, reason: str) -> None:
         super().__init__(f"{path} is damaged: {reason}")
+        self.path, self.reason = path, reason
 
 
 class Seal(TypedDict):

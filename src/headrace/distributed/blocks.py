@@ -9,8 +9,9 @@ import numpy as np
 
 from headrace.distributed import settings
 from headrace.distributed.client import Servers, results
-from headrace.distributed.values import Value, rows_between
+from headrace.distributed.values import Rows, Value, rows_between
 from headrace.runtime.scope import Array
+from headrace.runtime.sharding import Shard
 
 _CHUNK_BYTES = 32 << 20
 
@@ -21,8 +22,13 @@ class Block:
     endpoint: str
     rows: slice | None = None
     """None stands for the whole tensor."""
+    shard: Shard | None = None
+    """Of a growing table, in place of `rows`."""
 
     def part_of(self, value: Value) -> Value:
+        if self.shard is not None and self.shard.total > 1 and isinstance(value, Rows):
+            inside = self.shard.positions_in(value.ids)
+            return Rows(value.ids[inside], value.values.take(inside, 0))
         return value if self.rows is None else rows_between(value, self.rows.start, self.rows.stop)
 
     def view_of(self, array: Array) -> Array:
@@ -35,12 +41,19 @@ def blocks_of(names: Sequence[str], endpoints: Sequence[str], sections: Sequence
     return list(map(Block, names, endpoints, rows) if rows else map(Block, names, endpoints))
 
 
+def shards_of(name: str, endpoints: Sequence[str]) -> list[Block]:
+    return [Block(name, each, shard=Shard(number, len(endpoints))) for number, each in enumerate(endpoints)]
+
+
 def pull_rows(servers: Servers, key: str, blocks: Sequence[Block], ids: Array, into: Array) -> None:
     """From all their servers at once, and without waiting for what is still to be sent."""
 
     def pull(block: Block) -> None:
         start, stop = (0, np.inf) if block.rows is None else (block.rows.start, block.rows.stop)
-        inside = slice(None) if len(blocks) == 1 else np.flatnonzero((ids >= start) & (ids < stop))
+        if len(blocks) == 1:
+            inside: slice | Array = slice(None)
+        else:
+            inside = block.shard.positions_in(ids) if block.shard else np.flatnonzero((ids >= start) & (ids < stop))
         if len(own := ids[inside] - start):
             into[inside] = servers.links[block.endpoint].pull(key, rows={block.name: own})[block.name]
 

@@ -181,6 +181,7 @@ class Servers:
 
     def __init__(self, endpoints: Sequence[str], trainer: int, trainers: int, model: str = "") -> None:
         self.links = {endpoint: Link(endpoint, trainer) for endpoint in endpoints}
+        self.is_closed = False
         self._threads = {endpoint: ThreadPoolExecutor(1, "headrace-sender") for endpoint in endpoints}
         self.readers = ThreadPoolExecutor(len(endpoints), "headrace-reader")
         """For requests that need not wait their turn."""
@@ -209,6 +210,7 @@ class Servers:
             self.close()
 
     def close(self) -> None:
+        self.is_closed = True
         for link in self.links.values():
             link.close()
 

@@ -59,7 +59,8 @@ def misfit(value: Value, shape: tuple[int, ...], dtype: np.dtype[np.generic]) ->
 
 
 def misfit_ids(ids: Array, shape: tuple[int, ...]) -> str | None:
+    """A height of -1 is that of a growing table, which takes any id."""
     height = shape[0] if shape else 0
-    if len(ids) and not (ids.min() >= 0 and ids.max() < height):
+    if height >= 0 and len(ids) and not (ids.min() >= 0 and ids.max() < height):
         return f"has {height} rows, but got the row {ids.min() if ids.min() < 0 else ids.max()}"
     return None

@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import count
 
 from headrace.errors import Origin, user_line
+from headrace.execution.lookups import with_lookups_joined
 from headrace.ops.control.access import Blocks
 from headrace.ops.control.files import expected_of_files
 from headrace.ops.imitation import imitates_lstm_gradient
@@ -39,6 +40,8 @@ class Dataflow:
     fetches: tuple[str, ...]
     writes: tuple[str, ...]
     """Variables whose last value goes to the scope."""
+    tables: tuple[VarDesc, ...] = ()
+    """The growing tables that it uses, which are in neither `reads` nor `writes`."""
     levels: tuple[tuple[str, int], ...] = ()
     """The inputs that are sequences, and how many levels of offsets each has."""
     checks_finite: bool = False
@@ -73,7 +76,7 @@ class Dataflow:
     def digest(self) -> str:
         """Covers everything that a trace depends on, except the types of the inputs."""
         nested = (self.blocks[1:], sorted(Blocks(self.blocks).arrays), *expected_of_files(Blocks(self.blocks)))
-        variables = (self.feeds, self.reads, self.fetches, self.writes, self.levels)
+        variables = (self.feeds, self.reads, self.fetches, self.writes, self.tables, self.levels)
         content = repr((self.ops, nested, variables, self.checks_finite, imitates_lstm_gradient()))
         return hashlib.sha256(content.encode(errors="backslashreplace")).hexdigest()
 
@@ -111,7 +114,8 @@ def analyse(
     """
     blocks = Blocks([block, *nested])
     variables = {name: var for each in nested for name, var in each.vars.items() if var.persistable} | block.vars
-    ops = tuple(op for op in block.ops if op.type not in ("feed", "fetch"))
+    tables = {name: var for name, var in variables.items() if var.is_growing_table}
+    ops = tuple(op for op in with_lookups_joined(block.ops, tables) if op.type not in ("feed", "fetch"))
     persistable = {name for name, var in variables.items() if var.persistable and name not in blocks.arrays}
     known = dict.fromkeys(feeds)
     reads = []
@@ -146,8 +150,10 @@ def analyse(
     for name in fetches:
         need(name, None)
 
-    writes = [name for name in written if name in variables and variables[name].persistable]
+    used = tuple(var for name, var in tables.items() if name in known)
+    reads = [name for name in reads if name not in tables]
+    writes = [name for name in written if name in variables and variables[name].persistable and name not in tables]
     if is_random:
         reads.append(RANDOM_STATE)
         writes.append(RANDOM_STATE)
-    return Dataflow(blocks.all, ops, variables, tuple(feeds), tuple(reads), tuple(fetches), tuple(writes))
+    return Dataflow(blocks.all, ops, variables, tuple(feeds), tuple(reads), tuple(fetches), tuple(writes), used)

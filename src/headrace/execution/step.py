@@ -18,12 +18,14 @@ from headrace.execution.trace import Label, trace
 from headrace.graph.core import Array
 from headrace.graph.interpreter import interpret
 from headrace.ops.control.define import EFFECTS
+from headrace.ops.growing_tables import running_scope, table_in
 from headrace.program.desc import NUMPY_TYPES, ProgramDesc, VarDesc
 from headrace.runtime.executable import CheckFailed, Executable
 from headrace.runtime.host import is_rehearsal
 from headrace.runtime.profiling import Activity
 from headrace.runtime.profiling.recording import recorder
 from headrace.runtime.scope import Scope, Storage, address_of
+from headrace.tables.table import Table
 
 Levels = tuple[tuple[str, int], ...]
 Mode = tuple[Levels, bool]
@@ -38,6 +40,7 @@ class Step:
     def __init__(self, program: ProgramDesc, feeds: Sequence[str], fetches: Sequence[str]) -> None:
         self._flow = analyse(program.blocks[0], feeds, fetches, program.blocks[1:])
         self._runs_once = self._flow.only_initialises
+        self._tables = frozenset(var.name for var in self._flow.tables)
         self._native: dict[Mode, NativeStep] = {}
         self._latest: tuple[Mode, Signature, Executable, list[int]] | None = None
 
@@ -48,6 +51,15 @@ class Step:
 
     def run(self, scope: Scope, feeds: Sequence[Array | Sequences]) -> list[Array | Sequences]:
         """Takes C-contiguous arrays and returns new ones. If it raises ProgramError, the scope is as it was."""
+        if not self._tables:
+            return self._run(scope, feeds)
+        token = running_scope.set(scope)
+        try:
+            return self._run(scope, feeds)
+        finally:
+            running_scope.reset(token)
+
+    def _run(self, scope: Scope, feeds: Sequence[Array | Sequences]) -> list[Array | Sequences]:
         ragged = {name: each for name, each in zip(self._flow.feeds, feeds) if isinstance(each, Sequences)}
         arrays = [each.rows if isinstance(each, Sequences) else each for each in feeds]
         state = [self._stored(scope, name, ragged) for name in self._flow.reads]
@@ -113,8 +125,10 @@ class Step:
     def _deliver(self, scope: Scope, labels: Sequence[Label], results: list[Array]) -> list[Array | Sequences]:
         """Each tensor comes before its levels of offsets, and the fetches come in their order."""
         fetched: list[Any] = []
+        if self._tables:
+            _change_tables(scope, {label: each for label, each in zip(labels, results) if label[0] in self._tables})
         for (place, level), result in zip(labels, results):
-            if place == EFFECTS:
+            if place == EFFECTS or place in self._tables:
                 continue
             if isinstance(place, str) and level < 0:
                 scope.declare(place).assign(result)
@@ -128,6 +142,17 @@ class Step:
             else:
                 fetched[place].levels.append(result)
         return fetched
+
+
+def _change_tables(scope: Scope, changes: dict[Label, Array]) -> None:
+    """A parameter and the state beside it have the same ids, and take one step together."""
+    columns: dict[Table, dict[str, Array]] = {}
+    for name in (str(name) for name, level in changes if level < 0):
+        if not isinstance(table := table_in(scope, name), Table):
+            raise user_line().error(f"servers hold {name}, so only the trainer's own program can update it")
+        columns.setdefault(table, {})[name] = changes[name, -1]
+    for table, values in columns.items():
+        table.update(changes[next(iter(values)), 0], values)
 
 
 def _interpret(flow: Dataflow, feeds: Sequence[Array], state: Sequence[Storage]) -> tuple[list[Label], list[Array]]:

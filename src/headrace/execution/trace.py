@@ -19,12 +19,15 @@ from headrace.ops.control.define import EFFECTS
 from headrace.ops.control.frames import Frame, require_set
 from headrace.ops.control.recomputing import RECOMPUTED
 from headrace.ops.lowering import as_declared
-from headrace.ops.values import Held, Ragged
+from headrace.ops.values import GrowingTable, Held, Ragged
 from headrace.program.desc import OpDesc
 from headrace.sizes import Shape, Size, Symbol, substitute
 
 Label = tuple[int | str, int]
-"""Where an output goes: the position of a fetch or the name of a variable, and -1 or a level of its offsets."""
+"""Where an output goes: the position of a fetch or the name of a variable, and -1 or a level of its offsets.
+
+For the changes to a growing table, -1 stands for their rows and 0 for their ids.
+"""
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,7 @@ def trace(flow: Dataflow, types: Sequence[tuple[DType, Shape]], example: dict[Sy
         with recording(Facts(example, guards)) as facts:
             inputs = {name: Input(name, shape, dtype)() for name, (dtype, shape) in zip(flow.inputs, types)}
             values: dict[str, Held] = dict(inputs)
+            values |= {var.name: GrowingTable.declared_as(var) for var in flow.tables}
             for name, depth in flow.levels:
                 values[name] = Ragged(inputs[name], tuple(inputs[offsets_name(name, level)] for level in range(depth)))
             outputs = _outputs(flow, _apply_ops(flow, values, example))
@@ -91,4 +95,7 @@ def _outputs(flow: Dataflow, values: dict[str, Held]) -> dict[Label, Value]:
                 outputs |= {(place, level): each for level, each in enumerate([tensor, *levels], -1)}
             case other:
                 raise user_line().error(f"{name} holds {other.noun}, which cannot be fetched or kept in the scope")
+    for table in (values[var.name] for var in flow.tables):
+        if isinstance(table, GrowingTable) and table.changes is not None:
+            outputs[table.name, 0], outputs[table.name, -1] = table.changes
     return outputs

@@ -32,6 +32,7 @@ from headrace.fluid import (
     proto,
     reader,
     regularizer,
+    tables,
     transpiler,
     unique_name,
     wrapped_decorator,

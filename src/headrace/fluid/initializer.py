@@ -10,6 +10,7 @@ import numpy as np
 from headrace.errors import user_line
 from headrace.fluid.framework import Block, Operator, Variable, convert_dtype, dtype_is_floating
 from headrace.fluid.missing import missing_names
+from headrace.fluid.table_makers import make_table
 from headrace.runtime.scope import Array
 
 __all__ = [
@@ -27,6 +28,8 @@ class Initializer:
 
 
 def _fill(op_type: str, var: Variable, block: Block, **attrs: Any) -> Operator:
+    if var._desc.is_growing_table:
+        return make_table(var, block, op_type, attrs)
     return block._prepend_op(op_type, {}, {"Out": var}, {"shape": var.shape, "dtype": var.dtype, **attrs})
 
 

@@ -9,8 +9,11 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from headrace.errors import user_line
 from headrace.fluid.places import CPUPlace, Place
+from headrace.notices import warn
 from headrace.program.desc import ELEMENT_TYPES, VarType
 from headrace.runtime.scope import Array, Storage, Tensor
+from headrace.tables.table import Table
+from headrace.tables.tasks import as_matrix, columns_of
 
 Levels = Sequence[Sequence[int]]
 
@@ -44,6 +47,8 @@ class LoDTensor(Tensor):
         return tensor
 
     def _values(self) -> Array:
+        if self.storage is None and self.table is not None:
+            return as_matrix(self.table, self.column)
         if self.storage is None:
             raise user_line().error("the tensor has no value", "run the startup program, or call its set(), first")
         return self.storage.array
@@ -52,7 +57,17 @@ class LoDTensor(Tensor):
         """Hold a copy of `array`."""
         if zero_copy:
             raise user_line().error("zero_copy=True is not supported: a tensor owns its memory")
-        self.assign(native_array(array, "the value given to set()"))
+        self._take(native_array(array, "the value given to set()"))
+
+    def _take(self, array: Array) -> None:
+        """A growing table takes it as the rows of the ids 0, 1 and so on."""
+        if self.table is None:
+            return self.assign(array)
+        if not isinstance(self.table, Table):
+            return warn(f"{self.column} is not set, since servers hold it: load there, as with fleet.init_server")
+        if array.shape[1:] != (width := self.table.columns[self.column].width,):
+            raise user_line().error(f"{self.column} has rows of {width} elements, but got {list(array.shape)}")
+        return self.table.fill(self.column, array)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         if copy is False:
@@ -63,6 +78,8 @@ class LoDTensor(Tensor):
         return self._holding(np.array(self._values()[index], order="C", ndmin=1))
 
     def shape(self) -> list[int]:
+        if self.storage is None and self.table is not None:
+            return next([each.height, each.width] for each in columns_of(self.table) if each.name == self.column)
         return [] if self.storage is None else list(self.storage.array.shape)
 
     _get_dims = shape
@@ -74,10 +91,10 @@ class LoDTensor(Tensor):
         return CPUPlace()
 
     def _is_initialized(self) -> bool:
-        return self.storage is not None
+        return self.storage is not None or self.table is not None
 
     def _clear(self) -> None:
-        self.storage = None
+        self.hold_table(None, "")
 
     def lod(self) -> list[list[int]]:
         """The offsets of the sequences at each level."""

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from headrace.fluid.framework import Block, Variable, name_scope
 from headrace.fluid.missing import missing_names
+from headrace.ops.values import ANY_ID
 from headrace.program.desc import VarType
 
 __all__ = ["L1Decay", "L1DecayRegularizer", "L2Decay", "L2DecayRegularizer"]
@@ -56,14 +57,28 @@ def append_regularization_ops(
 
 
 def _decayed(param: Variable, grad: Variable | None, regularizer: WeightDecayRegularizer | None) -> Variable | None:
-    """A dense gradient is changed in place. A sparse one gives a new variable, which is dense: every row decays."""
+    """A dense gradient is changed in place. A sparse one gives a new variable, which is dense: every row decays.
+
+    In a growing table only the step's rows do.
+    """
     if grad is None or regularizer is None:
         return grad
     with grad.block.program._optimized_guard([param, grad]):
-        term = regularizer(param, grad, grad.block)
+        is_growing = param._desc.is_growing_table and grad.type == VarType.SELECTED_ROWS
+        term = _for_listed_rows(param, grad, regularizer) if is_growing else regularizer(param, grad, grad.block)
         total = grad.block.create_var(name=f"{grad.name}@NEWGRAD@") if grad.type == VarType.SELECTED_ROWS else grad
         grad.block.append_op("sum", {"X": [grad, term]}, {"Out": total})
     return total
+
+
+def _for_listed_rows(table: Variable, grad: Variable, regularizer: WeightDecayRegularizer) -> Variable:
+    block = grad.block
+    values, ids = block.create_var(shape=grad.shape, dtype=table.dtype), block.create_var(shape=[-1], dtype="int64")
+    block.append_op("headrace_rows_like", {"W": table, "Like": grad}, {"Values": values, "Rows": ids})
+    term = block.create_var(VarType.SELECTED_ROWS, shape=grad.shape, dtype=table.dtype)
+    inputs = {"Values": regularizer(values, grad, block), "Rows": ids}
+    block.append_op("headrace_join_rows", inputs, {"Out": term}, {"height": ANY_ID})
+    return term
 
 
 L1Decay = L1DecayRegularizer

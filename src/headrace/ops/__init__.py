@@ -23,6 +23,7 @@ from headrace.ops import (
     embedding,
     feature_norm,
     fused,
+    growing_tables,
     hashing,
     indexing,
     interpolation,

@@ -4,7 +4,7 @@ from headrace import graph as g
 from headrace.graph import Value
 from headrace.ops.clipping import norm_of
 from headrace.ops.define import operator
-from headrace.ops.optimizers import Gradient, Updated, one_number, update
+from headrace.ops.optimizers import Gradient, Kept, Updated, Weights, one_number, update
 from headrace.ops.samples import Sample, exactly, floats, selected
 
 _MATRIX, _POSITIVE, _FRACTION = floats(3, 5), floats(3, 5, low=1, high=2), floats(1, low=0.1, high=0.9)
@@ -22,18 +22,18 @@ _RATE = "the learning rate"
     rejects=[(Sample(_MATRIX, _POSITIVE, None, _FRACTION, _MATRIX, _MATRIX, centered=True), "needs MeanGrad")],
 )
 def rmsprop(
-    param: Value,
-    squares: Value,
-    mean: Value | None,
+    param: Weights,
+    squares: Weights,
+    mean: Weights | None,
     rate: Value,
     grad: Gradient,
-    moment: Value,
+    moment: Weights,
     *,
     epsilon: float = 1e-10,
     decay: float = 0.9,
     momentum: float = 0.0,
     centered: bool = False,
-) -> tuple[Value | None, ...]:
+) -> tuple[Weights | None, ...]:
     """`epsilon` goes under the root, and the learning rate into the moment. `mean` moves only if `centered`."""
     g.require(mean is not None or not centered, "with centered set, it needs MeanGrad")
     rate = one_number(rate, _RATE, param)
@@ -58,8 +58,8 @@ def rmsprop(
     ],
 )
 def decayed_adagrad(
-    param: Value, grad: Gradient, moment: Value, rate: Value, *, decay: float = 0.95, epsilon: float = 1e-6
-) -> Updated:
+    param: Weights, grad: Gradient, moment: Weights, rate: Value, *, decay: float = 0.95, epsilon: float = 1e-6
+) -> Kept:
     rate = one_number(rate, _RATE, param)
 
     def rule(grad: Value, param: Value, moment: Value) -> Updated:
@@ -77,17 +77,17 @@ def decayed_adagrad(
     ],
 )
 def adamax(
-    param: Value,
+    param: Weights,
     grad: Gradient,
     rate: Value,
-    moment: Value,
-    peak: Value,
+    moment: Weights,
+    peak: Weights,
     beta1_pow: Value,
     *,
     beta1: float = 0.9,
     beta2: float = 0.999,
     epsilon: float = 1e-8,
-) -> Updated:
+) -> Kept:
     """`epsilon` is added to the decayed peak at every step. Another operator moves `beta1_pow` on."""
     rate = one_number(rate, _RATE, param) / (1 - one_number(beta1_pow, "Beta1Pow", param))
 
@@ -124,7 +124,7 @@ def lamb(
     beta1: float = 0.9,
     beta2: float = 0.999,
     epsilon: float = 1e-6,
-) -> Updated:
+) -> Kept:
     """The step's norm is the learning rate times the parameter's, unless either norm is zero. The powers are unused."""
     rate = one_number(rate, _RATE, param)
 
@@ -148,7 +148,7 @@ def _shrunk(x: Value, rate: Value, l1: float, l2: float) -> Value:
     "Param Grad LearningRate -> ParamOut",
     samples=[Sample(_MATRIX, _MATRIX, _FRACTION, l1=0.6, l2=0.3), Sample(_MATRIX, _MATRIX, _FRACTION, l2=0.3)],
 )
-def proximal_gd(param: Value, grad: Gradient, rate: Value, *, l1: float = 0.0, l2: float = 0.0) -> Value:
+def proximal_gd(param: Weights, grad: Gradient, rate: Value, *, l1: float = 0.0, l2: float = 0.0) -> Weights:
     rate = one_number(rate, _RATE, param)
     return update(lambda grad, param: (_shrunk(param - rate * grad, rate, l1, l2),), grad, param, lazily=False)[0]
 
@@ -161,8 +161,8 @@ def proximal_gd(param: Value, grad: Gradient, rate: Value, *, l1: float = 0.0, l
     ],
 )
 def proximal_adagrad(
-    param: Value, moment: Value, grad: Gradient, rate: Value, *, l1: float = 0.0, l2: float = 0.0
-) -> Updated:
+    param: Weights, moment: Weights, grad: Gradient, rate: Value, *, l1: float = 0.0, l2: float = 0.0
+) -> Kept:
     """An element that has never had a gradient takes no step, where Fluid divides 0 by 0."""
     rate = one_number(rate, _RATE, param)
 

@@ -17,7 +17,7 @@ from headrace.ops.control.define import ON_ARRAYS, ControlOperator
 from headrace.ops.diagnostics import ShowShape, refuse_absurd_sizes, sizes_shown
 from headrace.ops.higher_order import pulled_back
 from headrace.ops.registry import OPERATORS, Context, Operator, find_operator
-from headrace.ops.values import Held, Ragged, SelectedRows, cut_like, tensor_of
+from headrace.ops.values import GrowingTable, Held, Ragged, SelectedRows, cut_like, tensor_of
 from headrace.program.desc import ELEMENT_TYPES, EMPTY, GRAD, NUMPY_TYPES, Attribute, AttrType, OpDesc, VarDesc, VarType
 from headrace.runtime.host import HostFunction
 from headrace.sizes import Shape, Symbol
@@ -128,7 +128,7 @@ def _likeness(op: OpDesc, declaration: Callable[[str], VarDesc]) -> bytes:
         {slot: [numbers[name] for name in each] for slot, each in side.items()} for side in (op.inputs, op.outputs)
     ]
     inputs = [
-        (var.type, var.shape, var.dtype, var.lod_level, numbers.get(var.name.partition(GRAD)[0]))
+        (var.type, var.is_growing_table, var.shape, var.dtype, var.lod_level, numbers.get(var.name.partition(GRAD)[0]))
         for var in map(declaration, op.input_names())
     ]
     attrs = {name: each for name, each in op.attrs.items() if not name.startswith("op_")}
@@ -151,6 +151,8 @@ def _infer(op: OpDesc, declaration: Callable[[str], VarDesc]) -> list[VarDesc | 
         return Input(name, tuple(next(symbols) if size < 0 else size for size in shape), dtype)()
 
     def declared(var: VarDesc) -> Held:
+        if var.is_growing_table:
+            return GrowingTable.declared_as(var)
         tensor = unknown(var.name, var.shape, NUMPY_TYPES[var.dtype])
         if var.type == VarType.SELECTED_ROWS and tensor.rank:
             values = unknown(var.name, (-1, *var.shape[1:]), tensor.dtype)

@@ -4,30 +4,36 @@ from collections.abc import Callable
 
 from headrace import graph as g
 from headrace.graph import Value
+from headrace.ops import growing_tables
 from headrace.ops.attributes import Long
 from headrace.ops.clipping import shrinking
 from headrace.ops.define import operator
 from headrace.ops.registry import Randomness
 from headrace.ops.samples import Sample, exactly, floats, selected
 from headrace.ops.selected_rows import densified, full_shape, without_repeats
-from headrace.ops.values import SelectedRows
+from headrace.ops.values import GrowingTable, SelectedRows
 
 Gradient = Value | SelectedRows
+Weights = Value | GrowingTable
 Updated = tuple[Value, ...]
+Kept = tuple[Weights, ...]
 
 
-def one_number(x: Value, noun: str, param: Value) -> Value:
+def one_number(x: Value, noun: str, param: Weights) -> Value:
     g.require(g.sizes_equal(x.size, 1), f"{noun} must be one number, got {x}")
     return g.cast(g.reshape(x, ()), param.dtype)
 
 
-def update(rule: Callable[..., Updated], grad: Gradient, param: Value, *state: Value, lazily: bool = True) -> Updated:
-    """`rule(grad, param, *state)`. Lazily, it reads and writes only the rows that a sparse gradient lists."""
-    for shape in map(full_shape, (grad, *state)):
-        g.require(g.shapes_equal(shape, param.shape), f"cannot update {param} with the shape {list(shape)}")
+def update(rule: Callable[..., Updated], grad: Gradient, *kept: Weights, lazily: bool = True) -> Kept:
+    """`rule(grad, param, *state)`. Lazily, or in a growing table, it takes only the rows that a sparse gradient lists."""
+    tables = [each for each in kept if isinstance(each, Value)]
+    if len(tables) < len(kept):
+        return growing_tables.updated(rule, grad, kept)
+    for shape in map(full_shape, (grad, *tables[1:])):
+        g.require(g.shapes_equal(shape, tables[0].shape), f"cannot update {tables[0]} with the shape {list(shape)}")
     if isinstance(grad, Value) or not lazily:
-        return rule(densified(grad), param, *state)
-    grad, tables = without_repeats(grad), (param, *state)
+        return rule(densified(grad), *tables)
+    grad = without_repeats(grad)
     updated = rule(grad.values, *(g.take_rows(table, grad.rows) for table in tables))
     return tuple(g.replace_rows(table, grad.rows, rows) for table, rows in zip(tables, updated, strict=True))
 
@@ -45,7 +51,7 @@ _SPARSE = selected([2, 0, 2, 2], floats(4, 5), 3)
         (Sample(floats(2, 5), _FRACTION, _SPARSE), "cannot update"),
     ],
 )
-def sgd(param: Value, rate: Value, grad: Gradient) -> Value:
+def sgd(param: Weights, rate: Value, grad: Gradient) -> Weights:
     """One step against the gradient."""
     rate = one_number(rate, "the learning rate", param)
     return update(lambda grad, param: (param - rate * grad,), grad, param)[0]
@@ -61,8 +67,8 @@ def sgd(param: Value, rate: Value, grad: Gradient) -> Value:
     rejects=[(Sample(_MATRIX, _MATRIX, floats(5), _FRACTION, mu=0.9), "cannot update")],
 )
 def momentum(
-    param: Value, grad: Gradient, velocity: Value, rate: Value, *, mu: float, use_nesterov: bool = False
-) -> Updated:
+    param: Weights, grad: Gradient, velocity: Weights, rate: Value, *, mu: float, use_nesterov: bool = False
+) -> Kept:
     """The velocity sums gradients, and the learning rate scales it only when it is applied. Every row moves."""
     rate = one_number(rate, "the learning rate", param)
 
@@ -98,7 +104,7 @@ def lars_momentum(
     mu: float,
     lars_coeff: float = 0.001,
     lars_weight_decay: float = 0.0005,
-) -> Updated:
+) -> Kept:
     """The learning rate is scaled by the norm of the parameter over that of its gradient, unless either is zero."""
     rate = one_number(rate, "the learning rate", param)
 
@@ -117,7 +123,7 @@ def lars_momentum(
     samples=[Sample(_MATRIX, _MATRIX, _POSITIVE, _FRACTION), Sample(_MATRIX, _SPARSE, _POSITIVE, _FRACTION, epsilon=1)],
     rejects=[(Sample(_MATRIX, _MATRIX, floats(5), _FRACTION), "cannot update")],
 )
-def adagrad(param: Value, grad: Gradient, moment: Value, rate: Value, *, epsilon: float = 1e-6) -> Updated:
+def adagrad(param: Weights, grad: Gradient, moment: Weights, rate: Value, *, epsilon: float = 1e-6) -> Kept:
     """Each element's step shrinks with the sum of its squared gradients."""
     rate = one_number(rate, "the learning rate", param)
 
@@ -136,8 +142,8 @@ def adagrad(param: Value, grad: Gradient, moment: Value, rate: Value, *, epsilon
     ],
 )
 def adadelta(
-    param: Value, grad: Gradient, grads: Value, steps: Value, *, rho: float = 0.95, epsilon: float = 1e-6
-) -> Updated:
+    param: Weights, grad: Gradient, grads: Weights, steps: Weights, *, rho: float = 0.95, epsilon: float = 1e-6
+) -> Kept:
     """`grads` and `steps` are running averages of squares, whose ratio takes the place of a learning rate.
 
     Unlike the paper, Fluid works the step out a second time, once `steps` has taken it in.
@@ -165,11 +171,11 @@ def adadelta(
     rejects=[(Sample(_MATRIX, _MATRIX, _FRACTION, _MATRIX, _POSITIVE, floats(2), _FRACTION), "must be one number")],
 )
 def adam(
-    param: Value,
+    param: Weights,
     grad: Gradient,
     rate: Value,
-    moment1: Value,
-    moment2: Value,
+    moment1: Weights,
+    moment2: Weights,
     beta1_pow: Value,
     beta2_pow: Value,
     given_beta1: Value | None,
@@ -179,7 +185,7 @@ def adam(
     beta2: float = 0.999,
     epsilon: float = 1e-8,
     lazy_mode: bool = False,
-) -> Updated:
+) -> Kept:
     """The correction for bias goes into the learning rate, and leaves `epsilon` as it is.
 
     As in Fluid, a sparse gradient gets the correction of the next step.
@@ -207,16 +213,16 @@ def adam(
     ],
 )
 def ftrl(
-    param: Value,
-    squares: Value,
-    linear: Value,
+    param: Weights,
+    squares: Weights,
+    linear: Weights,
     grad: Gradient,
     rate: Value,
     *,
     l1: float = 0.0,
     l2: float = 0.0,
     lr_power: float = -0.5,
-) -> Updated:
+) -> Kept:
     """Follow the regularized leader: the parameter is worked out afresh from two sums, and `l1` makes it sparse."""
     rate = one_number(rate, "the learning rate", param)
 
@@ -253,7 +259,7 @@ def dpsgd(
     sigma: float = 1.0,
     seed: int = 0,
     random: Randomness,
-) -> Value:
+) -> Weights:
     """One step against the gradient, cut to the norm `clip` and with noise on every element."""
     g.require(clip > 0 and batch_size > 0, f"clip and batch_size must be above 0, got {clip} and {batch_size}")
     rate = one_number(rate, "the learning rate", param)

@@ -8,9 +8,10 @@ from headrace.graph import Value
 from headrace.graph.core import Array
 from headrace.ops.define import operator
 from headrace.ops.samples import Sample, floats, selected
-from headrace.ops.values import SelectedRows
+from headrace.ops.values import ANY_ID, SelectedRows
 from headrace.sizes import Shape
 
+_LOW = 2**31 - 1
 _GOLDEN = 2654435769
 """2**32 over the golden ratio. Multiplying by it spreads ids evenly, even if they are in steps."""
 
@@ -19,7 +20,8 @@ def _number_distinct(item: int, ids: Array, numbers: Array, distinct: Array, cou
     """Number the ids as they first appear. A bucket holds 1 + a number, and at most half of them fill."""
     found = 0
     for i in range(len(ids)):
-        bucket = ids[i] % 2147483648 * _GOLDEN % 4294967296 * len(buckets) // 4294967296
+        folded = (ids[i] & _LOW) + (ids[i] >> 31 & _LOW) * 1000003 + (ids[i] >> 62)
+        bucket = (folded & _LOW) * _GOLDEN % 4294967296 * len(buckets) // 4294967296
         while buckets[bucket] != 0 and distinct[buckets[bucket] - 1] != ids[i]:
             bucket = bucket + 1 if bucket + 1 < len(buckets) else 0
         if buckets[bucket] == 0:
@@ -68,6 +70,7 @@ def full_shape(x: Value | SelectedRows) -> Shape:
 
 
 def densified(x: Value | SelectedRows) -> Value:
+    g.require(isinstance(x, Value) or x.height != ANY_ID, "the gradient of a growing table cannot be made dense")
     return x if isinstance(x, Value) else g.scatter_rows(x.values, x.rows, x.height)
 
 

@@ -8,9 +8,11 @@ from functools import cached_property
 from typing import ClassVar, TypeAlias
 
 from headrace import graph as g
+from headrace.errors import user_line
 from headrace.graph import Value
-from headrace.graph.core import measured_in
+from headrace.graph.core import DType, measured_in
 from headrace.graph.facts import known_equal
+from headrace.program.desc import NUMPY_TYPES, VarDesc
 from headrace.sizes import Size
 
 
@@ -129,6 +131,9 @@ def item_at(vector: Value, position: Size) -> Value:
     return g.reshape(g.slice_axis(vector, 0, position, 1), ())
 
 
+ANY_ID = -1
+
+
 @dataclass(frozen=True, eq=False)
 class SelectedRows(Structured):
     """A tensor of `height` rows, zero except that each row of `values` is added at its position in `rows`."""
@@ -136,8 +141,27 @@ class SelectedRows(Structured):
     noun = "selected rows"
     rows: Value
     height: Size
+    """ANY_ID in the gradient of a growing table."""
     merged: bool = False
     """Whether Fluid would list each row once, in rising order. That work is put off until it can be seen."""
+
+
+@dataclass(frozen=True, eq=False)
+class GrowingTable(Composite):
+    """It stays outside the step, which asks for its rows by id."""
+
+    noun = "a growing table"
+    name: str
+    shape: tuple[int, ...]
+    dtype: DType
+    changes: tuple[Value, Value] | None = None
+    """Distinct ids, and the rows that they are to have after the step."""
+
+    @classmethod
+    def declared_as(cls, var: VarDesc) -> GrowingTable:
+        if len(var.shape) != 2:
+            raise user_line().error(f"the growing table {var.name} must be a matrix, not {list(var.shape)}")
+        return cls(var.name, tuple(var.shape), NUMPY_TYPES[var.dtype])
 
 
 @dataclass(frozen=True, eq=False)

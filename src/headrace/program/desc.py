@@ -97,6 +97,11 @@ class VarDesc:
     need_check_feed: bool = False
     origin: Origin | None = field(default=None, compare=False, repr=False)
 
+    @property
+    def is_growing_table(self) -> bool:
+        """Or its optimizer's state. Fluid's servers keep their tables in such variables too."""
+        return self.persistable and self.type == VarType.SELECTED_ROWS
+
 
 @dataclass
 class OpDesc:

@@ -22,7 +22,7 @@ MAX_PROGRAM_BYTES = 2**31 - 1
 _HAS_LENGTH = 2
 """Protobuf's wire type for a message inside another."""
 
-Content = ProgramDesc | Sequence[TensorRecord] | dict[str, Array]
+Content = ProgramDesc | Sequence[TensorRecord] | dict[str, Array] | bytes
 
 
 def variable_files(folder: Path, names: Sequence[str], combined: PurePath | None) -> dict[Path, list[str]]:
@@ -39,6 +39,8 @@ def variable_files(folder: Path, names: Sequence[str], combined: PurePath | None
 def write_content(file: BinaryIO, content: Content) -> None:
     if isinstance(content, ProgramDesc):
         file.write(wire.serialize(content))
+    elif isinstance(content, bytes):
+        file.write(content)
     elif isinstance(content, dict):
         pickles.dump(content, file)
     else:

@@ -63,6 +63,10 @@ class Storage:
 class Tensor:
     """A variable's value: storage, once it has any, and the offsets of its sequences at each level."""
 
+    table: Any = None
+    """A growing table has this in place of storage, and is its `column`."""
+    column = ""
+
     def __init__(self, storage: Storage | None = None) -> None:
         self.storage = storage
         self.offsets: list[Array] = []
@@ -73,7 +77,11 @@ class Tensor:
             self.storage.array[...] = values
             self.storage.changed()
         else:
+            self.hold_table(None, "")
             self.storage = Storage.copy_of(values)
+
+    def hold_table(self, table: Any, column: str) -> None:
+        self.table, self.column, self.storage = table, column, None
 
 
 class Scope:

@@ -7,6 +7,7 @@ import numpy as np
 
 from headrace import graph as g
 from headrace.compiler.functions import Compiled
+from headrace.errors import user_line
 from headrace.graph import Value
 from headrace.graph.core import DType
 from headrace.graph.random import Key, fold_in
@@ -31,12 +32,14 @@ class Column:
     shift: float = 0.0
     scale: float = 0.0
     seed: int = 0
+    height: int = 0
+    """As it was declared, which limits nothing."""
 
     def __post_init__(self) -> None:
         if self.dtype not in ("float32", "float64") or not (isinstance(self.width, int) and 0 < self.width <= 2**24):
-            raise ValueError(f"a row holds from 1 to {2**24} float32 or float64, not {self.width} {self.dtype}")
+            raise user_line().error(f"a row holds from 1 to {2**24} float32 or float64, not {self.width} {self.dtype}")
         if self.distribution not in ("constant", *DRAWS):
-            raise ValueError(f"there is no distribution {self.distribution!r}")
+            raise user_line().error(f"there is no distribution {self.distribution!r}")
 
     @property
     def words(self) -> int:
@@ -47,7 +50,9 @@ class Column:
         if self.distribution == "constant":
             return np.full((len(ids), self.width), self.shift, self.dtype)
         numbers = np.array([self.shift, self.scale], self.dtype)
-        return _drawn(ids, np.array([self.seed], np.int64), numbers, distribution=self.distribution, width=self.width)[0]
+        return _drawn(ids, np.array([self.seed], np.int64), numbers, distribution=self.distribution, width=self.width)[
+            0
+        ]
 
 
 @Compiled

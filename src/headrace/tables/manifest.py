@@ -4,9 +4,9 @@ import re
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from headrace.runtime.sharding import Shard
 from headrace.sealed import Damaged, Seal, manifest_bytes, read_manifest
 from headrace.tables.columns import Column
-from headrace.tables.sharding import Shard
 from headrace.tables.table import Policy
 
 MANIFEST = "table.json"

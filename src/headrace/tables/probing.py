@@ -87,7 +87,9 @@ def fetch(ids: Value, rows: Value, out: Value, slots: Value, words: Value, state
     """Put each id's record number in `rows`, or ABSENT, and its words from `at` on in `out`."""
     [count] = ids.shape
     arrays, work = [ids, rows, out, slots, words, state], count * (_MISS + 8 * out.shape[1])
-    return g.routine(_fetch_group, arrays, _NOTHING, items=ceil_div(count, _GROUP), work=work, mask=_slot_mask(slots), at=at)
+    return g.routine(
+        _fetch_group, arrays, _NOTHING, items=ceil_div(count, _GROUP), work=work, mask=_slot_mask(slots), at=at
+    )
 
 
 def _store_group(item: int, rows: Array, values: Array, words: Array, stamp: Array, _: Array, *, at: int) -> None:
@@ -106,7 +108,9 @@ def store(rows: Value, values: Value, words: Value, stamp: Value, *, at: int) ->
     """Stamp those records, which are distinct or ABSENT, and set their words from `at` on."""
     [count] = rows.shape
     work = count * (_MISS // 4 + 8 * values.shape[1])
-    return g.routine(_store_group, [rows, values, words, stamp], _NOTHING, items=ceil_div(count, _GROUP), work=work, at=at)
+    return g.routine(
+        _store_group, [rows, values, words, stamp], _NOTHING, items=ceil_div(count, _GROUP), work=work, at=at
+    )
 
 
 def _link_part(

@@ -5,13 +5,13 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from headrace.errors import Origin
+from headrace.errors import Origin, user_line
 from headrace.files import is_draft
 from headrace.sealed import Damaged
 from headrace.tables import tasks
 from headrace.tables.columns import Column
 from headrace.tables.manifest import FILE_NAMES, MANIFEST, Manifest, Part, Save
-from headrace.tables.table import Policy
+from headrace.tables.table import Policy, Table
 from headrace.tables.tasks import AnyTable, on_each_shard
 
 
@@ -23,6 +23,8 @@ def saving(
 
     With `only_changes`, it adds to what the folder holds, if that is an earlier state of this very table.
     """
+    if isinstance(table, Table) and table.shard.total > 1:
+        raise user_line().error(f"a server holds only a shard of {table.name}", "save the table from a trainer")
     shards = on_each_shard(table, tasks.describe)
     columns = [Column(**each) for each in shards[0]["columns"] if each["name"] in names]
     common = [save for save in shards[0]["history"] if all(save in shard["history"] for shard in shards)]

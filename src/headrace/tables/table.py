@@ -4,15 +4,17 @@ import os
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from pathlib import Path
 
 import numpy as np
 
+from headrace.errors import user_line
 from headrace.runtime.scope import Array
+from headrace.runtime.sharding import Shard
 from headrace.tables.columns import Column
 from headrace.tables.probing import ABSENT, PAYLOAD, WORD_MASK
 from headrace.tables.records import PIECE_BYTES, WORD, Records, ids_of
-from headrace.tables.sharding import Shard
 
 _MOST_STEPS = 2**31 - 1
 
@@ -25,9 +27,14 @@ class Policy:
     """Unless it is 0: every so many steps, the rows and counts that none of those steps touched are dropped."""
 
     def __post_init__(self) -> None:
-        for name, least in (("min_count", 1), ("evict_after", 0)):
-            if not (isinstance(number := getattr(self, name), int) and least <= number <= _MOST_STEPS):
-                raise ValueError(f"{name} must be a whole number from {least} to {_MOST_STEPS}, got {number!r}")
+        whole_number("min_count", self.min_count, least=1)
+        whole_number("evict_after", self.evict_after, least=0)
+
+
+def whole_number(name: str, number: int, least: int) -> int:
+    if not (isinstance(number, Integral) and least <= number <= _MOST_STEPS):
+        raise user_line().error(f"{name} must be a whole number from {least} to {_MOST_STEPS}, got {number!r}")
+    return int(number)
 
 
 class Table:
@@ -163,4 +170,6 @@ def places_of(columns: Sequence[Column]) -> dict[str, slice]:
 
 def completed(columns: Sequence[Column], ids: Array, given: Mapping[str, Array]) -> Array:
     """The payloads of records: the words that are `given`, and the first values of the other columns."""
-    return np.hstack([given[each.name] if each.name in given else each.first_values(ids).view(WORD) for each in columns])
+    return np.hstack(
+        [given[each.name] if each.name in given else each.first_values(ids).view(WORD) for each in columns]
+    )

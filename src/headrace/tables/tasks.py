@@ -8,15 +8,18 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from headrace.errors import user_line
 from headrace.files import as_path
 from headrace.runtime.scope import Array
 from headrace.sealed import Damaged, Seal, read_sealed, write_sealed
+from headrace.tables.columns import Column
 from headrace.tables.manifest import Manifest, Part, Save, file_name
 from headrace.tables.probing import PAYLOAD
 from headrace.tables.records import PIECE_BYTES, WORD, Records, ages_of, ids_of
 from headrace.tables.table import Table, completed, places_of
 
 _REMEMBERED_SAVES = 1000
+_TALLEST_MATRIX = 2**27
 
 
 class Remote(Protocol):
@@ -35,6 +38,20 @@ AnyTable = Table | Remote
 
 def on_each_shard(table: AnyTable, task: Callable[..., Any], **arguments: Any) -> list[Any]:
     return [task(table, **arguments)] if isinstance(table, Table) else table.ask(task.__name__, arguments)
+
+
+def columns_of(table: AnyTable) -> list[Column]:
+    return [Column(**each) for each in on_each_shard(table, describe)[0]["columns"]]
+
+
+def as_matrix(table: AnyTable, name: str) -> Array:
+    """A column as the tensor that was declared, unless that would leave rows out."""
+    shards = on_each_shard(table, describe)
+    [height] = [column["height"] for column in shards[0]["columns"] if column["name"] == name]
+    if height > _TALLEST_MATRIX or any(not 0 <= end < height for shard in shards for end in shard["span"] or ()):
+        reason = f"has ids outside [0, {height})" if height <= _TALLEST_MATRIX else f"is declared with {height} rows"
+        raise user_line().error(f"the growing table {name} {reason}", "read it with fluid.tables.GrowingTable")
+    return np.ascontiguousarray(table.read(np.arange(height), [name])[0])
 
 
 def describe(table: Table) -> dict[str, Any]:

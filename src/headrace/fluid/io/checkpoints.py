@@ -1,4 +1,7 @@
-"""Checkpoints: PREFIX.pdparams and PREFIX.pdopt are pickled dicts of arrays, and PREFIX.pdmodel is the program."""
+"""Checkpoints: PREFIX.pdparams and PREFIX.pdopt are pickled dicts of arrays, and PREFIX.pdmodel is the program.
+
+Any growing tables are in the folder PREFIX.tables.
+"""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -11,8 +14,10 @@ from headrace.fluid.executor import Executor
 from headrace.fluid.framework import Program, Variable
 from headrace.fluid.framework.defaults import program_or_default
 from headrace.fluid.io.inference import MODEL_FILE
+from headrace.fluid.io.tables import columns_in, without_saved_tables
 from headrace.fluid.io.variables import (
     PathName,
+    Predicate,
     as_path,
     descriptions,
     get_program_persistable_vars,
@@ -20,6 +25,7 @@ from headrace.fluid.io.variables import (
     is_parameter,
     present_value,
     store,
+    write_with_tables,
 )
 from headrace.fluid.lod_tensor import native_array
 from headrace.fluid.scope import global_scope
@@ -28,8 +34,10 @@ from headrace.program import folders
 from headrace.program.desc import VarDesc
 from headrace.program.tensors import TensorRecord, misfit
 from headrace.runtime.scope import Array
+from headrace.tables.manifest import MANIFEST
 
 _PARAMETERS, _OPTIMIZER, _PROGRAM = ".pdparams", ".pdopt", ".pdmodel"
+_TABLES = ".tables"
 _CONTENTS = {_PARAMETERS: is_parameter, _OPTIMIZER: is_belong_to_optimizer}
 
 
@@ -39,10 +47,11 @@ def save(program: Program, model_path: PathName) -> None:
     if not os.path.basename(prefix):
         raise user_line().error(f"model_path must end with the start of a file name, got {prefix!r}")
     contents: dict[Path, folders.Content] = {
-        as_path(prefix + suffix): {name: present_value(name).array for name in descriptions(program, None, belongs)}
+        as_path(prefix + suffix): {name: present_value(name).array for name in _tensors(program, belongs)}
         for suffix, belongs in _CONTENTS.items()
     }
-    folders.write_files(contents | {as_path(prefix + _PROGRAM): program._desc})
+    contents[as_path(prefix + _PROGRAM)] = program._desc
+    write_with_tables(contents, as_path(prefix + _TABLES), _tables(program).values())
 
 
 def load(
@@ -60,21 +69,24 @@ def load(
     declared = {var.name: var for var in program.list_vars()}
     if _part(model_path, _PARAMETERS).exists():
         records: dict[str, TensorRecord] = {}
+        plain, load_tables = without_saved_tables(_part(model_path, _TABLES), _tables(program), global_scope())
         for suffix, belongs in _CONTENTS.items():
-            if names := descriptions(program, None, belongs):
+            if names := [*_tensors(program, belongs), *(name for name in plain if belongs(declared[name]))]:
                 state = folders.read_state(file := _part(model_path, suffix))
                 records |= {name: _fitted(declared[name], state, Origin(str(file))) for name in names}
     elif path.is_dir():
-        held = _names_in(path)
+        held = [*_names_in(path), *columns_in(path)]
         if unused := [name for name in held if name not in declared]:
             warn(f"the program has no variables for these files in {path}: {unused}")
         chosen = descriptions(program, [declared[name] for name in held if name in declared], None)
+        chosen, load_tables = without_saved_tables(path, chosen, global_scope())
         records = folders.read_variables(path, chosen, None)
     else:
-        records = _read_combined(model_path, var_list)
+        records, load_tables = _read_combined(model_path, var_list), lambda: None
         if unknown := [name for name in records if name not in declared]:
             raise user_line().error(f"var_list has {unknown}, which the program does not")
     store(records, global_scope())
+    load_tables()
 
 
 def load_program_state(model_path: PathName, var_list: Iterable[Variable] | None = None) -> dict[str, Array]:
@@ -83,6 +95,8 @@ def load_program_state(model_path: PathName, var_list: Iterable[Variable] | None
     Unlike Fluid, which returns an empty dict and so lets training start afresh, it raises if nothing is at the path.
     """
     path = as_path(model_path)
+    if left := [*columns_in(_part(model_path, _TABLES)), *columns_in(path)]:
+        warn(f"the growing tables {left} are not among the arrays: load them with fluid.load")
     if (parameters := _part(model_path, _PARAMETERS)).exists():
         others = _part(model_path, _OPTIMIZER)
         return folders.read_state(parameters) | (folders.read_state(others) if others.exists() else {})
@@ -104,6 +118,14 @@ def set_program_state(program: Program, state_dict: Mapping[str, Any]) -> None:
         warn(f"these were not set, since the program has no such persistable variables: {unused}")
 
 
+def _tensors(program: Program, belongs: Predicate) -> list[str]:
+    return [name for name, var in descriptions(program, None, belongs).items() if not var.is_growing_table]
+
+
+def _tables(program: Program) -> dict[str, VarDesc]:
+    return descriptions(program, None, lambda var: var._desc.is_growing_table)
+
+
 def _part(model_path: PathName, suffix: str) -> Path:
     """One file of a checkpoint, given its prefix or any of its files."""
     given = path_text(model_path)
@@ -123,7 +145,8 @@ def _fitted(var: Variable, state: Mapping[str, Any], source: Origin) -> TensorRe
 
 def _names_in(folder: Path) -> list[str]:
     files = [path for path in files_below(folder) if path.name != MODEL_FILE and not is_draft(path)]
-    return sorted(path.relative_to(folder).as_posix() for path in files)
+    tables = {path.parent for path in files if path.name == MANIFEST}
+    return sorted(path.relative_to(folder).as_posix() for path in files if path.parent not in tables)
 
 
 def _read_combined(model_path: PathName, var_list: Iterable[Variable] | None) -> dict[str, TensorRecord]:

@@ -15,6 +15,7 @@ from headrace.fluid.io.variables import (
     file_contents,
     get_program_persistable_vars,
     load_persistables,
+    write_with_tables,
 )
 from headrace.fluid.layer_helper import LayerHelper
 from headrace.notices import warn
@@ -64,13 +65,11 @@ def save_inference_model(
         outputs = _copy_to_outputs(program, targets)
 
     contents: dict[Path, folders.Content] = {model_path: program._desc}
-    names = [var.name for var in get_program_persistable_vars(program)]
-    if names and not program_only:
-        variables = file_contents(as_path(dirname), names, _in_folder(params_filename))
-        for path in contents.keys() & variables.keys():
-            raise user_line().error(f"the program and the parameters cannot both be saved as {path}")
-        contents |= variables
-    folders.write_files(contents)
+    variables = [] if program_only else [var._desc for var in get_program_persistable_vars(program)]
+    files = file_contents(as_path(dirname), variables, _in_folder(params_filename))
+    for path in contents.keys() & files.keys():
+        raise user_line().error(f"the program and the parameters cannot both be saved as {path}")
+    write_with_tables(contents | files, as_path(dirname), variables, has_counts=False)
     return outputs
 
 
@@ -127,7 +126,7 @@ def load_inference_model(
     Unlike Fluid, the program need not be given exactly its feeds and fetches: any variable may be fetched, by name too.
     """
     if pserver_endpoints:
-        raise user_line().error("pserver_endpoints is not supported: headrace has no parameter servers yet")
+        raise user_line().error("pserver_endpoints is not supported", "leave it out: a saved model holds its tables")
     if dirname is not None:
         source = str(path := _model_path(dirname, model_filename))
         desc, params_filename = folders.read_program(path), _in_folder(params_filename)

@@ -12,6 +12,8 @@ from headrace.files import PathName, as_path
 from headrace.fluid.executor import Executor
 from headrace.fluid.framework import Block, Parameter, Program, Variable
 from headrace.fluid.framework.defaults import program_or_default
+from headrace.fluid.io.tables import saving_tables, without_saved_tables
+from headrace.fluid.lod_tensor import LoDTensor
 from headrace.fluid.scope import Scope, _fetch_var, global_scope
 from headrace.notices import warn
 from headrace.program import folders
@@ -68,7 +70,7 @@ def descriptions(
     for var in filter(predicate, program_or_default(program).list_vars()) if given is None else given:
         if not isinstance(var, Variable):
             raise TypeError(f"vars takes Variables, got {type(var).__name__}")
-        if var.type == VarType.LOD_TENSOR:
+        if var.type == VarType.LOD_TENSOR or var._desc.is_growing_table:
             chosen[var.name] = var._desc
         elif var.type not in _NOT_DATA:
             raise user_line().error(f"{var.name} is a {var.type.name}, which cannot be saved or loaded yet")
@@ -83,10 +85,20 @@ def present_value(name: str) -> TensorRecord:
     return TensorRecord(tensor.storage.array, [level.tolist() for level in tensor.offsets])
 
 
-def file_contents(folder: Path, names: Iterable[str], filename: PathName | None) -> dict[Path, folders.Content]:
-    """The files that hold the present values of those variables."""
-    files = folders.variable_files(folder, list(names), None if filename is None else as_path(filename))
+def file_contents(folder: Path, variables: Iterable[VarDesc], filename: PathName | None) -> dict[Path, folders.Content]:
+    """The files that hold the present values of those variables, growing tables aside."""
+    names = [var.name for var in variables if not var.is_growing_table]
+    files = folders.variable_files(folder, names, None if filename is None or not names else as_path(filename))
     return {path: [present_value(name) for name in held] for path, held in files.items()}
+
+
+def write_with_tables(
+    contents: Mapping[Path, folders.Content], folder: Path, variables: Iterable[VarDesc], has_counts: bool = True
+) -> None:
+    """Those files, and in `folder` the growing tables among `variables`."""
+    tables = [var.name for var in variables if var.is_growing_table]
+    with saving_tables(folder, tables, global_scope(), has_counts) as manifests:
+        folders.write_files({**contents, **manifests})
 
 
 def save_vars(
@@ -104,15 +116,18 @@ def save_vars(
     Unlike Fluid, a save that fails or is interrupted changes no file, so the earlier model stays whole. The same holds
     for every function that saves.
     """
-    names = list(descriptions(main_program, vars, predicate))
-    if not names:
+    chosen = descriptions(main_program, vars, predicate)
+    if not chosen:
         warn("there are no variables to save")
     elif dirname is None and filename is None:
+        for var in (var for var in chosen.values() if var.is_growing_table):
+            raise user_line().error(f"the growing table {var.name} can be saved only in a folder")
         memory = BytesIO()
-        folders.write_content(memory, [present_value(name) for name in sorted(names)])
+        folders.write_content(memory, [present_value(name) for name in sorted(chosen)])
         return memory.getvalue()
     else:
-        folders.write_files(file_contents(as_path(dirname or ""), names, filename))
+        folder = as_path(dirname or "")
+        write_with_tables(file_contents(folder, chosen.values(), filename), folder, chosen.values())
     return None
 
 
@@ -133,6 +148,7 @@ def load_vars(
     chosen = descriptions(None, listed, None)
     if not chosen:
         return
+    chosen, load_tables = without_saved_tables(as_path(dirname or ""), chosen, global_scope())
     # A parameter server takes its rows from a whole tensor, unless it has saved them itself.
     parts = {var.name: var._part_of for var in listed if var._part_of is not None}
     parts = {name: part for name, part in parts.items() if filename or not (as_path(dirname or "") / name).exists()}
@@ -144,16 +160,17 @@ def load_vars(
     elif dirname is None and filename is None:
         raise user_line().error("there is nothing to load from: dirname and filename are both None")
     else:
-        combined = None if filename is None else as_path(filename)
+        combined = None if filename is None or not chosen else as_path(filename)
         records = folders.read_variables(as_path(dirname or ""), chosen, combined)
     records |= {name: TensorRecord(records[whole.name].array[rows], []) for name, (whole, rows) in parts.items()}
     store({var.name: records[var.name] for var in listed if var.name in records}, global_scope())
+    load_tables()
 
 
 def store(records: Mapping[str, TensorRecord], scope: Scope) -> None:
     for name, record in records.items():
         tensor = scope.declare(name)
-        tensor.assign(record.array)
+        cast(LoDTensor, tensor)._take(record.array)
         tensor.offsets = [np.array(level, np.int64) for level in record.offsets]
 
 

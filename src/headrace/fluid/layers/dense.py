@@ -7,6 +7,7 @@ from headrace.errors import user_line
 from headrace.fluid.framework import DTypeSpec, Variable
 from headrace.fluid.layer_helper import LayerHelper
 from headrace.fluid.param_attr import ParamSpec
+from headrace.program.desc import VarType
 
 __all__ = ["bilinear_tensor_product", "embedding", "fc"]
 
@@ -65,8 +66,6 @@ def look_up(
     dtype: DTypeSpec,
 ) -> Variable:
     """Make a table, and append one of the two operators that read it."""
-    if is_distributed:
-        raise user_line().error("embedding: is_distributed=True is not supported yet", "leave it out")
     if len(size) != 2:
         raise user_line().error(f"embedding: size must be [rows, width], got {list(size)}")
     if padding_idx is not None and padding_idx < 0:
@@ -74,8 +73,14 @@ def look_up(
             raise user_line().error(f"embedding: padding_idx {padding_idx} is outside a table of {size[0]} rows")
         padding_idx += size[0]
     helper = LayerHelper("embedding")
-    table = helper.create_parameter(param_attr, size, dtype)
-    return helper.emit(op_type, {"Ids": ids, "W": table}, padding_idx=padding_idx, is_sparse=is_sparse)
+    kind = VarType.SELECTED_ROWS if is_distributed else VarType.LOD_TENSOR
+    table = helper.create_parameter(param_attr, size, dtype, type=kind)
+    if is_distributed:
+        if not table._desc.is_growing_table:
+            raise user_line().error("embedding: a table with is_distributed=True cannot have weight normalization")
+        table.is_distributed = is_sparse = True
+    attrs = {"padding_idx": padding_idx, "is_sparse": is_sparse, "is_distributed": is_distributed}
+    return helper.emit(op_type, {"Ids": ids, "W": table}, **attrs)
 
 
 def embedding(
@@ -90,5 +95,8 @@ def embedding(
     """The row of a table for each id, in place of the ids' last axis of size 1. `padding_idx` gives zeros.
 
     With `is_sparse`, the table's gradient holds only the rows that were read.
+
+    Unlike Fluid, with `is_distributed` the table takes any int64 as an id and grows on demand, in one process too. Every
+    optimizer and weight decay then touches only the rows of the step.
     """
     return look_up("lookup_table", input, size, is_sparse, is_distributed, padding_idx, param_attr, dtype)

@@ -9,12 +9,22 @@ from headrace.errors import user_line
 from headrace.fluid import unique_name
 from headrace.fluid.backward import Callback, Variables, append_backward, variable_names
 from headrace.fluid.clip import GradientClipBase, Gradients, Pair, append_gradient_clip_ops, error_clip_callback
-from headrace.fluid.framework import Block, DTypeSpec, Operator, Program, Variable, name_scope, program_guard
+from headrace.fluid.framework import (
+    Block,
+    DTypeSpec,
+    Operator,
+    Program,
+    Variable,
+    default_startup_program,
+    name_scope,
+    program_guard,
+)
 from headrace.fluid.framework.defaults import program_or_default
 from headrace.fluid.initializer import Constant
 from headrace.fluid.layer_helper import LayerHelper
 from headrace.fluid.missing import with_refused_members
 from headrace.fluid.regularizer import WeightDecayRegularizer, append_regularization_ops
+from headrace.fluid.table_makers import make_state
 from headrace.program.desc import VarType
 
 
@@ -182,8 +192,13 @@ class Optimizer:
     ) -> Variable:
         """A persistable tensor, by default like `param`. `type` and `device` have no effect."""
         key = self._accumulator_key(name)
-        declared = {"shape": shape or param.shape, "dtype": param.dtype if dtype is None else dtype}
-        var = _persistent(unique_name.generate(f"{param.name}_{key}"), fill_value, belong_to_optimizer=True, **declared)
+        declared: dict[str, Any] = {"shape": shape or param.shape, "dtype": param.dtype if dtype is None else dtype}
+        declared |= {"name": unique_name.generate(f"{param.name}_{key}"), "belong_to_optimizer": True}
+        if param._desc.is_growing_table and not shape:
+            var = program_or_default(None).global_block().create_var(param.type, persistable=True, **declared)
+            make_state(var, param, default_startup_program().global_block(), fill_value)
+        else:
+            var = _persistent(value=fill_value, **declared)
         self._accumulators[key][param.name] = var
         self._opti_name_list.append(var.name)
         return var

@@ -10,13 +10,12 @@ from headrace.distributed.blocks import pull_whole
 from headrace.distributed.values import Rows, Value
 from headrace.execution import Sequences
 from headrace.fluid.framework import Program
-from headrace.fluid.remote.lookups import with_remote_lookups
 from headrace.fluid.remote.routes import KEY, Route, Terms, by_server
 from headrace.fluid.remote.sessions import Session, session_with
 from headrace.ops import make_attribute
 from headrace.ops.control.access import refuse_foreign_reach
 from headrace.ops.distributed.servers import TRAINER_OPS
-from headrace.program.desc import OpDesc, ProgramDesc, VarDesc
+from headrace.program.desc import OpDesc, ProgramDesc, VarDesc, VarType
 from headrace.runtime.scope import Scope
 
 
@@ -32,13 +31,17 @@ class Exchange:
         self._received = [route for route in received if not route.once]
         self._once = [route for route in received if route.once]
         # As in one process, a parameter that is fetched is the updated one.
-        self._updated = {at: name for at, name in enumerate(fetches) if any(name == route.name for route in received)}
+        tensors = {route.name for route in received if not route.beside}
+        self._updated = {at: name for at, name in enumerate(fetches) if name in tensors}
 
         self._fetched = [] if self._terms.period else sent
         parting = [_parting(route.name) for route in self._fetched if route.is_sparse]
-        tables = [route.var for route in received if route.on_demand and not route.is_state]
-        ops = with_remote_lookups([op for op in first.ops if op.type not in TRAINER_OPS], tables) + parting
-        variables = first.vars | {name: VarDesc(name) for op in parting for name in op.output_names()}
+        ops = [op for op in first.ops if op.type not in TRAINER_OPS] + parting
+        # The step asks for the rows of a sparse table as it would for a growing one's.
+        sparse = {
+            x.name: replace(x.var, type=VarType.SELECTED_ROWS) for x in received if x.on_demand and not x.is_state
+        }
+        variables = first.vars | sparse | {name: VarDesc(name) for op in parting for name in op.output_names()}
         self.program = ProgramDesc([replace(first, vars=variables, ops=ops), *others])
         """What is left for the step."""
         self.fetches = [name for route in self._fetched for name in _parts(route.name, route.is_sparse)]

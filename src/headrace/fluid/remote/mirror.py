@@ -6,14 +6,12 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
 
-import numpy as np
-
-from headrace.distributed.blocks import pull_rows, pull_whole
+from headrace.distributed.blocks import pull_whole
 from headrace.distributed.client import Link, Servers, results
 from headrace.distributed.values import Value, Values
 from headrace.fluid.lod_tensor import LoDTensor
 from headrace.fluid.remote.routes import KEY, ByServer, Route, by_server
-from headrace.ops.distributed.servers import fetch_rows
+from headrace.fluid.remote.tables import RemoteTable
 from headrace.program.desc import NUMPY_TYPES
 from headrace.runtime.scope import Array, Scope, Storage
 
@@ -31,6 +29,12 @@ class _MirroredTensor(LoDTensor):
         self.local: Storage | None = None
         self.is_stale = True
         super().__init__()
+
+    def assign(self, values: Array) -> None:
+        self.local = Storage.copy_of(values)
+
+    def _take(self, array: Array) -> None:
+        return super()._take(array) if self.route.beside else self.assign(array)
 
     @property
     def storage(self) -> Storage | None:
@@ -62,6 +66,13 @@ class Mirror:
         self._may_send = threading.Event()
         self._has_asked = True
         """Whether the last push asked for the parameters."""
+        routes = {route.name: route for route in received}
+        owners = {route.name: route.beside or route.name for route in received if route.on_demand}
+        tables = {
+            x: RemoteTable(servers, routes, x, self._settle, lambda: self._may_send.set()) for x in owners.values()
+        }
+        for name, owner in owners.items():
+            self._tensors[name].table, self._tensors[name].column = tables[owner], name
         scope.tensors.update(self._tensors)
 
     def is_in(self, scope: Scope) -> bool:
@@ -72,19 +83,16 @@ class Mirror:
     def stepping(self) -> Iterator[None]:
         with self._lock:
             self._collect(self._most_ahead)
-            self._is_stepping, token = True, fetch_rows.set(self._rows)
+            self._is_stepping = True
             try:
                 yield
             finally:
                 self._is_stepping = False
-                fetch_rows.reset(token)
 
-    def _rows(self, table: str, ids: Array) -> Array:
-        route = self._tensors[table].route
-        rows = np.empty((len(ids), *route.var.shape[1:]), NUMPY_TYPES[route.var.dtype])
-        pull_rows(self._servers, KEY, route.blocks, ids, rows)
-        self._may_send.set()
-        return rows
+    def _settle(self) -> None:
+        with self._lock:
+            if not self._is_stepping:
+                self.flush()
 
     def send(self, parts: ByServer, values: Values) -> None:
         self._may_send.set()
@@ -106,9 +114,8 @@ class Mirror:
 
     def refresh(self, tensor: _MirroredTensor) -> None:
         with self._lock:
-            if not self._is_stepping:
-                self.flush()
-            if tensor.is_stale:
+            self._settle()
+            if tensor.is_stale and not tensor.route.beside:
                 storage = tensor.destination()
                 pull_whole(self._servers, KEY, tensor.route.blocks, storage.array)
                 storage.changed()
@@ -134,6 +141,7 @@ class Mirror:
                 self.refresh(self._tensors[name])
             for tensor in self._tensors.values():
                 tensor.local, tensor.is_stale = None if tensor.is_stale else tensor.local, False
+                tensor.table = tensor.table if tensor.route.beside else None
 
     def _collect(self, most_left: int) -> None:
         answers: dict[str, Value] = {}

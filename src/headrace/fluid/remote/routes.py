@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from headrace.distributed.blocks import Block, blocks_of
+from headrace.distributed.blocks import Block, blocks_of, shards_of
 from headrace.program.desc import NUMPY_TYPES, OpDesc, VarDesc
 from headrace.runtime.scope import Array, aligned_empty
 
@@ -45,13 +45,17 @@ class Route:
     is_state: bool
     """Whether it is an optimizer's."""
     once: bool
+    beside: str
+    """For a growing table and its state, the table's name."""
 
     @classmethod
     def of(cls, op: OpDesc, variables: dict[str, VarDesc]) -> "Route":
         [name], given = op.input_names() + op.output_names(), attributes(op)
         blocks = blocks_of(given[f"{op.type}_varnames"], given["epmap"], given["sections"])
+        if given.get("beside"):
+            blocks = shards_of(blocks[0].name, given["epmap"])
         flags = (given.get(flag, False) for flag in ("is_sparse", "on_demand", "is_state", "once"))
-        return cls(variables[name], blocks, *flags)
+        return cls(variables[name], blocks, *flags, given.get("beside", ""))
 
     @property
     def name(self) -> str:

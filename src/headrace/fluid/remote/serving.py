@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -15,10 +16,12 @@ from headrace.distributed.values import Rows, Value, Values, misfit, misfit_ids,
 from headrace.errors import user_line, working_for
 from headrace.execution import Step
 from headrace.fluid.parallel.step import joining, sparse_parts
+from headrace.fluid.remote import tables
 from headrace.fluid.remote.overwriting import accept_overwriting
 from headrace.fluid.remote.routes import CHANGES, DELTA, FRONT_END, KEY, attributes
 from headrace.ops.control.access import refuse_foreign_reach
 from headrace.ops.distributed.servers import sum_over_servers
+from headrace.ops.growing_tables import table_in
 from headrace.program.desc import NUMPY_TYPES, OpDesc, ProgramDesc, VarType
 from headrace.runtime.scope import Array, Scope, Storage
 
@@ -42,8 +45,9 @@ class Serving:
         given, blocks = attributes(self._op), _Blocks(self._program, self._op, scope)
         server = Server(given["endpoint"], range(given["trainers"]), FRONT_END)
         server.commands["model"] = self._check_model
+        server.commands["table"] = partial(tables.answer, blocks.tables)
         server.hold(KEY, blocks)
-        accept_overwriting(server, self._op.output_names(), scope)
+        accept_overwriting(server, blocks.tensors, scope)
         with _among_servers(server, given["endpoints"], given["endpoint"]) as blocks.sum_over_servers:
             server.serve()
         return []
@@ -60,8 +64,13 @@ class _Blocks(Shard):
         self.is_synchronous, self._scope, self._origin = given["sync_mode"], scope, user_line()
         self.sum_over_servers: _Sum = np.asarray
         self._received = {name: first.vars[name] for name in op.input_names()}
-        self._held = set(op.output_names())
-        for name in sorted(self._held):
+        self.tables = {name: table_in(scope, name) for name in op.output_names() if first.vars[name].is_growing_table}
+        self.tensors = set(op.output_names()).difference(self.tables)
+        for name, table in self.tables.items():
+            if table.shard != (given["pserver_id"], len(given["endpoints"])):
+                hint = "run the program from get_startup_program first, and load after that"
+                raise user_line().error(f"the server's {name} is not its own shard of that table", hint)
+        for name in sorted(self.tensors):
             self._storage(name)
         sparse = [name for name, var in self._received.items() if var.type == VarType.SELECTED_ROWS]
         variables = dict(first.vars)
@@ -98,7 +107,9 @@ class _Blocks(Shard):
     def read(self, name: str, ids: Array | None, trainer: int) -> Value:
         if name.endswith(CHANGES):
             return self._changes(name.removesuffix(CHANGES), trainer)
-        if name not in self._held:
+        if name in self.tables and ids is not None:
+            return self.tables[name].read(ids, [name])[0]  # type: ignore[no-any-return]
+        if name not in self.tensors:
             raise Refusal(f"it holds no {name}")
         array = self._storage(name).array
         if ids is not None and (reason := misfit_ids(ids, array.shape)):

@@ -9,7 +9,7 @@ from headrace.distributed.blocks import Block
 from headrace.fluid.transpiler.editing import new_op
 from headrace.fluid.transpiler.placement import Placed
 from headrace.fluid.transpiler.updates import UpdateOp, Updates
-from headrace.program.desc import OpDesc, VarDesc
+from headrace.program.desc import OpDesc, VarDesc, VarType
 from headrace.program.roles import OpRole
 
 STEP_COUNTER = "@LR_DECAY_COUNTER@"
@@ -29,11 +29,12 @@ class Share:
 
     def declare(self, whole: VarDesc, placed: Placed | None = None, block: Block | None = None) -> str:
         """That variable, or given a block of a parameter, the block's own part of it."""
-        var, rows = whole, None
+        var, rows, shard = whole, None, None
         if placed is not None and block is not None:
             var, rows = placed.declared_in(block, whole), block.rows if placed.is_cut(whole) else None
+            shard = block.shard if whole.type == VarType.SELECTED_ROWS else None
         self.variables.setdefault(var.name, replace(var, persistable=False, need_check_feed=False))
-        self.sources[var.name] = whole, Block(var.name, self.endpoint, rows)
+        self.sources[var.name] = whole, Block(var.name, self.endpoint, rows, shard)
         return var.name
 
     def hold(self, name: str) -> None:

@@ -4,10 +4,10 @@ import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-from headrace.distributed.blocks import Block, blocks_of
+from headrace.distributed.blocks import Block, blocks_of, shards_of
 from headrace.errors import user_line
 from headrace.fluid.transpiler.ps_dispatcher import PSDispatcher
-from headrace.program.desc import VarDesc
+from headrace.program.desc import VarDesc, VarType
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Placed:
 
     def is_cut(self, var: VarDesc) -> bool:
         """Otherwise each block has a whole copy, as of the powers of Adam's betas."""
-        return len(self.blocks) > 1 and tuple(var.shape[:1]) == tuple(self.parameter.shape[:1])
+        return self.blocks[0].rows is not None and tuple(var.shape[:1]) == tuple(self.parameter.shape[:1])
 
     def declared_in(self, block: Block, var: VarDesc) -> VarDesc:
         rows = block.rows if self.is_cut(var) else None
@@ -30,6 +30,8 @@ class Placed:
         return replace(var, name=self.name_in(block, var.name), shape=shape)
 
     def blocks_for(self, var: VarDesc) -> list[Block]:
+        if self.parameter.is_growing_table and var.type == VarType.SELECTED_ROWS:
+            return [replace(block, name=var.name) for block in self.blocks]
         cut = self.is_cut(var)
         return [Block(self.name_in(each, var.name), each.endpoint, each.rows if cut else None) for each in self.blocks]
 
@@ -47,6 +49,9 @@ def place(
 ) -> dict[str, Placed]:
     placed = {}
     for var in parameters:
+        if var.is_growing_table:
+            placed[var.name] = Placed(var, shards_of(var.name, dispatcher.eps))
+            continue
         sections = sections_of(var.shape, 1 if var.name in whole else len(dispatcher.eps), least_elements)
         names = [f"{var.name}.block{number}" for number in range(len(sections))] if len(sections) > 1 else [var.name]
         parts = [replace(var, name=name, shape=(rows, *var.shape[1:])) for name, rows in zip(names, sections)]

@@ -32,7 +32,10 @@ def trains(program: Program) -> bool:
 
 def join_at_startup(startup: Program, main: Program, rank: int, size: int, endpoints: Sequence[str]) -> None:
     """All ranks then start from rank 0's parameters."""
-    block, parameters = startup.global_block(), {var.name for var in main.all_parameters()}
+    block, parameters = (
+        startup.global_block(),
+        {var.name for var in main.all_parameters() if not var._desc.is_growing_table},
+    )
     made = dict.fromkeys(name for op in block._desc.ops for name in op.output_names() if name in parameters)
     join = new_op("c_comm_init", {}, {}, nranks=size, rank=rank, endpoints=endpoints)
     broadcasts = [new_op("c_broadcast", {"X": [name]}, {"Out": [name]}, root=0) for name in made]
@@ -49,6 +52,10 @@ def take_first_ranks_values(program: Program, scope: Scope) -> None:
     for name, var in program._desc.blocks[0].vars.items():
         if var.persistable and (tensor := scope.find(name)) is not None and tensor.storage is not None:
             tensor.assign(ring.broadcast(tensor.storage.array, root, name))
+        elif var.is_growing_table and tensor is not None and tensor.table is not None:
+            if len(set(ring.gather_json(str((len(tensor.table.rows), tensor.table.step)), name))) > 1:
+                hint = "it is too large to broadcast, so load it on every rank"
+                raise user_line().error(f"the ranks' copies of the growing table {name} differ", hint)
 
 
 def average_gradients(program: Program) -> None:

@@ -7,6 +7,8 @@ from typing import Any
 from headrace.fluid.framework import Program
 from headrace.fluid.transpiler.editing import new_op
 from headrace.fluid.transpiler.layout import Share
+from headrace.ops import make_attribute
+from headrace.ops.growing_tables import MAKE_TABLE
 from headrace.program import pruning
 from headrace.program.desc import Attribute, AttrType, BlockDesc, ProgramDesc, VarType
 from headrace.program.roles import OpRole
@@ -33,7 +35,10 @@ def startup_program(share: Share, startup: ProgramDesc) -> Program:
         var.persistable = var.name in sources
     for name, (whole, block) in sources.items():
         first.vars[name], slots = replace(share.variables[name]), {"Out": [name]}
-        if block.rows is not None:
+        if block.shard is not None:
+            [maker] = [op for op in first.ops if op.type == MAKE_TABLE and op.output_names() == [name]]
+            maker.attrs = maker.attrs | {"shard": make_attribute(MAKE_TABLE, "shard", block.shard)}
+        elif block.rows is not None:
             bounds = {"axes": [0], "starts": [block.rows.start], "ends": [block.rows.stop]}
             first.ops.append(new_op("slice", {"Input": [whole.name]}, slots, OpRole.Forward, **bounds))
         elif name != whole.name:

@@ -15,7 +15,8 @@ from headrace.program.roles import OpRole, role_of
 _ROW_BY_ROW = frozenset(
     """sgd momentum adagrad adam adamax adadelta decayed_adagrad rmsprop ftrl proximal_gd proximal_adagrad
     scale sum sign clip square sqrt abs assign cast merge_selected_rows get_tensor_from_selected_rows elementwise_add
-    elementwise_sub elementwise_mul elementwise_div elementwise_max elementwise_min""".split()  # noqa: SIM905
+    elementwise_sub elementwise_mul elementwise_div elementwise_max elementwise_min headrace_rows_like
+    headrace_join_rows""".split()  # noqa: SIM905
 )
 """What any other operator touches stays whole. LARS and Lamb, for one, need a parameter's norm."""
 
@@ -129,6 +130,11 @@ def _add(
     own = {name for name in op.input_names() if owners.get(name)}.union(op.output_names())
     are_numbers = all(math.prod(variables[name].shape) == 1 for name in op.input_names() if name not in own)
     if not (is_partial or (op.type in _ROW_BY_ROW and are_numbers)):
+        if variables[parameter].is_growing_table:
+            message = (
+                f"{op.type} needs all of the growing table {parameter} or its gradient, and servers have a shard each"
+            )
+            raise op.origin.error(message, "clip it by value or by the global norm")
         updates.whole.add(parameter)
     return updates.ops.append(UpdateOp(op, parameter, frozenset(own), is_partial))
 

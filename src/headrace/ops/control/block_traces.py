@@ -10,7 +10,7 @@ from headrace.ops.control.access import forward_name
 from headrace.ops.control.cotangents import exactly_like, gradient_like, mapped, paired, pull_back
 from headrace.ops.control.define import EFFECTS
 from headrace.ops.control.frames import Call
-from headrace.ops.values import Composite, Held
+from headrace.ops.values import Composite, GrowingTable, Held
 from headrace.program.desc import EMPTY
 
 
@@ -44,6 +44,8 @@ def gradients(
     flowing = [pair for each, name in given.items() if each in last for pair in paired(last[each], values[name], fit)]
     wanted = _wanted_gradients(call, steps, given)
     variables = list(dict.fromkeys(map(forward_name, wanted)))
+    for name in (name for name in variables if isinstance(steps.before[name], GrowingTable)):
+        raise OperandError(f"the growing table {name} cannot be trained in a loop or branch", "look it up before that")
     found = dict(zip(variables, pull_back(flowing, [steps.before[name] for name in variables])))
     return _counters_wound_back(call, steps) | _in_parts(found, wanted)
 

@@ -5,7 +5,7 @@ from typing import NoReturn
 from headrace import graph as g
 from headrace.errors import OperandError
 from headrace.graph import Value
-from headrace.ops.attributes import Ints
+from headrace.ops.attributes import Ints, Long
 from headrace.ops.control.define import control_operator, program_operator
 from headrace.ops.control.frames import Call
 from headrace.ops.selected_rows import without_repeats
@@ -52,6 +52,6 @@ def headrace_part_rows(x: Value | SelectedRows, *, distinct: bool = False) -> tu
 
 
 @control_operator("Values Rows -> Out")
-def headrace_join_rows(values: Value, rows: Value, *, height: int) -> SelectedRows:
+def headrace_join_rows(values: Value, rows: Value, *, height: Long) -> SelectedRows:
     g.require(g.sizes_equal(values.shape[0], rows.shape[0]), "needs a number for each row")
     return SelectedRows(values, rows, height)

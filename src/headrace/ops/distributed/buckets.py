@@ -15,7 +15,7 @@ from headrace.ops.control.define import control_operator
 from headrace.ops.distributed.collectives import step_ring
 from headrace.ops.registry import Effects
 from headrace.ops.selected_rows import without_repeats
-from headrace.ops.values import Composite, SelectedRows
+from headrace.ops.values import ANY_ID, Composite, SelectedRows
 from headrace.runtime.host import borrowing_host_function
 from headrace.sizes import total
 
@@ -77,7 +77,8 @@ def _rows_of_all(x: SelectedRows, effects: Effects) -> SelectedRows:
     types = [((None,), g.INT64), ((None, *x.values.shape[1:]), x.values.dtype)]
     rows, values = effects.call_in_order(_gather, [x.rows, x.values], types)
     values = g.slice_axis(values, 0, 0, rows.shape[0])
-    return replace(x, values=values, rows=g.checked_index(rows, x.height, "row"), merged=True)
+    rows = rows if x.height == ANY_ID else g.checked_index(rows, x.height, "row")
+    return replace(x, values=values, rows=rows, merged=True)
 
 
 @borrowing_host_function

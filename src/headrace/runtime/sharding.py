@@ -1,4 +1,4 @@
-"""Which server has an id. Each takes a stretch of the hashes, so a saved shard is read by few servers of a later job."""
+"""Which server has an id. Each takes a stretch of the hashes, so few servers of a later job read a saved shard."""
 
 from typing import NamedTuple
 

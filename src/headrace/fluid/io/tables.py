@@ -1,0 +1,118 @@
+"""Saving and loading growing tables. Each has a folder of its name, which holds its optimizer's state too."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from pathlib import Path
+
+from headrace.errors import Origin, user_line
+from headrace.files import atomic_write, files_below
+from headrace.notices import warn
+from headrace.ops.growing_tables import table_in
+from headrace.program.desc import NUMPY_TYPES, VarDesc
+from headrace.program.folders import variable_files
+from headrace.runtime.scope import Scope
+from headrace.tables import tasks
+from headrace.tables.manifest import MANIFEST, Manifest
+from headrace.tables.saving import saving
+from headrace.tables.table import Table
+from headrace.tables.tasks import AnyTable, on_each_shard
+
+only_changes = ContextVar("only_changes", default=False)
+
+
+@contextmanager
+def saving_tables(
+    folder: Path, names: Collection[str], scope: Scope, has_counts: bool = True
+) -> Iterator[dict[Path, bytes]]:
+    """Writes their rows, and gives the manifests for the block to write. Until it has, an earlier save stays whole."""
+    owners = {table.name: table for table in (table_in(scope, name) for name in names)}
+    with ExitStack() as stack:
+        manifests = {}
+        for path, [owner] in variable_files(folder, list(owners), None).items():
+            if path.is_file():
+                raise Origin(str(path)).error("cannot save here: a growing table needs a folder, and this is a file")
+            columns = {owner, *names}
+            manifests[path / MANIFEST] = stack.enter_context(
+                saving(owners[owner], path, columns, has_counts, only_changes.get())
+            )
+        yield manifests
+
+
+def save_tables(folder: Path, names: Collection[str], scope: Scope) -> None:
+    with saving_tables(folder, names, scope) as manifests:
+        for path, manifest in manifests.items():
+            with atomic_write(path, durable=True) as file:
+                file.write(manifest)
+
+
+def without_saved_tables(
+    folder: Path, variables: Mapping[str, VarDesc], scope: Scope
+) -> tuple[dict[str, VarDesc], Callable[[], None]]:
+    """The variables that are to be read as plain tensors, and what loads the others.
+
+    A growing table may have been saved as a tensor, by Fluid or before the script asked for one.
+    """
+    tables = {name: var for name, var in variables.items() if var.is_growing_table}
+    columns = {column.name: (path, column) for path, saved in _manifests(folder, tables) for column in saved.columns}
+    for name in tables.keys() & columns.keys():
+        (path, column), var = columns[name], tables[name]
+        if (column.dtype, column.width) != (declared := (NUMPY_TYPES[var.dtype].name, var.shape[-1])):
+            found = f"its rows are {column.dtype}[{column.width}], and the program's {declared[0]}[{declared[1]}]"
+            raise Origin(str(path)).error(f"cannot load {name}: {found}")
+    for name in (name for name in tables if name not in columns and _held(scope, name) is None):
+        hint = "to load it from a plain tensor, run the startup program first"
+        raise Origin(str(folder / name)).error(f"cannot load {name}: there is no growing table here", hint)
+    others = {name: var for name, var in variables.items() if name not in columns}
+    return others, preparing_load(folder, [name for name in tables if name in columns], scope)
+
+
+def preparing_load(folder: Path, names: Collection[str], scope: Scope) -> Callable[[], None]:
+    """Checks all that it will read, and returns what loads it. As with any parameter, a trainer loads nothing."""
+    if remote := [name for name in names if not isinstance(_held(scope, name), Table | None)]:
+        warn(f"{remote} are not loaded, since servers hold them: load there, as with fleet.init_server")
+    local = [name for name in names if name not in remote]
+    check_tables(folder, local, scope)
+    return lambda: load_tables(folder, local, scope)
+
+
+def check_tables(folder: Path, names: Collection[str], scope: Scope) -> None:
+    for path, table, own in _loads(folder, names, scope):
+        on_each_shard(table, tasks.check, folder=str(path.absolute()), names=own)
+
+
+def load_tables(folder: Path, names: Collection[str], scope: Scope) -> None:
+    """On a trainer, the servers load their shards."""
+    for path, table, own in _loads(folder, names, scope):
+        on_each_shard(table, tasks.load, folder=str(path.absolute()), names=own)
+        for name in own if isinstance(table, Table) else ():
+            scope.declare(name).hold_table(table, name)
+
+
+def columns_in(folder: Path) -> list[str]:
+    """The names of all the growing tables there, and of their state."""
+    found = [path.parent for path in files_below(folder) if path.name == MANIFEST] if folder.is_dir() else []
+    return [column.name for path in found for column in Manifest.read(path).columns]
+
+
+def _held(scope: Scope, name: str) -> AnyTable | None:
+    return None if (tensor := scope.find(name)) is None else tensor.table
+
+
+def _manifests(folder: Path, names: Collection[str]) -> list[tuple[Path, Manifest]]:
+    paths = [path for path in variable_files(folder, list(names), None) if path.is_dir()]
+    return [(path, Manifest.read(path)) for path in paths]
+
+
+def _loads(folder: Path, names: Collection[str], scope: Scope) -> list[tuple[Path, AnyTable, list[str]]]:
+    """Each folder, the table to load it into, and the columns to take."""
+    loads = []
+    for path, manifest in _manifests(folder, names):
+        first, own = manifest.columns[0], [column.name for column in manifest.columns if column.name in names]
+        if first.name in names:
+            held = _held(scope, first.name)
+            loads.append((path, Table(first, manifest.policy) if held is None else held, own))
+    if missing := sorted(set(names).difference(name for _, _, own in loads for name in own)):
+        Manifest.read(folder / missing[0])  # which says what is missing
+        raise user_line().error(f"{folder} holds another table under the name {missing[0]}")
+    return loads
