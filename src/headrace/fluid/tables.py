@@ -15,6 +15,7 @@ from headrace.files import PathName, as_path
 from headrace.fluid.framework import Program, Variable, default_startup_program
 from headrace.fluid.framework.variable import name_of
 from headrace.fluid.io import tables as table_files
+from headrace.fluid.predictor.running import AnalysisPredictor
 from headrace.fluid.scope import Scope, global_scope
 from headrace.ops.growing_tables import MAKE_TABLE, table_in
 from headrace.runtime.scope import Array
@@ -54,10 +55,11 @@ def only_changes() -> Iterator[None]:
 
 
 class GrowingTable:
-    """A table in a scope, or its optimizer's state. On a trainer it stands for what all the servers hold."""
+    """A table, or its optimizer's state, in a scope or a predictor. On a trainer it stands for all the shards."""
 
-    def __init__(self, table: Variable | str, scope: Scope | None = None) -> None:
-        self.name, self._scope = name_of(table), scope or global_scope()
+    def __init__(self, table: Variable | str, scope: Scope | AnalysisPredictor | None = None) -> None:
+        self.name = name_of(table)
+        self._scope = scope._scope if isinstance(scope, AnalysisPredictor) else scope or global_scope()
 
     def __len__(self) -> int:
         return sum(shard["rows"] for shard in self._ask(tasks.describe))

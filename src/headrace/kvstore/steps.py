@@ -19,7 +19,7 @@ from headrace.kvstore.rules import RULES
 from headrace.ops import make_attribute
 from headrace.ops.attributes import Strings
 from headrace.ops.control.define import control_operator
-from headrace.ops.optimizers import update
+from headrace.ops.optimizers import Weights, update
 from headrace.ops.values import SelectedRows
 from headrace.program.desc import ELEMENT_TYPES, BlockDesc, OpDesc, ProgramDesc, VarDesc
 from headrace.runtime.scope import Scope, Storage, Tensor
@@ -28,7 +28,7 @@ from headrace.runtime.scope import Scope, Storage, Tensor
 @control_operator("Numbers Grad Ids? Held[] -> HeldOut[]")
 def headrace_kvstore_update(
     numbers: Value, grad: Value, ids: Value | None, held: list[Value], *, rule: str, names: Strings
-) -> list[Value]:
+) -> list[Weights]:
     """`held` is the weight and its state. Given `ids`, only those of their rows are read and written."""
     each = (g.reshape(number, ()) for number in g.split(numbers, [1] * len(names), 0))
     applied = partial(RULES[rule], SimpleNamespace(**dict(zip(names, each))))

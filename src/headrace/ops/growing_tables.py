@@ -52,7 +52,7 @@ def _read(ids: Array, *, columns: Sequence[tuple[str, int, str]]) -> Sequence[Ar
         raise user_line().error(f"the optimizer's state for {columns[0][0]} belongs to another table", hint)
     results: Sequence[Array] = table.read(ids, [name for name, _, _ in columns])
     for (name, width, dtype), rows in zip(columns, results):
-        if (rows.shape[1], rows.dtype) != (width, dtype):
+        if (rows.shape[1], rows.dtype.name) != (width, dtype):
             raise user_line().error(f"{name} has rows of {rows.dtype}[{rows.shape[1]}], not of {dtype}[{width}]")
     return results
 
@@ -129,7 +129,7 @@ def headrace_make_table(
     """An empty table, or a new column `beside` the rows of another. `first_rows` are those of the ids 0, 1 and on."""
     element = NUMPY_TYPES[VarType(dtype)]
     column = (name, shape[1], element.name, distribution, shift, scale, seed, shape[0])
-    settings = {"column": column, "policy": (min_count, evict_after), "shard": shard}
+    settings: dict[str, Any] = {"column": column, "policy": (min_count, evict_after), "shard": shard}
     effects.call_in_order(_make, [] if first_rows is None else [first_rows], owner=beside and beside.name, **settings)
     return GrowingTable(name, shape, element)
 

@@ -25,7 +25,7 @@ def one_number(x: Value, noun: str, param: Weights) -> Value:
 
 
 def update(rule: Callable[..., Updated], grad: Gradient, *kept: Weights, lazily: bool = True) -> Kept:
-    """`rule(grad, param, *state)`. Lazily, or in a growing table, it takes only the rows that a sparse gradient lists."""
+    """`rule(grad, param, *state)`. Lazily, or in a growing table, it takes only the rows that `grad` lists."""
     tables = [each for each in kept if isinstance(each, Value)]
     if len(tables) < len(kept):
         return growing_tables.updated(rule, grad, kept)

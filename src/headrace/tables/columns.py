@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from numbers import Real
 
 import numpy as np
 
@@ -38,6 +39,9 @@ class Column:
     def __post_init__(self) -> None:
         if self.dtype not in ("float32", "float64") or not (isinstance(self.width, int) and 0 < self.width <= 2**24):
             raise user_line().error(f"a row holds from 1 to {2**24} float32 or float64, not {self.width} {self.dtype}")
+        numbers = [(self.seed, int), (self.height, int), (self.shift, Real), (self.scale, Real)]
+        if not (all(isinstance(*each) for each in numbers) and -(2**63) <= self.seed < 2**63):
+            raise user_line().error(f"the first values of {self.name} are not described by numbers")
         if self.distribution not in ("constant", *DRAWS):
             raise user_line().error(f"there is no distribution {self.distribution!r}")
 

@@ -78,4 +78,8 @@ class Manifest:
 def _is_whole(save: Save) -> bool:
     shards = [part.shard for part in save.parts]
     is_covered = shards == [(number, len(shards)) for number in range(max(len(shards), 1))]
-    return is_covered and all(map(FILE_NAMES.fullmatch, save.file_names))
+    return (
+        is_covered
+        and all("rows" in part.files for part in save.parts)
+        and all(map(FILE_NAMES.fullmatch, save.file_names))
+    )

@@ -55,7 +55,8 @@ def _candidate(slots: Array, place: int, tag: int, bits: int) -> int:
 
 
 def _fetch_group(
-    item: int, ids: Array, rows: Array, out: Array, slots: Array, words: Array, state: Array, _: Array, *, mask: int, at: int
+    item: int, ids: Array, rows: Array, out: Array, slots: Array, words: Array, state: Array, _: Array,
+    *, mask: int, at: int,
 ) -> None:  # fmt: skip
     first, stop = item * _GROUP, min(item * _GROUP + _GROUP, len(ids))
     bits, salt = state[ROW_BITS], state[SALT]
@@ -114,7 +115,8 @@ def store(rows: Value, values: Value, words: Value, stamp: Value, *, at: int) ->
 
 
 def _link_part(
-    part: int, hashes: Array, first: Array, linked: Array, slots: Array, state: Array, _: Array, *, mask: int, parts: int
+    part: int, hashes: Array, first: Array, linked: Array, slots: Array, state: Array, _: Array,
+    *, mask: int, parts: int,
 ) -> None:  # fmt: skip
     low, high, bits = len(slots) * part // parts, len(slots) * (part + 1) // parts, state[ROW_BITS]
     for i in range(len(hashes)):

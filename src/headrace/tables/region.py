@@ -5,6 +5,7 @@ import os
 import tempfile
 from contextlib import suppress
 from pathlib import Path
+from typing import IO
 
 from headrace.errors import Origin
 from headrace.runtime.pages import HUGE_PAGE
@@ -15,7 +16,8 @@ class Region:
     """New bytes are zeros, and take no memory until they are touched."""
 
     def __init__(self, size: int, folder: Path | None = None) -> None:
-        self._folder, self._file = folder, None
+        self._folder = folder
+        self._file: IO[bytes] | None = None
         self.pages = mmap.mmap(-1, mmap.PAGESIZE, mmap.MAP_PRIVATE)
         self.resize(size)
 

@@ -129,7 +129,7 @@ def _apply(table: Table, folder: Path, manifest: Manifest, save: Save, names: Se
     table.step, table.copy_of = max(part.step for part in save.parts), None
     places, columns = places_of(manifest.columns), list(table.columns.values())
     is_alike = columns == manifest.columns and len(names) == len(columns)
-    if not len(table.rows):
+    if save is manifest.saves[0]:
         size = sum(part.files["rows"]["bytes"] for part in save.parts) // _record_bytes(manifest, "rows")
         table.rows.reserve(size // table.shard.total)
         table.evicted_until = min(part.evicted_until for part in save.parts)

@@ -63,8 +63,7 @@ def test_batch_norm_in_place_has_no_gradient(images):
     ("call", "text"),
     [
         ("layers.fc(fluid.data('any', [-1, -1, -1]), 3)", "needs a fixed shape"),
-        ("layers.embedding(label, [9, 2], is_distributed=True)", "is_distributed=True is not supported"),
-        ("fluid.embedding(label, [9, 2], is_distributed=True)", "is_distributed=True is not supported"),
+        ("fluid.embedding(label, [9, 2], is_distributed=True, dtype='int64')", "holds float32 or float64"),
         ("layers.embedding(label, [9])", "size must be [rows, width]"),
         ("layers.embedding(label, [9, 2], padding_idx=-10)", "padding_idx -10 is outside"),
         ("layers.conv2d(x, 2, 3)", "needs NCHW images"),

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from headrace.errors import user_line
 from headrace.fluid.framework import DTypeSpec, Variable
@@ -79,7 +80,7 @@ def look_up(
         if not table._desc.is_growing_table:
             raise user_line().error("embedding: a table with is_distributed=True cannot have weight normalization")
         table.is_distributed = is_sparse = True
-    attrs = {"padding_idx": padding_idx, "is_sparse": is_sparse, "is_distributed": is_distributed}
+    attrs: dict[str, Any] = {"padding_idx": padding_idx, "is_sparse": is_sparse, "is_distributed": is_distributed}
     return helper.emit(op_type, {"Ids": ids, "W": table}, **attrs)
 
 
@@ -96,7 +97,7 @@ def embedding(
 
     With `is_sparse`, the table's gradient holds only the rows that were read.
 
-    Unlike Fluid, with `is_distributed` the table takes any int64 as an id and grows on demand, in one process too. Every
-    optimizer and weight decay then touches only the rows of the step.
+    Unlike Fluid, with `is_distributed` the table takes any int64 as an id and grows on demand, in one process too.
+    Every optimizer and weight decay then touches only the rows of the step.
     """
     return look_up("lookup_table", input, size, is_sparse, is_distributed, padding_idx, param_attr, dtype)

@@ -98,6 +98,8 @@ class LookaheadOptimizer:
 
 
 def _slow_copy(param: Variable) -> Variable:
+    if param._desc.is_growing_table:
+        raise user_line().error(f"LookaheadOptimizer cannot keep a slow copy of the growing table {param.name}")
     declared: dict[str, Any] = {"name": f"{param.name}@SLOW", "shape": param.shape, "dtype": param.dtype}
     startup = default_startup_program().global_block()
     first = startup.create_var(persistable=True, **declared)

@@ -12,6 +12,7 @@ from headrace.execution import Step
 from headrace.fluid.framework import Program
 from headrace.fluid.framework.views import ProgramView
 from headrace.fluid.io.inference import MODEL_FILE, inputs_and_outputs
+from headrace.fluid.io.tables import without_saved_tables
 from headrace.fluid.io.variables import get_program_persistable_vars, store
 from headrace.fluid.missing import with_refused_members
 from headrace.fluid.predictor.config import AnalysisConfig
@@ -36,13 +37,13 @@ class AnalysisPredictor:
             config = _as_analysis_config(config)
         if not isinstance(config, AnalysisConfig):
             raise TypeError(f"a predictor takes an AnalysisConfig, got {type(config).__name__}")
-        source, desc, records = _read_files(config) if config._buffers is None else _read_buffers(*config._buffers)
+        self._scope, buffers = Scope(), config._buffers
+        source, desc, records = _read_files(config, self._scope) if buffers is None else _read_buffers(*buffers)
         self._desc = desc
         self._inputs, self._outputs = inputs_and_outputs(desc, source)
         self._declared = desc.blocks[0].vars
         for name in self._inputs:
             self._declared[name].need_check_feed = False  # as in Fluid, where only an Executor checks
-        self._scope = Scope()
         store(records, self._scope)
         self._step = Step(desc, self._inputs, self._outputs)
         self._by_name = config.specify_input_name()
@@ -129,10 +130,12 @@ def _saved_variables(desc: ProgramDesc) -> dict[str, VarDesc]:
     return {name: saved[name] for name in sorted(saved)}
 
 
-def _read_files(config: AnalysisConfig) -> _Model:
+def _read_files(config: AnalysisConfig, scope: Scope) -> _Model:
+    """Growing tables go straight into `scope`."""
     path, combined = _files(config)
     desc = folders.read_program(path)
-    saved = _saved_variables(desc)
+    saved, load_tables = without_saved_tables(path.parent, _saved_variables(desc), scope)
+    load_tables()
     return str(path), desc, folders.read_variables(path.parent, saved, combined) if saved else {}
 
 
@@ -140,6 +143,8 @@ def _read_buffers(program: bytes, params: bytes) -> _Model:
     source = f"the model given at {user_line()}"
     desc = wire.parse_program(program, source)
     saved = _saved_variables(desc)
+    for var in (var for var in saved.values() if var.is_growing_table):
+        raise user_line().error(f"the growing table {var.name} can be loaded only from a folder")
     return source, desc, dict(zip(saved, read_tensors(BytesIO(params), source, list(saved.values()))))
 
 

@@ -40,13 +40,13 @@ class Terms:
 class Route:
     var: VarDesc
     blocks: Sequence[Block]
+    beside: str
+    """For what is sharded by id. Of a growing table and its optimizer's state, it is the table's name."""
     is_sparse: bool
     on_demand: bool
     is_state: bool
     """Whether it is an optimizer's."""
     once: bool
-    beside: str
-    """For a growing table and its state, the table's name."""
 
     @classmethod
     def of(cls, op: OpDesc, variables: dict[str, VarDesc]) -> "Route":
@@ -55,7 +55,7 @@ class Route:
         if given.get("beside"):
             blocks = shards_of(blocks[0].name, given["epmap"])
         flags = (given.get(flag, False) for flag in ("is_sparse", "on_demand", "is_state", "once"))
-        return cls(variables[name], blocks, *flags, given.get("beside", ""))
+        return cls(variables[name], blocks, given.get("beside", ""), *flags)
 
     @property
     def name(self) -> str:

@@ -53,8 +53,9 @@ def take_first_ranks_values(program: Program, scope: Scope) -> None:
         if var.persistable and (tensor := scope.find(name)) is not None and tensor.storage is not None:
             tensor.assign(ring.broadcast(tensor.storage.array, root, name))
         elif var.is_growing_table and tensor is not None and tensor.table is not None:
-            if len(set(ring.gather_json(str((len(tensor.table.rows), tensor.table.step)), name))) > 1:
-                hint = "it is too large to broadcast, so load it on every rank"
+            states = ring.gather_json([len(tensor.table.rows), tensor.table.step], name)
+            if any(state != states[0] for state in states):
+                hint = "it may be too large to broadcast, so load it on every rank"
                 raise user_line().error(f"the ranks' copies of the growing table {name} differ", hint)
 
 

@@ -8,7 +8,7 @@ from headrace.errors import user_line
 from headrace.fluid.parallel.stages import parameter_gradients
 from headrace.fluid.transpiler.editing import value_of
 from headrace.ops.control.access import Blocks
-from headrace.program.desc import BlockDesc, OpDesc, ProgramDesc, VarDesc
+from headrace.program.desc import BlockDesc, OpDesc, ProgramDesc, VarDesc, VarType
 from headrace.program.nesting import held_blocks
 from headrace.program.roles import OpRole, role_of
 
@@ -123,7 +123,8 @@ def _add(
 
     shape = tuple(variables[parameter].shape)
     for name in op.input_names():
-        if name not in owners and (tuple(variables[name].shape) == shape != (1,) or name in op.inputs.get("Grad", ())):
+        is_gradient = name in op.inputs.get("Grad", ()) or variables[name].type == VarType.SELECTED_ROWS
+        if name not in owners and (is_gradient or tuple(variables[name].shape) == shape != (1,)):
             owners[name] = parameter
     is_partial = is_synchronous and op.type == "reduce_sum" and bool(value_of(op, "reduce_all"))
     owners |= dict.fromkeys(op.output_names(), None if is_partial else parameter)
@@ -131,9 +132,7 @@ def _add(
     are_numbers = all(math.prod(variables[name].shape) == 1 for name in op.input_names() if name not in own)
     if not (is_partial or (op.type in _ROW_BY_ROW and are_numbers)):
         if variables[parameter].is_growing_table:
-            message = (
-                f"{op.type} needs all of the growing table {parameter} or its gradient, and servers have a shard each"
-            )
+            message = f"{op.type} needs the whole gradient of {parameter}, a growing table that is in shards"
             raise op.origin.error(message, "clip it by value or by the global norm")
         updates.whole.add(parameter)
     return updates.ops.append(UpdateOp(op, parameter, frozenset(own), is_partial))
