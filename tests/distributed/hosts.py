@@ -5,6 +5,7 @@ import os
 import secrets
 import shutil
 import subprocess
+from pathlib import Path
 
 
 def ip(*words):
@@ -20,6 +21,7 @@ def can_make_hosts():
 class Network:
     def __init__(self, count, cleanup):
         """`cleanup` is an ExitStack."""
+        self._cleanup = cleanup
         self._switch, *self._names = (f"headrace-{secrets.token_hex(4)}" for _ in range(count + 1))
         self.addresses = [f"192.0.2.{host + 1}" for host in range(count)]  # reserved for examples
         for name in (self._switch, *self._names):
@@ -35,6 +37,21 @@ class Network:
 
     def on(self, host, command):
         return ["ip", "netns", "exec", self._names[host], *command]
+
+    def contained(self, host, command):
+        """With processes and shared memory of its own too, all of which go when the command is killed."""
+        apart = ["unshare", "--pid", "--ipc", "--fork", "--kill-child", "--mount-proc"]
+        return self.on(host, [*apart, "sh", "-c", 'mount -t tmpfs none /dev/shm && "$@"; exit', "-", *command])
+
+    def name_hosts(self, hosts_by_name):
+        """These become the only names that resolve. After the first call, running processes see the change."""
+        lines = [f"{self.addresses[host]} {name}\n" for name, host in hosts_by_name.items()]
+        for folder in (Path("/etc/netns", name) for name in self._names):
+            if not folder.exists():
+                folder.mkdir(parents=True)
+                self._cleanup.callback(shutil.rmtree, folder)
+                (folder / "nsswitch.conf").write_text("passwd: files\ngroup: files\nhosts: files\n")
+            (folder / "hosts").write_text("".join(["127.0.0.1 localhost\n", *lines]))
 
     def plug(self, host):
         ip("-n", self._switch, "link", "set", f"port{host}", "master", "switch")

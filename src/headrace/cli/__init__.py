@@ -4,7 +4,7 @@ import argparse
 import sys
 
 from headrace import __version__
-from headrace.cli import caffe, check, convert, job_options, launch, run
+from headrace.cli import caffe, check, convert, job_options, launch, run, submit
 
 
 def main() -> None:
@@ -18,11 +18,13 @@ def main() -> None:
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", prog="headrace", required=True)
     run.add_command(commands.add_parser)
     launch.add_command(commands.add_parser)
+    submit.add_command(commands.add_parser)
     check.add_command(commands.add_parser)
     caffe.add_command(commands.add_parser)
     convert.add_command(commands.add_parser)
 
     words = sys.argv[1:]
-    ours, others = {"caffe": caffe, "launch": job_options}.get("".join(words[:1]), run).split_arguments(words)
+    splitters = {"caffe": caffe, "launch": job_options, "submit": job_options}
+    ours, others = splitters.get("".join(words[:1]), run).split_arguments(words)
     options = parser.parse_args(ours, argparse.Namespace(arguments=others))
     options.command(options)

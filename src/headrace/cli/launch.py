@@ -59,8 +59,11 @@ def _launch(options: argparse.Namespace) -> int:
     has_folder = _export_settings(options)
     logs = None if options.log_dir is None else Logs(options.log_dir)
     managed = Managed(*managed_rank() or (0, 1))
-    attempt: restarts.Attempt
-    if managed.size == 1:
+    if meeting := os.environ.pop("HEADRACE_MEETING", ""):
+        from headrace.distributed.launching.pods import launch_pod  # which brings NumPy and gRPC
+
+        attempt = partial(launch_pod, command, meeting, servers, servers + trainers)
+    elif managed.size == 1:
         attempt = partial(local.launch_on_loopback, command, servers, trainers)
     elif managed.size != servers + trainers:
         raise ProgramError(
@@ -73,7 +76,7 @@ def _launch(options: argparse.Namespace) -> int:
         attempt = partial(copies.launch_role, command, copies.join_by_mpi(managed, servers), servers)
     else:
         attempt = partial(copies.launch_rank, command, managed)
-    job = partial(restarts.with_restarts, attempt, logs, options.max_restarts)
+    job = partial(restarts.with_restarts, partial(attempt, logs), options.max_restarts)
     return (restarts.with_private_checkpoints(job) if options.max_restarts and not has_folder else job()).conclude()
 
 

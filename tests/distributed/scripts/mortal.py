@@ -1,4 +1,7 @@
-"""A job in which one process dies in each of the first attempts: `mortal.py ROLE NUMBER DEATHS`."""
+"""A job in which one process dies in each of the first attempts: `mortal.py ROLE NUMBER DEATHS`.
+
+With a ROLE that nobody has, those attempts last until something else ends them.
+"""
 
 import json
 import os

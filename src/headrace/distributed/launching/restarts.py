@@ -9,26 +9,23 @@ from shutil import rmtree
 
 import platformdirs
 
-from headrace.distributed.launching.supervisor import Ending, Logs
+from headrace.distributed.launching.supervisor import Ending
 from headrace.errors import ProgramError
 
 FOLDER, INTERVAL, COUNT = "HEADRACE_CHECKPOINT_DIR", "HEADRACE_CHECKPOINT_EVERY", "HEADRACE_RESTARTS"
 
-Attempt = Callable[[Logs | None], Ending]
 
-
-def with_restarts(attempt: Attempt, logs: Logs | None, most: int) -> Ending:
+def with_restarts(attempt: Callable[[], Ending], most: int) -> Ending:
     """The count is kept in the environment, where the processes read it and an attempt may correct it."""
     if most or COUNT not in os.environ:  # or else something outside does the restarting, and counts
         os.environ[COUNT] = "0"
-    while (ending := attempt(logs)).cause and most:
+    while (ending := attempt()).cause and most:
         if (count := int(os.environ[COUNT])) >= most:
             say(f"gave up after {count} restart{'s' * (count != 1)}")
             break
         if not say(f"restart {count + 1} of {most}, because {ending.cause}"):
             break
         os.environ[COUNT] = str(count + 1)
-        logs = logs and Logs(logs.folder, appends=True)
     return ending
 
 

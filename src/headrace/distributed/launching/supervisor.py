@@ -96,7 +96,8 @@ class Supervisor(ExitStack):
                 output: Any = subprocess.PIPE
                 if self._logs is not None:
                     path = self._logs.folder / member.log_name
-                    output = stack.enter_context(path.open("ab" if self._logs.appends else "wb"))
+                    appends = self._logs.appends or environment.get("HEADRACE_RESTARTS", "0") != "0"
+                    output = stack.enter_context(path.open("ab" if appends else "wb"))
                 process = subprocess.Popen(
                     self._command,
                     env={**environment, **member.variables, "PYTHONUNBUFFERED": "1", self.warden.mark: "1"},

@@ -1,0 +1,1 @@
+"""Writing a job for a cluster, and handing it over."""
