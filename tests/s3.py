@@ -1,5 +1,6 @@
 """A real S3 server, SeaweedFS, on loopback."""
 
+import json
 import os
 import secrets
 import shutil
@@ -12,6 +13,11 @@ from pathlib import Path
 import pytest
 
 KEY, SECRET, BUCKET = "headrace-tests", "not-a-real-secret", "bucket"
+USERS = [
+    {"name": name, "credentials": [{"accessKey": name, "secretKey": SECRET}], "actions": actions}
+    for name, actions in {"owner": ["Admin"], KEY: ["Read", "Write", "List"]}.items()
+]
+"""Tests are not the owner, for whom this server would make any bucket that is written to."""
 SERVICES = ["master", "volume", "filer", "s3"]
 
 
@@ -41,12 +47,14 @@ def s3_server(tmp_path_factory):
     }
     command = [
         *(weed, "server", "-s3", f"-dir={folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false"),
-        *("-master.peers=none", "-master.volumeSizeLimitMB=256", "-volume.max=64", "-volume.minFreeSpace=0"),
-        *("-s3.port.iceberg=0", "-filer.localSocket=filer.sock", "-s3.localSocket=s3.sock"),
+        *("-master.peers=none", "-master.volumeSizeLimitMB=4096", "-volume.max=64", "-volume.minFreeSpace=0"),
+        *("-s3.config=users.json", "-s3.port.iceberg=0", "-filer.localSocket=filer.sock", "-s3.localSocket=s3.sock"),
         *(f"-{flag}={port}" for flag, port in ports.items()),
     ]
+    (folder / "users.json").write_text(json.dumps({"identities": USERS}))
+    settings = {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}  # a new server takes 13 seconds over a second volume
     with open(folder / "log", "w") as log:
-        server = subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log)
+        server = subprocess.Popen(command, cwd=folder, env=settings, stdout=log, stderr=log)
     try:
         deadline = time.monotonic() + 120
         while not is_listening(ports["s3.port"]):
@@ -54,7 +62,7 @@ def s3_server(tmp_path_factory):
             time.sleep(0.05)
         with pytest.MonkeyPatch.context() as patch:
             enter(environment, patch)
-            s3fs.S3FileSystem(skip_instance_cache=True).mkdir(BUCKET)
+            s3fs.S3FileSystem(key="owner", secret=SECRET, skip_instance_cache=True).mkdir(BUCKET)
         yield environment
     finally:
         server.kill()

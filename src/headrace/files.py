@@ -1,9 +1,11 @@
 """Paths that may be URLs, and writing files so that no reader, and no crash, sees half of one."""
 
+import errno
 import os
 import re
 import secrets
 import shutil
+import urllib.parse
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
@@ -31,11 +33,29 @@ def as_path(name: PathName, **options: Any) -> Path:
     return cast(Path, Url.parse(text, options)) if is_url(text) else Path(text.removeprefix("file://"))
 
 
+def path_from_file(name: str) -> Path:
+    """A path that a file has named. A file must not choose whom to connect to, so the user must allow a URL."""
+    if not is_url(name):
+        return as_path(name)
+    prefixes = os.environ.get("HEADRACE_ALLOW_URLS", "").split(",")
+    is_allowed = any(name.startswith(prefix.strip().rstrip("/") + "/") for prefix in prefixes if is_url(prefix.strip()))
+    if not is_allowed or ".." in urllib.parse.unquote(name).split("/"):
+        raise PermissionError(errno.EACCES, "a URL in a file must lie in a folder that HEADRACE_ALLOW_URLS lists", name)
+    return as_path(name)
+
+
 def files_below(folder: Path) -> list[Path]:
     """At any depth, sorted."""
     if isinstance(folder, Url):
         return sorted(folder.files())
     return sorted(Path(root, name) for root, _, names in os.walk(folder) for name in names)
+
+
+def numbered(folder: Path, prefix: str) -> dict[int, Path]:
+    """What is named by the prefix and a number, in the order of the numbers. The folder need not exist."""
+    paths = folder.iterdir() if folder.is_dir() else ()
+    found = ((re.fullmatch(re.escape(prefix) + "([0-9]+)", path.name), path) for path in paths)
+    return dict(sorted((int(match[1]), path) for match, path in found if match))
 
 
 def remove_tree(path: Path) -> None:
@@ -90,6 +110,31 @@ def _uploaded_beside(path: Path) -> Iterator[BinaryIO]:
         yield file
 
 
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """A folder to fill, which becomes `path` if the block ends without an error.
+
+    An object store cannot rename, so there it is `path` itself: write last the file by which readers know it is whole.
+    """
+    is_in_place = isinstance(path, Url) and path.is_in_object_store
+    draft = path if is_in_place else _beside(path)
+    draft.mkdir(parents=True, exist_ok=True)
+    try:
+        yield draft
+        if not is_in_place:
+            draft.rename(path)  # which fails if a file has appeared there since
+    except BaseException:
+        with suppress(OSError):
+            remove_tree(draft)
+        raise
+
+
+def write_bytes(path: Path, data: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with atomic_write(path) as file:
+        file.write(data)
+
+
 def _sync_folder(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
@@ -113,14 +158,14 @@ def _replacing(paths: list[Path]) -> Iterator[dict[Path, Path]]:
     begun: list[Path] = []
     try:
         yield drafts
-        for path in filter(_is_there, paths):
+        for path in filter(is_there, paths):
             _keep(path, earlier[path])
         for path, draft in drafts.items():
             begun.append(path)
             _move(draft, path)
     except BaseException:
         for path in paths:
-            if _is_there(earlier[path]):
+            if is_there(earlier[path]):
                 _move(earlier[path], path)
             elif path in begun:
                 path.unlink(missing_ok=True)
@@ -139,7 +184,8 @@ def _move(path: Path, target: Path) -> None:
     (Url.replace if isinstance(path, Url) else os.replace)(path, target)
 
 
-def _is_there(path: Path) -> bool:
+def is_there(path: Path) -> bool:
+    """A link that leads nowhere is there too."""
     return path.exists() if isinstance(path, Url) else os.path.lexists(path)
 
 

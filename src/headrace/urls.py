@@ -1,6 +1,7 @@
 """Paths in the file systems that fsspec reaches, such as S3 and HDFS, with as much of pathlib's interface as we use."""
 
 import errno
+import glob
 import io
 import os
 import stat
@@ -11,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import PurePath, PurePosixPath
 from typing import Any, BinaryIO, cast
 
-from headrace.errors import user_line
+from headrace.errors import ProgramError, user_line
 from headrace.extras import library
 
 # These have no folders and no renaming, but a file appears only once it is whole.
@@ -44,7 +45,7 @@ class Url:
         host, _, key = rest.partition("/")
         if ":" in host.rpartition("@")[0]:
             # Not user_line().error, which would quote the line.
-            raise ValueError(f"{user_line()}: a URL must not hold a password: put it in fsspec's configuration")
+            raise ProgramError(f"{user_line()}: a URL must not hold a password: put it in fsspec's configuration")
         protocol = protocol.lower()
         try:
             library("fsspec", "cloud").get_filesystem_class(protocol)
@@ -145,6 +146,13 @@ class Url:
             found = [each for each in system.find(name) if each.startswith(prefix) and not each.endswith("/")]
         return [self / each.removeprefix(prefix).lstrip("/") for each in found]
 
+    def glob(self, pattern: str) -> dict["Url", bool]:
+        """What matches below this folder, and whether each is a folder."""
+        with self.client() as (system, name):
+            prefix = name.rstrip("/") + "/"
+            found = system.glob(glob.escape(prefix) + pattern, detail=True)
+        return {self / each.removeprefix(prefix): info["type"] == "directory" for each, info in found.items()}
+
     def mkdir(self, parents: bool = False, exist_ok: bool = False) -> None:
         """An object store needs no folders. Its buckets are never made: a misspelt name must be an error."""
         if not exist_ok and self.exists():
@@ -196,7 +204,20 @@ class Url:
         with second.client() as (_, target), self.client() as (system, name):
             (system.cp_file if self.is_in_object_store else system.mv)(name, target)
 
+    def rename(self, target: "Url") -> None:
+        """An object store copies and removes, a file at a time."""
+        if (self.protocol, self.host) != (target.protocol, target.host) or target.key.is_relative_to(self.key):
+            raise OSError(errno.EINVAL, f"it cannot be renamed to {target}", str(self))
+        if not self.is_in_object_store:
+            return self.keep_as(target)
+        files = self.files() if self.is_dir() else [self]
+        for file in files:
+            file.keep_as(target / file.relative_to(self))
+        for file in files:
+            file.unlink(missing_ok=True)
+
     def replace(self, target: "Url") -> None:
+        """For a file."""
         if self.is_in_object_store:
             self.keep_as(target)
             self.unlink(missing_ok=True)
@@ -209,7 +230,9 @@ class Url:
 def _failures_of(url: Url) -> Iterator[None]:
     try:
         yield
-    except (ImportError, MemoryError):
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(f"{error}: {url} needs it, so `pip install {error.name}`", name=error.name) from None
+    except MemoryError:
         raise
     except Exception as error:
         number = getattr(error, "errno", None) or _ERROR_NUMBERS.get(type(error), errno.EIO)

@@ -129,8 +129,6 @@ def without_servers():
         (lambda: fleet_of(own=3), "current_id must be a number below 3"),
         (without_servers, "headrace launch --servers"),
         (lambda: minimize(collective.Collective(), collective.DistributedStrategy(use_amp=True)), "use_amp"),
-        (lambda: collective.fleet.save_check_point(), "checkpoints on clusters"),
-        (lambda: collective.LocalFS(), "checkpoints on clusters"),
         (lambda: with_servers.SyncStrategy().set_debug_opt({}), "dumps"),
     ],
 )

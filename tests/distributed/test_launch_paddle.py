@@ -67,7 +67,8 @@ def test_a_bad_command_gets_one_error(jobs, words, text):
 def test_the_package_can_be_imported(jobs):
     (jobs.folder / "imports.py").write_text(
         "import paddle\npaddle.distributed.utils\nfrom paddle.distributed import launch, launch_ps, fs_wrapper\n"
-        "assert callable(launch.launch) and callable(launch_ps.launch)\nfs_wrapper.LocalFS()"
+        "assert callable(launch.launch) and callable(launch_ps.launch)\n"
+        "assert fs_wrapper.LocalFS().stat('.')\npaddle.distributed.utils.get_cluster()"
     )
     output = jobs.start(headrace("run", "imports.py")).failure()
-    assert "paddle.distributed.fs_wrapper.LocalFS belongs to" in output
+    assert "paddle.distributed.utils.get_cluster belongs to" in output

@@ -6,7 +6,7 @@ def test_refused_names_give_one_message_however_they_are_reached(tmp_path):
         import importlib.util
         import paddle, paddle.fluid as fluid
         import paddle.fluid.dygraph as dg
-        import paddle.distributed.fs_wrapper
+        import paddle.distributed.cloud_utils
         from paddle.fluid import Linear, trainer_factory
         from paddle.fluid.contrib.slim.core import Compressor
         from paddle.fluid.dygraph.nn import *

@@ -15,6 +15,7 @@ from headrace.caffe.opencv.layers import Layer
 from headrace.caffe.opencv.reading import read_layers
 from headrace.caffe.opencv.requests import Request
 from headrace.errors import user_line
+from headrace.files import path_text
 from headrace.program.caffe.blobs import MOST_BINARY_BYTES
 from headrace.program.caffe.prototxt import FilePath, LayerOrigin, looks_like_text, parse_net, read_bytes
 from headrace.program.caffe.schema import pb
@@ -35,7 +36,7 @@ def readNetFromCaffe(
     """From paths, or from the files' bytes. `custom_layers` has, by type, classes written for `registerLayer`."""
     definition = bufferProto if prototxt is None else prototxt
     if isinstance(definition, str | os.PathLike):
-        file, data = os.fspath(definition), read_bytes(definition, "net definition", MOST_BINARY_BYTES)
+        file, data = path_text(definition), read_bytes(definition, "net definition", MOST_BINARY_BYTES)
     else:
         file, data = "<prototxt>", _bytes_of(definition, "prototxt")
     if not looks_like_text(data):

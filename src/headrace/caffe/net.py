@@ -4,7 +4,6 @@ import os
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -19,6 +18,7 @@ from headrace.caffe.logs import logger
 from headrace.caffe.running import Runner
 from headrace.caffe.wiring import Wiring
 from headrace.errors import user_line
+from headrace.files import as_path, path_text
 from headrace.program.caffe.prototxt import FilePath, NetText, read_net
 from headrace.program.caffe.schema import TEST, TRAIN
 from headrace.program.caffe.weights import read_weights, write_hdf5_weights, write_weights
@@ -149,7 +149,7 @@ class Net:
 
     def copy_from(self, path: FilePath) -> None:
         """Take the weights of the layers that have the same names, from a caffemodel in either format."""
-        transfer.load(self._wiring, read_weights(path), os.fspath(path))
+        transfer.load(self._wiring, read_weights(path), path_text(path))
 
     load_hdf5 = copy_from
 
@@ -158,10 +158,10 @@ class Net:
         transfer.share(self._wiring, other._wiring)
 
     def save(self, path: FilePath) -> None:
-        transfer.write_files({Path(path): self._writer(is_hdf5=False)})
+        transfer.write_files({as_path(path): self._writer(is_hdf5=False)})
 
     def save_hdf5(self, path: FilePath) -> None:
-        transfer.write_files({Path(path): self._writer(is_hdf5=True)})
+        transfer.write_files({as_path(path): self._writer(is_hdf5=True)})
 
     def before_forward(self, callback: Callback) -> None:
         """It is called with each layer's index. With any such callback, layers run one by one and are not fused."""

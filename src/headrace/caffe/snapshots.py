@@ -1,6 +1,7 @@
 """Saving a solver's progress, and taking it up again."""
 
 import os
+import secrets
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,17 +13,29 @@ from headrace.caffe.net import Net
 from headrace.caffe.transfer import write_files
 from headrace.caffe.updates import steps_down
 from headrace.errors import Origin
-from headrace.program.caffe.prototxt import FilePath
+from headrace.files import as_path, is_url, path_text, write_bytes
+from headrace.program.caffe.prototxt import FilePath, require_allowed
 from headrace.program.caffe.schema import Message, enum_name
 from headrace.program.caffe.weights import SolverState, read_state, write_hdf5_state, write_state
 
 
 def require_writable(given: Message, file: str) -> None:
     """Before training, so that none is lost."""
+    if is_url(given.snapshot_prefix):
+        return _try_writing(given.snapshot_prefix, file)
     folder = os.path.dirname(given.snapshot_prefix) or "."
     if not (os.path.isdir(folder) and os.access(folder, os.W_OK)):
         message = f"Cannot write to snapshot prefix {given.snapshot_prefix!r}"
         raise Origin(file).error(message, f"make the folder {folder}, and see that it is writable")
+
+
+def _try_writing(prefix: str, file: str) -> None:
+    probe = as_path(f"{prefix}_iter").with_name(f".{secrets.token_hex(8)}.tmp")
+    try:
+        write_bytes(probe, b"trial")
+        probe.unlink()
+    except OSError as error:
+        raise Origin(file).error(f"Cannot write to snapshot prefix {prefix!r}: {error.strerror}") from None
 
 
 def take(given: Message, net: Net, history: Sequence[Buffer], iteration: int) -> None:
@@ -35,18 +48,24 @@ def take(given: Message, net: Net, history: Sequence[Buffer], iteration: int) ->
     state = SolverState(iteration, model, [each.peek() for each in history], steps_down(given, iteration - 1))
     logger.info("Snapshotting to %s file %s", form, model)
     logger.info("Snapshotting solver state to %s file %s", form, path)
-    write_files({Path(model): net._writer(is_hdf5, given.snapshot_diff), Path(path): lambda file: write(file, state)})
+    write_files(
+        {as_path(model): net._writer(is_hdf5, given.snapshot_diff), as_path(path): lambda file: write(file, state)}
+    )
 
 
 def restore(path: FilePath, net: Net, history: Sequence[Buffer]) -> int:
-    """Returns the iteration. If the caffemodel is not where the state says, it is looked for beside the state."""
+    """Returns the iteration. A caffemodel that is not a local file where the state says is looked for beside it."""
     state = read_state(path)
     if [each.size for each in state.history] != [np.prod(each.shape) for each in history]:
         found = f"its history has {len(state.history)} blobs, which do not match this solver's {len(history)}"
-        raise Origin(os.fspath(path)).error(f"is from another net or type of solver: {found}")
+        raise Origin(path_text(path)).error(f"is from another net or type of solver: {found}")
     if state.learned_net:
-        beside = Path(path).parent / Path(state.learned_net).name
-        net.copy_from(beside if beside.exists() and not os.path.exists(state.learned_net) else state.learned_net)
+        beside = as_path(path).parent / Path(state.learned_net).name
+        if beside.exists() and not os.path.exists(state.learned_net):
+            net.copy_from(beside)
+        else:
+            require_allowed(state.learned_net, path_text(path))
+            net.copy_from(state.learned_net)
     for buffer, values in zip(history, state.history):
         buffer.put(np.array(values).reshape(buffer.shape))
     return state.iter

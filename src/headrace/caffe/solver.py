@@ -1,6 +1,5 @@
 """The solvers: the loop of training, with its tests, logs and snapshots."""
 
-import os
 import sys
 import time
 from collections import deque
@@ -23,6 +22,7 @@ from headrace.caffe.signals import Requests
 from headrace.caffe.updates import POLICIES, RULES, Updater, steps_down
 from headrace.checkpoints.keeper import Keeper
 from headrace.errors import Origin, blame, user_line
+from headrace.files import path_text
 from headrace.program.caffe.prototxt import FilePath, read_solver
 from headrace.program.caffe.schema import Message
 
@@ -33,7 +33,7 @@ class Solver:
     _type: str
 
     def __init__(self, path: FilePath) -> None:
-        self._build(read_solver(path), os.fspath(path))
+        self._build(read_solver(path), path_text(path))
         self._end_script_if_master()
 
     def _build(self, given: Message, file: str, shows_blobs: bool = True) -> None:
@@ -293,7 +293,7 @@ class AdamSolver(SGDSolver):
 
 def get_solver(path: FilePath) -> Solver:
     """The solver of the type that the file names."""
-    solver = solver_of(read_solver(path), os.fspath(path))
+    solver = solver_of(read_solver(path), path_text(path))
     solver._end_script_if_master()
     return solver
 

@@ -4,7 +4,9 @@ import argparse
 import sys
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
+
+from headrace.errors import ProgramError
+from headrace.files import as_path
 
 
 def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
@@ -15,19 +17,21 @@ def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
         epilog="examples:\n  headrace check train.py\n  headrace check project/ output/model",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument(
-        "paths", nargs="+", type=Path, metavar="PATH", help="a script, a folder, a prototxt or a saved model"
-    )
+    parser.add_argument("paths", nargs="+", metavar="PATH", help="a script, a folder, a prototxt or a saved model")
     parser.set_defaults(command=partial(_check, parser))
 
 
 def _check(parser: argparse.ArgumentParser, options: argparse.Namespace) -> None:
-    for path in options.paths:
-        if not path.exists():
-            parser.error(f"{path} does not exist")
+    try:
+        paths = list(map(as_path, options.paths))
+        for path in paths:
+            if not path.exists():
+                parser.error(f"{path} does not exist")
+    except (ProgramError, ImportError, OSError) as error:
+        parser.error(str(error))
     from headrace.cli.checking import check  # which imports NumPy
 
-    found = check(options.paths)
+    found = check(paths)
     problems = [problem for each in found.values() for problem in each]
     summary = f"{_counted(len(problems), 'problem')} in {_counted(len(found), 'file')}"
     encoding = sys.stdout.encoding or "utf-8"

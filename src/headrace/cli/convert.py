@@ -3,9 +3,9 @@
 import argparse
 import sys
 from collections.abc import Callable
-from pathlib import Path
 
 from headrace.errors import ProgramError
+from headrace.files import as_path
 
 
 def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
@@ -16,9 +16,9 @@ def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
         epilog="example:\n  headrace convert deploy.prototxt weights.caffemodel --to fluid -o model",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("sources", nargs="+", type=Path, metavar="FILE", help="the prototxt, then the caffemodel")
+    parser.add_argument("sources", nargs="+", metavar="FILE", help="the prototxt, then the caffemodel")
     parser.add_argument("--to", required=True, metavar="FORMAT", help="the format to write: fluid")
-    parser.add_argument("-o", "--output", required=True, type=Path, metavar="DIR", help="a new or empty folder")
+    parser.add_argument("-o", "--output", required=True, metavar="DIR", help="a new or empty folder")
     parser.set_defaults(command=_convert)
 
 
@@ -26,8 +26,8 @@ def _convert(options: argparse.Namespace) -> None:
     from headrace.conversion import convert  # which imports NumPy
 
     try:
-        notes = convert(options.sources, options.to, options.output)
-    except ProgramError as error:
+        notes = convert(list(map(as_path, options.sources)), options.to, as_path(options.output))
+    except (ProgramError, ImportError, OSError) as error:
         sys.exit(str(error))
     except KeyboardInterrupt:
         sys.exit(130)

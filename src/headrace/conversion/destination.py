@@ -1,15 +1,12 @@
 """Writing a folder whole or not at all, and never over anything."""
 
-import os
-import secrets
-import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 from headrace.errors import Origin
-from headrace.files import is_draft, write_together
+from headrace.files import is_draft, is_there, new_folder, write_together
 
 
 @contextmanager
@@ -22,7 +19,7 @@ def _writing(folder: Path) -> Iterator[None]:
 
 def require_unused(folder: Path) -> None:
     with _writing(folder):
-        if os.path.lexists(folder) and not (folder.is_dir() and all(map(is_draft, folder.iterdir()))):
+        if is_there(folder) and not (folder.is_dir() and all(map(is_draft, folder.iterdir()))):
             raise Origin(str(folder)).error("exists, and is not an empty folder", "remove it, or name a new one")
 
 
@@ -31,12 +28,5 @@ def write_folder(folder: Path, writers: Mapping[str, Callable[[BinaryIO], None]]
     with _writing(folder):
         if folder.is_dir():  # it may be a mount point or somebody's working folder, so it stays
             return write_together({folder / name: write for name, write in writers.items()})
-        draft = folder.with_name(f".{secrets.token_hex(8)}.tmp")
-        draft.mkdir(parents=True)
-        try:
-            for name, write in writers.items():
-                with (draft / name).open("xb") as file:
-                    write(file)
-            draft.rename(folder)  # which fails if a file has appeared there since
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
+        with new_folder(folder) as draft:
+            write_together({draft / name: write for name, write in writers.items()})

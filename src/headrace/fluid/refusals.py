@@ -28,6 +28,7 @@ def _fluid(names: str) -> tuple[str, ...]:
 
 
 _STRATEGIES = "incubate.fleet.parameter_server.distribute_transpiler.distributed_strategy"
+_TABLE_TOOLS = "convert_dist_to_sparse_program load_persistables_for_increment load_persistables_for_inference"
 
 REFUSALS = (
     Refusal(
@@ -85,30 +86,21 @@ REFUSALS = (
         _under(f"paddle.fluid.{_STRATEGIES}.DistributedStrategy", "get_debug_opt set_debug_opt"),
     ),
     Refusal(
-        "Fluid's tools for HDFS and for checkpoints on clusters",
-        "save to a shared folder with fleet.save_persistables, and load it with fleet.init_server or fluid.io",
+        "Fluid's tools for PSLib's jobs and for the files of its distributed tables",
+        "save with fleet.save_persistables, and load with fleet.init_server or fluid.io",
         (
-            *_fluid("incubate.fleet.utils contrib.utils"),
-            *_under("paddle.fluid.incubate.fleet.collective", "BDFS LocalFS TrainStatus"),
-            *_under(
-                "paddle.fluid.incubate.fleet.collective.Collective",
-                "save_check_point load_check_point clean_redundant_check_points",
-            ),
-            *_under(
-                "paddle.fluid.contrib",
-                """HDFSClient multi_download multi_upload convert_dist_to_sparse_program
-                load_persistables_for_increment load_persistables_for_inference""",
-            ),
+            *_under("paddle.fluid.incubate.fleet.utils", "fleet_barrier_util fleet_util http_server utils"),
+            "paddle.fluid.contrib.utils.lookup_table_utils",
+            *_under("paddle.fluid.contrib", _TABLE_TOOLS),
+            *_under("paddle.fluid.contrib.utils", _TABLE_TOOLS),
         ),
     ),
     Refusal(
-        "datasets for clusters (HDFS, PSLib and PaddleBox)",
-        "read local files, with a QueueDataset or an InMemoryDataset",
+        "the datasets of PSLib and PaddleBox",
+        "use a QueueDataset or an InMemoryDataset, with a sample on each line",
         (
             "paddle.fluid.dataset.BoxPSDataset",
-            *_under(
-                "paddle.fluid.dataset.DatasetBase", "set_download_cmd set_hdfs_config set_pv_batch_size set_rank_offset"
-            ),
+            *_under("paddle.fluid.dataset.DatasetBase", "set_pv_batch_size set_rank_offset"),
             *_under(
                 "paddle.fluid.dataset.InMemoryDataset",
                 """generate_local_tables_unlock get_pv_data_size postprocess_instance preprocess_instance
@@ -192,9 +184,9 @@ REFUSALS = (
         ("paddle.dataset.common.convert", *_fluid("recordio_writer layers.open_files layers.open_recordio_file")),
     ),
     Refusal(
-        "the inner parts of Fluid's launchers and its wrappers of file systems",
-        "run paddle.distributed.launch or `headrace launch` as a command, and handle files with os and shutil",
-        _under("paddle.distributed", "cloud_utils fs_wrapper utils"),
+        "the inner parts of Fluid's launchers",
+        "run paddle.distributed.launch or `headrace launch` as a command",
+        _under("paddle.distributed", "cloud_utils utils"),
     ),
 )
 

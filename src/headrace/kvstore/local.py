@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from headrace.distributed.values import Value
 from headrace.errors import user_line
+from headrace.files import as_path
 from headrace.kvstore.arguments import Key, Layout
 from headrace.kvstore.entries import Entry
 from headrace.kvstore.rows import copied
@@ -31,10 +31,10 @@ class LocalStore(KVStore):
         return copied(self._entries[key].read(ids))
 
     def save_optimizer_states(self, fname: Any, dump_optimizer: bool = False) -> None:
-        save_states(Path(fname), self._idle_optimizer(), dump_optimizer)
+        save_states(as_path(fname), self._idle_optimizer(), dump_optimizer)
 
     def load_optimizer_states(self, fname: Any) -> None:
-        self._updater = load_states(Path(fname), self._idle_optimizer(), self._layouts)
+        self._updater = load_states(as_path(fname), self._idle_optimizer(), self._layouts)
 
     def _idle_optimizer(self) -> OptimizerUpdater:
         self._lanes.wait()

@@ -1,5 +1,6 @@
 """An optimizer's states in an .npz file: `version`, a JSON text named `contents`, and the arrays which that names."""
 
+import io
 import json
 import zipfile
 import zlib
@@ -52,9 +53,10 @@ def load_states(path: Path, updater: OptimizerUpdater, layouts: Mapping[Key, Lay
         return None if listed is None else NDArray(np.asarray(archive[listed]))
 
     try:
-        if not zipfile.is_zipfile(path.resolve(strict=True)):
+        if not zipfile.is_zipfile(file := io.BytesIO(path.read_bytes())):
             raise ValueError("it is not an .npz file. MXNet's own are pickles, which are never read")
-        with np.load(path, allow_pickle=False) as archive:
+        file.seek(0)
+        with np.load(file, allow_pickle=False) as archive:
             if (version := archive["version"].item()) != _VERSION:
                 raise ValueError(f"it has version {version}, and this release reads {_VERSION}")
             contents = json.loads(archive["contents"].item())

@@ -240,7 +240,7 @@ def test_printing_and_the_fetch_handler(executor, capsys):
     [
         (lambda: fluid.DatasetFactory().create_dataset("BoxPSDataset"), "no dataset 'BoxPSDataset'"),
         (lambda: fluid.QueueDataset().set_use_var([fluid.data("a", [1], "int32")]), "a is int32"),
-        (lambda: fluid.QueueDataset().set_hdfs_config("name", "user"), "set_hdfs_config belongs to"),
+        (lambda: fluid.QueueDataset().set_pv_batch_size(2), "set_pv_batch_size belongs to"),
         (lambda: fluid.InMemoryDataset().global_shuffle(SimpleNamespace(worker_num=lambda: 2)), "several trainers"),
         (lambda: fluid.InMemoryDataset().load_into_memory(), "call its set_use_var"),
         (lambda: batches_of(slots.dataset_of(fluid, [fluid.data("a", [1])], ["absent"])), "absent: the dataset lists"),

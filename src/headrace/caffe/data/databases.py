@@ -15,6 +15,7 @@ from headrace.caffe.data.lmdb_file import CutOff, LmdbFile, Record, Unreadable
 from headrace.caffe.logs import logger
 from headrace.errors import OperandError
 from headrace.extras import library
+from headrace.files import is_url
 from headrace.graph import require
 
 _MARKS = {"lmdb": "data.mdb", "leveldb": "CURRENT"}
@@ -115,6 +116,7 @@ os.register_at_fork(before=_opening.acquire, after_in_parent=_opening.release, a
 def open_database(path: str, backend: str) -> Database:
     """`backend` is "lmdb" or "leveldb". The database has at least one record."""
     require(bool(path), "needs a source: the folder of its database")
+    require_local(path, backend)
     mark = _mark(path, backend)
     require(mark.st_size > 0, f"the database {path} is cut off: its {_MARKS[backend]} is empty")
     identity = mark.st_dev, mark.st_ino, mark.st_mtime_ns  # a file's number may pass to a new one
@@ -126,6 +128,10 @@ def open_database(path: str, backend: str) -> Database:
         del database  # or the traceback would keep it open
         raise OperandError(f"the database {path} is empty")
     return database
+
+
+def require_local(path: str, backend: str) -> None:
+    require(not is_url(path), f"{_NAMES[backend]} needs a local folder, and {path} is a URL", "copy the database")
 
 
 def _mark(path: str, backend: str) -> os.stat_result:

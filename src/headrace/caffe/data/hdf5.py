@@ -18,7 +18,9 @@ from headrace.caffe.settings import new_generator
 from headrace.caffe.shares import Share, current_share
 from headrace.errors import OperandError
 from headrace.extras import library
+from headrace.files import is_url, path_from_file
 from headrace.graph import require
+from headrace.program.caffe.weights import hdf5_source
 from headrace.runtime.scope import Array
 
 _ListedFile = tuple[str, str]
@@ -54,7 +56,7 @@ def _listed_files(source: str) -> list[_ListedFile]:
     for number, line in read_lines(source, "list of HDF5 files"):
         is_several = not os.path.exists(line) and os.path.exists(line.split()[0])
         for path in line.split() if is_several else [line]:
-            require(os.path.exists(path), f"{source}:{number}: the HDF5 file {path} does not exist")
+            require(is_url(path) or os.path.exists(path), f"{source}:{number}: the HDF5 file {path} does not exist")
             files.append((path, f"{source}:{number}"))
     return files
 
@@ -80,7 +82,7 @@ def _contents(
 def _load(path: str, place: str, names: Sequence[str]) -> list[Array]:
     arrays = []
     try:
-        with _h5py().File(path, "r") as file:
+        with hdf5_source(path_from_file(path)) as source, _h5py().File(source, "r") as file:
             for name in names:
                 if not isinstance(dataset := file.get(name), _h5py().Dataset):
                     hint = f"the tops are named as the datasets are, and it has {list(file)}"
@@ -120,6 +122,7 @@ class HDF5Output(Layer):
     def setup(self, bottom: Sequence[Blob], top: Sequence[Blob]) -> None:
         self._name = self._spec.hdf5_output_param.file_name
         require(bool(self._name), "needs a file_name")
+        require(not is_url(self._name), f"adds to a local file, and cannot write to the URL {self._name}")
         require(current_share().count == 1, "cannot be in the training net of several solvers, which share its file")
         self._path = os.path.abspath(self._name)
         with self._opened("w"):

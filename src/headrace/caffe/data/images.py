@@ -1,13 +1,13 @@
 """Images through OpenCV, as arrays of height, width and channels (BGR)."""
 
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from headrace.errors import OperandError
 from headrace.extras import library
+from headrace.files import path_from_file
 from headrace.runtime.scope import Array
 
 
@@ -17,7 +17,7 @@ def opencv() -> Any:
 
 def read_file(path: str) -> bytes:
     try:
-        return Path(path).read_bytes()
+        return path_from_file(path).read_bytes()
     except OSError as error:
         raise OperandError(f"Could not open or find file {path}: {error.strerror}") from None
 

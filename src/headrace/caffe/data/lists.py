@@ -1,12 +1,13 @@
 """Text files that list images or other files."""
 
+import io
 import os
 import re
-from pathlib import Path
 from typing import NamedTuple
 
 from headrace.caffe.data import images
 from headrace.errors import OperandError
+from headrace.files import path_from_file
 from headrace.graph import require
 from headrace.runtime.scope import Array
 
@@ -17,7 +18,7 @@ def read_lines(path: str, kind: str) -> list[tuple[int, str]]:
     """Those that are not blank, stripped, with their numbers. Names keep their bytes in any locale."""
     require(bool(path), f"needs a source: the path of its {kind}")
     try:
-        with Path(path).open(encoding="utf-8-sig", errors="surrogateescape") as file:
+        with io.TextIOWrapper(path_from_file(path).open("rb"), encoding="utf-8-sig", errors="surrogateescape") as file:
             lines = []
             for number, line in enumerate(file, 1):
                 if "\0" in line:

@@ -1,7 +1,6 @@
 """What `compute_image_mean` does: the mean of a database's images."""
 
 from contextlib import ExitStack
-from pathlib import Path
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from headrace.caffe.data.datums import RecordName, datum_image, parse_datum
 from headrace.caffe.data.transforms import size_text
 from headrace.caffe.logs import logger
 from headrace.errors import OperandError
-from headrace.files import atomic_write
+from headrace.files import as_path, atomic_write
 from headrace.program.caffe.schema import pb
 from headrace.runtime.scope import Array
 
@@ -20,7 +19,7 @@ _RECORDS_IN_A_REPORT = 10000
 def compute_image_mean(database: str, backend: str, output: str | None) -> None:
     try:
         with ExitStack() as stack:
-            file = stack.enter_context(atomic_write(Path(output))) if output else None  # fail before the long part
+            file = stack.enter_context(atomic_write(as_path(output))) if output else None  # fail before the long part
             mean = _mean_image(database, backend)
             if file is not None:
                 logger.info("Write to %s", output)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import closing
 from pathlib import Path
 
-from headrace.caffe.data.databases import Record
+from headrace.caffe.data.databases import Record, require_local
 from headrace.caffe.logs import logger
 from headrace.errors import OperandError
 from headrace.extras import library
@@ -17,6 +17,7 @@ Transactions = Iterable[Sequence[Record]]
 
 def write_database(path: str, backend: str, transactions: Transactions) -> None:
     """`backend` is "lmdb" or "leveldb"."""
+    require_local(path, backend)
     target = Path(path)
     write, package = (_write_lmdb, "lmdb") if backend == "lmdb" else (_write_leveldb, "plyvel")
     failure = library(package, "caffe").Error

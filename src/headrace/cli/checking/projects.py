@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from headrace.cli.checking import extensions, models, prototxts, scripts
+from headrace.files import files_below, is_url
 
 _SKIPPED_FOLDERS = ("__pycache__", "site-packages", "node_modules")
 
@@ -18,7 +19,7 @@ def check(paths: Iterable[Path]) -> dict[Path, list[str]]:
         elif not path.is_file():  # reading a pipe would wait for ever
             found[path] = [f"{path}: this is neither a file nor a folder"]
         elif _is_script(path):
-            found |= _check_with_imports(path)
+            found |= {path: scripts.check(path).problems} if is_url(path) else _check_with_imports(path)
         elif path.suffix == prototxts.SUFFIX:
             found[path] = prototxts.check(path)
         elif path.suffix in extensions.SOURCES:
@@ -54,6 +55,11 @@ def _check_folder(folder: Path) -> dict[Path, list[str]]:
 
 
 def _files_under(folder: Path, unreadable: list[OSError]) -> Iterator[Path]:
+    if is_url(folder):
+        for path in files_below(folder):
+            if not any(part.startswith(".") or part in _SKIPPED_FOLDERS for part in path.relative_to(folder).parts):
+                yield path
+        return
     for root, folders, names in os.walk(folder, onerror=unreadable.append):
         folders[:] = [name for name in folders if not _is_skipped(Path(root, name))]
         yield from filter(os.path.isfile, (Path(root, name) for name in names if not name.startswith(".")))

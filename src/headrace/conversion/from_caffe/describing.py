@@ -1,7 +1,6 @@
 """A Caffe net and its weights as calls, a layer at a time."""
 
 import logging
-import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -20,6 +19,7 @@ from headrace.conversion.operands import Known, Operand, Weight, plain, variable
 from headrace.conversion.rules import call
 from headrace.conversion.translating import translate
 from headrace.errors import Origin, ProgramError
+from headrace.files import path_text
 from headrace.program.caffe.prototxt import FilePath
 from headrace.program.caffe.surveying import Fault
 from headrace.program.caffe.weights import read_weights
@@ -63,7 +63,7 @@ def _refuse(faults: Sequence[Fault]) -> None:
 
 
 def _load(wiring: Wiring, path: FilePath) -> list[str]:
-    saved, file = read_weights(path), os.fspath(path)
+    saved, file = read_weights(path), path_text(path)
     given = {each for node in wiring.nodes if node.spec.name in saved or node.spec.blobs for each in node.weights}
     if wiring.weights and not given:
         raise Origin(file).error("has the weights of no layer of this net", "layers are matched by name")

@@ -1,12 +1,10 @@
 """A Trainer's checkpoints. Each folder `checkpoint_N` holds the variables, and the epoch and step that they follow."""
 
 import os
-import re
-import shutil
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from headrace.errors import Origin, user_line
+from headrace.files import new_folder, numbered, remove_tree, write_bytes
 from headrace.fluid.executor import Executor
 from headrace.fluid.framework import Program
 from headrace.fluid.io.variables import PathName, as_path, load_persistables, save_persistables
@@ -35,10 +33,7 @@ class CheckpointConfig:
 
 def _numbered(config: CheckpointConfig) -> dict[int, Path]:
     """Oldest first, whoever made them."""
-    found = (
-        (re.fullmatch(r"checkpoint_([0-9]+)", path.name), path) for path in as_path(config.checkpoint_dir).glob("*")
-    )
-    return dict(sorted((int(match[1]), path) for match, path in found if match))
+    return numbered(as_path(config.checkpoint_dir), "checkpoint_")
 
 
 def _complete(config: CheckpointConfig) -> dict[int, Path]:
@@ -46,26 +41,22 @@ def _complete(config: CheckpointConfig) -> dict[int, Path]:
 
 
 def save_if_due(config: CheckpointConfig, program: Program, epoch: int, step: int) -> None:
-    """From the global scope. The folder gets its name only when it is whole."""
+    """From the global scope. The folder counts only when it is whole."""
     if epoch % config.epoch_interval or step % config.step_interval:
         return
     root = as_path(config.checkpoint_dir)
-    root.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".checkpoint", dir=root) as outer:
-        draft = Path(outer, "draft")
+    with new_folder(root / f"checkpoint_{max(_numbered(config), default=-1) + 1}") as draft:
         save_persistables(Executor(), draft / _MODEL, program)
-        (draft / _PROGRESS).mkdir()
-        (draft / _PROGRESS / "epoch_id").write_text(str(epoch))
-        (draft / _PROGRESS / "step_id").write_text(str(step))
-        (draft / _MODEL / _MARK).touch()
-        draft.rename(root / f"checkpoint_{max(_numbered(config), default=-1) + 1}")
+        write_bytes(draft / _PROGRESS / "epoch_id", b"%d" % epoch)
+        write_bytes(draft / _PROGRESS / "step_id", b"%d" % step)
+        write_bytes(draft / _MODEL / _MARK, b"")
     discard(config, keep=config.max_num_checkpoints)
 
 
 def discard(config: CheckpointConfig, keep: int = 0) -> None:
     for path in list(_complete(config).values())[::-1][keep:]:
         (path / _MODEL / _MARK).unlink()  # first, so that half a folder is never taken for a checkpoint
-        shutil.rmtree(path)
+        remove_tree(path)
 
 
 def restore(config: CheckpointConfig, program: Program) -> tuple[int, int] | None:
@@ -81,6 +72,6 @@ def restore(config: CheckpointConfig, program: Program) -> tuple[int, int] | Non
 
 def _number_in(path: Path) -> int:
     try:
-        return int(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError):
+        return int(path.read_bytes().decode("utf-8-sig"))
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError, ValueError):
         raise Origin(str(path)).error("the checkpoint is damaged: this file must hold a whole number") from None

@@ -8,6 +8,7 @@ from typing import Any
 
 from headrace.distributed.job import Job, current_job
 from headrace.errors import user_line
+from headrace.files import as_path
 from headrace.fluid import unique_name
 from headrace.fluid.compiler import CompiledProgram
 from headrace.fluid.contrib import checkpoints
@@ -98,7 +99,7 @@ class Trainer:
 
             self._exe.run(self.startup_program)
             self._resumes_after = checkpoint_config and checkpoints.restore(checkpoint_config, self.startup_program)
-            if param_path and os.path.isdir(param_path):
+            if param_path and as_path(param_path).is_dir():
                 load_persistables(self._exe, param_path, self.startup_program)
 
     def _spread(self) -> None:

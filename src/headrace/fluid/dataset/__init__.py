@@ -3,6 +3,7 @@
 from headrace.errors import user_line
 from headrace.fluid.dataset.base import DatasetBase, QueueDataset
 from headrace.fluid.dataset.in_memory import InMemoryDataset
+from headrace.fluid.dataset.listing import find_files, own_files
 from headrace.fluid.missing import missing_names
 
 __all__ = ["DatasetBase", "DatasetFactory", "InMemoryDataset", "QueueDataset"]

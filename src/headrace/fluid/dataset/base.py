@@ -3,14 +3,18 @@
 import os
 from collections.abc import Generator, Iterable
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from itertools import zip_longest
 from typing import Any
 
-from headrace.errors import Origin, user_line
+from headrace.errors import user_line
+from headrace.files import path_text
 from headrace.fluid.data_feed_desc import as_text
 from headrace.fluid.dataset.samples import Feed, Samples, Slot, as_feed, batches
 from headrace.fluid.dataset.slot_files import SlotFormat
+from headrace.fluid.dataset.sources import Source
 from headrace.fluid.framework import Variable, convert_dtype
+from headrace.fluid.hadoop import Hadoop
 from headrace.fluid.missing import with_refused_members
 from headrace.program.schema import new_message
 
@@ -26,6 +30,7 @@ class DatasetBase:
         self.thread_num = 1
         self.filelist: list[str] = []
         self._shuffles_slots = False
+        self._source = Source()
 
     def set_use_var(self, var_list: Iterable[Variable]) -> None:
         """Add a slot for each variable, in the order in which the lines hold them."""
@@ -40,7 +45,18 @@ class DatasetBase:
     def set_filelist(self, filelist: Iterable[str]) -> None:
         if isinstance(filelist, str | bytes | os.PathLike):
             raise TypeError(f"set_filelist takes a list of paths, got the one path {filelist!r}")
-        self.filelist = list(map(os.fsdecode, filelist))
+        self.filelist = list(map(path_text, filelist))
+
+    def set_hdfs_config(self, fs_name: str, fs_ugi: str) -> None:
+        """Where the paths that begin with `hdfs:/` or `afs:/` lie, and `USER,PASSWORD`. `fs_name` may be any URL.
+
+        Unlike Fluid, it holds only for this dataset.
+        """
+        self._source = replace(self._source, hadoop=Hadoop.named(fs_name, fs_ugi))
+
+    def set_download_cmd(self, download_cmd: str) -> None:
+        """A shell command that is given the name of each remote file as an argument, and prints the file."""
+        self._source = replace(self._source, download_command=download_cmd)
 
     def set_pipe_command(self, pipe_command: str) -> None:
         """A shell command that is given each file as its standard input, and prints lines of slots."""
@@ -74,9 +90,7 @@ class DatasetBase:
 
     def _files(self) -> list[str]:
         """They are all checked at once, so that a wrong name does not wait for hours of training."""
-        for path in self.filelist:
-            if os.path.isdir(path) or not os.access(path, os.R_OK):
-                raise Origin(path).error("the dataset lists this, but it is not a file that can be read")
+        self._source.check(self.filelist)
         return list(self.filelist)
 
     def _streams(self, threads: int, cleanup: ExitStack) -> list[Iterable[Samples]]:
@@ -112,7 +126,7 @@ class QueueDataset(DatasetBase):
         self.slots_shuffle([])
 
     def _streams(self, threads: int, cleanup: ExitStack) -> list[Iterable[Samples]]:
-        form, paths = SlotFormat(self.proto_desc.pipe_command, self._slots()), self._files()
+        form, paths = SlotFormat(self.proto_desc.pipe_command, self._slots(), source=self._source), self._files()
         shares = (paths[first::threads] for first in range(min(threads, len(paths))))
         return [cleanup.enter_context(closing(form.read_ahead(share))) for share in shares]
 

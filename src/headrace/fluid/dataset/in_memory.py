@@ -67,7 +67,8 @@ class InMemoryDataset(DatasetBase):
     def preload_into_memory(self, thread_num: int | None = None) -> None:
         """Begin to load, in the background."""
         labels = ["the instance id"] * bool(self.parse_ins_id) + ["the content"] * bool(self.parse_content)
-        load = partial(_load, SlotFormat(self.proto_desc.pipe_command, self._slots(), labels), self._cancelled)
+        form = SlotFormat(self.proto_desc.pipe_command, self._slots(), labels, self._source)
+        load = partial(_load, form, self._cancelled)
         pool = ThreadPoolExecutor(max(thread_num or self.thread_num, 1), thread_name_prefix="headrace-loader")
         self._loading = [pool.submit(load, path) for path in self._files()]
         pool.shutdown(wait=False)

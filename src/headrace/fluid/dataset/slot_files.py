@@ -1,18 +1,21 @@
 """Reading slot files, through the user's command and ahead of the training."""
 
 import io
+import os
 import signal
 import subprocess
 import warnings
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 from typing import IO, cast
 
 from headrace.errors import Origin
 from headrace.fluid.dataset.parsing import BadLine, Parser
 from headrace.fluid.dataset.samples import Samples, Slot
+from headrace.fluid.dataset.sources import Source, piped
+from headrace.fluid.hadoop import is_remote
 from headrace.fluid.prefetch import Prefetch
 
 _PIECE = 1 << 20
@@ -28,6 +31,7 @@ class SlotFormat:
     pipe_command: str
     slots: Sequence[Slot]
     labels: Sequence[str] = ()
+    source: Source = field(default_factory=Source)
 
     @property
     def is_piped(self) -> bool:
@@ -60,7 +64,12 @@ class SlotFormat:
         """Whole lines, with plain line ends."""
         commands = ["gzip -dc"] * path.endswith(".gz") + [self.pipe_command] * self.is_piped
         with ExitStack() as stack:
-            source: IO[bytes] = stack.enter_context(open(path, "rb"))
+            stack.enter_context(self.source.reading(path))
+            if download := self.source.command_for(path):
+                commands.insert(0, download)
+            source: IO[bytes] = stack.enter_context(self.source.open(os.devnull if download else path))
+            if commands and not download and is_remote(path):
+                source = stack.enter_context(piped(source))
             processes = []
             for command in commands:
                 with source:  # so that the earlier command learns when this one stops reading
@@ -73,7 +82,7 @@ class SlotFormat:
                 yield (piece + end).encode()
             # A command that fails may break off in the middle of a line, and its status says more than that line.
             _check_statuses(path, processes)
-            yield (piece + end if len(piece) == _PIECE else piece).encode()
+        yield (piece + end if len(piece) == _PIECE else piece).encode()
 
 
 def _check_statuses(path: str, processes: Sequence["subprocess.Popen[bytes]"]) -> None:

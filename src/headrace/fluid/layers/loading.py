@@ -3,6 +3,7 @@
 import os
 
 from headrace.errors import user_line
+from headrace.files import path_text
 from headrace.fluid.framework import Variable
 from headrace.fluid.layer_helper import LayerHelper
 
@@ -17,4 +18,4 @@ def load(out: Variable, file_path: str | os.PathLike[str], load_as_fp16: bool | 
     """
     if load_as_fp16:
         raise user_line().error("load: load_as_fp16 is not supported, since headrace does not run float16 yet")
-    LayerHelper("load").emit("load", {}, into={"Out": out}, file_path=os.fsdecode(file_path))
+    LayerHelper("load").emit("load", {}, into={"Out": out}, file_path=path_text(file_path))

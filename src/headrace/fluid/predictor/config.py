@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Collection, Mapping, Sequence
 from enum import Enum
 
+from headrace.files import path_text
 from headrace.fluid.io.variables import PathName
 from headrace.fluid.missing import with_refused_members
 from headrace.fluid.places import CUDAPlace
@@ -42,9 +42,9 @@ class AnalysisConfig:
         """A folder with `__model__` and a file for each parameter; or the program's file and the parameters'."""
         self._buffers = None
         if params_file is None:
-            self._model_dir, self._prog_file, self._params_file = os.fsdecode(model), "", ""
+            self._model_dir, self._prog_file, self._params_file = path_text(model), "", ""
         else:
-            self._model_dir, self._prog_file, self._params_file = "", os.fsdecode(model), os.fsdecode(params_file)
+            self._model_dir, self._prog_file, self._params_file = "", path_text(model), path_text(params_file)
 
     def set_model_buffer(self, program: bytes, program_size: int, params: bytes, params_size: int, /) -> None:
         """The contents of the program's file and of the combined parameters', with their lengths."""
@@ -60,10 +60,10 @@ class AnalysisConfig:
         return native
 
     def set_prog_file(self, path: PathName, /) -> None:
-        self._prog_file = os.fsdecode(path)
+        self._prog_file = path_text(path)
 
     def set_params_file(self, path: PathName, /) -> None:
-        self._params_file = os.fsdecode(path)
+        self._params_file = path_text(path)
 
     def model_dir(self) -> str:
         return self._model_dir

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from headrace.errors import user_line
 from headrace.execution import Step
+from headrace.files import as_path
 from headrace.fluid.framework import Program
 from headrace.fluid.framework.views import ProgramView
 from headrace.fluid.io.inference import MODEL_FILE, inputs_and_outputs
@@ -151,12 +152,12 @@ def _read_buffers(program: bytes, params: bytes) -> _Model:
 def _files(config: AnalysisConfig) -> tuple[Path, Path | None]:
     """The program's file, and the parameters' unless each has its own beside the program's."""
     if config.model_dir():
-        path = Path(config.model_dir(), MODEL_FILE)
+        path = as_path(config.model_dir()) / MODEL_FILE
     elif config.prog_file():
-        path = Path(config.prog_file())
+        path = as_path(config.prog_file())
     else:
         raise user_line().error("the AnalysisConfig names no model", "give it a folder, or call its set_model")
-    return path, Path(config.params_file()).absolute() if config.params_file() else None
+    return path, as_path(config.params_file()).absolute() if config.params_file() else None
 
 
 def _handle(handles: Mapping[str, ZeroCopyTensor], name: str, role: str) -> ZeroCopyTensor:

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from headrace import graph as g
 from headrace.errors import Origin
+from headrace.files import as_path
 from headrace.graph.core import Array
 from headrace.ops.attributes import Long
 from headrace.ops.control.access import Blocks
@@ -53,13 +53,13 @@ def _save(call: Call, names: Sequence[str], path: str, overwrite: bool, as_fp16:
 def _write(
     token: Array, *arrays: Array, path: str, depths: Sequence[int], overwrite: bool, as_fp16: bool
 ) -> list[Array]:
-    if not overwrite and Path(path).exists():
+    if not overwrite and as_path(path).exists():
         raise Origin(path).error("cannot save here: the file exists, and overwrite is False")
     remaining, records = iter(arrays), []
     for depth in depths:
         rows, *levels = islice(remaining, 1 + depth)
         records.append(TensorRecord(rows.astype(np.float16) if as_fp16 else rows, [each.tolist() for each in levels]))
-    folders.write_files({Path(path): records})
+    folders.write_files({as_path(path): records})
     return [token]
 
 
@@ -95,7 +95,7 @@ def _expected(op: OpDesc, blocks: Blocks) -> list[_Expected]:
     declared = {name: var for block in reversed(blocks.all) for name, var in block.vars.items()}
     variables = [declared[name] for name in op.output_names()]
     if not all(var.shape for var in variables):
-        records = folders.read_records(Path(op.attrs["file_path"].value), variables)
+        records = folders.read_records(as_path(op.attrs["file_path"].value), variables)
         variables = [var if var.shape else _like(var, record) for var, record in zip(variables, records)]
     return [_Expected(var.name, NUMPY_TYPES[var.dtype].name, var.shape, var.lod_level) for var in variables]
 
@@ -112,7 +112,7 @@ def _read(token: Array, *, path: str, wanted: Sequence[tuple[str, str, tuple[int
         for name, dtype, shape, depth in wanted
     ]
     results = [token]
-    for var, record in zip(variables, folders.read_records(Path(path), variables)):
+    for var, record in zip(variables, folders.read_records(as_path(path), variables)):
         if len(record.offsets) != var.lod_level:
             found = f"the file has {len(record.offsets)} levels of offsets, but its lod_level is {var.lod_level}"
             raise Origin(path).error(f"cannot load {var.name}: {found}")

@@ -1,7 +1,6 @@
 """Arrays as BlobProto messages. Their numbers are moved as bytes, and never one by one."""
 
 import math
-import os
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,8 @@ from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 
 from headrace.errors import OperandError, Origin
-from headrace.program.caffe.prototxt import FilePath, looks_like_text, read_bytes
+from headrace.files import path_text
+from headrace.program.caffe.prototxt import FilePath, looks_like_text, read_bytes, require_allowed
 from headrace.program.caffe.schema import Message, enum_name, pb
 from headrace.program.messages import message_classes
 
@@ -71,7 +71,8 @@ def parse_binary(data: bytes, message: Message, file: str, kind: str) -> Message
 
 def read_blob(path: FilePath) -> Array:
     """A .binaryproto file, such as a mean image."""
-    file, data = os.fspath(path), read_bytes(path, "binaryproto file", MOST_BINARY_BYTES)
+    require_allowed(path_text(path), "the net")
+    file, data = path_text(path), read_bytes(path, "binaryproto file", MOST_BINARY_BYTES)
     parse_binary(data, _Blob(), file, "binaryproto file")
     try:
         return decode_blob(data)

@@ -7,11 +7,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from itertools import zip_longest
-from pathlib import Path
 
 from google.protobuf import text_format
 
 from headrace.errors import OperandError, Origin, ProgramError
+from headrace.files import as_path, path_from_file, path_text
 from headrace.program.caffe.schema import Message, pb
 from headrace.program.caffe.upgrades import input_layer, move_transforms, upgraded_layer
 
@@ -45,11 +45,11 @@ class NetText:
 
 def read_bytes(path: FilePath, kind: str, most: int) -> bytes:
     try:
-        if os.path.getsize(path) > most:
-            raise Origin(os.fspath(path)).error(f"is over {most >> 20} MiB, which is too large for a {kind}")
-        return Path(path).read_bytes()
+        if as_path(path).stat().st_size > most:
+            raise Origin(path_text(path)).error(f"is over {most >> 20} MiB, which is too large for a {kind}")
+        return as_path(path).read_bytes()
     except OSError as error:
-        raise Origin(os.fspath(path)).error(f"cannot read the {kind}: {error.strerror}") from None
+        raise Origin(path_text(path)).error(f"cannot read the {kind}: {error.strerror}") from None
 
 
 def looks_like_text(data: bytes) -> bool:
@@ -57,7 +57,7 @@ def looks_like_text(data: bytes) -> bool:
 
 
 def read_net(path: FilePath, known_types: Container[str]) -> NetText:
-    return parse_net(_read(path, "net"), os.fspath(path), known_types)
+    return parse_net(_read(path, "net"), path_text(path), known_types)
 
 
 def parse_net(data: bytes, file: str, known_types: Container[str]) -> NetText:
@@ -102,13 +102,25 @@ def require_known(layers: Sequence[LayerOrigin], known_types: Container[str]) ->
 
 
 def read_solver(path: FilePath) -> Message:
-    file = os.fspath(path)
-    return _parsed(_decoded(_read(path, "solver"), file, "solver"), pb.SolverParameter(), file, ())
+    file = path_text(path)
+    given = _parsed(_decoded(_read(path, "solver"), file, "solver"), pb.SolverParameter(), file, ())
+    weights = [name.strip() for names in given.weights for name in names.split(",")]
+    for name in (given.net, given.train_net, *given.test_net, *weights, f"{given.snapshot_prefix}_iter"):
+        require_allowed(name, file)
+    return given
+
+
+def require_allowed(name: str, file: str) -> None:
+    """For a path that is written in `file`."""
+    try:
+        path_from_file(name)
+    except PermissionError as error:
+        raise Origin(file).error(f"cannot use {name}: {error.strerror}") from None
 
 
 def _read(path: FilePath, kind: str) -> bytes:
-    with suppress(OSError), open(path, "rb") as file:
-        _decoded(file.read(4096), os.fspath(path), kind)  # weights may be too large, but are better called weights
+    with suppress(OSError), as_path(path).open("rb") as file:
+        _decoded(file.read(4096), path_text(path), kind)  # weights may be too large, but are better called weights
     return read_bytes(path, f"{kind} definition", MOST_TEXT_BYTES)
 
 

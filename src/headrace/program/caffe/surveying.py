@@ -1,6 +1,5 @@
 """Reading a prototxt past its unknown fields, so that all of them can be listed."""
 
-import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,6 +7,7 @@ from difflib import get_close_matches
 from typing import Any
 
 from headrace.errors import Origin, ProgramError
+from headrace.files import as_path, path_text
 from headrace.program.caffe import prototxt
 from headrace.program.caffe.prototxt import FilePath, NetText
 from headrace.program.caffe.schema import pb
@@ -44,11 +44,11 @@ class _AnyType:
 
 def survey(path: FilePath) -> Survey:
     """Raises ProgramError for any other fault than an unknown field or word."""
-    file = os.fspath(path)
+    file = path_text(path)
     try:
         return Survey("net", prototxt.read_net(path, _AnyType()), [])
     except ProgramError:
-        if not os.path.isfile(path) or os.path.getsize(path) > prototxt.MOST_TEXT_BYTES:
+        if not as_path(path).is_file() or as_path(path).stat().st_size > prototxt.MOST_TEXT_BYTES:
             raise
         if not prototxt.looks_like_text(data := prototxt.read_bytes(path, "net", prototxt.MOST_TEXT_BYTES)):
             raise

@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -11,6 +12,7 @@ from google.protobuf.message import DecodeError
 
 from headrace.errors import OperandError, Origin
 from headrace.extras import library
+from headrace.files import as_path, is_url, path_text
 from headrace.program.caffe.blobs import MOST_BINARY_BYTES, Array, decode_blob, encode_blob, parse_binary
 from headrace.program.caffe.prototxt import FilePath, read_bytes
 from headrace.program.caffe.schema import Message, pb
@@ -54,7 +56,7 @@ class SolverState:
 
 def read_weights(path: FilePath) -> Weights:
     if not _is_hdf5(path):
-        return parse_weights(read_bytes(path, "caffemodel", MOST_BINARY_BYTES), os.fspath(path))
+        return parse_weights(read_bytes(path, "caffemodel", MOST_BINARY_BYTES), path_text(path))
     weights: Weights = {}
 
     def take(name: str, entry: Any) -> None:
@@ -110,7 +112,7 @@ def read_state(path: FilePath) -> SolverState:
             return SolverState(
                 iteration, _path(file["learned_net"][()] if "learned_net" in file else b""), history, step
             )
-    name, data = os.fspath(path), read_bytes(path, "solver state", MOST_BINARY_BYTES)
+    name, data = path_text(path), read_bytes(path, "solver state", MOST_BINARY_BYTES)
     state = parse_binary(data, _MESSAGES["State"](), name, "solver state")
     if not state.HasField("iter"):
         raise Origin(name).error("is not a solver state", "to start from a caffemodel, give it as the weights")
@@ -150,20 +152,25 @@ def _decoded(blobs: Sequence[bytes], file: str, subject: str) -> list[Array]:
 
 def _is_hdf5(path: FilePath) -> bool:
     try:
-        with open(path, "rb") as file:
+        with as_path(path).open("rb") as file:
             return file.read(len(_HDF5_SIGNATURE)) == _HDF5_SIGNATURE
     except OSError:
         return False  # the other reader says why
+
+
+def hdf5_source(path: Path) -> AbstractContextManager[Any]:
+    """What h5py can open. A local file keeps its name, from which its links to other files start."""
+    return path.open("rb") if is_url(path) else nullcontext(path)
 
 
 @contextmanager
 def _hdf5(path: FilePath, kind: str) -> Iterator[Any]:
     h5py = library("h5py", "caffe")
     try:
-        with h5py.File(path, "r") as file:
+        with hdf5_source(as_path(path)) as source, h5py.File(source, "r") as file:
             yield file
     except (OSError, KeyError, ValueError, TypeError, AttributeError, RuntimeError) as error:
-        raise Origin(os.fspath(path)).error(f"is cut off, damaged, or not a {kind}: {error}") from None
+        raise Origin(path_text(path)).error(f"is cut off, damaged, or not a {kind}: {error}") from None
 
 
 def _array(dataset: Any) -> Array:

@@ -9,15 +9,20 @@ from headrace.fluid.backward import Variables
 from headrace.fluid.compiler import BuildStrategy, CompiledProgram, ExecutionStrategy
 from headrace.fluid.executor import Executor
 from headrace.fluid.framework import Program, Variable, default_startup_program
+from headrace.fluid.incubate.fleet import check_points
 from headrace.fluid.incubate.fleet.base.fleet_base import DistributedOptimizer, Fleet, Mode
 from headrace.fluid.incubate.fleet.base.role_maker import PaddleCloudRoleMaker, RoleMakerBase
+from headrace.fluid.incubate.fleet.check_points import TrainStatus
 from headrace.fluid.io.variables import PathName
-from headrace.fluid.missing import missing_names, with_refused_members
+from headrace.fluid.missing import missing_names
 from headrace.fluid.optimizer import RecomputeOptimizer
+from headrace.fluid.paddle.distributed.fs_wrapper import BDFS, FS, LocalFS
 from headrace.fluid.transpiler import ring_programs
 from headrace.fluid.transpiler.collective import GradAllReduce, LocalSGD
 
-__all__ = ["Collective", "CollectiveOptimizer", "DistributedStrategy", "fleet"]
+__all__ = ["BDFS", "Collective", "CollectiveOptimizer", "DistributedStrategy", "LocalFS", "TrainStatus", "fleet"]
+
+_LOCAL = LocalFS()
 
 
 @dataclass(kw_only=True)
@@ -83,7 +88,6 @@ def _transpiler_for(strategy: DistributedStrategy) -> GradAllReduce | LocalSGD:
     return LocalSGD() if is_local else GradAllReduce()
 
 
-@with_refused_members("paddle.fluid.incubate.fleet.collective.Collective")
 class Collective(Fleet):
     def __init__(self) -> None:
         super().__init__(Mode.COLLECTIVE)
@@ -122,6 +126,43 @@ class Collective(Fleet):
         filename: PathName | None = None,
     ) -> None:
         io.save_persistables(executor, dirname, self._saved(main_program), filename)
+
+    def save_check_point(
+        self,
+        executor: Executor,
+        path: PathName,
+        train_status: TrainStatus,
+        main_program: Program | None = None,
+        fs: FS = _LOCAL,
+        local_cache_path: PathName = ".cache",
+        remain_all_checkpoint: bool = True,
+    ) -> None:
+        """Add a numbered folder to `path`. One rank calls it. `local_cache_path` has no effect, here or in loading."""
+        program = self._saved(main_program or self._transpiled_program)
+        check_points.save(check_points.located(path, fs), program, train_status)
+        if not remain_all_checkpoint:
+            self.clean_redundant_check_points(path, fs)
+
+    def load_check_point(
+        self,
+        executor: Executor,
+        path: PathName,
+        trainer_id: int,
+        main_program: Program | None = None,
+        fs: FS = _LOCAL,
+        local_cache_path: PathName = ".cache",
+        ignore_empty: bool = True,
+    ) -> TrainStatus | None:
+        """Load the latest, if there is one. Every rank calls it. `trainer_id` has no effect."""
+        program = self._saved(main_program or self._transpiled_program)
+        status = check_points.load(root := check_points.located(path, fs), program)
+        if status is None and not ignore_empty:
+            raise user_line().error(f"there is no checkpoint in {root}")
+        return status
+
+    def clean_redundant_check_points(self, root_path: PathName, fs: FS = _LOCAL, checkpoint_num: int = 1) -> None:
+        """Keep the latest `checkpoint_num`, and at least one."""
+        check_points.clean(check_points.located(root_path, fs), max(checkpoint_num, 1))
 
 
 fleet = Collective()

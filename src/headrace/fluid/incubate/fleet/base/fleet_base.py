@@ -9,6 +9,7 @@ from headrace.errors import user_line
 from headrace.fluid import io
 from headrace.fluid.backward import Callback, Variables
 from headrace.fluid.clip import Gradients, Pair
+from headrace.fluid.dataset.listing import stretch
 from headrace.fluid.executor import Executor
 from headrace.fluid.framework import Operator, Program, Variable, default_main_program
 from headrace.fluid.incubate.fleet.base.mode import Mode
@@ -108,9 +109,7 @@ class Fleet:
         """This worker's stretch of the list. The first workers get one more if it does not divide evenly."""
         if not isinstance(files, list | tuple):
             raise TypeError(f"{user_line()}: files must be a list, got {type(files).__name__}")
-        (each, extra), own = divmod(len(files), self.worker_num()), self.worker_index()
-        start = own * each + min(own, extra)
-        return list(files[start : start + each + (own < extra)])
+        return stretch(files, self.worker_index(), self.worker_num())
 
     def all_reduce_worker(self, input: ArrayLike, output: Any) -> None:
         """Put the sum of the workers' arrays in `output`."""

@@ -4,51 +4,20 @@ import signal
 import subprocess
 import sys
 
-import fsspec
 import pytest
-from fsspec.implementations.dirfs import DirFileSystem
-from fsspec.implementations.local import LocalFileSystem
+from storage.stores import contents
 
 from headrace import sealed
 from headrace.errors import ProgramError
-from headrace.files import as_path, atomic_write, files_below, remove_tree, write_together
+from headrace.files import as_path, atomic_write, remove_tree, write_bytes, write_together
 from headrace.urls import Url
-
-
-def put(path, data):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with atomic_write(path) as file:
-        file.write(data)
-
-
-def contents(folder):
-    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files_below(folder)}
-
-
-@pytest.fixture(params=["local", "memory", "with folders", pytest.param("s3", marks=pytest.mark.slow)])
-def folder(request, tmp_path):
-    if request.param == "s3":
-        return as_path(request.getfixturevalue("s3"))
-    if request.param == "with folders":
-
-        class Disk(DirFileSystem):
-            """Like HDFS, it has real folders, and shows a file while it is being written."""
-
-            protocol = "disk"
-
-            def __init__(self, **options):
-                super().__init__(str(tmp_path), LocalFileSystem())
-
-        fsspec.register_implementation("disk", Disk, clobber=True)
-        return as_path("disk://top/folder")
-    return as_path(f"memory://{tmp_path.name}/folder" if request.param == "memory" else tmp_path / "folder")
 
 
 def test_files_are_written_listed_read_and_removed(folder):
     odd = "a b+é%20[1]*c#d"
     assert not folder.exists()
-    put(folder / odd / "inner", b"one\ntwo\n")
-    put(folder / "empty", b"")
+    write_bytes(folder / odd / "inner", b"one\ntwo\n")
+    write_bytes(folder / "empty", b"")
     assert [path.name for path in sorted(folder.iterdir())] == [odd, "empty"]
     assert contents(folder) == {f"{odd}/inner": b"one\ntwo\n", "empty": b""}
     inner = as_path(str(folder / odd / "inner"))
@@ -63,8 +32,8 @@ def test_files_are_written_listed_read_and_removed(folder):
 
 
 def test_a_failed_write_keeps_the_earlier_file(folder):
-    put(folder / "a", b"first")
-    put(folder / "a", b"second")
+    write_bytes(folder / "a", b"first")
+    write_bytes(folder / "a", b"second")
     with pytest.raises(KeyboardInterrupt), atomic_write(folder / "a") as file:
         file.write(b"third")
         raise KeyboardInterrupt
@@ -72,8 +41,8 @@ def test_a_failed_write_keeps_the_earlier_file(folder):
 
 
 def test_files_written_together_are_all_replaced_or_none(folder, monkeypatch):
-    put(folder / "b", b"old")
-    put(folder / "c", b"old")
+    write_bytes(folder / "b", b"old")
+    write_bytes(folder / "c", b"old")
     writers = {folder / name: lambda file: file.write(b"new") for name in "abc"}
     owner = Url if isinstance(folder, Url) else os
     replace, calls = owner.replace, iter(range(99))
@@ -95,7 +64,7 @@ def test_sealed_files_show_damage(folder):
     folder.mkdir(parents=True, exist_ok=True)
     seal = sealed.write_sealed(folder / "data", [b"abc", b"de"])
     assert list(sealed.read_sealed(folder / "data", seal, 2)) == [b"ab", b"cd", b"e"]
-    put(folder / "data", b"abcdf")
+    write_bytes(folder / "data", b"abcdf")
     with pytest.raises(sealed.Damaged, match="checksum"):
         list(sealed.read_sealed(folder / "data", seal))
 
@@ -123,9 +92,9 @@ def test_bad_urls_say_what_to_do(monkeypatch):
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_forked_process_writes_and_this_one_sees_it(s3):
     folder = as_path(s3)
-    put(folder / "a", b"1")
+    write_bytes(folder / "a", b"1")
     assert len(list(folder.iterdir())) == (folder / "a").stat().st_size == 1
-    child = multiprocessing.get_context("fork").Process(target=lambda: [put(folder / x, b"22") for x in "ab"])
+    child = multiprocessing.get_context("fork").Process(target=lambda: [write_bytes(folder / x, b"22") for x in "ab"])
     child.start()
     child.join(60)
     assert len(list(folder.iterdir())) == (folder / "a").stat().st_size == 2
@@ -147,7 +116,7 @@ with atomic_write(as_path(sys.argv[1])) as file:
 
 @pytest.mark.slow
 def test_a_killed_upload_keeps_the_earlier_object(s3):
-    put(as_path(s3) / "a", b"earlier")
+    write_bytes(as_path(s3) / "a", b"earlier")
     assert subprocess.run([sys.executable, "-c", KILLED_IN_AN_UPLOAD, f"{s3}/a"]).returncode == -signal.SIGKILL
     assert contents(as_path(s3)) == {"a": b"earlier"}
 
