@@ -1,4 +1,4 @@
-"""A real S3 server, SeaweedFS, on loopback."""
+"""A real S3 server, SeaweedFS, on loopback. While it warms up, it holds one early write for about 13 seconds."""
 
 import json
 import os
@@ -47,14 +47,13 @@ def s3_server(tmp_path_factory):
     }
     command = [
         *(weed, "server", "-s3", f"-dir={folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false"),
-        *("-master.peers=none", "-master.volumeSizeLimitMB=4096", "-volume.max=64", "-volume.minFreeSpace=0"),
+        *("-master.peers=none", "-master.volumeSizeLimitMB=256", "-volume.max=64", "-volume.minFreeSpace=0"),
         *("-s3.config=users.json", "-s3.port.iceberg=0", "-filer.localSocket=filer.sock", "-s3.localSocket=s3.sock"),
         *(f"-{flag}={port}" for flag, port in ports.items()),
     ]
     (folder / "users.json").write_text(json.dumps({"identities": USERS}))
-    settings = {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}  # a new server takes 13 seconds over a second volume
     with open(folder / "log", "w") as log:
-        server = subprocess.Popen(command, cwd=folder, env=settings, stdout=log, stderr=log)
+        server = subprocess.Popen(command, cwd=folder, env={}, stdout=log, stderr=log)
     try:
         deadline = time.monotonic() + 120
         while not is_listening(ports["s3.port"]):

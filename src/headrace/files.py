@@ -28,7 +28,7 @@ def is_url(name: PathName) -> bool:
 def as_path(name: PathName, **options: Any) -> Path:
     """For a URL, a `Url` that stands in for a Path. `options` are for its fsspec file system."""
     if isinstance(name, Url):
-        return name
+        return cast(Path, name)
     text = os.fsdecode(name)
     return cast(Path, Url.parse(text, options)) if is_url(text) else Path(text.removeprefix("file://"))
 

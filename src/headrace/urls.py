@@ -18,7 +18,7 @@ from headrace.extras import library
 # These have no folders and no renaming, but a file appears only once it is whole.
 _OBJECT_STORES = frozenset({"s3", "s3a", "gs", "gcs", "az", "abfs", "abfss", "oss", "memory"})
 _BLOCK_BYTES = 8 << 20
-_ERROR_NUMBERS = {
+_ERROR_NUMBERS: dict[type, int] = {
     FileNotFoundError: errno.ENOENT,
     FileExistsError: errno.EEXIST,
     PermissionError: errno.EACCES,
@@ -104,7 +104,9 @@ class Url:
         kind = library("fsspec", "cloud").get_filesystem_class(self.protocol)
         with _failures_of(self):
             options = {**kind._get_kwargs_from_urls(f"{self.protocol}://{self.host}/"), **self.options}
-            system = kind(**options, use_listings_cache=False)
+            if self.protocol not in ("sftp", "ssh"):  # which cache nothing, and hand every option to their connection
+                options["use_listings_cache"] = False
+            system = kind(**options)
             name = system._strip_protocol(str(self))
             if not name.rstrip("/").endswith(str(self.key).strip("/")):  # `?` or `#` has cut it short
                 raise OSError(errno.EINVAL, f"{self.protocol} cannot spell this name")
@@ -135,7 +137,7 @@ class Url:
     def iterdir(self) -> Iterator["Url"]:
         """In an object store, a folder that is not there is an empty one."""
         found: list[str] = []
-        with suppress(FileNotFoundError if self.is_in_object_store else ()), self.client() as (system, name):
+        with suppress(*[FileNotFoundError] * self.is_in_object_store), self.client() as (system, name):
             found = [each for each in system.ls(name, detail=False) if each.rstrip("/") != name.rstrip("/")]
         return (self / each for each in sorted({PurePosixPath(each).name for each in found}))
 
@@ -239,7 +241,7 @@ def _failures_of(url: Url) -> Iterator[None]:
         reason = os.strerror(number) if number == errno.ENOENT else getattr(error, "strerror", None) or str(error)
         if number == errno.ENOENT and "bucket does not exist" in str(error):
             reason = "No such bucket"
-        raise OSError(number, reason, str(url)) from error
+        raise OSError(number, reason or type(error).__name__, str(url)) from error
 
 
 class _Download(io.RawIOBase):

@@ -1,6 +1,7 @@
 import secrets
 
 import pytest
+from fluid.programs import fresh
 
 from headrace import fluid
 from headrace.files import as_path
@@ -45,9 +46,5 @@ def apart(tmp_path, monkeypatch):
     """Each test has its own programs, scope and working folder."""
     (tmp_path / "work").mkdir()
     monkeypatch.chdir(tmp_path / "work")
-    with (
-        fluid.program_guard(fluid.Program(), fluid.Program()),
-        fluid.scope_guard(fluid.Scope()),
-        fluid.unique_name.guard(),
-    ):
+    with fresh(fluid):
         yield

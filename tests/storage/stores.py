@@ -1,4 +1,14 @@
+import sys
+from unittest.mock import patch
+
+from headrace import cli
 from headrace.files import as_path, files_below, write_bytes
+
+
+def main(words):
+    """In this process, which alone sees its `memory://`."""
+    with patch.object(sys, "argv", ["headrace", *words]):
+        cli.main()
 
 
 def fill(folder, files):

@@ -1,16 +1,16 @@
 import numpy as np
 import pytest
-from storage.stores import contents, fill
+from storage.stores import contents, fill, main
 
 from headrace import caffe, fluid
-from headrace.cli import main
 from headrace.errors import ProgramError
 
 DENSE = """layer { name: "fc" type: "InnerProduct" bottom: "x" top: "y"
     inner_product_param { num_output: 2 weight_filler { type: "gaussian" } } }"""
 DEPLOY = 'layer { name: "x" type: "Input" top: "x" input_param { shape { dim: 1 dim: 3 } } }' + DENSE
 TRAIN = (
-    'layer { name: "x" type: "DummyData" top: "x" dummy_data_param { shape { dim: 1 dim: 3 } data_filler { value: 1 } } }'
+    'layer { name: "x" type: "DummyData" top: "x" dummy_data_param { shape { dim: 1 dim: 3 } '
+    "data_filler { value: 1 } } }"
     + DENSE
     + 'layer { name: "loss" type: "Reduction" bottom: "y" top: "loss" loss_weight: 1 }'
 )

@@ -3,6 +3,7 @@
 import os
 
 import pytest
+from legacy.launching import run_script
 from storage.stores import contents, fill
 
 from headrace import fluid
@@ -39,6 +40,23 @@ def test_hadoops_paths(given, meant):
     path = hadoop.path(given)
     assert (str(path), path.options["user"]) == (meant, "me")
     assert "hunter2" not in f"{hadoop!r} {path!r}"
+
+
+def test_the_tools_import_as_scripts_spell_them(tmp_path):
+    source = """
+        from paddle.distributed.fs_wrapper import LocalFS
+        from paddle.fluid.contrib.utils import hdfs_utils, load_persistables_for_increment
+        from paddle.fluid.incubate.fleet import collective
+        from paddle.fluid.incubate.fleet.utils.fleet_util import FleetUtil
+        from paddle.fluid.incubate.fleet.utils.hdfs import HDFSClient
+
+        print(LocalFS is collective.LocalFS, HDFSClient is hdfs_utils.HDFSClient)
+        try:
+            FleetUtil()
+        except ValueError as error:
+            print("PSLib" in str(error))
+    """
+    assert run_script(tmp_path, source) == ["True False", "True"]
 
 
 def test_swapped_settings_do_not_show_the_password():

@@ -4,12 +4,11 @@ import os
 
 import numpy as np
 import pytest
-from storage.stores import contents, fill
+from storage.stores import contents, fill, main
 
 from headrace import fluid, kvstore
-from headrace.cli import main
 from headrace.errors import ProgramError
-from headrace.files import as_path, remove_tree
+from headrace.files import as_path
 from headrace.fluid import layers
 from headrace.fluid.contrib.trainer import CheckpointConfig, Trainer
 from headrace.fluid.incubate.fleet import collective
@@ -41,7 +40,8 @@ def test_every_save_writes_what_it_does_locally_and_loads(folder, output):
         io.save_params(EXECUTOR, f"{top}/one", filename="all")
         io.save_params(EXECUTOR, None, filename=f"{top}/alone")
         fluid.save(program, f"{top}/state")
-        io.save_inference_model(f"{top}/model", ["x"], [output], EXECUTOR)
+        with fluid.unique_name.guard():
+            io.save_inference_model(f"{top}/model", ["x"], [output], EXECUTOR)
     assert contents(folder) == contents("local") and "each/layer/w" in contents(folder)
     for load in [
         lambda: io.load_persistables(EXECUTOR, f"{folder}/each"),
@@ -56,7 +56,7 @@ def test_every_save_writes_what_it_does_locally_and_loads(folder, output):
         set_weight(0)
         load()
         assert weight() == saved
-    with pytest.raises(ProgramError, match="absent/.*: cannot load .*No such file"):
+    with pytest.raises(ProgramError, match=r"absent/.*: cannot load .*No such file"):
         io.load_persistables(EXECUTOR, f"{folder}/absent")
 
 
@@ -149,7 +149,6 @@ def test_the_fleets_checkpoints(folder, output):
     fill(folder, {f"{POINT}.4/fleet_train_status": "{"})
     with pytest.raises(ProgramError, match="fleet_train_status: the checkpoint is damaged"):
         fleet.load_check_point(EXECUTOR, path, 0)
-    remove_tree(folder)
 
 
 def test_the_fleets_checkpoints_go_through_bdfs(url, output):

@@ -75,7 +75,7 @@ def test_a_url_keeps_its_host_and_file_urls_are_local(tmp_path):
 
 
 def test_bad_urls_say_what_to_do(monkeypatch):
-    with pytest.raises(ProgramError, match=r"test_urls.py:\d+: .* knows no protocol 's4'"):
+    with pytest.raises(ProgramError, match=r"test_paths.py:\d+: .* knows no protocol 's4'"):
         as_path("s4://bucket/a")
     with pytest.raises(ValueError, match="must not hold a password") as caught:
         as_path("ftp://me:hunter2@127.0.0.1/a")

@@ -138,7 +138,7 @@ print("REPORT", json.dumps([name.rpartition("/")[2] for name in files]))
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("kind", "options"), [("ring", "-n 2"), ("servers", "--servers 1 --trainers 2")])
+@pytest.mark.parametrize(("kind", "options"), [("ring", "--nproc 2"), ("servers", "--servers 1 --trainers 2")])
 def test_a_job_reads_and_saves_in_s3(s3, kind, options):
     fill(s3, {f"data/part-{number}": lines([10**number]) for number in range(4)} | {"data/_SUCCESS": b"done"})
     fluid.layers.create_parameter([1, 1], "float32", "w", default_initializer=fluid.initializer.Constant(1000))

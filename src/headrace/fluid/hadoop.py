@@ -1,6 +1,7 @@
 """Hadoop's paths and settings as Fluid's scripts give them, and what its file commands do, on any file system."""
 
 import errno
+import getpass
 import os
 import re
 import shutil
@@ -54,8 +55,6 @@ class Hadoop:
 
 
 def _login() -> str:
-    import getpass
-
     return os.environ.get("HADOOP_USER_NAME") or getpass.getuser()
 
 

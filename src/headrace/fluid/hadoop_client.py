@@ -11,8 +11,9 @@ from headrace.fluid import hadoop
 class Client:
     """`configs` has `fs.default.name`, which may be any URL, and `hadoop.job.ugi`. No `hadoop` command is run.
 
-    Unlike Fluid, a store that fails raises an OSError, where Fluid would answer as if the file were missing. Requests
-    are tried again by the store's own client, so `retry_times` has no effect.
+    Requests are tried again by the store's own client, so `retry_times` has no effect.
+
+    Unlike Fluid, a store that fails raises an OSError, where Fluid would answer as if the file were missing.
     """
 
     def __init__(self, hadoop_home: str, configs: Mapping[str, str]) -> None:
