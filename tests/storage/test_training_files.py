@@ -1,4 +1,7 @@
 import gzip
+import io
+import multiprocessing
+import time
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +13,7 @@ from storage.stores import fill
 from headrace import fluid, urls
 from headrace.errors import ProgramError
 from headrace.fluid.dataset import find_files, own_files
+from headrace.fluid.dataset.sources import piped
 
 
 def lines(numbers):
@@ -55,6 +59,19 @@ def test_a_download_that_breaks_off_is_not_the_end_of_the_file(monkeypatch, comm
     monkeypatch.setattr(urls._Download, "readinto", fail_later)
     with pytest.raises(ProgramError, match="broken/a: the dataset cannot read this: the store hung up"):
         read(dataset_of(["memory://broken/a"], command=command))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_process_that_is_forked_during_a_download_does_not_hold_it_open():
+    context = multiprocessing.get_context("fork")
+    child = context.Process(target=time.sleep, args=[60])
+    with piped(io.BytesIO(bytes(1 << 20))) as pipe:
+        child.start()
+        try:
+            assert len(pipe.read()) == 1 << 20 and child.is_alive()
+        finally:
+            child.kill()
+            child.join()
 
 
 def test_hadoops_paths_lie_in_the_named_file_system(url):
