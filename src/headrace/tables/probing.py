@@ -93,6 +93,18 @@ def fetch(ids: Value, rows: Value, out: Value, slots: Value, words: Value, state
     )
 
 
+def _guess_one(i: int, ids: Array, slots: Array, state: Array, rows: Array, *, mask: int) -> None:
+    hashed, bits = _hash(ids[i] ^ state[SALT]), state[ROW_BITS]
+    rows[i] = (slots[_candidate(slots, _home(hashed, slots), hashed << bits & mask, bits)] & (1 << bits) - 1) - 1
+
+
+@Compiled
+def guess(ids: Value, slots: Value, state: Value) -> list[Value]:
+    """The record that is most likely each id's, or ABSENT, from the index alone."""
+    [count], mask = ids.shape, _slot_mask(slots)
+    return g.routine(_guess_one, [ids, slots, state], [((count,), g.INT64)], items=count, work=count * _MISS, mask=mask)
+
+
 def _store_group(item: int, rows: Array, values: Array, words: Array, stamp: Array, _: Array, *, at: int) -> None:
     for i in range(item * _GROUP, min(item * _GROUP + _GROUP, len(rows))):
         if i + _AHEAD < len(rows):

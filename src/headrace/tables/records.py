@@ -20,6 +20,7 @@ _FEWEST_SLOTS = 64
 _MOST_NARROW_SLOTS = 2**29
 """Beyond this, 32 bits would leave too few for the tag."""
 _MOST_WRITERS = 16
+_SAMPLES = 32
 PIECE_BYTES = 8 << 20
 
 
@@ -60,7 +61,10 @@ class Records:
     def fetch(self, ids: Array, at: int = PAYLOAD, count: int = 0) -> tuple[Array, Array]:
         """The number of each id's record, or ABSENT, and `count` of its words from `at` on."""
         rows, out = np.empty(len(ids), np.int64), np.empty((len(ids), count), WORD)
-        probing.fetch(ids, rows, out, self._index(len(self)), self.words, self._state, at=at)
+        slots = self._index(len(self))
+        if self._region.is_on_disk:
+            self._read_ahead(ids, slots)
+        probing.fetch(ids, rows, out, slots, self.words, self._state, at=at)
         return rows, out
 
     def store(self, rows: Array, at: int, values: Array, step: int) -> None:
@@ -124,6 +128,17 @@ class Records:
                 first += len(piece)
             self._slots = slots
         return self._slots
+
+    def _read_ahead(self, ids: Array, slots: Array) -> None:
+        """A thread that faults waits for one page at a time, and a disk can fetch dozens at once."""
+
+        def starts(some: Array) -> Array:
+            [rows] = probing.guess(np.ascontiguousarray(some), slots, self._state)
+            return np.sort(rows[rows != ABSENT]) * size  # type: ignore[no-any-return]
+
+        size = self.width * WORD.itemsize
+        if not self._region.has_in_memory(starts(ids[:: len(ids) // _SAMPLES + 1])):
+            self._region.request(starts(ids), size)
 
     def _link(self, ids: Array, first: int, slots: Array) -> None:
         linked = np.zeros(len(ids), bool)

@@ -1,5 +1,6 @@
 """Memory that grows without being copied: the process's own, or a scratch file's."""
 
+import ctypes
 import mmap
 import os
 import tempfile
@@ -9,7 +10,10 @@ from typing import IO
 
 from headrace.errors import Origin
 from headrace.runtime.pages import HUGE_PAGE
+from headrace.runtime.scope import Array
 from headrace.sizes import round_up
+
+_LIBC = ctypes.CDLL(None)
 
 
 class Region:
@@ -37,6 +41,20 @@ class Region:
         """Reading ahead speeds up a scan, and would make each look-up fetch a hundred pages."""
         if self._file is not None:
             self.pages.madvise(mmap.MADV_SEQUENTIAL if is_in_order else mmap.MADV_RANDOM)
+
+    @property
+    def is_on_disk(self) -> bool:
+        return self._file is not None
+
+    def has_in_memory(self, offsets: Array) -> bool:
+        first, answer = ctypes.addressof(ctypes.c_char.from_buffer(self.pages)), ctypes.c_ubyte()
+        pages = (ctypes.c_void_p(first + offset - offset % mmap.PAGESIZE) for offset in offsets.tolist())
+        return all(_LIBC.mincore(page, ctypes.c_size_t(1), ctypes.byref(answer)) or answer.value & 1 for page in pages)
+
+    def request(self, offsets: Array, size: int) -> None:
+        """Have the system begin to read so many bytes at each."""
+        for offset in offsets.tolist():
+            self.pages.madvise(mmap.MADV_WILLNEED, offset - offset % mmap.PAGESIZE, offset % mmap.PAGESIZE + size)
 
     def _remap(self, size: int) -> None:
         try:
