@@ -203,6 +203,21 @@ def test_training_resumes_exactly_from_saved_files(way, executor, tmp_path):
         assert train(executor, loss, range(2, 5)) == expected
 
 
+def test_each_combined_file_has_its_own_tables(executor, tmp_path):
+    score, loss = started(executor)
+    saved = {}
+    for step, name in enumerate(["first", "second"]):
+        train(executor, loss, [step])
+        fluid.io.save_inference_model(str(tmp_path), ["ids", "words"], [score], executor, params_filename=name)
+        saved[name] = GrowingTable("table").rows(WILD)
+    config = fluid.core.AnalysisConfig(str(tmp_path / "__model__"), str(tmp_path / "first"))
+    predictor = fluid.core.create_paddle_predictor(config)
+    np.testing.assert_array_equal(GrowingTable("table", predictor).rows(WILD), saved["first"])
+    program = fluid.default_main_program()
+    fluid.load(program, str(tmp_path / "first"), var_list=program.all_parameters())
+    np.testing.assert_array_equal(GrowingTable("table").rows(WILD), saved["first"])
+
+
 def test_a_served_model_is_refreshed_with_the_changes(executor, tmp_path):
     score, loss = started(executor, optimizer.Adam(0.05))
     sizes = []

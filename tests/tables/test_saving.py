@@ -152,6 +152,16 @@ def test_a_save_that_fails_leaves_the_earlier_one(tmp_path):
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
+def test_ranks_may_save_to_one_folder_at_once(tmp_path):
+    (left_by_a_kill := tmp_path / f"{1:016x}-0-of-1.rows").touch()
+    (notes := tmp_path / "notes.txt").touch()
+    with saving(trained(1), tmp_path, NAMES) as manifest:
+        trained(1).save(tmp_path)
+        (tmp_path / MANIFEST).write_bytes(manifest)
+    assert Sharded(1).load(tmp_path).contents() == trained(1).contents()
+    assert notes.exists() and not left_by_a_kill.exists()
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [

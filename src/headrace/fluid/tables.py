@@ -81,7 +81,7 @@ class GrowingTable:
         return sum(self._ask(tasks.evict, idle_steps=whole_number("idle_steps", idle_steps, least=0)))
 
     def refresh(self, dirname: PathName) -> None:
-        """Load it from a saved model. If it is an earlier save from there, only the changes are read."""
+        """Load it from a model's folder. If it is an earlier save from there, only the changes are read."""
         table_files.preparing_load(as_path(dirname), [self.name], self._scope)()
 
     def _ask(self, task: Any, **arguments: Any) -> list[Any]:

@@ -34,6 +34,7 @@ class Part:
 @dataclass(frozen=True)
 class Save:
     id: str
+    """In hexadecimal, the time at which it began and a random number."""
     parts: list[Part]
 
     @property

@@ -14,7 +14,7 @@ from headrace.fluid.executor import Executor
 from headrace.fluid.framework import Program, Variable
 from headrace.fluid.framework.defaults import program_or_default
 from headrace.fluid.io.inference import MODEL_FILE
-from headrace.fluid.io.tables import columns_in, without_saved_tables
+from headrace.fluid.io.tables import TABLES, columns_in, tables_folder, without_saved_tables
 from headrace.fluid.io.variables import (
     PathName,
     Predicate,
@@ -37,7 +37,6 @@ from headrace.runtime.scope import Array
 from headrace.tables.manifest import MANIFEST
 
 _PARAMETERS, _OPTIMIZER, _PROGRAM = ".pdparams", ".pdopt", ".pdmodel"
-_TABLES = ".tables"
 _CONTENTS = {_PARAMETERS: is_parameter, _OPTIMIZER: is_belong_to_optimizer}
 
 
@@ -51,7 +50,7 @@ def save(program: Program, model_path: PathName) -> None:
         for suffix, belongs in _CONTENTS.items()
     }
     contents[as_path(prefix + _PROGRAM)] = program._desc
-    write_with_tables(contents, as_path(prefix + _TABLES), _tables(program).values())
+    write_with_tables(contents, as_path(prefix + TABLES), _tables(program).values())
 
 
 def load(
@@ -69,7 +68,7 @@ def load(
     declared = {var.name: var for var in program.list_vars()}
     if _part(model_path, _PARAMETERS).exists():
         records: dict[str, TensorRecord] = {}
-        plain, load_tables = without_saved_tables(_part(model_path, _TABLES), _tables(program), global_scope())
+        plain, load_tables = without_saved_tables(_part(model_path, TABLES), _tables(program), global_scope())
         for suffix, belongs in _CONTENTS.items():
             if names := [*_tensors(program, belongs), *(name for name in plain if belongs(declared[name]))]:
                 state = folders.read_state(file := _part(model_path, suffix))
@@ -82,8 +81,10 @@ def load(
         chosen, load_tables = without_saved_tables(path, chosen, global_scope())
         records = folders.read_variables(path, chosen, None)
     else:
-        records, load_tables = _read_combined(model_path, var_list), lambda: None
-        if unknown := [name for name in records if name not in declared]:
+        listed = {} if var_list is None else descriptions(None, var_list := list(var_list), None)
+        plain, load_tables = without_saved_tables(tables_folder(Path(), path), listed, global_scope())
+        records = _read_combined(model_path, var_list and [var for var in var_list if var.name in plain])
+        if unknown := [name for name in listed if name not in declared]:
             raise user_line().error(f"var_list has {unknown}, which the program does not")
     store(records, global_scope())
     load_tables()
@@ -95,7 +96,7 @@ def load_program_state(model_path: PathName, var_list: Iterable[Variable] | None
     Unlike Fluid, which returns an empty dict and so lets training start afresh, it raises if nothing is at the path.
     """
     path = as_path(model_path)
-    if left := [*columns_in(_part(model_path, _TABLES)), *columns_in(path)]:
+    if left := [*columns_in(_part(model_path, TABLES)), *columns_in(path)]:
         warn(f"the growing tables {left} are not among the arrays: load them with fluid.load")
     if (parameters := _part(model_path, _PARAMETERS)).exists():
         others = _part(model_path, _OPTIMIZER)

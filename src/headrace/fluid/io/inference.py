@@ -12,10 +12,9 @@ from headrace.fluid.framework.defaults import program_or_default
 from headrace.fluid.io.variables import (
     PathName,
     as_path,
-    file_contents,
     get_program_persistable_vars,
     load_persistables,
-    write_with_tables,
+    write_variables,
 )
 from headrace.fluid.layer_helper import LayerHelper
 from headrace.notices import warn
@@ -64,12 +63,10 @@ def save_inference_model(
         program, model_path = main.clone(), as_path(f"{model_path}.main_program")
         outputs = _copy_to_outputs(program, targets)
 
-    contents: dict[Path, folders.Content] = {model_path: program._desc}
     variables = [] if program_only else [var._desc for var in get_program_persistable_vars(program)]
-    files = file_contents(as_path(dirname), variables, _in_folder(params_filename))
-    for path in contents.keys() & files.keys():
-        raise user_line().error(f"the program and the parameters cannot both be saved as {path}")
-    write_with_tables(contents | files, as_path(dirname), variables, has_counts=False)
+    write_variables(
+        as_path(dirname), variables, _in_folder(params_filename), {model_path: program._desc}, has_counts=False
+    )
     return outputs
 
 

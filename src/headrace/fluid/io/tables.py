@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from pathlib import Path
 
 from headrace.errors import Origin, user_line
-from headrace.files import atomic_write, files_below
+from headrace.files import as_path, atomic_write, files_below, path_text
 from headrace.notices import warn
 from headrace.ops.growing_tables import table_in
 from headrace.program.desc import NUMPY_TYPES, VarDesc
@@ -18,7 +18,14 @@ from headrace.tables.saving import saving
 from headrace.tables.table import Table
 from headrace.tables.tasks import AnyTable, on_each_shard
 
+TABLES = ".tables"
+
 only_changes = ContextVar("only_changes", default=False)
+
+
+def tables_folder(folder: Path, combined: Path | None) -> Path:
+    """A file of all the variables has its own, since another such file may lie beside it."""
+    return folder if combined is None else as_path(path_text(folder / combined) + TABLES)
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """Saving variables from the global scope, and loading them into it. No function here uses its `executor`."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from io import BytesIO
 from pathlib import Path
 from typing import cast
@@ -12,7 +12,7 @@ from headrace.files import PathName, as_path
 from headrace.fluid.executor import Executor
 from headrace.fluid.framework import Block, Parameter, Program, Variable
 from headrace.fluid.framework.defaults import program_or_default
-from headrace.fluid.io.tables import saving_tables, without_saved_tables
+from headrace.fluid.io.tables import saving_tables, tables_folder, without_saved_tables
 from headrace.fluid.lod_tensor import LoDTensor
 from headrace.fluid.scope import Scope, _fetch_var, global_scope
 from headrace.notices import warn
@@ -85,11 +85,21 @@ def present_value(name: str) -> TensorRecord:
     return TensorRecord(tensor.storage.array, [level.tolist() for level in tensor.offsets])
 
 
-def file_contents(folder: Path, variables: Iterable[VarDesc], filename: PathName | None) -> dict[Path, folders.Content]:
-    """The files that hold the present values of those variables, growing tables aside."""
+def write_variables(
+    folder: Path,
+    variables: Collection[VarDesc],
+    filename: PathName | None,
+    others: Mapping[Path, folders.Content] | None = None,
+    has_counts: bool = True,
+) -> None:
+    """Write their present values together with the `others`."""
+    combined, others = None if filename is None else as_path(filename), others or {}
     names = [var.name for var in variables if not var.is_growing_table]
-    files = folders.variable_files(folder, names, None if filename is None or not names else as_path(filename))
-    return {path: [present_value(name) for name in held] for path, held in files.items()}
+    files = folders.variable_files(folder, names, combined) if variables else {}
+    for path in files.keys() & others.keys():
+        raise user_line().error(f"the program and the parameters cannot both be saved as {path}")
+    contents = {path: [present_value(name) for name in held] for path, held in files.items()}
+    write_with_tables({**others, **contents}, tables_folder(folder, combined), variables, has_counts)
 
 
 def write_with_tables(
@@ -126,8 +136,7 @@ def save_vars(
         folders.write_content(memory, [present_value(name) for name in sorted(chosen)])
         return memory.getvalue()
     else:
-        folder = as_path(dirname or "")
-        write_with_tables(file_contents(folder, chosen.values(), filename), folder, chosen.values())
+        write_variables(as_path(dirname or ""), chosen.values(), filename)
     return None
 
 
@@ -148,10 +157,12 @@ def load_vars(
     chosen = descriptions(None, listed, None)
     if not chosen:
         return
-    chosen, load_tables = without_saved_tables(as_path(dirname or ""), chosen, global_scope())
+    is_content = dirname is None and isinstance(filename, bytes)
+    folder, combined = as_path(dirname or ""), None if is_content or filename is None else as_path(filename)
+    chosen, load_tables = without_saved_tables(tables_folder(folder, combined), chosen, global_scope())
     # A parameter server takes its rows from a whole tensor, unless it has saved them itself.
     parts = {var.name: var._part_of for var in listed if var._part_of is not None}
-    parts = {name: part for name, part in parts.items() if filename or not (as_path(dirname or "") / name).exists()}
+    parts = {name: part for name, part in parts.items() if filename or not (folder / name).exists()}
     chosen = {name: var for name, var in chosen.items() if name not in parts} | {x.name: x for x, _ in parts.values()}
     if dirname is None and isinstance(filename, bytes):
         names = sorted(chosen)
@@ -160,8 +171,7 @@ def load_vars(
     elif dirname is None and filename is None:
         raise user_line().error("there is nothing to load from: dirname and filename are both None")
     else:
-        combined = None if filename is None or not chosen else as_path(filename)
-        records = folders.read_variables(as_path(dirname or ""), chosen, combined)
+        records = folders.read_variables(folder, chosen, combined) if chosen else {}
     records |= {name: TensorRecord(records[whole.name].array[rows], []) for name, (whole, rows) in parts.items()}
     store({var.name: records[var.name] for var in listed if var.name in records}, global_scope())
     load_tables()

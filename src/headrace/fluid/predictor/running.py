@@ -13,7 +13,7 @@ from headrace.files import as_path
 from headrace.fluid.framework import Program
 from headrace.fluid.framework.views import ProgramView
 from headrace.fluid.io.inference import MODEL_FILE, inputs_and_outputs
-from headrace.fluid.io.tables import without_saved_tables
+from headrace.fluid.io.tables import tables_folder, without_saved_tables
 from headrace.fluid.io.variables import get_program_persistable_vars, store
 from headrace.fluid.missing import with_refused_members
 from headrace.fluid.predictor.config import AnalysisConfig
@@ -135,7 +135,7 @@ def _read_files(config: AnalysisConfig, scope: Scope) -> _Model:
     """Growing tables go straight into `scope`."""
     path, combined = _files(config)
     desc = folders.read_program(path)
-    saved, load_tables = without_saved_tables(path.parent, _saved_variables(desc), scope)
+    saved, load_tables = without_saved_tables(tables_folder(path.parent, combined), _saved_variables(desc), scope)
     load_tables()
     return str(path), desc, folders.read_variables(path.parent, saved, combined) if saved else {}
 
