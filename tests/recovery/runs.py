@@ -15,6 +15,11 @@ from headrace.fluid import layers
 from headrace.fluid.recovery.automatic import script_has_own
 
 SAMPLES, BATCH = 24, 4
+STEADY_NET = """steady: unforced
+DummyData -> x | dummy_data_param { shape { dim: 4 dim: 3 } data_filler { value: 1 } }
+InnerProduct x -> a | inner_product_param { num_output: 4 weight_filler { type: "xavier" } }
+Dropout a -> b
+Reduction b -> loss | loss_weight: 1 reduction_param { operation: SUMSQ }"""
 
 
 class Killed(BaseException):

@@ -5,18 +5,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 from distributed.caffe_jobs import write_solver
-from recovery.runs import BATCH, Killed, feed, model, new_process, numbers, run, samples, values
+from recovery.runs import BATCH, STEADY_NET, Killed, feed, model, new_process, numbers, run, samples, values
 
 from headrace import caffe, fluid, kvstore
 from headrace.errors import ProgramError
 from headrace.kvstore import kinds
 
 FEED = feed(samples()[:BATCH])
-STEADY_NET = """steady: unforced
-DummyData -> x | dummy_data_param { shape { dim: 4 dim: 3 } data_filler { value: 1 } }
-InnerProduct x -> a | inner_product_param { num_output: 4 weight_filler { type: "xavier" } }
-Dropout a -> b
-Reduction b -> loss | loss_weight: 1 reduction_param { operation: SUMSQ }"""
 
 
 @pytest.fixture

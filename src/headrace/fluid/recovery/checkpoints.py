@@ -110,7 +110,7 @@ class Checkpoints:
         self.extra.update(extra)
         self._has_begun = True
         self._team.barrier()
-        return self._keeper.save(self.step + (self._steps_seen != following.steps))
+        return self._keeper.save(self._steps_done())
 
     def restore(self) -> dict[str, Any] | None:
         """Go back to the newest good checkpoint, and return its `extra`. None if there is no checkpoint."""
@@ -125,7 +125,7 @@ class Checkpoints:
         if self._state.session is not None:
             self._state.session.forget_changes()
         self.extra.update(saved.notes.get("extra", {}))
-        self.step = saved.manifest.steps
+        self.step = saved.notes.get("steps", saved.manifest.steps)
         self._go_to(saved)
         return self.extra
 
@@ -152,6 +152,12 @@ class Checkpoints:
     def _follow(self, reader: following.Reader, source: object) -> Iterator[Any]:
         return self._progress.batches(reader, source, can_reopen=not isinstance(source, DatasetBase))
 
+    def _steps_done(self) -> int:
+        return self.step + (self._steps_seen != following.steps)
+
+    def _notes(self) -> dict[str, Any]:
+        return {"extra": self.extra, "steps": self._steps_done()}
+
     def _at_boundary(self) -> None:
         if self._steps_seen != following.steps:
             self._steps_seen, self.step = following.steps, self.step + 1
@@ -172,7 +178,7 @@ class Checkpoints:
     def _state(self) -> "_ScriptState":
         if not model_of(self._program):
             raise user_line().error("the program keeps no variables", "give Checkpoints the one that trains")
-        return _ScriptState(self._scope, self._program, self._progress, lambda: self.extra)
+        return _ScriptState(self._scope, self._program, self._progress, self._notes)
 
     @cached_property
     def _team(self) -> Team:
@@ -192,13 +198,13 @@ class Checkpoints:
 
 
 class _ScriptState(ScopeState):
-    def __init__(self, scope: Scope, program: Program, progress: Progress, extra: Callable[[], Any]) -> None:
+    def __init__(self, scope: Scope, program: Program, progress: Progress, notes: Callable[[], Any]) -> None:
         super().__init__(scope, program)
-        self._progress, self._extra = progress, extra
+        self._progress, self._notes = progress, notes
 
     def own(self) -> Part:
         scopes, data = super().own(), self._progress.part()
-        notes = {**scopes.notes, "progress": data.notes, "extra": self._extra()}
+        notes = {**scopes.notes, **self._notes(), "progress": data.notes}
         return Part({**scopes.arrays, **data.arrays}, notes)
 
     def restore(self, saved: Saved) -> None:
