@@ -19,6 +19,7 @@ from headrace import fluid
 from headrace.fluid import layers, paddle
 from headrace.fluid.incubate.fleet import collective
 from headrace.fluid.incubate.fleet.parameter_server import distribute_transpiler
+from headrace.fluid.tables import GrowingTable
 
 EPOCHS, SAMPLES, BATCH = int(sys.argv[1]), 96, 8
 IDS = np.random.default_rng(0).integers(-(2**63), 2**63, 500)
@@ -29,7 +30,6 @@ fleet.init()
 fluid.default_startup_program().random_seed = fluid.default_main_program().random_seed = 1
 ids, x, y = fluid.data("ids", [None, 3], "int64"), fluid.data("x", [None, 512]), fluid.data("y", [None, 1])
 rows = fluid.embedding(ids, [1000, 8], is_sparse=True, is_distributed=True)
-looking_up = fluid.default_main_program()._prune(rows).clone(for_test=True)
 hidden = layers.fc([x, layers.reshape(rows, [-1, 24])], 512)
 loss = layers.mean(layers.square_error_cost(layers.fc(layers.dropout(layers.batch_norm(hidden, "relu"), 0.2), 1), y))
 fleet.distributed_optimizer(fluid.optimizer.Adam(layers.exponential_decay(0.002, 50, 0.8))).minimize(loss)
@@ -60,9 +60,11 @@ for _, batch in checkpoints.resume(paddle.batch(paddle.reader.shuffle(samples, 4
     print("step", checkpoints.step, flush=True)
 
 fleet.barrier_worker()
-kept = (var for var in fluid.io.get_program_persistable_vars(fluid.default_main_program()))
-dense = [var.name for var in kept if var.type == fluid.core.VarDesc.VarType.LOD_TENSOR]
-values = {name: np.array(fluid.global_scope().find_var(name).get_tensor()) for name in dense}
-[values["the table"]] = executor.run(looking_up, {"ids": np.resize(IDS, [len(IDS), 3])}, [rows])
+values = {
+    var.name: GrowingTable(var).rows(IDS)
+    if var.type == fluid.core.VarDesc.VarType.SELECTED_ROWS
+    else np.array(fluid.global_scope().find_var(var.name).get_tensor())
+    for var in fluid.io.get_program_persistable_vars(fluid.default_main_program())
+}
 print("bits", json.dumps({name: hashlib.sha256(each.tobytes()).hexdigest() for name, each in values.items()}))
 fleet.stop_worker()

@@ -48,8 +48,16 @@ def model(fields=None, width=4):
     hidden = layers.dropout(layers.batch_norm(layers.fc(x, width)), 0.25)
     loss = layers.mean(layers.square_error_cost(layers.fc(hidden, 1), y))
     fluid.optimizer.Momentum(layers.exponential_decay(0.05, 5, 0.5), 0.9).minimize(loss)
+    for op in fluid.default_main_program()._desc.blocks[0].ops:
+        op.attrs.pop("op_namescope", None)  # which is numbered within a process, so each run would be compiled anew
     (executor := fluid.Executor()).run(fluid.default_startup_program())
     return executor
+
+
+def table_rows():
+    """Of the growing table "table", for the id -7."""
+    attribute = fluid.ParamAttr("table", fluid.initializer.Constant(1))
+    return fluid.embedding(layers.fill_constant([1], "int64", -7), [9, 2], True, True, param_attr=attribute)
 
 
 def samples():

@@ -207,6 +207,16 @@ def test_a_script_may_choose_its_own_moments():
     assert run(lambda: script("saved")) == (expected, STEPS - 6, None)
 
 
+def test_saving_after_a_loop_was_left_skips_no_data():
+    model()
+    checkpoints = fluid.Checkpoints("saved")
+    for position in checkpoints.resume("ab", epochs=3):
+        if position == (1, "a"):
+            break
+    checkpoints.save()
+    assert list(fluid.Checkpoints("saved").resume("ab", epochs=2)) == [(1, "a"), (1, "b")]
+
+
 def test_a_reader_that_does_not_repeat_itself_is_reported():
     def script(seed):
         executor, rows = model(), samples()

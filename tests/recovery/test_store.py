@@ -8,13 +8,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from recovery.runs import checkpoint, flip_bit, new_process, numbers, values
+from recovery.runs import checkpoint, flip_bit, new_process, numbers, run, table_rows, values
 
 from headrace import fluid
 from headrace.checkpoints import schedule
 from headrace.checkpoints.team import Team
 from headrace.distributed.intervals import Interval
 from headrace.errors import ProgramError
+from headrace.fluid.tables import GrowingTable
 from headrace.sealed import manifest_bytes
 
 SAMPLE = Path(__file__).parent / "sample"
@@ -82,6 +83,21 @@ def test_a_damaged_one_is_named_and_the_one_before_is_used(file, harm, recwarn):
     assert restored() == 1
     is_unfinished = not path.exists() and file == "manifest.json"
     assert [f"{path} is damaged" in str(each.message) for each in recwarn] == [True] * (not is_unfinished)
+
+
+def test_a_damaged_table_changes_nothing_and_the_one_before_is_used():
+    def script():
+        fluid.optimizer.Momentum(1, 0.5).minimize(fluid.layers.reduce_sum(table_rows()))
+        (executor := fluid.Executor()).run(fluid.default_startup_program())
+        for _ in fluid.Checkpoints("saved", every=1).resume(range(3)):
+            executor.run()
+        return GrowingTable("table").rows([-7, 5]).tolist()
+
+    expected = [[-3.25, -3.25], [1, 1]]
+    assert run(script)[1:] == (3, expected)
+    flip_bit(path := next(checkpoint(3).glob("tables/table/*.rows")))
+    with pytest.warns(RuntimeWarning, match=f"{path} is damaged"):
+        assert run(script)[1:] == (1, expected)
 
 
 def test_a_damaged_one_pushes_no_good_one_out():

@@ -5,10 +5,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from distributed.caffe_jobs import write_solver
-from recovery.runs import BATCH, STEADY_NET, Killed, feed, model, new_process, numbers, run, samples, values
+from recovery.runs import BATCH, STEADY_NET, Killed, feed, model, new_process, numbers, run, samples, table_rows, values
 
 from headrace import caffe, fluid, kvstore
 from headrace.errors import ProgramError
+from headrace.fluid.tables import GrowingTable
 from headrace.kvstore import kinds
 
 FEED = feed(samples()[:BATCH])
@@ -23,9 +24,9 @@ def ask(monkeypatch):
     return asked
 
 
-def training(steps, width=4):
-    executor = model(width=width)
-    fluid.global_scope().find_var("fc_0.b_0").get_tensor().set(np.ones(width, "float32"), fluid.CPUPlace())
+def training(steps):
+    executor = model()
+    fluid.global_scope().find_var("fc_0.b_0").get_tensor().set(np.ones(4, "float32"), fluid.CPUPlace())
     for _ in range(steps):
         executor.run(feed=FEED)
 
@@ -39,8 +40,10 @@ def test_state_comes_back_after_the_scripts_own_loading(ask, capsys):
     assert run(lambda: training(4))[0] == expected
     [line] = capsys.readouterr().err.splitlines()
     assert line.endswith("headrace-checkpoint-000002, from after step 6. The script's data starts again")
-    with pytest.raises(ProgramError, match="is from another model"):
-        run(lambda: training(1, width=5))
+    executor = model(width=5)
+    for _ in range(2):
+        with pytest.raises(ProgramError, match="is from another model"):
+            executor.run(feed=FEED)
 
 
 def test_evaluating_neither_restores_nor_saves(ask):
@@ -66,10 +69,11 @@ def test_a_second_model_that_is_made_after_the_first_step_keeps_its_state(ask, h
             if not step:
                 with fluid.program_guard(second, startup := fluid.Program()):
                     weight = fluid.layers.create_parameter([2], "float32", is_bias=True)
-                    fluid.optimizer.Momentum(0.1, 0.9).minimize(fluid.layers.reduce_sum(weight))
+                    rows = table_rows()
+                    fluid.optimizer.Momentum(0.1, 0.9).minimize(fluid.layers.reduce_sum(weight + rows))
                 executor.run(startup, scope=scope)
             executor.run(second, scope=scope)
-        return values(scope)
+        return values(scope), GrowingTable("table", scope).rows([-7]).tolist()
 
     expected = run(lambda: script(5))[::2]
     ask("1")
@@ -98,6 +102,9 @@ def test_a_caffe_solver_ends_at_max_iter_as_it_would_have(ask, capsys):
         solve(dies_at=7)
     assert solve() == ([6, 7], *expected)
     assert "from after step 6. The data layers start again" in capsys.readouterr().err
+    with new_process():
+        (solver := caffe.get_solver(path)).apply_update()
+        assert solver.iter == 6
 
 
 def test_a_kvstore_says_once_that_it_is_not_saved(ask):

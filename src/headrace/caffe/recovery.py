@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from headrace.caffe.blobs import FLOAT
+from headrace.caffe.blobs import FLOAT, Buffer
 from headrace.caffe.parallel import team as solvers
 from headrace.checkpoints import settings
 from headrace.checkpoints.keeper import Keeper, Saved, State
@@ -35,12 +35,15 @@ class _Solvers(Team):
 
 class _SolverState(State):
     def __init__(self, solver: Solver) -> None:
-        self._solver, updater, weights = solver, solver._updater, solver.net._wiring.weights
-        self._buffers = {name: buffer for each in weights for name, buffer in updater.state_of(each).items()}
-        self._weights = {weight.name for weight in weights}
+        self._solver, self._weights = solver, {weight.name for weight in solver.net._wiring.weights}
         self._random = solver.net._runner._scope.declare(RANDOM_STATE)
         self.model = {name: f"{FLOAT}{list(buffer.shape)}" for name, buffer in self._buffers.items()}
         self.model["the solver"] = solver._type
+
+    @property
+    def _buffers(self) -> dict[str, Buffer]:
+        updater, weights = self._solver._updater, self._solver.net._wiring.weights
+        return {name: buffer for each in weights for name, buffer in updater.state_of(each).items()}
 
     def own(self) -> Part:
         assert self._random.storage is not None

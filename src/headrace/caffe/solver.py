@@ -152,7 +152,10 @@ class Solver:
 
     def apply_update(self) -> None:
         """Update the weights from their diffs, and count an iteration."""
+        is_first = self._keeper is None
         self._start_together()
+        if is_first and self._keeper is not None and self._keeper.has_restored:
+            return  # the diffs are those of the weights that the checkpoint has replaced
         self._begin_update()
         self._updater.apply(self.net._runner, shows_changes=True)
         self._count_iteration()

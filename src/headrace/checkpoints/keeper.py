@@ -38,6 +38,8 @@ class Saved:
     is_own: bool
     """Otherwise they are the first process's: this one had finished, or the job had another number of processes."""
     is_resized: bool
+    has_shared: bool
+    """Whether this process is one that restores what `State.shared` gave."""
 
     @property
     def tables(self) -> Path:
@@ -50,8 +52,8 @@ class State(ABC):
     model: dict[str, str]
     """The type of each variable, by which another model's checkpoint is known."""
 
-    reads_shared = True
-    """Whether this process restores what `shared` gave."""
+    has_servers = False
+    """Whether one process restores what `shared` gave on behalf of all."""
 
     @abstractmethod
     def own(self) -> Part:
@@ -74,6 +76,7 @@ class Keeper:
         self._folders, self._state, self._team, self._keep = Folders(folder.absolute()), state, team, keep
         self._schedule = Schedule(interval, team)
         self._damaged: list[int] = []
+        self.has_restored = False
 
     def after_step(self, steps: int) -> None:
         """Save if that is due. Training is worth more than one checkpoint, so a failure is only a warning."""
@@ -138,7 +141,7 @@ class Keeper:
         def read(number: int) -> str | None:
             loaded.clear()
             try:
-                loaded.append(self._read(self._folders[number]))
+                loaded.append(self._read(self._folders[number], is_first or not self._state.has_servers))
             except Damaged as error:
                 return str(error)
             return None
@@ -151,7 +154,7 @@ class Keeper:
             for fault in (each for found in faults.values() for each in found if is_first):
                 warn(f"{fault}. The checkpoint {saved.folder.name} is used instead", RuntimeWarning)
             team.together(partial(self._state.restore, saved))
-            self._damaged = list(faults)
+            self._damaged, self.has_restored = list(faults), True
             self._schedule.restart()
             return saved
         if faults:
@@ -166,7 +169,7 @@ class Keeper:
         except OSError as error:
             raise ProgramError(f"cannot keep checkpoints in {self._folders.root}: {error}") from None
 
-    def _read(self, folder: Path) -> Saved:
+    def _read(self, folder: Path, has_shared: bool) -> Saved:
         manifest, team = Manifest.read(folder), self._team
         require_same_model(folder, manifest.model, self._state.model)
         is_resized = manifest.processes != team.size
@@ -174,9 +177,9 @@ class Keeper:
         own = first = read_part(folder, _part_name(manifest.present[0]), manifest.files)
         if is_own and team.index != manifest.present[0]:
             own = read_part(folder, _part_name(team.index), manifest.files)
-        shared = read_part(folder, _SHARED, manifest.files).arrays if self._state.reads_shared else {}
+        shared = read_part(folder, _SHARED, manifest.files).arrays if has_shared else {}
         arrays = {**shared, **{name: first.arrays[name] for name in own.borrowed}, **own.arrays}
-        self._state.check(saved := Saved(folder, manifest, arrays, own.notes, is_own, is_resized))
+        self._state.check(saved := Saved(folder, manifest, arrays, own.notes, is_own, is_resized, has_shared))
         return saved
 
     def news(self, saved: Saved) -> str:

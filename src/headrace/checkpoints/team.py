@@ -36,7 +36,7 @@ class Team:
             cause = error
         reason = None if cause is None else str(cause) or type(cause).__name__
         if (gifts := self.gather([self.index, result, reason])) is None:
-            raise failure(f"every {self.noun} must save or restore at the same point, but some are at a barrier")
+            raise failure(f"a {self.noun} has gone to a barrier, and so takes no part in saving or restoring")
         if reasons := {index: reason for index, _, reason in gifts if reason is not None}:
             raise failure(self._summary(reasons.items(), len(gifts))) from cause
         return {index: result for index, result, _ in gifts}

@@ -38,10 +38,11 @@ class Prefetch(Iterator[Any]):
         try:
             for item in reader():
                 with self._changed:
-                    self._is_holding = True
-                    self._changed.notify_all()
-                    self._changed.wait_for(lambda: self.has_ended or not self._is_full())
-                    self._is_holding = False
+                    if self._is_full():
+                        self._is_holding = True
+                        self._changed.notify_all()
+                        self._changed.wait_for(lambda: self.has_ended or not self._is_full())
+                        self._is_holding = False
                     if self.has_ended:
                         return
                     self._ready.append(item)
@@ -105,8 +106,8 @@ def mark() -> int:
 
 def settle() -> None:
     """Wait until each thread has read as far ahead as it may, which is equally far in every run."""
-    settled: set[int] = set()
-    while numbers := sorted(set(_passes.copy()) - settled):  # a pass is older than those that it reads from
-        for each in filter(None, map(_passes.get, numbers)):
-            each._settle()
-        settled.update(numbers)
+    settled: set[Prefetch | None] = {None}
+    # Oldest first, since a pass is older than those that it reads from.
+    while each := next((x for x in (found() for found in _passes.valuerefs()) if x not in settled), None):
+        each._settle()
+        settled.add(each)

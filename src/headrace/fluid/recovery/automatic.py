@@ -4,6 +4,7 @@ import sys
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 
 from headrace.checkpoints import settings
 from headrace.checkpoints.keeper import Keeper, Saved
@@ -30,6 +31,7 @@ class _GrowingState(ScopeState):
         self._trained: set[str] = set()
         """The variables of all the programs that have trained."""
         self._unmade: dict[str, Array] = {}
+        self._unmade_tables: dict[str, Path] = {}
 
     def own(self) -> Part:
         part = super().own()
@@ -39,6 +41,7 @@ class _GrowingState(ScopeState):
         self._trained.update(saved.notes.get("trained", ()))
         unmade = {name for name in self._trained if self._scope.find(name) is None}
         self._unmade = {key: array for key, array in saved.arrays.items() if variable_of(key) in unmade}
+        self._unmade_tables = dict.fromkeys(unmade.intersection(saved.notes["tables"]), saved.tables)
         super().restore(saved)
 
     def before_step_of(self, model: Mapping[str, str]) -> None:
@@ -46,24 +49,38 @@ class _GrowingState(ScopeState):
         if late := {key: array for key, array in self._unmade.items() if variable_of(key) in model}:
             self._unmade = {key: array for key, array in self._unmade.items() if key not in late}
             self.assign(late)
+        if tables := {name: self._unmade_tables.pop(name) for name in self._unmade_tables.keys() & model.keys()}:
+            self.load_tables(next(iter(tables.values())), tables)
 
 
 class _Kept:
     """One scope's."""
 
     def __init__(self, scope: Scope, program: Program, is_alone: bool) -> None:
-        self.state, self.is_alone, self.lock = _GrowingState(scope, program), is_alone, threading.RLock()
-        session = self.state.session
-        team = Trainers(session) if session else Team() if is_alone else RingTeam(current_ring())
-        self.keeper = Keeper(settings.folder_for_next_model(is_alone), self.state, team, settings.interval())
-        saved = self.keeper.restore()
-        self.steps = 0 if saved is None else saved.manifest.steps
-        if saved is None:
-            return
-        if session is not None:
-            session.forget_changes()
-        if team.index == 0:
-            print(f"headrace: {self.keeper.news(saved)}. The script's data starts again", file=sys.stderr, flush=True)
+        if Exchange.is_needed_by(program._desc):  # the script need not have run a startup program
+            exchange = Exchange(program._desc, [])
+            exchange.session().copy_in(scope, exchange._terms, exchange._received)
+        self._state, self.is_alone, self.lock = _GrowingState(scope, program), is_alone, threading.RLock()
+        session, interval = self._state.session, settings.interval()
+        self._team = Trainers(session) if session else Team() if is_alone else RingTeam(current_ring())
+        self._keeper = Keeper(settings.folder_for_next_model(is_alone), self._state, self._team, interval)
+        self._has_begun, self._steps = False, 0
+
+    def before_step_of(self, model: Mapping[str, str]) -> None:
+        """A script that catches a failure to restore gets it again, and so never trains from the start unawares."""
+        if not self._has_begun and (saved := self._keeper.restore()) is not None:
+            self._steps = saved.manifest.steps
+            if self._state.session is not None:
+                self._state.session.forget_changes()
+            if self._team.index == 0:
+                news = f"headrace: {self._keeper.news(saved)}. The script's data starts again"
+                print(news, file=sys.stderr, flush=True)
+        self._has_begun = True
+        self._state.before_step_of(model)
+
+    def after_step(self) -> None:
+        self._steps += 1
+        self._keeper.after_step(self._steps)
 
 
 class Automatic:
@@ -82,7 +99,8 @@ class Automatic:
             if scope._kept is None:
                 scope._kept = _Kept(scope, self._program, self._is_alone)
         kept: _Kept = scope._kept
-        kept.state.before_step_of(self._model)
+        with kept.lock:
+            kept.before_step_of(self._model)
         return kept
 
     @contextmanager
@@ -93,5 +111,4 @@ class Automatic:
         with kept.lock:  # so that no other thread changes what is being saved
             yield
             if self._is_alone == kept.is_alone:  # the other processes may not take a step that involves none of them
-                kept.steps += 1
-                kept.keeper.after_step(kept.steps)
+                kept.after_step()

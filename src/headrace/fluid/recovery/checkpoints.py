@@ -178,6 +178,9 @@ class Checkpoints:
     def _state(self) -> "_ScriptState":
         if not model_of(self._program):
             raise user_line().error("the program keeps no variables", "give Checkpoints the one that trains")
+        for name in (var.name for var in self._program.all_parameters() if self._scope.find(var.name) is None):
+            hint = "run the startup program first, in the same scope"
+            raise user_line().error(f"{name} has no value in the scope, so a checkpoint cannot keep it", hint)
         return _ScriptState(self._scope, self._program, self._progress, self._notes)
 
     @cached_property

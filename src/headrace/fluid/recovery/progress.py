@@ -83,8 +83,8 @@ class Progress:
                 yield self._epoch
             finally:
                 self._end_pass()
-                self._epoch, self._passes, self._is_in_epoch = self._epoch + 1, 0, False
-                self._goal = self._undo = None
+                self._passes, self._is_in_epoch, self._goal, self._undo = 0, False, None, None
+            self._epoch += 1  # unless the loop was left, perhaps by Ctrl-C in the middle of the epoch
             self._at_boundary()
 
     def batches(self, reader: Reader, source: object, can_reopen: bool) -> Generator[Any, None, None]:

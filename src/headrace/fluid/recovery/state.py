@@ -1,16 +1,16 @@
 """What a checkpoint keeps of a scope: all that it holds, whichever programs use it."""
 
 import secrets
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from itertools import count, takewhile
 from pathlib import Path
+from types import ModuleType
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from headrace.checkpoints.keeper import Saved, State, require_same_model
 from headrace.checkpoints.parts import Part
-from headrace.errors import user_line
 from headrace.execution.dataflow import RANDOM_STATE, offsets_name
 from headrace.fluid.framework import Program
 from headrace.fluid.parallel.replicas import other_places, restore_other_places
@@ -41,19 +41,17 @@ class ScopeState(State):
     def __init__(self, scope: Scope, program: Program) -> None:
         self._scope, self.model, self.session = scope, model_of(program), session_in(scope)
         self._held = set(self.session.held if self.session else ())
-        self.reads_shared = self.session is None or self.session.trainer == 0
-        for name in (var.name for var in program.all_parameters() if scope.find(var.name) is None):
-            hint = "run the startup program first, in the same scope"
-            raise user_line().error(f"{name} has no value in the scope, so a checkpoint cannot keep it", hint)
+        self.has_servers = self.session is not None
 
     def own(self) -> Part:
         tensors = dict(self._tensors())
         for name, copies in other_places(self._scope).items():
             tensors |= {f"{name}{_PLACE}{place}": each for place, each in enumerate(copies, 1)}
         arrays = {key: array for name, tensor in tensors.items() for key, array in _arrays(name, tensor)}
-        return Part(arrays, {"has_begun_on_ring": self._scope in _begun_on_ring})
+        return Part(arrays, {"has_begun_on_ring": self._scope in _begun_on_ring, "tables": self._tables()})
 
     def shared(self, tables: Path) -> Mapping[str, Array]:
+        _table_files().save_tables(tables, self._tables(), self._scope)
         return {key: array for name in sorted(self._held) for key, array in _arrays(name, self._scope.declare(name))}
 
     def check(self, saved: Saved) -> None:
@@ -65,18 +63,25 @@ class ScopeState(State):
         }
         types = ({x: f"{each[x].dtype}{list(each[x].shape)}" for x in others} for each in (saved.arrays, others))
         require_same_model(saved.folder, *types)
+        if saved.has_shared:
+            _table_files().check_tables(saved.tables, saved.notes["tables"], self._scope)
 
     def restore(self, saved: Saved) -> None:
-        if self.session is not None and self.reads_shared:
+        if self.session is not None and saved.has_shared:
             self.session.overwrite({x: saved.arrays[x] for x in saved.arrays.keys() & {*self._held, STEP_COUNTER}})
         if saved.notes["has_begun_on_ring"]:
             _begun_on_ring[self._scope] = True
+        if saved.has_shared:
+            self.load_tables(saved.tables, saved.notes["tables"])
         arrays = {key: array for key, array in saved.arrays.items() if variable_of(key) not in self._held}
         if RANDOM_STATE not in arrays:
             self._scope.tensors.pop(RANDOM_STATE, None)
         elif not saved.is_own:  # or all would drop the same units
             arrays[RANDOM_STATE] = np.array([secrets.randbits(63), arrays[RANDOM_STATE][1]], np.int64)
         self.assign(arrays)
+
+    def load_tables(self, folder: Path, names: Collection[str]) -> None:
+        _table_files().load_tables(folder, names, self._scope)
 
     def assign(self, arrays: Mapping[str, Array]) -> None:
         copies = {}
@@ -86,6 +91,9 @@ class ScopeState(State):
                 copies[name] = [_fill(Tensor(), key, arrays) for key in keys]
         restore_other_places(self._scope, other_places(self._scope) | copies)
 
+    def _tables(self) -> list[str]:
+        return sorted(name for name, tensor in self._tensors() if tensor.table is not None)
+
     def _tensors(self) -> Iterator[tuple[str, Tensor]]:
         """But for those that servers hold."""
         scope, seen = self._scope, set(self._held)
@@ -93,6 +101,12 @@ class ScopeState(State):
             yield from [(name, tensor) for name, tensor in scope.tensors.items() if name not in seen]
             seen.update(scope.tensors)
             scope = scope.parent  # type: ignore[assignment]
+
+
+def _table_files() -> ModuleType:
+    from headrace.fluid.io import tables  # whose package imports the Executor, which imports this
+
+    return tables
 
 
 def variable_of(key: str) -> str:

@@ -66,8 +66,8 @@ class Session:
 
     @property
     def held(self) -> list[str]:
-        """The tensors that the servers keep."""
-        return [route.name for route in self._received]
+        """The tensors that the servers keep, which leaves out growing tables."""
+        return [route.name for route in self._received if not route.beside]
 
     def overwrite(self, arrays: Mapping[str, Array]) -> None:
         """While the other trainers wait. All must then call `forget_changes`."""
