@@ -99,7 +99,7 @@ class Keeper:
             number, digests = together(lambda: is_first and self._begin(len(present)))[first]
             try:
                 written = together(partial(self._write, self._folders[number], None if is_first else digests))
-                together(lambda: is_first and self._finish(number, steps, written))
+                together(lambda: self._finish(number, steps, written) if is_first else None)
             except NotSaved:
                 if is_first:
                     with suppress(OSError):  # the next save tries again

@@ -4,7 +4,7 @@ import hashlib
 import random
 import struct
 from base64 import b64decode, b64encode
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -32,7 +32,7 @@ def _from_text(value: Any) -> Any:
     return np.frombuffer(b64decode(value[1]), value[0]).tolist() if isinstance(value, list) else value
 
 
-_GET = {"python": _python, "numpy": lambda: _as_text(np.random.get_state(legacy=False))}
+_GET: dict[str, Callable[[], Any]] = {"python": _python, "numpy": lambda: _as_text(np.random.get_state(legacy=False))}
 _SET: dict[str, Any] = {
     "python": lambda state: random.setstate((state[0], _PYTHON_WORDS.unpack(b64decode(state[1])), state[2])),
     "numpy": lambda state: np.random.set_state(_from_text(state)),
