@@ -22,7 +22,7 @@ from pathlib import Path
 JOB = Path(__file__).with_name("with_kills.py")
 SHAPES = {"ring": ["--nproc", "2"], "servers": ["--servers", "2", "--trainers", "2"]}
 VICTIMS = {"ring": ["rank"], "servers": ["trainer", "server"]}
-MOMENTS = ["in a save", "in a save", "in training", "in training", "while starting"]
+MOMENTS = ["in a save", "in training", "in training", "in a save", "while starting"]
 MOST_SECONDS = 120
 
 

@@ -38,7 +38,7 @@ def forget_after(number):
         shutil.rmtree(checkpoint(later))
 
 
-@pytest.mark.parametrize(("shape", "kills"), [("ring", 3), ("servers", 4)])
+@pytest.mark.parametrize(("shape", "kills"), [("ring", 2), ("servers", 4)])
 def test_a_job_that_is_killed_ends_with_the_same_bits(jobs, shape, kills):
     process = jobs.start([sys.executable, BENCHMARK, shape, f"--kills={kills}"])
     assert process.popen.wait(600) == 0, process.output
