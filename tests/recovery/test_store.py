@@ -15,7 +15,7 @@ from headrace.checkpoints import schedule
 from headrace.checkpoints.team import Team
 from headrace.distributed.intervals import Interval
 from headrace.errors import ProgramError
-from headrace.files import as_path, atomic_write
+from headrace.files import as_path, atomic_write, files_below
 from headrace.fluid.tables import GrowingTable
 from headrace.sealed import manifest_bytes
 
@@ -185,8 +185,12 @@ def test_a_full_disk_loses_no_checkpoint():
 
 @pytest.mark.slow
 def test_checkpoints_may_be_on_s3(s3):
+    def folders():
+        """Some stores go on listing those that are empty."""
+        return sorted({path.parent for path in files_below(as_path(s3))})
+
     save([1, 2, 3], s3, keep=2)
-    second, third = as_path(s3).iterdir()
+    second, third = folders()
     assert [second.name[-6:], third.name[-6:]] == ["000002", "000003"] and restored(s3) == 3
     with atomic_write(third / "process-0.bin") as file:
         file.write(bytes(8))
@@ -194,7 +198,7 @@ def test_checkpoints_may_be_on_s3(s3):
         assert restored(s3) == 2
     (third / "manifest.json").unlink()
     save([4], s3, restores=True)
-    assert [each.name[-6:] for each in as_path(s3).iterdir()] == ["000002", "000004"]
+    assert [each.name[-6:] for each in folders()] == ["000002", "000004"]
     with pytest.raises(ProgramError, match="cannot keep checkpoints in s3://no-such-bucket"):
         restored("s3://no-such-bucket/saved")
 
