@@ -23,6 +23,7 @@ JOB = Path(__file__).with_name("with_kills.py")
 SHAPES = {"ring": ["--nproc", "2"], "servers": ["--servers", "2", "--trainers", "2"]}
 VICTIMS = {"ring": ["rank"], "servers": ["trainer", "server"]}
 MOMENTS = ["in a save", "in training", "in training", "in a save", "while starting"]
+CHECKPOINTS = "headrace-checkpoint-*"
 MOST_SECONDS = 120
 
 
@@ -81,10 +82,10 @@ class Job:
 
 def kill(job, folder, kind, moment, start_seconds):
     """Returns when it really was, or None if the job had ended."""
-    restarts, earlier = job.restarts, set(folder.iterdir())
+    restarts, earlier = job.restarts, set(folder.glob(CHECKPOINTS))
 
     def saving():
-        return {path for path in set(folder.iterdir()) - earlier if not (path / "manifest.json").exists()}
+        return {path for path in set(folder.glob(CHECKPOINTS)) - earlier if not (path / "manifest.json").exists()}
 
     if not job.wait_until(lambda: len(job.processes) == job.size):
         return None

@@ -70,6 +70,11 @@ class Folders:
         """The newest first."""
         return [number for number in self._numbers() if (self[number] / MANIFEST).exists()]
 
+    def try_writing(self) -> None:
+        with atomic_write(probe := self.root / ".headrace-probe"):
+            pass
+        probe.unlink(missing_ok=True)
+
     def begin(self) -> int:
         """The number for a new one. What killed jobs have left unfinished is removed first, to make room."""
         self.root.mkdir(parents=True, exist_ok=True)

@@ -164,8 +164,10 @@ class Keeper:
 
     def _candidates(self) -> list[int]:
         try:
-            self._folders.root.mkdir(parents=True, exist_ok=True)  # now, and not after hours of training
-            return self._folders.finished()
+            self._folders.root.mkdir(parents=True, exist_ok=True)
+            if not (numbers := self._folders.finished()):
+                self._folders.try_writing()  # now, and not after hours of training
+            return numbers
         except OSError as error:
             raise ProgramError(f"cannot keep checkpoints in {self._folders.root}: {error}") from None
 

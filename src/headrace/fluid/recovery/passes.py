@@ -55,10 +55,10 @@ class Pass:
         return batch
 
     def _read_first(self) -> Any:
-        threads, mark = threading.active_count(), prefetch.mark()
+        threads, mark = set(threading.enumerate()), prefetch.mark()
         self._items = iter(self._reader())
         batch = next(self._items, END)
-        self._reads_ahead = prefetch.mark() > mark + 1 or threading.active_count() > threads
+        self._reads_ahead = prefetch.mark() > mark + 1 or not threads.issuperset(threading.enumerate())
         self._left = generators.present()
         return batch
 
