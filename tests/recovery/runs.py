@@ -11,7 +11,7 @@ from fluid.programs import fresh
 
 from headrace import fluid
 from headrace.checkpoints import settings
-from headrace.fluid import layers
+from headrace.fluid import layers, prefetch
 from headrace.fluid.recovery.automatic import script_has_own
 
 SAMPLES, BATCH = 24, 4
@@ -29,6 +29,7 @@ class Killed(BaseException):
 @contextmanager
 def new_process():
     """With the generators as a seeded script has them."""
+    prefetch.settle()  # the threads of the last one would have died with it
     random.seed(1)
     np.random.seed(1)
     script_has_own.clear()

@@ -1,12 +1,12 @@
 """A script that is killed and started again ends with the bits of one that was not, however it reads its data."""
 
+import json
 import random
-import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
-from recovery.runs import BATCH, SAMPLES, feed, inputs, model, numbers, run, samples
+from recovery.runs import BATCH, SAMPLES, checkpoint, feed, inputs, model, numbers, run, samples
 
 from headrace import fluid
 from headrace.errors import ProgramError
@@ -22,9 +22,10 @@ def assert_resumes(script, deaths=(4, 8), every=3):
     expected, steps, result = run(lambda: script())
     for death in deaths:
         run(lambda: script("saved", every=every), death)
+    saved = json.loads((checkpoint(numbers()[-1]) / "manifest.json").read_text())["steps"]
     found, last_steps, last_result = run(lambda: script("saved", every=every))
     assert (found, last_result) == (expected, result)
-    assert last_steps == steps - sum((death - 1) // every * every for death in deaths)
+    assert last_steps == steps - saved and saved >= sum(death - every - 1 for death in deaths)
 
 
 def shuffled():
@@ -87,7 +88,7 @@ def test_the_loops_change_nothing_of_what_a_reader_gives():
             executor.run(feed=feed(batch))
 
     assert run(lambda: script(True)) == run(lambda: script(False))
-    assert numbers() == [7, 8, 9]
+    assert numbers() == [6, 7, 8]
 
 
 def from_generator(fields):
@@ -180,18 +181,25 @@ def test_work_around_the_batches_is_done_once(deaths):
 
 
 def test_a_run_after_the_last_step_only_finishes():
-    def script(saves):
-        executor, checkpoints = model(), fluid.Checkpoints("saved", every=STEPS if not saves else 1000)
+    def script():
+        executor, checkpoints = model(), fluid.Checkpoints("saved")
         for _, batch in checkpoints.resume(shuffled(), EPOCHS):
             executor.run(feed=feed(batch))
-        if saves:
-            checkpoints.save()
+        checkpoints.save()
         return random.random()
 
-    for saves in (False, True):
-        expected, _, drawn = run(lambda: script(saves))  # noqa: B023
-        assert run(lambda: script(saves)) == (expected, 0, drawn)  # noqa: B023
-        shutil.rmtree("saved")
+    expected, _, drawn = run(script)
+    assert run(script) == (expected, 0, drawn)
+
+
+def test_a_save_that_falls_at_the_end_of_a_pass_waits_for_one_step():
+    def script(folder, count):
+        executor, checkpoints = model(), fluid.Checkpoints(folder, every=2)
+        for _, batch in checkpoints.resume(list(shuffled()())[:count], epochs=4 // count):
+            executor.run(feed=feed(batch))
+        return json.loads((checkpoint(1, folder) / "manifest.json").read_text())["steps"]
+
+    assert [run(lambda: script("two", 2))[2], run(lambda: script("one", 1))[2]] == [3, 3]
 
 
 def test_a_script_may_choose_its_own_moments():

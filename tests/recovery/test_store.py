@@ -90,8 +90,9 @@ def test_a_damaged_table_changes_nothing_and_the_one_before_is_used():
     def script():
         fluid.optimizer.Momentum(1, 0.5).minimize(fluid.layers.reduce_sum(table_rows()))
         (executor := fluid.Executor()).run(fluid.default_startup_program())
-        for _ in fluid.Checkpoints("saved", every=1).resume(range(3)):
+        for _ in (checkpoints := fluid.Checkpoints("saved")).resume(range(3)):
             executor.run()
+            checkpoints.save()
         return GrowingTable("table").rows([-7, 5]).tolist()
 
     expected = [[-3.25, -3.25], [1, 1]]
@@ -218,6 +219,6 @@ def test_a_time_is_agreed_in_few_meetings(monkeypatch):
     monkeypatch.setattr(schedule, "monotonic", lambda: step / 100)
     timetable = schedule.Schedule(Interval(seconds=600), team := Pair())
     while step := step + 1:
-        if timetable.is_due_after_step():
+        if timetable.is_due_after(1):
             break
     assert step == 60_000 and team.meetings < 30

@@ -90,7 +90,7 @@ def test_trainers_in_geo_sgd_get_the_servers_parameters_and_their_own_optimizers
 def test_a_failure_of_one_trainer_to_save_stops_nobody(train):
     found, log = train(1, folder="saved", cannot_write=1, saves=True)
     assert [steps for steps, _ in found] == [8, 8] and numbers() == []
-    assert log.count("in trainer 1: [Errno 27] File too large. Training goes on") == 4
+    assert log.count("in trainer 1: [Errno 27] File too large. Training goes on") == 3
     assert "caught: cannot save a checkpoint in" in log
 
 

@@ -186,7 +186,7 @@ class Solver:
 
     def _checkpoint_if_due(self) -> None:
         if self._keeper is not None:
-            self._keeper.after_step(self.iter)
+            self._keeper.save_if_due(self.iter)
 
     def _is_due(self, interval: int) -> bool:
         return interval > 0 and self.iter % interval == 0

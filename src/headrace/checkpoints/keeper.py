@@ -78,9 +78,9 @@ class Keeper:
         self._damaged: list[int] = []
         self.has_restored = False
 
-    def after_step(self, steps: int) -> None:
-        """Save if that is due. Training is worth more than one checkpoint, so a failure is only a warning."""
-        if self._schedule.is_due_after_step():
+    def save_if_due(self, steps: int, has_stepped: bool = True, prefers_later: bool = False) -> None:
+        """Between steps. Training is worth more than one checkpoint, so a failure is only a warning."""
+        if self._schedule.is_due_after(has_stepped, prefers_later):
             try:
                 self.save(steps)
             except NotSaved as error:

@@ -20,20 +20,24 @@ class Schedule:
     def restart(self) -> None:
         self._began = self._met_at = monotonic()
         self._steps = self._met_after = 0
+        self._was_put_off = False
         self._next_meeting: float = self._interval.steps or 1
 
-    def is_due_after_step(self) -> bool:
-        self._steps += 1
+    def is_due_after(self, steps: int, prefers_later: bool = False) -> bool:
+        """`steps` have been taken since the last call. Any process may have a save put off, but by one step only."""
+        self._steps += steps
         # Barriers may be reached after unequally many steps, so each is followed by a meeting.
-        if self._barriers == self._team.barriers and not self._is_time_to_meet():
+        if self._barriers == self._team.barriers and not (steps and self._is_time_to_meet()):
             return False
         self._barriers = self._team.barriers
-        if (gifts := self._team.gather([self._is_due(), self._steps_to_wait()])) is None:
+        if (gifts := self._team.gather([self._is_due(), prefers_later, self._steps_to_wait()])) is None:
             self._next_meeting = math.inf  # until this process has passed that barrier too
             return False
         self._met_at, self._met_after = monotonic(), self._steps
-        self._next_meeting = self._steps + min(steps for _, steps in gifts)
-        return any(is_due for is_due, _ in gifts)
+        dues, preferences, waits = zip(*gifts)
+        self._next_meeting = self._steps + min(waits)
+        self._was_put_off = any(dues) and any(preferences) and not self._was_put_off
+        return any(dues) and not self._was_put_off
 
     def _is_time_to_meet(self) -> bool:
         if self._team.is_in_step:

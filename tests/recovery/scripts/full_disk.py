@@ -19,7 +19,7 @@ def numbers():
 
 
 checkpoints = fluid.Checkpoints("disk/saved", every=1, keep=2)
-for _, step in checkpoints.resume(range(4)):
+for _, step in checkpoints.resume(range(5)):
     if step == 2:
         with open("disk/other", "wb", buffering=0) as file:
             with suppress(OSError):

@@ -80,7 +80,7 @@ class _Kept:
 
     def after_step(self) -> None:
         self._steps += 1
-        self._keeper.after_step(self._steps)
+        self._keeper.save_if_due(self._steps)
 
 
 class Automatic:

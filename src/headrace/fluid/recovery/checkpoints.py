@@ -158,11 +158,12 @@ class Checkpoints:
     def _notes(self) -> dict[str, Any]:
         return {"extra": self.extra, "steps": self._steps_done()}
 
-    def _at_boundary(self) -> None:
-        if self._steps_seen != following.steps:
-            self._steps_seen, self.step = following.steps, self.step + 1
-            if self._folder is not None:
-                self._keeper.after_step(self.step)
+    def _at_boundary(self, is_end_of_pass: bool) -> None:
+        """A pass that resumed at its end would give no batch, and many scripts go on to print the last one's loss."""
+        has_stepped = self._steps_seen != following.steps
+        self._steps_seen, self.step = following.steps, self.step + has_stepped
+        if self._folder is not None:
+            self._keeper.save_if_due(self.step, has_stepped, prefers_later=is_end_of_pass)
 
     def _remember(self) -> Undo:
         arrays = {key: array.copy() for key, array in ScopeState.own(self._state).arrays.items()}

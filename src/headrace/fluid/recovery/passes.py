@@ -23,6 +23,7 @@ END = object()
 class Position:
     began_from: States
     taken: int = 0
+    has_peeked: bool = False
     first_batch: int | None = None
     """Its checksum."""
     branches: dict[str, int] = field(default_factory=dict)
@@ -36,6 +37,7 @@ class Pass:
     def __init__(self, reader: Reader) -> None:
         self._reader, self.position = reader, Position(generators.present())
         self._items: Iterator[Any] | None = None
+        self._next: Any = None
         self._reads_ahead = False
         self._own_streams: States = {}
         self._left: States = {}
@@ -43,16 +45,23 @@ class Pass:
 
     def read(self) -> Any:
         """The next batch, or END."""
-        position = self.position
-        if self._items is None:
-            batch = self._read_first()
-            position.first_batch = _checksum(batch)
-        elif self._reads_ahead:  # a thread may draw at any moment, so the generators cannot be swapped
-            batch = next(self._items, END)
-        else:
-            batch = self._read_apart_from_body(self._items)
-        position.taken += batch is not END
+        batch, self._next, self.position.has_peeked = self.peek(), None, False
+        self.position.taken += batch is not END
         return batch
+
+    def peek(self) -> Any:
+        """What `read` will give."""
+        if self.position.has_peeked:
+            return self._next
+        if self._items is None:
+            self._next = self._read_first()
+            self.position.first_batch = _checksum(self._next)
+        elif self._reads_ahead:  # a thread may draw at any moment, so the generators cannot be swapped
+            self._next = next(self._items, END)
+        else:
+            self._next = self._read_apart_from_body(self._items)
+        self.position.has_peeked = True
+        return self._next
 
     def _read_first(self) -> Any:
         threads, mark = set(threading.enumerate()), prefetch.mark()
@@ -88,6 +97,8 @@ class Pass:
         self.position = Position(saved.began_from, branches=dict(saved.branches))
         while self.position.taken < saved.taken and self.read() is not END:
             pass
+        if saved.has_peeked:
+            self.peek()
         if (self.position.taken, self.position.first_batch) != (saved.taken, saved.first_batch):
             hint = "it needs the same data, and no source of chance but `random` and `np.random`"
             warn(f"the reader does not repeat its batches, so training does not resume exactly: {hint}", RuntimeWarning)

@@ -21,12 +21,12 @@ Undo = Callable[[], None]
 
 
 class Progress:
-    """`at_boundary` is called wherever a checkpoint may be taken, which is at least once between two batches.
+    """`at_boundary` is called wherever a checkpoint may be taken, with whether a pass has just run out.
 
     On its way back a script repeats some work, such as lowering a rate as an epoch begins. `remember` can undo that.
     """
 
-    def __init__(self, at_boundary: Callable[[], None], remember: Callable[[], Undo]) -> None:
+    def __init__(self, at_boundary: Callable[[bool], None], remember: Callable[[], Undo]) -> None:
         self._at_boundary, self._remember = at_boundary, remember
         self._loops = self._loop = self._epoch = self._passes = 0
         """The loops that this run has begun; the present one; its present or next epoch; the passes ended in that."""
@@ -85,7 +85,7 @@ class Progress:
                 self._end_pass()
                 self._passes, self._is_in_epoch, self._goal, self._undo = 0, False, None, None
             self._epoch += 1  # unless the loop was left, perhaps by Ctrl-C in the middle of the epoch
-            self._at_boundary()
+            self._at_boundary(False)
 
     def batches(self, reader: Reader, source: object, can_reopen: bool) -> Generator[Any, None, None]:
         if self._open is not None:
@@ -102,10 +102,11 @@ class Progress:
         self._open = opened = (current := Pass(reader), source)
         try:
             self._catch_up(current, source)
-            self._at_boundary()
-            while self._open is opened and (batch := current.read()) is not END:
+            while self._open is opened:
+                self._at_boundary(current.peek() is END)
+                if (batch := current.read()) is END:
+                    break
                 yield batch
-                self._at_boundary()
         finally:
             if self._open is opened:
                 self._end_pass(can_reopen)
