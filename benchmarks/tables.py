@@ -2,6 +2,7 @@
 
     python benchmarks/tables.py memory --rows 1e8
     python benchmarks/tables.py files --rows 1e7 --width 32 --cap-mb 512
+    python benchmarks/tables.py ctr
 
 PEER_PYTHON has torch, which is left out otherwise. The cap is a cgroup, which needs root.
 """
@@ -13,9 +14,12 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 import zlib
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -121,6 +125,32 @@ def trained(options):
     return figures | {"MiB": model.table.nbytes / 2**20, "checksum": checksum}
 
 
+def ctr_steps():
+    """The workload `ctr`, with a plain sparse table and with a growing one, in turns."""
+    from workloads import SIZES, batches
+
+    from headrace import fluid
+
+    size, executor, steps = SimpleNamespace(**SIZES["ctr"]), fluid.Executor(), {}
+    feeds = [{"x": x, "label": label} for x, _, label in batches("ctr", size)]
+    for name in ("plain", "growing"):
+        with fluid.program_guard(main := fluid.Program(), startup := fluid.Program()):
+            x = fluid.data("x", [None, size.slots], "int64")
+            x = fluid.embedding(x, [size.vocab, size.embed], is_sparse=True, is_distributed=name == "growing")
+            for _ in range(3):
+                x = fluid.layers.fc(x, size.width, act="relu")
+            loss = fluid.layers.softmax_with_cross_entropy(
+                fluid.layers.fc(x, 2), fluid.data("label", [None, 1], "int64")
+            )
+            fluid.optimizer.Adagrad(1e-3).minimize(fluid.layers.mean(loss))
+        executor.run(startup)
+        steps[name] = partial(executor.run, main), []
+    for feed in feeds * 100:
+        for step, times in steps.values():
+            times.append(timeit.timeit(partial(step, feed), number=1))
+    return {name: {"ms a step": 1000 * np.median(times)} for name, (_, times) in steps.items()}
+
+
 @contextmanager
 def memory_cap(megabytes):
     """Gives the file that puts a process under it. The page cache counts too."""
@@ -143,7 +173,7 @@ def in_process(part, python=sys.executable, variables=None, joining=None):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("subject", choices=["memory", "files"])
+    parser.add_argument("subject", choices=["memory", "files", "ctr"])
     parser.add_argument("--rows", type=lambda text: int(float(text)), default=10**8)
     parser.add_argument("--width", type=int, default=8)
     parser.add_argument("--batch", type=int, default=65536)
@@ -159,7 +189,9 @@ def main():
     from workloads import describe_machine
 
     print(describe_machine())
-    if options.subject == "memory":
+    if options.subject == "ctr":
+        results = ctr_steps()
+    elif options.subject == "memory":
         results = {"headrace": in_process(with_headrace)}
         results |= {"torch": in_process(with_torch, peer)} if (peer := os.environ.get("PEER_PYTHON")) else {}
     else:

@@ -25,6 +25,7 @@ ABSENT = -1
 _GROUP = 64
 """The ids whose memory is on its way at once."""
 _AHEAD = 16
+_LINE_WORDS = 16
 _MISS = 400
 """What a cache miss is worth, in operations."""
 
@@ -54,6 +55,12 @@ def _candidate(slots: Array, place: int, tag: int, bits: int) -> int:
     return place
 
 
+def _prefetch_record(words: Array, row: int, stop: int) -> None:
+    prefetch(words, row, 0)
+    for word in range(stop - 1, 0, -_LINE_WORDS):
+        prefetch(words, row, word)
+
+
 def _fetch_group(
     item: int, ids: Array, rows: Array, out: Array, slots: Array, words: Array, state: Array, _: Array,
     *, mask: int, at: int,
@@ -67,9 +74,7 @@ def _fetch_group(
         tag = _hash(ids[i] ^ salt) << bits & mask
         rows[i] = place = _candidate(slots, rows[i], tag, bits)
         if slots[place] != 0:
-            prefetch(words, (slots[place] ^ tag) - 1, 0)
-            for word in range(at + out.shape[1] - 1, 1, -16):
-                prefetch(words, (slots[place] ^ tag) - 1, word)
+            _prefetch_record(words, (slots[place] ^ tag) - 1, at + out.shape[1])
     for i in range(first, stop):
         place, row = rows[i], ABSENT
         while slots[place] != 0:
@@ -108,7 +113,7 @@ def guess(ids: Value, slots: Value, state: Value) -> list[Value]:
 def _store_group(item: int, rows: Array, values: Array, words: Array, stamp: Array, _: Array, *, at: int) -> None:
     for i in range(item * _GROUP, min(item * _GROUP + _GROUP, len(rows))):
         if i + _AHEAD < len(rows):
-            prefetch(words, rows[i + _AHEAD], at)
+            _prefetch_record(words, rows[i + _AHEAD], at + values.shape[1])
         row = rows[i]
         if row != ABSENT:
             words[row, STAMP] = stamp[0]

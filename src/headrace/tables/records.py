@@ -44,6 +44,8 @@ class Records:
         self._state[SALT] = secrets.randbits(63)  # so that no set of ids is always slow
         self._slots: Array | None = None
         """None while it is out of date. So whatever is interrupted leaves a table that works."""
+        self._found: tuple[Array, Array] | None = None
+        """The latest ids and their records, while those stay put. An update writes the rows that it has just read."""
 
     def __len__(self) -> int:
         return int(self._state[COUNT])
@@ -65,7 +67,12 @@ class Records:
         if self._region.is_on_disk:
             self._read_ahead(ids, slots)
         probing.fetch(ids, rows, out, slots, self.words, self._state, at=at)
+        self._found = ids.copy(), rows
         return rows, out
+
+    def find(self, ids: Array) -> Array:
+        is_known = self._found is not None and np.array_equal(self._found[0], ids)
+        return self._found[1] if self._found and is_known else self.fetch(ids)[0]
 
     def store(self, rows: Array, at: int, values: Array, step: int) -> None:
         probing.store(rows, np.ascontiguousarray(values).view(WORD), self.words, np.array([step & WORD_MASK]), at=at)
@@ -81,7 +88,7 @@ class Records:
         self.reserve(first + len(ids))
         new = self.words[first : first + len(ids)]
         new[:, :STAMP], new[:, STAMP], new[:, PAYLOAD:] = ids[:, None].view(WORD), step & WORD_MASK, payload
-        slots, self._slots = self._index(first), None
+        slots, self._slots, self._found = self._index(first), None, None
         self._state[COUNT] += len(ids)
         self._link(ids, first, slots)
         self._slots = slots
@@ -90,13 +97,13 @@ class Records:
     def put(self, records: Array) -> None:
         """Whole ones with distinct ids, in place of any that it has for those."""
         ids = ids_of(records)
-        rows, _ = self.fetch(ids)
+        rows = self.find(ids).copy()
         new = np.flatnonzero(rows == ABSENT)
         rows[new] = self.append(ids[new], np.zeros((), WORD), 0)
         self.store(rows, STAMP, records[:, STAMP:], 0)
 
     def keep_younger(self, step: int, age: int, needs_payload: bool = False) -> None:
-        slots, self._slots, before = self._slots, None, len(self)
+        slots, self._slots, self._found, before = self._slots, None, None, len(self)
         self._region.expect(is_in_order=True)
         probing.compact(self.words, self._state, np.array([step, age]), needs_payload=needs_payload)
         self._region.expect(is_in_order=False)

@@ -87,7 +87,7 @@ class Table:
         results = [words[:, at.start - start : at.stop - start].view(each.dtype) for each, at in zip(columns, places)]
         if len(absent := np.flatnonzero(rows == ABSENT)):
             for column, result in zip(columns, results):
-                result[absent] = column.first_values(ids[absent])
+                result[absent] = column.first_values(ids.take(absent))
         return results
 
     def update(self, ids: Array, values: Mapping[str, Array]) -> None:
@@ -127,12 +127,12 @@ class Table:
 
     def _write(self, ids: Array, values: Mapping[str, Array], min_count: int) -> None:
         self.step, self.copy_of = self.step + 1, None
-        rows, _ = self.rows.fetch(ids)
+        rows = self.rows.find(ids)
         new = np.flatnonzero(rows == ABSENT)
         if min_count > 1 and len(new):
             new = new[self._counted(ids[new]) >= min_count]
         if len(new):
-            given = {name: each[new].view(WORD) for name, each in values.items()}
+            given = {name: each.take(new, 0).view(WORD) for name, each in values.items()}
             self.rows.append(ids[new], completed(list(self.columns.values()), ids[new], given), self.step)
             self._note_rows_for(ids[new])
         for name, each in values.items():
@@ -152,7 +152,7 @@ class Table:
             ends = (int(ids.min()), int(ids.max()), *(self.span or ()))
             self.span = min(ends), max(ends)
         if len(self.waiting):
-            rows, _ = self.waiting.fetch(ids)
+            rows = self.waiting.find(ids)
             self.waiting.store(rows, PAYLOAD, np.zeros((len(ids), 1), WORD), self.step)
             self._admitted += int(np.count_nonzero(rows != ABSENT))
             if 4 * self._admitted > len(self.waiting):

@@ -17,7 +17,9 @@ _EMA_COUNTER = "@EMA_STEP_COUNTER@"
 
 
 def _averaged_parameters() -> list[Variable]:
-    averaged = [param for param in default_main_program().all_parameters() if param.do_model_average is not False]
+    averaged: list[Variable] = [
+        param for param in default_main_program().all_parameters() if param.do_model_average is not False
+    ]
     for param in (param for param in averaged if param._desc.is_growing_table):
         hint = "give its ParamAttr do_model_average=False"
         raise user_line().error(f"the growing table {param.name} cannot be averaged", hint)
