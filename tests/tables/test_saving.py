@@ -12,7 +12,7 @@ from headrace.errors import ProgramError
 from headrace.files import as_path, atomic_write
 from headrace.runtime.sharding import Shard
 from headrace.sealed import Damaged, manifest_bytes
-from headrace.tables import tasks
+from headrace.tables import records, tasks
 from headrace.tables.columns import Column
 from headrace.tables.manifest import MANIFEST, Manifest
 from headrace.tables.records import ids_of
@@ -104,12 +104,20 @@ def test_changes_hold_only_what_changed_and_a_copy_reads_only_those(tmp_path):
     [first] = table.save(tmp_path, only_changes=True).saves
     served = Sharded(1).load(tmp_path)
     _, second = table.train([1, 2, 5000]).save(tmp_path, only_changes=True).saves
-    assert sum(part.files["rows"]["bytes"] for part in second.parts) == 3 * 28
+    assert sum(seal["bytes"] for part in second.parts for seal in part.files["rows"]) == 3 * 28
     for name in first.file_names:
         (tmp_path / name).unlink()
     assert served.load(tmp_path).contents() == table.contents()
     with pytest.raises(Damaged, match="it is missing"):
         served.train([1]).load(tmp_path)
+
+
+def test_a_large_shard_takes_several_files(monkeypatch, tmp_path):
+    monkeypatch.setattr(records, "PIECE_BYTES", 1000)
+    monkeypatch.setattr(tasks, "_FILE_BYTES", 5000)
+    [save] = trained(1).save(tmp_path).saves
+    assert [seal["bytes"] for seal in save.parts[0].files["rows"]] == [5880] * 5 + [4256]
+    assert Sharded(3).load(tmp_path).contents() == trained(1).contents()
 
 
 def test_changes_to_another_tables_save_are_a_full_save(tmp_path):
@@ -153,7 +161,7 @@ def test_a_save_that_fails_leaves_the_earlier_one(tmp_path):
 
 
 def test_ranks_may_save_to_one_folder_at_once(tmp_path):
-    (left_by_a_kill := tmp_path / f"{1:016x}-0-of-1.rows").touch()
+    (left_by_a_kill := tmp_path / f"{1:016x}-0-of-1.0.rows").touch()
     (notes := tmp_path / "notes.txt").touch()
     with saving(trained(1), tmp_path, NAMES) as manifest:
         trained(1).save(tmp_path)

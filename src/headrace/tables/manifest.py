@@ -10,7 +10,8 @@ from headrace.tables.columns import Column
 from headrace.tables.table import Policy
 
 MANIFEST = "table.json"
-FILE_NAMES = re.compile(r"[0-9a-f]{16}-[0-9]+-of-[0-9]+\.(rows|counts)")
+KINDS = ("rows", "counts")
+FILE_NAMES = re.compile(r"[0-9a-f]{16}-[0-9]+-of-[0-9]+\.[0-9]+\.(rows|counts)")
 
 _FORMAT, _VERSION = "headrace table", 1
 
@@ -22,12 +23,12 @@ class Part:
     shard: Shard
     step: int
     evicted_until: int
-    files: dict[str, Seal]
+    files: dict[str, list[Seal]]
     """By suffix."""
 
     @classmethod
-    def parse(cls, shard: list[int], step: int, evicted_until: int, files: dict[str, Seal]) -> "Part":
-        seals = {kind: Seal(bytes=int(seal["bytes"]), crc32=int(seal["crc32"])) for kind, seal in files.items()}
+    def parse(cls, shard: list[int], step: int, evicted_until: int, files: dict[str, list[Seal]]) -> "Part":
+        seals = {kind: [Seal(bytes=int(x["bytes"]), crc32=int(x["crc32"])) for x in files[kind]] for kind in KINDS}
         return cls(Shard(*map(int, shard)), int(step), int(evicted_until), seals)
 
 
@@ -37,13 +38,16 @@ class Save:
     """In hexadecimal, the time at which it began and a random number."""
     parts: list[Part]
 
+    def files(self, part: Part, kind: str) -> dict[str, Seal]:
+        return {file_name(self.id, part.shard, number, kind): seal for number, seal in enumerate(part.files[kind])}
+
     @property
     def file_names(self) -> list[str]:
-        return [file_name(self.id, part.shard, kind) for part in self.parts for kind in part.files]
+        return [name for part in self.parts for kind in KINDS for name in self.files(part, kind)]
 
 
-def file_name(save: str, shard: Shard, kind: str) -> str:
-    return f"{save}-{shard.number}-of-{shard.total}.{kind}"
+def file_name(save: str, shard: Shard, number: int, kind: str) -> str:
+    return f"{save}-{shard.number}-of-{shard.total}.{number}.{kind}"
 
 
 @dataclass(frozen=True)
@@ -79,8 +83,4 @@ class Manifest:
 def _is_whole(save: Save) -> bool:
     shards = [part.shard for part in save.parts]
     is_covered = shards == [(number, len(shards)) for number in range(max(len(shards), 1))]
-    return (
-        is_covered
-        and all("rows" in part.files for part in save.parts)
-        and all(map(FILE_NAMES.fullmatch, save.file_names))
-    )
+    return is_covered and re.fullmatch("[0-9a-f]{16}", save.id) is not None

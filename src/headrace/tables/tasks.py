@@ -11,15 +11,16 @@ import numpy as np
 from headrace.errors import user_line
 from headrace.files import as_path
 from headrace.runtime.scope import Array
-from headrace.sealed import Damaged, Seal, read_sealed, write_sealed
+from headrace.sealed import Damaged, read_sealed, write_sealed
 from headrace.tables.columns import Column
-from headrace.tables.manifest import Manifest, Part, Save, file_name
+from headrace.tables.manifest import KINDS, Manifest, Part, Save, file_name
 from headrace.tables.probing import PAYLOAD
 from headrace.tables.records import PIECE_BYTES, WORD, Records, ages_of, ids_of
 from headrace.tables.table import Table, completed, places_of
 
 _REMEMBERED_SAVES = 1000
 _TALLEST_MATRIX = 2**27
+_FILE_BYTES = 1 << 30
 
 
 class Remote(Protocol):
@@ -82,22 +83,34 @@ def write(table: Table, folder: str, save: str, names: list[str], has_counts: bo
 
         is_all = np.array_equal(chosen, np.arange(table.rows.width))
         pieces = {"rows": (piece if is_all else piece.take(chosen, 1) for piece in changed(table.rows))}
-        if has_counts and len(table.waiting):
-            pieces["counts"] = (piece[piece[:, PAYLOAD] != 0] for piece in changed(table.waiting))
-        as_path(folder).mkdir(parents=True, exist_ok=True)
+        pieces["counts"] = (piece[piece[:, PAYLOAD] != 0] for piece in (changed(table.waiting) if has_counts else ()))
+        (path := as_path(folder)).mkdir(parents=True, exist_ok=True)
         files = {
-            kind: write_sealed(as_path(folder) / file_name(save, table.shard, kind), (x.ravel().data for x in each))
+            kind: [write_sealed(path / file_name(save, table.shard, n, kind), x) for n, x in enumerate(_in_files(each))]
             for kind, each in pieces.items()
         }
         table.saved_at = dict([*table.saved_at.items(), (save, table.step)][-_REMEMBERED_SAVES:])
         return asdict(Part(table.shard, table.step, table.evicted_until, files))
 
 
+def _in_files(pieces: Iterator[Array]) -> Iterator[Iterator[memoryview]]:
+    """An upload needs room for a whole file, so those are kept small."""
+
+    def one_file(piece: Array | None) -> Iterator[memoryview]:
+        room = _FILE_BYTES
+        while piece is not None:
+            yield piece.ravel().data
+            room -= piece.nbytes
+            piece = next(pieces, None) if room > 0 else None
+
+    return (one_file(first) for first in pieces if len(first))
+
+
 def check(table: Table, folder: str, names: list[str]) -> None:
     """Read all that `load` would, and raise Damaged if any of it is."""
     manifest = Manifest.read(as_path(folder))
     for save in _unapplied(table, manifest, names):
-        for kind in ("rows", "counts"):
+        for kind in KINDS:
             for _ in _records(table, as_path(folder), manifest, save, kind):
                 pass
 
@@ -130,7 +143,7 @@ def _apply(table: Table, folder: Path, manifest: Manifest, save: Save, names: Se
     places, columns = places_of(manifest.columns), list(table.columns.values())
     is_alike = columns == manifest.columns and len(names) == len(columns)
     if save is manifest.saves[0]:
-        size = sum(part.files["rows"]["bytes"] for part in save.parts) // _record_bytes(manifest, "rows")
+        size = sum(x["bytes"] for part in save.parts for x in part.files["rows"]) // _record_bytes(manifest, "rows")
         table.rows.reserve(size // table.shard.total)
         table.evicted_until = min(part.evicted_until for part in save.parts)
     for records in _records(table, folder, manifest, save, "rows"):
@@ -150,14 +163,13 @@ def _record_bytes(manifest: Manifest, kind: str) -> int:
 def _records(table: Table, folder: Path, manifest: Manifest, save: Save, kind: str) -> Iterator[Array]:
     """Those of this shard, from the files that can hold any."""
     size = _record_bytes(manifest, kind)
-    for part in (part for part in save.parts if kind in part.files and part.shard.overlaps(table.shard)):
-        path = folder / file_name(save.id, part.shard, kind)
-        seal: Seal = part.files[kind]
+    parts = [part for part in save.parts if part.shard.overlaps(table.shard)]
+    for name, seal in (each for part in parts for each in save.files(part, kind).items()):
         if seal["bytes"] % size:
-            raise Damaged(path, f"its length is no multiple of {size} bytes")
-        for piece in read_sealed(path, seal, max(PIECE_BYTES // size, 1) * size):
+            raise Damaged(folder / name, f"its length is no multiple of {size} bytes")
+        for piece in read_sealed(folder / name, seal, max(PIECE_BYTES // size, 1) * size):
             records = np.frombuffer(piece, WORD).reshape(-1, size // WORD.itemsize)
-            is_own = table.shard.total == 1 or table.shard == part.shard
+            is_own = table.shard.total in (1, len(save.parts))
             yield records if is_own else records[table.shard.positions_in(ids_of(records))]
 
 
