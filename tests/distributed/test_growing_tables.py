@@ -31,7 +31,7 @@ def assert_as_alone(process):
 def test_what_three_servers_save_goes_on_training_on_two(jobs):
     servers, [first, _] = jobs.with_servers(script("--steps", 0, 4, "--save", "saved"), 3, 2)
     sizes = [server.reports()[0] for server in servers]
-    assert min(sizes) > 0 and sum(sizes) == first.reports()[0]["rows"]
+    assert min(sizes) > 0 and sum(sizes) == first.reports()[0]["rows"] == first.reports()[0]["reloaded"]
     assert [len(save.parts) for save in Manifest.read(jobs.folder / "saved" / "table").saves] == [3, 3]
 
     servers, trainers = jobs.with_servers(script("--steps", 4, 6, "--load", "saved"), 2, 2)

@@ -174,6 +174,13 @@ def test_a_bad_id_changes_nothing_and_training_goes_on(serve):
     assert executor.run(feed={"ids": np.zeros((0, 1), "int64")}, fetch_list=[loss]) == [0]
 
 
+def test_a_sparse_table_can_be_fetched(serve):
+    sparse_model(10)
+    executor, feed = serve(1), {"ids": np.array([[1]])}
+    [first], [second] = (executor.run(feed=feed, fetch_list=["table"]) for _ in range(2))
+    np.testing.assert_allclose((first - second).max(1), np.arange(10) == 1, atol=1e-6)
+
+
 def test_a_table_larger_than_any_message_can_be_read(serve, monkeypatch):
     monkeypatch.setenv("HEADRACE_MESSAGE_MB", "0.1")
     sparse_model(50_000)

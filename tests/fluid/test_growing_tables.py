@@ -7,8 +7,10 @@ from fluid.programs import fresh
 from headrace import fluid
 from headrace.errors import ProgramError
 from headrace.execution import interpreting
+from headrace.execution.settings import switches
 from headrace.fluid import layers, optimizer
 from headrace.fluid.tables import GrowingTable
+from headrace.tables.table import Table
 
 HUGE = 10**11
 WILD = np.array([0, -1, 2**63 - 1, -(2**63), 2**40, 2**41, 5, 2**32 + 5, -(10**15), 12, 13, 14])
@@ -203,6 +205,83 @@ def test_training_resumes_exactly_from_saved_files(way, executor, tmp_path):
         assert train(executor, loss, range(2, 5)) == expected
 
 
+def test_exporting_and_evaluating_lose_no_state(executor, tmp_path):
+    score, loss = started(executor)
+    folder, program = str(tmp_path), fluid.default_main_program()
+    train(executor, loss, range(2))
+    fluid.io.save_persistables(executor, folder)
+    fluid.io.save_inference_model(folder, ["ids", "words"], [score], executor)
+    fluid.io.load_inference_model(folder, executor)
+    expected = train(executor, loss, range(2, 5))
+    executor.run(fluid.default_startup_program())
+    fluid.io.load_vars(executor, folder, program, predicate=lambda var: (tmp_path / var.name).exists())
+    assert train(executor, loss, range(2, 5)) == expected
+    with pytest.warns(UserWarning, match="not among the arrays"):
+        assert "fc_0.w_0" in fluid.load_program_state(folder)
+
+
+@pytest.mark.parametrize("way", ["files", "combined", "prefix"])
+def test_files_as_fluid_saves_them_load(way, executor, tmp_path):
+    """Those have the table as a tensor, and no state for it. They take the place of an earlier growing table's."""
+    save, load, arguments = save_and_load(way, executor, str(tmp_path / "saved"))
+    _, loss = started(executor, rows=12)
+    train(executor, loss, [0])
+    if way != "files":
+        save(*arguments)
+    with fresh(fluid):
+        _, plain = build(12, False, initializer=fluid.initializer.NumpyArrayInitializer(FIRST), trainable=False)
+        optimizer.Adam(0.05).minimize(plain)
+        executor.run(fluid.default_startup_program())
+        save(*arguments)
+    with pytest.warns(UserWarning, match="table_moment1_0.* stay as they are"):
+        load(*arguments)
+    np.testing.assert_array_equal(GrowingTable("table").rows(range(12)), FIRST)
+
+
+def test_a_plain_model_takes_the_place_of_a_table_of_its_name(executor, tmp_path):
+    with fresh(fluid):
+        score, _ = started(executor, rows=12, is_distributed=False)
+        fluid.io.save_inference_model(str(tmp_path), ["ids", "words"], [score], executor)
+        expected = executor.run(None, feed(0, np.arange(12)), [score])
+    started(executor, rows=12)
+    program, _, outputs = fluid.io.load_inference_model(str(tmp_path), executor)
+    np.testing.assert_allclose(executor.run(program, feed(0, np.arange(12)), outputs), expected, rtol=1e-6)
+
+
+def test_a_second_startup_program_leaves_the_state_beside_the_table(executor):
+    _, loss = started(executor)
+    expected = train(executor, loss, range(2))
+    executor.run(fluid.default_startup_program())
+    with fluid.program_guard(fluid.Program(), startup := fluid.Program()), fluid.unique_name.guard():
+        build()
+    executor.run(startup)
+    assert train(executor, loss, range(2)) == expected
+
+
+def test_computed_ids_are_fetched_together(executor, monkeypatch):
+    def look_up(ids):
+        return fluid.embedding(ids, [HUGE, 1], is_distributed=True, param_attr=fluid.ParamAttr("table", one))
+
+    ids, one = fluid.data("ids", [None], "int64"), fluid.initializer.Constant(1)
+    parts = [layers.reduce_sum(look_up(ids * factor)) for factor in (1, 2, 3)]
+    last = layers.reduce_sum(look_up(layers.cast(layers.sums(parts), "int64")))
+    executor.run(fluid.default_startup_program())
+    asked, read = [], Table.read
+    monkeypatch.setattr(Table, "read", lambda table, ids, names: asked.append(sorted(ids)) or read(table, ids, names))
+    assert executor.run(feed={"ids": np.array([2, 3])}, fetch_list=[*parts, last]) == [2, 2, 2, 1]
+    assert asked == [[2, 3, 4, 6, 9], [6]]
+
+
+def test_an_update_that_is_not_finite_is_caught(executor, monkeypatch):
+    rows = fluid.embedding(fluid.data("ids", [None], "int64"), [HUGE, 1], is_distributed=True, param_attr="table")
+    optimizer.SGD(1e30).minimize(layers.mean(rows) * 1e30)
+    executor.run(fluid.default_startup_program())
+    monkeypatch.setattr(switches, "checks_finite", True)
+    with pytest.raises(ProgramError, match="its output table has -inf"):
+        executor.run(feed={"ids": np.array([5])})
+    assert len(GrowingTable("table")) == 0
+
+
 def test_each_combined_file_has_its_own_tables(executor, tmp_path):
     score, loss = started(executor)
     saved = {}
@@ -213,6 +292,8 @@ def test_each_combined_file_has_its_own_tables(executor, tmp_path):
     config = fluid.core.AnalysisConfig(str(tmp_path / "__model__"), str(tmp_path / "first"))
     predictor = fluid.core.create_paddle_predictor(config)
     np.testing.assert_array_equal(GrowingTable("table", predictor).rows(WILD), saved["first"])
+    GrowingTable("table", predictor).refresh(tmp_path, "second")
+    np.testing.assert_array_equal(GrowingTable("table", predictor).rows(WILD), saved["second"])
     program = fluid.default_main_program()
     fluid.load(program, str(tmp_path / "first"), var_list=program.all_parameters())
     np.testing.assert_array_equal(GrowingTable("table").rows(WILD), saved["first"])
@@ -290,7 +371,7 @@ def table_variable():
         (lambda *_: fluid.tables.configure("tabel", 2), r"not among the growing tables \['table'\]"),
         (lambda *_: fluid.tables.configure("table", 0), "min_count must be a whole number from 1"),
         (lambda *_: GrowingTable("table").rows([0.5]), "must be an integer"),
-        (lambda *_: fluid.embedding(fluid.data("x", [1], "int64"), [HUGE, 4], param_attr="table"), "table"),
+        (lambda *_: fluid.embedding(fluid.data("x", [1], "int64"), [HUGE, 4], param_attr="table"), "both with"),
     ],
 )
 def test_misuse_is_named_with_its_line(misuse, message, executor):

@@ -130,12 +130,16 @@ def test_changes_to_another_tables_save_are_a_full_save(tmp_path):
     assert Sharded(1).load(tmp_path / "served").contents() == restarted.contents()
 
 
-def test_state_that_is_not_loaded_starts_afresh(tmp_path):
-    table, keys = trained(1), np.arange(190, 210)
-    table.save(tmp_path)
-    weights, state = trained(1).load(tmp_path, ["w"]).shards[0].read(keys, NAMES)
-    np.testing.assert_array_equal(weights, table.shards[0].read(keys, ["w"])[0])
-    assert (state == 0.25).all()
+def test_what_is_not_loaded_is_kept(tmp_path):
+    policy, keys = Policy(min_count=2), np.arange(190, 310)
+    (saved := trained(1, policy)).save(tmp_path, ["w"], has_counts=False)
+    table = trained(1, policy).train(range(295, 305))
+    [state] = table.shards[0].read(keys, ["m"])
+    state[keys >= 300] = 0.25  # they had no rows then
+    waiting = table.contents()[0][1].keys()
+    found = table.load(tmp_path, ["w"]).shards[0].read(keys, NAMES)
+    np.testing.assert_array_equal(found, [saved.shards[0].read(keys, ["w"])[0], state])
+    assert table.contents()[0][1].keys() == waiting and len(waiting) > 1000
 
 
 @pytest.mark.parametrize("harm", ["flip", "cut", "remove"])

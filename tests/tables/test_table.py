@@ -145,6 +145,14 @@ def test_an_interrupted_update_leaves_a_table_that_works(monkeypatch):
     np.testing.assert_array_equal(read(table, np.arange(5000)), rows_for(np.arange(5000)))
 
 
+def test_a_forked_process_is_kept_out_of_the_files(monkeypatch, tmp_path):
+    monkeypatch.setenv("HEADRACE_TABLE_DIR", str(tmp_path))
+    table = Table(WEIGHTS)
+    monkeypatch.setattr("os.getpid", lambda: -1)
+    with pytest.raises(ProgramError, match="a forked process cannot use"):
+        table.update(ids(1), {"w": rows_for(ids(1))})
+
+
 def test_a_full_disk_is_an_error_and_loses_no_row(monkeypatch, tmp_path):
     monkeypatch.setenv("HEADRACE_TABLE_DIR", str(tmp_path))
     table, keys, limits = Table(WEIGHTS), np.arange(100), resource.getrlimit(resource.RLIMIT_FSIZE)

@@ -115,7 +115,8 @@ def analyse(
     blocks = Blocks([block, *nested])
     variables = {name: var for each in nested for name, var in each.vars.items() if var.persistable} | block.vars
     tables = {name: var for name, var in variables.items() if var.is_growing_table}
-    ops = tuple(op for op in with_lookups_joined(block.ops, tables) if op.type not in ("feed", "fetch"))
+    ops = tuple(op for op in block.ops if op.type not in ("feed", "fetch"))
+    ops = tuple(with_lookups_joined(ops, tables, blocks)) if tables else ops
     persistable = {name for name, var in variables.items() if var.persistable and name not in blocks.arrays}
     known = dict.fromkeys(feeds)
     reads = []

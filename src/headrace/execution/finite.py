@@ -17,7 +17,7 @@ from headrace.graph.sources import Constant
 from headrace.graph.views import Broadcast, Reshape, Transpose
 from headrace.ops.control.frames import Frame
 from headrace.ops.lowering import subject
-from headrace.ops.values import tensor_of, with_tensor
+from headrace.ops.values import GrowingTable, tensor_of, with_tensor
 from headrace.program.desc import OpDesc
 
 _FOUND = ", found by FLAGS_check_nan_inf"
@@ -33,7 +33,9 @@ class CheckingFrame(Frame):
             with building(Site(op.origin, subject(op, operands, self.show))):
                 for name in op.output_names():
                     tensor = tensor_of(self.values[name]) if name in self.values else None
-                    if tensor is not None and not _is_known_finite(tensor):
+                    if isinstance(table := self.values.get(name), GrowingTable) and table.changes is not None:
+                        self.values[name] = replace(table, changes=(table.changes[0], _checked(table.changes[1], name)))
+                    elif tensor is not None and not _is_known_finite(tensor):
                         self.values[name] = with_tensor(self.values[name], _checked(tensor, name))
 
 

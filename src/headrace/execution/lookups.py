@@ -1,37 +1,46 @@
 """Having a step fetch the rows that it needs from a growing table all at once."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 
 from headrace.ops import make_attribute
+from headrace.ops.control.access import Blocks
 from headrace.program.desc import OpDesc
 
 LOOKUPS = ("lookup_table", "lookup_table_v2")
 _TOGETHER = "headrace_look_up_together"
 
 
-def with_lookups_joined(ops: Sequence[OpDesc], tables: Collection[str]) -> Iterator[OpDesc]:
-    """A look-up joins the one before in the same table, if its ids were ready by then."""
-    latest: dict[str, tuple[OpDesc, set[str]]] = {}
-    """By table, with the variables that have been written since."""
+def with_lookups_joined(ops: Iterable[OpDesc], tables: Collection[str], blocks: Blocks) -> Iterator[OpDesc]:
+    """Look-ups wait, with all that must follow them, until one comes whose ids depend on those."""
+    lookups: dict[str, OpDesc] = {}
+    followers: list[OpDesc] = []
+    read, written = set[str](), set[str]()
     for op in ops:
-        if op.type not in LOOKUPS or (table := op.inputs["W"][0]) not in tables:
-            yield op
-        else:
+        access = blocks.access(op)
+        is_lookup = op.type in LOOKUPS and any(name in tables for name in op.inputs.get("W", ()))
+        follows = not (written.isdisjoint([*access.reads, *access.writes]) and read.isdisjoint(access.writes))
+        if is_lookup and follows:
+            yield from [*lookups.values(), *followers]
+            lookups, followers, read, written = {}, [], set(), set()
+        if is_lookup:
             own = _together(op)
-            joined, changed = latest.get(table, (own, {table}))
-            if joined.attrs == own.attrs and changed.isdisjoint(own.input_names() + own.output_names()):
-                joined.inputs["Ids"] += own.inputs["Ids"]
-                joined.outputs["Out"] += own.output_names()
-            else:
-                latest[table] = own, set()
-                yield own
-        for _, changed in latest.values():
-            changed.update(op.output_names())
+            joined = lookups.setdefault(repr((own.inputs["W"], own.attrs)), own)
+            joined.inputs["Ids"] += op.inputs.get("Ids", [])
+            joined.outputs["Out"] += op.output_names()
+        elif follows:
+            followers.append(op)
+        else:
+            yield op
+            continue
+        read.update(access.reads)
+        written.update(access.writes)
+    yield from [*lookups.values(), *followers]
 
 
 def _together(op: OpDesc) -> OpDesc:
+    """With no ids yet."""
     given = {"padding_idx": -1, "is_distributed": False} | {name: each.value for name, each in op.attrs.items()}
     attrs = {name: given[name] for name in ("padding_idx", "is_distributed")}
     attrs["drops_last_axis"] = op.type == "lookup_table"
     typed = {name: make_attribute(_TOGETHER, name, value) for name, value in attrs.items()}
-    return OpDesc(_TOGETHER, {slot: op.inputs[slot] for slot in ("W", "Ids")}, op.outputs, typed, op.origin).copy()
+    return OpDesc(_TOGETHER, {"W": op.inputs["W"], "Ids": []}, {"Out": []}, typed, op.origin)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from headrace.errors import user_line
+from headrace.errors import Origin, user_line
 from headrace.files import PathName, as_path
 from headrace.fluid.framework import Program, Variable, default_startup_program
 from headrace.fluid.framework.variable import name_of
@@ -18,6 +18,7 @@ from headrace.fluid.io import tables as table_files
 from headrace.fluid.predictor.running import AnalysisPredictor
 from headrace.fluid.scope import Scope, global_scope
 from headrace.ops.growing_tables import MAKE_TABLE, table_in
+from headrace.program.desc import ELEMENT_TYPES, VarDesc, VarType
 from headrace.runtime.scope import Array
 from headrace.tables import tasks
 from headrace.tables.table import Policy, whole_number
@@ -28,7 +29,7 @@ __all__ = ["GrowingTable", "configure", "only_changes"]
 def configure(
     table: Variable | str, min_count: int = 1, evict_after: int = 0, startup_program: Program | None = None
 ) -> None:
-    """Keep rare ids out of a table, and drop old ones. Call it before `minimize` and before the startup program runs.
+    """Keep rare ids out of a table, and drop old ones. Call it before transpiling, and before the startup program runs.
 
     An id gets a row in the `min_count`th step that brings it a gradient. Every `evict_after` steps, the rows and counts
     that none of those steps has touched are dropped; with 0 they never are.
@@ -80,9 +81,19 @@ class GrowingTable:
         """Drop the rows and counts that none of the last so many steps has touched. Returns how many rows."""
         return sum(self._ask(tasks.evict, idle_steps=whole_number("idle_steps", idle_steps, least=0)))
 
-    def refresh(self, dirname: PathName) -> None:
-        """Load it from a model's folder. If it is an earlier save from there, only the changes are read."""
-        table_files.preparing_load(as_path(dirname), [self.name], self._scope)()
+    def refresh(self, dirname: PathName, params_filename: PathName | None = None) -> None:
+        """Load it from a saved model. If it is an earlier save from there, only the changes are read."""
+        folder = table_files.tables_folder(
+            as_path(dirname), None if params_filename is None else as_path(params_filename)
+        )
+        [own] = [each for each in tasks.columns_of(table_in(self._scope, self.name)) if each.name == self.name]
+        var = VarDesc(
+            self.name, VarType.SELECTED_ROWS, ELEMENT_TYPES[np.dtype(own.dtype)], (own.height, own.width), 0, True
+        )
+        missing, load = table_files.without_saved_tables(folder, {self.name: var}, self._scope)
+        if missing:
+            raise Origin(str(folder)).error(f"cannot load {self.name}: there is no growing table of that name here")
+        load()
 
     def _ask(self, task: Any, **arguments: Any) -> list[Any]:
         return tasks.on_each_shard(table_in(self._scope, self.name), task, **arguments)

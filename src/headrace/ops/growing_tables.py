@@ -139,10 +139,20 @@ def _make(token: Array, *rows: Array, owner: str | None, column: Any, policy: An
     if not is_rehearsal.get():
         scope, new = running_scope.get(), Column(*column)
         if owner is None:
-            table = Table(new, Policy(*policy), Shard(*shard))
+            table = _emptied(scope, new, Policy(*policy), Shard(*shard))
         else:
             (table := table_in(scope, owner)).add_column(new)
         for matrix in rows:
             table.fill(new.name, matrix)
         scope.declare(new.name).hold_table(table, new.name)
     return [token.copy()]
+
+
+def _emptied(scope: Scope, column: Column, policy: Policy, shard: Shard) -> Table:
+    """A startup program for testing makes the table again, but not its optimizer's state, which must stay beside it."""
+    table = None if (tensor := scope.find(column.name)) is None else tensor.table
+    if not (isinstance(table, Table) and table.name == column.name):
+        return Table(column, policy, shard)
+    table.policy, table.shard = policy, shard
+    table.clear(list((table.columns | {column.name: column}).values()))
+    return table

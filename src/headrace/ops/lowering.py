@@ -31,6 +31,8 @@ def as_declared(shape: Shape) -> list[int]:
 
 
 def _described(held: Held, show: ShowShape) -> str:
+    if isinstance(held, GrowingTable):  # which may stand for a plain one on servers
+        return f"{held.dtype}{list(held.shape)}"
     tensor = None if isinstance(held, TensorArray) else tensor_of(held)
     text = "" if tensor is None else f"{tensor.dtype}{show(tensor.shape)}"
     return text if isinstance(held, Value) else f"{held.noun} of {text}".removesuffix(" of ")

@@ -38,6 +38,10 @@ class Save:
     """In hexadecimal, the time at which it began and a random number."""
     parts: list[Part]
 
+    @property
+    def step(self) -> int:
+        return max(part.step for part in self.parts)
+
     def files(self, part: Part, kind: str) -> dict[str, Seal]:
         return {file_name(self.id, part.shard, number, kind): seal for number, seal in enumerate(part.files[kind])}
 

@@ -57,6 +57,7 @@ class Records:
     @property
     def words(self) -> Array:
         """All the room that there is. The view must not be kept."""
+        self._region.require_own_process()
         pages = self._region.pages
         return np.ndarray((len(pages) // (self.width * WORD.itemsize), self.width), WORD, pages)
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-from headrace.errors import Origin
+from headrace.errors import Origin, user_line
 from headrace.runtime.pages import HUGE_PAGE
 from headrace.runtime.scope import Array
 from headrace.sizes import round_up
@@ -20,7 +20,7 @@ class Region:
     """New bytes are zeros, and take no memory until they are touched."""
 
     def __init__(self, size: int, folder: Path | None = None) -> None:
-        self._folder = folder
+        self._folder, self._process = folder, os.getpid()
         self._file: IO[bytes] | None = None
         self.pages = mmap.mmap(-1, mmap.PAGESIZE, mmap.MAP_PRIVATE)
         self.resize(size)
@@ -41,6 +41,11 @@ class Region:
         """Reading ahead speeds up a scan, and would make each look-up fetch a hundred pages."""
         if self._file is not None:
             self.pages.madvise(mmap.MADV_SEQUENTIAL if is_in_order else mmap.MADV_RANDOM)
+
+    def require_own_process(self) -> None:
+        """A forked one has its own copy of memory, but not of a file."""
+        if self._file is not None and os.getpid() != self._process:
+            raise user_line().error("a forked process cannot use a growing table that is in HEADRACE_TABLE_DIR")
 
     @property
     def is_on_disk(self) -> bool:

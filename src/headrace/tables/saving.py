@@ -24,15 +24,17 @@ def saving(
 ) -> Iterator[bytes]:
     """Gives the manifest, for the block to write as MANIFEST. Afterwards, the files that it replaced are removed.
 
+    Columns that the folder has already are saved too, so that saving a model does not drop its optimizer's state.
     With `only_changes`, it adds to what the folder holds, if that is an earlier state of this very table.
     """
     if isinstance(table, Table) and table.shard.total > 1:
         raise user_line().error(f"a server holds only a shard of {table.name}", "save the table from a trainer")
     shards = on_each_shard(table, tasks.describe)
+    if earlier := _manifest_in(folder):
+        names, has_counts = {*names, *(column.name for column in earlier.columns)}, has_counts or earlier.has_counts
     columns = [Column(**each) for each in shards[0]["columns"] if each["name"] in names]
     common = [save for save in shards[0]["history"] if all(save in shard["history"] for shard in shards)]
-    earlier = _manifest_in(folder) if only_changes else None
-    can_add = earlier and (earlier.columns, earlier.has_counts) == (columns, has_counts)
+    can_add = only_changes and earlier and (earlier.columns, earlier.has_counts) == (columns, has_counts)
     saves = earlier.saves if earlier and can_add and earlier.saves[-1].id in common else []
     ended = {own := f"{int(time.time()):08x}{secrets.token_hex(4)}"}
     new = {"save": own, "after": saves[-1].id if saves else None, "has_counts": has_counts}

@@ -43,13 +43,12 @@ class Table:
     def __init__(self, column: Column, policy: Policy | None = None, shard: Shard | None = None) -> None:
         self.name, self.policy, self.shard = column.name, policy or Policy(), shard or Shard()
         self.lock = threading.RLock()
-        folder = os.environ.get("HEADRACE_TABLE_DIR", "")
-        self._folder = Path(folder).absolute() if folder else None
         self.clear([column])
 
     def clear(self, columns: Sequence[Column]) -> None:
         """Start again, with those columns."""
         with self.lock:
+            self._folder = Path(folder).absolute() if (folder := os.environ.get("HEADRACE_TABLE_DIR")) else None
             self._lay_out(columns, Records(sum(column.words for column in columns), self._folder))
             self.waiting = Records(1, self._folder)
             """The count of each id that has no row yet. It is 0 for one that has got its row since."""

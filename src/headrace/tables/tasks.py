@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
+from copy import copy
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Protocol
@@ -16,7 +17,7 @@ from headrace.tables.columns import Column
 from headrace.tables.manifest import KINDS, Manifest, Part, Save, file_name
 from headrace.tables.probing import PAYLOAD
 from headrace.tables.records import PIECE_BYTES, WORD, Records, ages_of, ids_of
-from headrace.tables.table import Table, completed, places_of
+from headrace.tables.table import Table, places_of
 
 _REMEMBERED_SAVES = 1000
 _TALLEST_MATRIX = 2**27
@@ -116,20 +117,24 @@ def check(table: Table, folder: str, names: list[str]) -> None:
 
 
 def load(table: Table, folder: str, names: list[str]) -> None:
-    """Take those columns, and start the others afresh. The old rows go first, so `check` should have passed.
+    """Take those columns. The old rows go first, unless they hold other columns, so `check` should have passed.
 
     A table that is a copy of an earlier save in the folder takes only the changes, and can be read meanwhile.
     """
     manifest = Manifest.read(path := as_path(folder))
     saves = _unapplied(table, manifest, names)
-    is_full = len(saves) == len(manifest.saves)
+    is_full, keeps_columns = len(saves) == len(manifest.saves), not table.columns.keys() <= set(names)
     with table.lock if is_full else nullcontext():
+        before, counts = copy(table) if is_full and keeps_columns else table, table.waiting
         if is_full:
             table.clear(list((table.columns | {x.name: x for x in manifest.columns if x.name in names}).values()))
+            for piece in () if manifest.has_counts else counts.pieces():
+                table.waiting.append(ids_of(piece), piece[:, PAYLOAD:], manifest.saves[-1].step)
         for save in saves:
-            _apply(table, path, manifest, save, names)
+            _apply(table, path, manifest, save, names, before)
             table.copy_of = save.id, frozenset(names)
-        table.saved_at = manifest.history | {manifest.saves[-1].id: table.step}
+        is_as_saved = not keeps_columns and (manifest.has_counts or not len(table.waiting))
+        table.saved_at = manifest.history | {manifest.saves[-1].id: table.step} if is_as_saved else {}
 
 
 def _unapplied(table: Table, manifest: Manifest, names: Sequence[str]) -> list[Save]:
@@ -137,9 +142,9 @@ def _unapplied(table: Table, manifest: Manifest, names: Sequence[str]) -> list[S
     return manifest.saves[copies.index(table.copy_of) + 1 :] if table.copy_of in copies else manifest.saves
 
 
-def _apply(table: Table, folder: Path, manifest: Manifest, save: Save, names: Sequence[str]) -> None:
+def _apply(table: Table, folder: Path, manifest: Manifest, save: Save, names: Sequence[str], before: Table) -> None:
     """Asynchronous servers may have been a few steps apart. No row that any of them had is evicted."""
-    table.step, table.copy_of = max(part.step for part in save.parts), None
+    table.step, table.copy_of = save.step, None
     places, columns = places_of(manifest.columns), list(table.columns.values())
     is_alike = columns == manifest.columns and len(names) == len(columns)
     if save is manifest.saves[0]:
@@ -149,7 +154,9 @@ def _apply(table: Table, folder: Path, manifest: Manifest, save: Save, names: Se
     for records in _records(table, folder, manifest, save, "rows"):
         if not is_alike:
             given = {name: records[:, places[name]] for name in names}
-            records = np.hstack([records[:, :PAYLOAD], completed(columns, ids_of(records), given)])
+            if others := [name for name in table.columns if name not in names]:
+                given |= {name: x.view(WORD) for name, x in zip(others, before.read(ids_of(records), others))}
+            records = np.hstack([records[:, :PAYLOAD], *(given[column.name] for column in columns)])
         table.put_rows(records)
     for records in _records(table, folder, manifest, save, "counts"):
         table.waiting.put(records)

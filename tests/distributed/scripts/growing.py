@@ -72,4 +72,7 @@ try:
     len(table)
 except ValueError as error:
     report["afterwards"] = str(error)
+if options.save and own == 0:
+    fluid.io.load_params(fluid.Executor(), options.save)
+    report["reloaded"] = len(table)
 print("REPORT", json.dumps(report))

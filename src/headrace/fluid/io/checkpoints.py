@@ -4,7 +4,8 @@ Any growing tables are in the folder PREFIX.tables.
 """
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from headrace.fluid.executor import Executor
 from headrace.fluid.framework import Program, Variable
 from headrace.fluid.framework.defaults import program_or_default
 from headrace.fluid.io.inference import MODEL_FILE
-from headrace.fluid.io.tables import TABLES, columns_in, tables_folder, without_saved_tables
+from headrace.fluid.io.tables import TABLES, columns_in, tables_folder, without_saved_tables, without_unsaved_state
 from headrace.fluid.io.variables import (
     PathName,
     Predicate,
@@ -67,12 +68,9 @@ def load(
     program, path = program_or_default(program), as_path(model_path)
     declared = {var.name: var for var in program.list_vars()}
     if _part(model_path, _PARAMETERS).exists():
-        records: dict[str, TensorRecord] = {}
         plain, load_tables = without_saved_tables(_part(model_path, TABLES), _tables(program), global_scope())
-        for suffix, belongs in _CONTENTS.items():
-            if names := [*_tensors(program, belongs), *(name for name in plain if belongs(declared[name]))]:
-                state = folders.read_state(file := _part(model_path, suffix))
-                records |= {name: _fitted(declared[name], state, Origin(str(file))) for name in names}
+        chosen = {name: declared[name]._desc for belongs in _CONTENTS.values() for name in _tensors(program, belongs)}
+        records = without_unsaved_state(partial(_read_pickles, model_path, declared), chosen | plain, global_scope())
     elif path.is_dir():
         held = [*_names_in(path), *columns_in(path)]
         if unused := [name for name in held if name not in declared]:
@@ -86,7 +84,7 @@ def load(
         records = _read_combined(model_path, var_list and [var for var in var_list if var.name in plain])
         if unknown := [name for name in listed if name not in declared]:
             raise user_line().error(f"var_list has {unknown}, which the program does not")
-    store(records, global_scope())
+    store(records, global_scope(), declared.values())
     load_tables()
 
 
@@ -114,9 +112,20 @@ def set_program_state(program: Program, state_dict: Mapping[str, Any]) -> None:
     """Set those persistable variables that `state_dict` has arrays for, and warn of the arrays that are left."""
     given = [var for var in get_program_persistable_vars(program_or_default(program)) if var.name in state_dict]
     records = {var.name: _fitted(var, state_dict, user_line()) for var in given}
-    store(records, global_scope())
+    store(records, global_scope(), given)
     if unused := [name for name in state_dict if name not in records]:
         warn(f"these were not set, since the program has no such persistable variables: {unused}")
+
+
+def _read_pickles(
+    model_path: PathName, declared: Mapping[str, Variable], names: Collection[str]
+) -> dict[str, TensorRecord]:
+    records: dict[str, TensorRecord] = {}
+    for suffix, belongs in _CONTENTS.items():
+        if own := [name for name in names if belongs(declared[name])]:
+            state = folders.read_state(file := _part(model_path, suffix))
+            records |= {name: _fitted(declared[name], state, Origin(str(file))) for name in own}
+    return records
 
 
 def _tensors(program: Program, belongs: Predicate) -> list[str]:
@@ -147,7 +156,8 @@ def _fitted(var: Variable, state: Mapping[str, Any], source: Origin) -> TensorRe
 def _names_in(folder: Path) -> list[str]:
     files = [path for path in files_below(folder) if path.name != MODEL_FILE and not is_draft(path)]
     tables = {path.parent for path in files if path.name == MANIFEST}
-    return sorted(path.relative_to(folder).as_posix() for path in files if path.parent not in tables)
+    names = {path.relative_to(folder).as_posix() for path in files if path.parent not in tables}
+    return sorted(names.difference(columns_in(folder) if tables else ()))
 
 
 def _read_combined(model_path: PathName, var_list: Iterable[Variable] | None) -> dict[str, TensorRecord]:

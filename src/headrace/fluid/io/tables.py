@@ -5,18 +5,22 @@ from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 
-from headrace.errors import Origin, user_line
-from headrace.files import as_path, atomic_write, files_below, path_text
+from headrace.errors import Origin, ProgramError, user_line
+from headrace.files import as_path, atomic_write, files_below, path_text, remove_tree
+from headrace.fluid.remote.tables import RemoteTable
 from headrace.notices import warn
 from headrace.ops.growing_tables import table_in
 from headrace.program.desc import NUMPY_TYPES, VarDesc
 from headrace.program.folders import variable_files
+from headrace.program.tensors import TensorRecord
 from headrace.runtime.scope import Scope
 from headrace.tables import tasks
 from headrace.tables.manifest import MANIFEST, Manifest
 from headrace.tables.saving import saving
 from headrace.tables.table import Table
 from headrace.tables.tasks import AnyTable, on_each_shard
+
+_Records = dict[str, TensorRecord]
 
 TABLES = ".tables"
 
@@ -43,12 +47,18 @@ def saving_tables(
             manifests[path / MANIFEST] = stack.enter_context(
                 saving(owners[owner], path, columns, has_counts, only_changes.get())
             )
-        yield manifests
+        # Scripts choose what to load by the files that exist.
+        states = variable_files(folder, [name for name in names if name not in owners], None)
+        yield manifests | dict.fromkeys(states, b"This is kept beside the rows of its growing table.\n")
+    if folder.name.endswith(TABLES) and folder.is_dir():  # the file that they went with has been replaced
+        for path in set(_table_folders(folder)).difference(each.parent for each in manifests):
+            remove_tree(path)
 
 
 def save_tables(folder: Path, names: Collection[str], scope: Scope) -> None:
     with saving_tables(folder, names, scope) as manifests:
         for path, manifest in manifests.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
             with atomic_write(path, durable=True) as file:
                 file.write(manifest)
 
@@ -71,10 +81,10 @@ def without_saved_tables(
         hint = "to load it from a plain tensor, run the startup program first"
         raise Origin(str(folder / name)).error(f"cannot load {name}: there is no growing table here", hint)
     others = {name: var for name, var in variables.items() if name not in columns}
-    return others, preparing_load(folder, [name for name in tables if name in columns], scope)
+    return others, _preparing_load(folder, [name for name in tables if name in columns], scope)
 
 
-def preparing_load(folder: Path, names: Collection[str], scope: Scope) -> Callable[[], None]:
+def _preparing_load(folder: Path, names: Collection[str], scope: Scope) -> Callable[[], None]:
     """Checks all that it will read, and returns what loads it. As with any parameter, a trainer loads nothing."""
     if remote := [name for name in names if not isinstance(_held(scope, name), Table | None)]:
         warn(f"{remote} are not loaded, since servers hold them: load there, as with fleet.init_server")
@@ -98,12 +108,35 @@ def load_tables(folder: Path, names: Collection[str], scope: Scope) -> None:
 
 def columns_in(folder: Path) -> list[str]:
     """The names of all the growing tables there, and of their state."""
-    found = [path.parent for path in files_below(folder) if path.name == MANIFEST] if folder.is_dir() else []
-    return [column.name for path in found for column in Manifest.read(path).columns]
+    return [column.name for path in _table_folders(folder) for column in Manifest.read(path).columns]
+
+
+def _table_folders(folder: Path) -> list[Path]:
+    return [path.parent for path in files_below(folder) if path.name == MANIFEST] if folder.is_dir() else []
+
+
+def without_unsaved_state(
+    read: Callable[[Mapping[str, VarDesc]], _Records], variables: Mapping[str, VarDesc], scope: Scope
+) -> _Records:
+    """Fluid trains such a table by plain SGD, whatever the optimizer, so its files have no state for one."""
+    tables = {name: _held(scope, name) for name, var in variables.items() if var.is_growing_table}
+    owners = [name for name, table in tables.items() if table is not None and table.name == name]
+    powers = tuple(f"{owner}_beta{number}_pow_acc" for owner in owners for number in (1, 2))
+    state = [name for name in variables if name.startswith(powers) or (name in tables and name not in owners)]
+    try:
+        return read(variables)
+    except ProgramError:
+        if not (owners and state):
+            raise
+    records = read({name: var for name, var in variables.items() if name not in state})
+    warn(f"{state} could not be loaded with the tables {owners}, and stay as they are")
+    return records
 
 
 def _held(scope: Scope, name: str) -> AnyTable | None:
-    return None if (tensor := scope.find(name)) is None else tensor.table
+    """Servers that a trainer has left hold nothing for it."""
+    table = None if (tensor := scope.find(name)) is None else tensor.table
+    return None if isinstance(table, RemoteTable) and table.is_gone else table
 
 
 def _manifests(folder: Path, names: Collection[str]) -> list[tuple[Path, Manifest]]:

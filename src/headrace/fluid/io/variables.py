@@ -1,6 +1,7 @@
 """Saving variables from the global scope, and loading them into it. No function here uses its `executor`."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import partial
 from io import BytesIO
 from pathlib import Path
 from typing import cast
@@ -12,7 +13,7 @@ from headrace.files import PathName, as_path
 from headrace.fluid.executor import Executor
 from headrace.fluid.framework import Block, Parameter, Program, Variable
 from headrace.fluid.framework.defaults import program_or_default
-from headrace.fluid.io.tables import saving_tables, tables_folder, without_saved_tables
+from headrace.fluid.io.tables import saving_tables, tables_folder, without_saved_tables, without_unsaved_state
 from headrace.fluid.lod_tensor import LoDTensor
 from headrace.fluid.scope import Scope, _fetch_var, global_scope
 from headrace.notices import warn
@@ -171,16 +172,19 @@ def load_vars(
     elif dirname is None and filename is None:
         raise user_line().error("there is nothing to load from: dirname and filename are both None")
     else:
-        records = folders.read_variables(folder, chosen, combined) if chosen else {}
+        read = partial(folders.read_variables, folder, combined=combined)
+        records = without_unsaved_state(read, chosen, global_scope()) if chosen else {}
     records |= {name: TensorRecord(records[whole.name].array[rows], []) for name, (whole, rows) in parts.items()}
-    store({var.name: records[var.name] for var in listed if var.name in records}, global_scope())
+    store({var.name: records[var.name] for var in listed if var.name in records}, global_scope(), listed)
     load_tables()
 
 
-def store(records: Mapping[str, TensorRecord], scope: Scope) -> None:
+def store(records: Mapping[str, TensorRecord], scope: Scope, declared: Iterable[Variable] = ()) -> None:
+    """A record for what is `declared` as a growing table gives the ids 0, 1 and so on their rows."""
+    tables = {var.name for var in declared if var._desc.is_growing_table}
     for name, record in records.items():
-        tensor = scope.declare(name)
-        cast(LoDTensor, tensor)._take(record.array)
+        tensor = cast(LoDTensor, scope.declare(name))
+        (tensor._take if name in tables else tensor.assign)(record.array)
         tensor.offsets = [np.array(level, np.int64) for level in record.offsets]
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from headrace.errors import user_line
 from headrace.fluid.framework import DTypeSpec, Variable
 from headrace.fluid.layer_helper import LayerHelper
-from headrace.fluid.param_attr import ParamSpec
+from headrace.fluid.param_attr import ParamAttr, ParamSpec
 from headrace.program.desc import VarType
 
 __all__ = ["bilinear_tensor_product", "embedding", "fc"]
@@ -75,6 +75,9 @@ def look_up(
         padding_idx += size[0]
     helper = LayerHelper("embedding")
     kind = VarType.SELECTED_ROWS if is_distributed else VarType.LOD_TENSOR
+    shared = helper.main_program.global_block().vars.get(getattr(ParamAttr._to_attr(param_attr), "name", ""))
+    if shared is not None and shared.type != kind:
+        raise user_line().error(f"embedding: {shared.name} is used both with is_distributed=True and without")
     table = helper.create_parameter(param_attr, size, dtype, type=kind)
     if is_distributed:
         if not table._desc.is_growing_table:
@@ -98,6 +101,6 @@ def embedding(
     With `is_sparse`, the table's gradient holds only the rows that were read.
 
     Unlike Fluid, with `is_distributed` the table takes any int64 as an id and grows on demand, in one process too.
-    Every optimizer and weight decay then touches only the rows of the step.
+    The script's optimizer trains it, on just the rows of each step, where Fluid always uses plain SGD.
     """
     return look_up("lookup_table", input, size, is_sparse, is_distributed, padding_idx, param_attr, dtype)

@@ -37,10 +37,9 @@ class Exchange:
         self._fetched = [] if self._terms.period else sent
         parting = [_parting(route.name) for route in self._fetched if route.is_sparse]
         ops = [op for op in first.ops if op.type not in TRAINER_OPS] + parting
-        # The step asks for the rows of a sparse table as it would for a growing one's.
-        sparse = {
-            x.name: replace(x.var, type=VarType.SELECTED_ROWS) for x in received if x.on_demand and not x.is_state
-        }
+        # The step asks for the rows of a sparse table as it would for a growing one's, unless it must give it whole.
+        tables = [route for route in received if route.on_demand and not route.is_state and route.name not in fetches]
+        sparse = {route.name: replace(route.var, type=VarType.SELECTED_ROWS) for route in tables}
         variables = first.vars | sparse | {name: VarDesc(name) for op in parting for name in op.output_names()}
         self.program = ProgramDesc([replace(first, vars=variables, ops=ops), *others])
         """What is left for the step."""

@@ -31,6 +31,10 @@ class RemoteTable:
         self._servers, self._routes, self.name = servers, routes, name
         self._settle, self._on_rows = settle, on_rows
 
+    @property
+    def is_gone(self) -> bool:
+        return self._servers.is_closed
+
     def read(self, ids: Array, names: Sequence[str]) -> list[Array]:
         self._require_servers()
         results = []
@@ -49,7 +53,7 @@ class RemoteTable:
         return [reply["result"] for reply in replies]
 
     def _require_servers(self) -> None:
-        if self._servers.is_closed:
+        if self.is_gone:
             hint = "save and evaluate before Executor.close or fleet.stop_worker"
             raise user_line().error(f"the growing table {self.name} is on servers, which this trainer has left", hint)
         self._settle()

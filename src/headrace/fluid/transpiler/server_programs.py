@@ -36,8 +36,8 @@ def startup_program(share: Share, startup: ProgramDesc) -> Program:
     for name, (whole, block) in sources.items():
         first.vars[name], slots = replace(share.variables[name]), {"Out": [name]}
         if block.shard is not None:
-            [maker] = [op for op in first.ops if op.type == MAKE_TABLE and op.output_names() == [name]]
-            maker.attrs = maker.attrs | {"shard": make_attribute(MAKE_TABLE, "shard", block.shard)}
+            for maker in (op for op in first.ops if op.type == MAKE_TABLE and op.output_names() == [name]):
+                maker.attrs = maker.attrs | {"shard": make_attribute(MAKE_TABLE, "shard", block.shard)}
         elif block.rows is not None:
             bounds = {"axes": [0], "starts": [block.rows.start], "ends": [block.rows.stop]}
             first.ops.append(new_op("slice", {"Input": [whole.name]}, slots, OpRole.Forward, **bounds))
