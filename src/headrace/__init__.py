@@ -1,6 +1,23 @@
 """A compiled deep-learning framework. Models are built with `from headrace import fluid`."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from headrace.execution import Sequences
+    from headrace.inference import Model
+    from headrace.loading import load
+
 __version__ = "0.1.0"
+
+_HOMES = {"load": "loading", "Model": "inference", "Sequences": "execution"}
+
+
+def __getattr__(name: str) -> Any:
+    """On first use, since every process under `headrace run` imports this module, and some need no NumPy."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'headrace' has no attribute {name!r}")
+    return getattr(import_module(f"headrace.{_HOMES[name]}"), name)
 
 
 def install_aliases(*, old_habits: bool = False) -> None:

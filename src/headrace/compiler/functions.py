@@ -24,7 +24,7 @@ class Compiled:
         self._loaded: dict[Hashable, Executable] = {}
 
     def __call__(self, *arrays: Array, **constants: Hashable) -> list[Array]:
-        key = (*[(array.dtype, array.shape[1:]) for array in arrays], *constants.items())
+        key = (backend().target.threads, *[(array.dtype, array.shape[1:]) for array in arrays], *constants.items())
         if (executable := self._loaded.get(key)) is None:
             name = f"{self._build.__module__}.{self._build.__name__}"
             with compiling:

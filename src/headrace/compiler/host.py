@@ -5,6 +5,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -20,7 +21,10 @@ from headrace.runtime.cores import usable_cores
 from headrace.runtime.environment import boolean, positive
 from headrace.runtime.plan import Plan, flatten, restore
 
-_MOST_THREADS = 1024
+MOST_THREADS = 1024
+
+own_threads: ContextVar[int | None] = ContextVar("own_threads", default=None)
+"""Set while a model that has its own number of threads is compiled, or reads its tables."""
 
 compiling = threading.RLock()
 # A child must not inherit the compiler halfway through its work.
@@ -37,13 +41,23 @@ def host_target(available: Sequence[str]) -> Target:
     name = os.environ.get("HEADRACE_TARGET") or available[0]
     if name not in available:
         raise ProgramError(f"HEADRACE_TARGET is {name!r}, but this processor runs only {', '.join(available)}")
-    threads = min(positive("HEADRACE_THREADS", usable_cores()), _MOST_THREADS)
+    threads = min(positive("HEADRACE_THREADS", usable_cores()), MOST_THREADS)
     return replace(TARGETS[name], threads=threads, winograd=boolean("HEADRACE_WINOGRAD", default=True))
 
 
-@cache
 def backend() -> LlvmBackend:
-    return LlvmBackend(host_target(host_targets()), code_cache())
+    """There is one, with its pool, for each number of threads."""
+    return _backend_with(own_threads.get() or _usual_target().threads)
+
+
+@cache
+def _usual_target() -> Target:
+    return host_target(host_targets())
+
+
+@cache
+def _backend_with(threads: int) -> LlvmBackend:
+    return LlvmBackend(replace(_usual_target(), threads=threads), code_cache())
 
 
 def cached_plan(make: Callable[[], Plan], *description: str) -> Plan:

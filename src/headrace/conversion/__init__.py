@@ -3,19 +3,19 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from headrace.conversion import from_caffe, to_fluid
 from headrace.conversion.destination import require_unused, write_folder
 from headrace.errors import Origin, ProgramError
 
 __all__ = ["convert"]
 
-_TARGETS = {"fluid": to_fluid.files_of}
 _OTHER_SOURCES = {".onnx": "an ONNX model", ".pdmodel": "a Fluid model"}
 
 
 def convert(sources: Sequence[Path], target: str, folder: Path) -> list[str]:
     """Returns what the user should know of the result. Raises ProgramError, and then has written nothing."""
-    if target not in _TARGETS:
+    from headrace.conversion import from_caffe, to_fluid
+
+    if target != "fluid":
         raise ProgramError(f"cannot convert to {target}: the only target so far is fluid")
     first = sources[0]
     if (
@@ -30,5 +30,5 @@ def convert(sources: Sequence[Path], target: str, folder: Path) -> list[str]:
         raise ProgramError(f"a Caffe model is two files, the prototxt and the caffemodel; got {len(sources)}")
     require_unused(folder)
     network = from_caffe.describe(*sources)
-    write_folder(folder, _TARGETS[target](network))
+    write_folder(folder, to_fluid.files_of(network))
     return network.notes

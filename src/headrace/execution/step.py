@@ -2,11 +2,13 @@
 
 import secrets
 from collections.abc import Sequence
+from contextvars import copy_context
 from dataclasses import replace
 from typing import Any, NoReturn
 
 import numpy as np
 
+from headrace.compiler.host import own_threads
 from headrace.errors import ProgramError, user_line
 from headrace.execution.dataflow import RANDOM_STATE, Dataflow, analyse
 from headrace.execution.finite import interpret_checked
@@ -37,7 +39,10 @@ _COLUMN_HINT = "drop the last axis, or declare it. create_lod_tensor adds one to
 class Step:
     """Valid until the program is edited. Any number of threads may run it at once."""
 
-    def __init__(self, program: ProgramDesc, feeds: Sequence[str], fetches: Sequence[str]) -> None:
+    def __init__(
+        self, program: ProgramDesc, feeds: Sequence[str], fetches: Sequence[str], threads: int | None = None
+    ) -> None:
+        self._threads = threads
         self._flow = analyse(program.blocks[0], feeds, fetches, program.blocks[1:])
         self._runs_once = self._flow.only_initialises
         self._tables = frozenset(var.name for var in self._flow.tables)
@@ -51,13 +56,14 @@ class Step:
 
     def run(self, scope: Scope, feeds: Sequence[Array | Sequences]) -> list[Array | Sequences]:
         """Takes C-contiguous arrays and returns new ones. If it raises ProgramError, the scope is as it was."""
-        if not self._tables:
+        if not self._tables and self._threads is None:
             return self._run(scope, feeds)
-        token = running_scope.set(scope)
-        try:
-            return self._run(scope, feeds)
-        finally:
-            running_scope.reset(token)
+        return copy_context().run(self._run_in_own_context, scope, feeds)
+
+    def _run_in_own_context(self, scope: Scope, feeds: Sequence[Array | Sequences]) -> list[Array | Sequences]:
+        running_scope.set(scope)
+        own_threads.set(self._threads)
+        return self._run(scope, feeds)
 
     def _run(self, scope: Scope, feeds: Sequence[Array | Sequences]) -> list[Array | Sequences]:
         ragged = {name: each for name, each in zip(self._flow.feeds, feeds) if isinstance(each, Sequences)}

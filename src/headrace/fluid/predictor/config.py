@@ -31,7 +31,8 @@ class AnalysisConfig:
         self._model_dir = self._prog_file = self._params_file = ""
         self._by_name = self._quiet = self._mkldnn = False
         self._ir_optim = self._feed_fetch_ops = True
-        self._threads, self._gpu, self._pool_size = 1, 0, 100
+        self._gpu, self._pool_size = 0, 100
+        self._threads: int | None = None
         self._buffers: tuple[bytes, bytes] | None = None
         if isinstance(model, AnalysisConfig):
             vars(self).update(vars(model))
@@ -176,7 +177,8 @@ class AnalysisConfig:
         return self._feed_fetch_ops
 
     def set_cpu_math_library_num_threads(self, count: int, /) -> None:
+        """Unlike Fluid, a predictor for which this is not called uses every core, and not one."""
         self._threads = count
 
     def cpu_math_library_num_threads(self) -> int:
-        return self._threads
+        return self._threads or 1

@@ -10,16 +10,16 @@ class PaddlePlace(Enum):
 
 
 class NativeConfig:
-    """Set `model_dir`, or `prog_file` and `param_file`. Of the rest, only `specify_input_name` has an effect."""
+    """Set `model_dir`, or `prog_file` and `param_file`. Only `specify_input_name` and the threads matter too."""
 
     model_dir = prog_file = param_file = ""
     use_gpu = specify_input_name = False
     device = 0
     fraction_of_gpu_memory = -1.0
-    _threads = 1
+    _threads: int | None = None
 
     def set_cpu_math_library_num_threads(self, count: int, /) -> None:
         self._threads = count
 
     def cpu_math_library_num_threads(self) -> int:
-        return self._threads
+        return self._threads or 1

@@ -4,25 +4,23 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Mapping, Sequence
-from io import BytesIO
 from pathlib import Path
+from typing import cast
 
 from headrace.errors import user_line
-from headrace.execution import Step
 from headrace.files import as_path
 from headrace.fluid.framework import Program
 from headrace.fluid.framework.views import ProgramView
-from headrace.fluid.io.inference import MODEL_FILE, inputs_and_outputs
-from headrace.fluid.io.tables import tables_folder, without_saved_tables
-from headrace.fluid.io.variables import get_program_persistable_vars, store
+from headrace.fluid.io.inference import MODEL_FILE
 from headrace.fluid.missing import with_refused_members
 from headrace.fluid.predictor.config import AnalysisConfig
 from headrace.fluid.predictor.native import NativeConfig
+from headrace.fluid.predictor.reading import read_buffers, read_files
 from headrace.fluid.predictor.tensors import PaddleTensor, ZeroCopyTensor
 from headrace.fluid.scope import Scope
-from headrace.program import folders, wire
-from headrace.program.desc import ProgramDesc, VarDesc
-from headrace.program.tensors import TensorRecord, read_tensors
+from headrace.inference.engines import runnable
+from headrace.inference.model import checked_threads
+from headrace.program import wire
 
 
 @with_refused_members("paddle.fluid.core.AnalysisPredictor")
@@ -38,15 +36,12 @@ class AnalysisPredictor:
             config = _as_analysis_config(config)
         if not isinstance(config, AnalysisConfig):
             raise TypeError(f"a predictor takes an AnalysisConfig, got {type(config).__name__}")
-        self._scope, buffers = Scope(), config._buffers
-        source, desc, records = _read_files(config, self._scope) if buffers is None else _read_buffers(*buffers)
-        self._desc = desc
-        self._inputs, self._outputs = inputs_and_outputs(desc, source)
-        self._declared = desc.blocks[0].vars
-        for name in self._inputs:
-            self._declared[name].need_check_feed = False  # as in Fluid, where only an Executor checks
-        store(records, self._scope)
-        self._step = Step(desc, self._inputs, self._outputs)
+        buffers = config._buffers
+        trained = read_files(*_files(config)) if buffers is None else read_buffers(*buffers)
+        self._scope, self._desc = cast(Scope, trained.scope), trained.program
+        self._inputs, self._outputs = ([port.name for port in ports] for ports in (trained.inputs, trained.outputs))
+        self._declared = self._desc.blocks[0].vars
+        self._step = runnable(trained, None, checked_threads(config._threads))
         self._by_name = config.specify_input_name()
         self._make_handles()
 
@@ -113,40 +108,14 @@ class AnalysisPredictor:
 
 NativePaddlePredictor = AnalysisPredictor
 
-_Model = tuple[str, ProgramDesc, Mapping[str, TensorRecord]]
-"""Where a program is from, the program, and its variables' values."""
-
 
 def _as_analysis_config(native: NativeConfig) -> AnalysisConfig:
     config = AnalysisConfig(native.model_dir)
     config.set_prog_file(native.prog_file)
     config.set_params_file(native.param_file)
     config.switch_specify_input_names(native.specify_input_name)
+    config._threads = native._threads
     return config
-
-
-def _saved_variables(desc: ProgramDesc) -> dict[str, VarDesc]:
-    """In the order of a combined file."""
-    saved = {var.name: var._desc for var in get_program_persistable_vars(Program._construct_from_desc(desc))}
-    return {name: saved[name] for name in sorted(saved)}
-
-
-def _read_files(config: AnalysisConfig, scope: Scope) -> _Model:
-    """Growing tables go straight into `scope`."""
-    path, combined = _files(config)
-    desc = folders.read_program(path)
-    saved, load_tables = without_saved_tables(tables_folder(path.parent, combined), _saved_variables(desc), scope)
-    load_tables()
-    return str(path), desc, folders.read_variables(path.parent, saved, combined) if saved else {}
-
-
-def _read_buffers(program: bytes, params: bytes) -> _Model:
-    source = f"the model given at {user_line()}"
-    desc = wire.parse_program(program, source)
-    saved = _saved_variables(desc)
-    for var in (var for var in saved.values() if var.is_growing_table):
-        raise user_line().error(f"the growing table {var.name} can be loaded only from a folder")
-    return source, desc, dict(zip(saved, read_tensors(BytesIO(params), source, list(saved.values()))))
 
 
 def _files(config: AnalysisConfig) -> tuple[Path, Path | None]:

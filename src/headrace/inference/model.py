@@ -1,0 +1,62 @@
+"""What `headrace.load` returns."""
+
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any
+
+from headrace.compiler.host import MOST_THREADS
+from headrace.errors import user_line
+from headrace.execution import Sequences
+from headrace.inference.engines import runnable
+from headrace.inference.feeds import as_feed
+from headrace.inference.trained import Trained
+from headrace.runtime.scope import Array
+
+
+class Model:
+    """Any number of threads may call it at once."""
+
+    def __init__(self, trained: Trained, threads: int | None = None, engine: str | None = None) -> None:
+        self.inputs, self.outputs = trained.inputs, trained.outputs
+        self._trained, self._names = trained, [port.name for port in self.inputs]
+        self._runnable = runnable(trained, engine, checked_threads(threads))
+
+    def __call__(self, /, *inputs: Any, **named: Any) -> Any:
+        """Its output, or a tuple if it has several. Inputs go in order, by name, or in one dict."""
+        if len(inputs) == 1 and isinstance(inputs[0], Mapping):
+            return self(**inputs[0], **named)
+        if named or len(inputs) != len(self._names):
+            inputs = self._in_order(inputs, named)
+        results = self._results(inputs)
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def run(self, inputs: Mapping[str, Any]) -> dict[str, Array | Sequences]:
+        """Its outputs by name."""
+        return {port.name: each for port, each in zip(self.outputs, self._results(self._in_order((), inputs)))}
+
+    def refresh_tables(self) -> None:
+        """Read what has been saved to its growing tables since they were loaded. Calls may go on meanwhile."""
+        self._trained.refresh_tables()
+
+    def __repr__(self) -> str:
+        inputs, outputs = (
+            ", ".join(f"{port.name}: {port.dtype}{list(port.shape)}" for port in ports)
+            for ports in (self.inputs, self.outputs)
+        )
+        return f"<Model {self._trained.source} ({inputs}) -> ({outputs})>"
+
+    def _results(self, inputs: tuple[Any, ...]) -> list[Array | Sequences]:
+        return self._runnable.run(self._trained.scope, list(map(as_feed, self.inputs, inputs)))
+
+    def _in_order(self, first: tuple[Any, ...], named: Mapping[str, Any]) -> tuple[Any, ...]:
+        rest = self._names[len(first) :]
+        if len(first) > len(self._names) or named.keys() != set(rest):
+            given = [f"{len(first)} by position"] * bool(first) + [f"{list(named)} by name"] * bool(named)
+            raise user_line().error(f"the model has the inputs {self._names}, but got {' and '.join(given) or 'none'}")
+        return (*first, *(named[name] for name in rest))
+
+
+def checked_threads(threads: int | None) -> int | None:
+    if threads is not None and not (isinstance(threads, Integral) and 1 <= threads <= MOST_THREADS):
+        raise user_line().error(f"the number of threads must be from 1 to {MOST_THREADS}, got {threads!r}")
+    return None if threads is None else int(threads)

@@ -1,0 +1,55 @@
+"""What every format is read into, and written from."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from headrace.errors import Origin
+from headrace.graph.core import DType
+from headrace.program import pruning
+from headrace.program.desc import NUMPY_TYPES, ProgramDesc
+from headrace.runtime.scope import Scope
+
+
+class Port(NamedTuple):
+    """An input or output, as it is declared."""
+
+    name: str
+    dtype: DType
+    shape: tuple[int, ...]
+    """With -1 for a size that varies. For sequences, it is that of all their rows."""
+    lod_level: int
+    """How many levels of offsets cut the rows into sequences."""
+
+
+@dataclass(frozen=True)
+class Trained:
+    program: ProgramDesc
+    """Its feed and fetch operators list the inputs and outputs."""
+    scope: Scope
+    """Holds its persistable variables."""
+    source: str
+    """Where it is from, for errors."""
+    notes: list[str] = field(default_factory=list)
+    """What the user should know of how it was read."""
+    refresh_tables: Callable[[], None] = lambda: None
+    """Reads what has been saved to its growing tables since. It may be running meanwhile."""
+
+    def __post_init__(self) -> None:
+        block = self.program.blocks[0]
+        for name in pruning.feed_names(block) + pruning.fetch_names(block):
+            if name not in block.vars:
+                message = f"the program is damaged: it feeds or fetches {name}, but does not declare it"
+                raise Origin(self.source).error(message)
+
+    @property
+    def inputs(self) -> list[Port]:
+        return self._ports(pruning.feed_names(self.program.blocks[0]))
+
+    @property
+    def outputs(self) -> list[Port]:
+        return self._ports(pruning.fetch_names(self.program.blocks[0]))
+
+    def _ports(self, names: list[str]) -> list[Port]:
+        declared = (self.program.blocks[0].vars[name] for name in names)
+        return [Port(var.name, NUMPY_TYPES[var.dtype], var.shape, var.lod_level) for var in declared]

@@ -1,0 +1,19 @@
+"""`headrace.load`."""
+
+from headrace.conversion.sources import find_source, read
+from headrace.files import PathName, as_path
+from headrace.inference import Model
+from headrace.notices import warn
+
+
+def load(
+    path: PathName, weights: PathName | None = None, *, threads: int | None = None, engine: str | None = None
+) -> Model:
+    """A Fluid, Caffe or ONNX model, ready to call. `path` is its folder or file, and may be a URL.
+
+    `weights` is the file of a Caffe net's weights or of a Fluid model's combined parameters, if it must be named.
+    """
+    trained = read(find_source([as_path(each) for each in (path, weights) if each is not None]))
+    for note in trained.notes:
+        warn(note)
+    return Model(trained, threads, engine)

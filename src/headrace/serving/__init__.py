@@ -1,0 +1,1 @@
+"""`headrace serve`: models behind the Open Inference Protocol."""
