@@ -22,7 +22,7 @@ COUNT, ROW_BITS, SALT = range(3)
 
 ABSENT = -1
 
-_GROUP = 64
+_GROUP = 256
 """The ids whose memory is on its way at once."""
 _AHEAD = 16
 _LINE_WORDS = 16
@@ -55,6 +55,24 @@ def _candidate(slots: Array, place: int, tag: int, bits: int) -> int:
     return place
 
 
+def _row_in(slot: int, bits: int) -> int:
+    return (slot & (1 << bits) - 1) - 1
+
+
+def _id_of(words: Array, row: int) -> Any:
+    return words[row, 0] | words[row, 1] << 32
+
+
+def _search(wanted: int, slots: Array, words: Array, state: Array, mask: int) -> int:
+    """The record of an id, past any others that have its tag."""
+    hashed, bits = _hash(wanted ^ state[SALT]), state[ROW_BITS]
+    tag = hashed << bits & mask
+    place = _candidate(slots, _home(hashed, slots), tag, bits)
+    while slots[place] != 0 and _id_of(words, _row_in(slots[place], bits)) != wanted:
+        place = _candidate(slots, place + 1 if place + 1 < len(slots) else 0, tag, bits)
+    return _row_in(slots[place], bits)
+
+
 def _prefetch_record(words: Array, row: int, stop: int) -> None:
     prefetch(words, row, 0)
     for word in range(stop - 1, 0, -_LINE_WORDS):
@@ -65,27 +83,24 @@ def _fetch_group(
     item: int, ids: Array, rows: Array, out: Array, slots: Array, words: Array, state: Array, _: Array,
     *, mask: int, at: int,
 ) -> None:  # fmt: skip
+    # Each prefetch has a loop to itself: a wrongly predicted branch beside it would hold up the next ones.
     first, stop = item * _GROUP, min(item * _GROUP + _GROUP, len(ids))
     bits, salt = state[ROW_BITS], state[SALT]
     for i in range(first, stop):
-        rows[i] = place = _home(_hash(ids[i] ^ salt), slots)
-        prefetch(slots, place)
+        rows[i] = _home(_hash(ids[i] ^ salt), slots)
     for i in range(first, stop):
-        tag = _hash(ids[i] ^ salt) << bits & mask
-        rows[i] = place = _candidate(slots, rows[i], tag, bits)
-        if slots[place] != 0:
-            _prefetch_record(words, (slots[place] ^ tag) - 1, at + out.shape[1])
+        prefetch(slots, rows[i])
     for i in range(first, stop):
-        place, row = rows[i], ABSENT
-        while slots[place] != 0:
-            row = (slots[place] & (1 << bits) - 1) - 1
-            if words[row, 0] | words[row, 1] << 32 == ids[i]:
-                for word in range(out.shape[1]):
-                    out[i, word] = words[row, at + word]
-                break
-            tag = slots[place] >> bits << bits
-            place, row = _candidate(slots, place + 1 if place + 1 < len(slots) else 0, tag, bits), ABSENT
-        rows[i] = row
+        rows[i] = _row_in(slots[_candidate(slots, rows[i], _hash(ids[i] ^ salt) << bits & mask, bits)], bits)
+    for i in range(first, stop):
+        _prefetch_record(words, rows[i], at + out.shape[1])
+    for i in range(first, stop):
+        row = rows[i]
+        if row != ABSENT and _id_of(words, row) != ids[i]:
+            rows[i] = row = _search(ids[i], slots, words, state, mask)
+        if row != ABSENT:
+            for word in range(out.shape[1]):
+                out[i, word] = words[row, at + word]
 
 
 @Compiled
@@ -100,7 +115,7 @@ def fetch(ids: Value, rows: Value, out: Value, slots: Value, words: Value, state
 
 def _guess_one(i: int, ids: Array, slots: Array, state: Array, rows: Array, *, mask: int) -> None:
     hashed, bits = _hash(ids[i] ^ state[SALT]), state[ROW_BITS]
-    rows[i] = (slots[_candidate(slots, _home(hashed, slots), hashed << bits & mask, bits)] & (1 << bits) - 1) - 1
+    rows[i] = _row_in(slots[_candidate(slots, _home(hashed, slots), hashed << bits & mask, bits)], bits)
 
 
 @Compiled
