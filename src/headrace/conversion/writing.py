@@ -1,0 +1,35 @@
+"""Writing a trained model in a format."""
+
+from pathlib import Path
+
+from headrace.conversion.destination import filling
+from headrace.errors import Origin
+from headrace.fluid.io.inference import MODEL_FILE
+from headrace.fluid.io.tables import saving_tables
+from headrace.inference import Trained
+from headrace.program import folders
+from headrace.program.desc import VarType
+from headrace.program.tensors import TensorRecord
+
+_NOT_DATA = (VarType.FEED_MINIBATCH, VarType.FETCH_LIST, VarType.READER, VarType.RAW)
+
+
+def write_fluid(trained: Trained, folder: Path) -> None:
+    """As an inference model with a file for each variable. The folder must be new or empty."""
+    declared = (var for block in trained.program.blocks for var in block.vars.values())
+    saved = {var.name: var for var in declared if var.persistable and var.type not in _NOT_DATA}
+    tables = [name for name, var in saved.items() if var.is_growing_table]
+    if MODEL_FILE in saved:
+        raise Origin(trained.source).error(f"the variable {MODEL_FILE} has the name of the program's file")
+    records = {name: _record(trained, name) for name in saved if name not in tables}
+    with filling(folder) as place, saving_tables(place, tables, trained.scope, has_counts=False) as manifests:
+        files = folders.variable_files(place, list(records), None)
+        contents: dict[Path, folders.Content] = {path: [records[name]] for path, [name] in files.items()}
+        folders.write_files({**contents, **manifests, place / MODEL_FILE: trained.program})
+
+
+def _record(trained: Trained, name: str) -> TensorRecord:
+    tensor = trained.scope.find(name)
+    if tensor is None or tensor.storage is None:
+        raise Origin(trained.source).error(f"the persistable variable {name} has no value")
+    return TensorRecord(tensor.storage.array, [list(map(int, level)) for level in tensor.offsets])
