@@ -2,11 +2,13 @@
 
 from pathlib import Path
 
-from headrace.conversion.destination import filling
+from headrace.conversion.destination import filling, writing_to
 from headrace.errors import Origin
+from headrace.extras import library
 from headrace.fluid.io.inference import MODEL_FILE
 from headrace.fluid.io.tables import saving_tables
 from headrace.inference import Trained
+from headrace.onnx.writing import export
 from headrace.program import folders
 from headrace.program.desc import VarType
 from headrace.program.tensors import TensorRecord
@@ -33,3 +35,15 @@ def _record(trained: Trained, name: str) -> TensorRecord:
     if tensor is None or tensor.storage is None:
         raise Origin(trained.source).error(f"the persistable variable {name} has no value")
     return TensorRecord(tensor.storage.array, [list(map(int, level)) for level in tensor.offsets])
+
+
+def write_onnx(trained: Trained, path: Path) -> list[str]:
+    """Replaces any file of that name, once the new one is whole. Returns what the user should know of the result."""
+    library("onnx", "onnx")
+    if path.is_dir():
+        raise Origin(str(path)).error("is a folder, and an ONNX model is a file", f"name one, such as {path}/model.onnx")
+    model, notes = export(trained)
+    with writing_to(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        model.save(path)
+    return notes
