@@ -12,8 +12,8 @@ def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
     parser = add_parser(
         "convert",
         help="write a Fluid, Caffe or ONNX model as Fluid or ONNX",
-        description="Write a trained model in another format. A Caffe net that becomes a Fluid model also gets net.py,\n"
-        "which rebuilds it for fine-tuning.",
+        description="Write a trained model in another format. A Caffe net that becomes a Fluid model also gets\n"
+        "net.py, which rebuilds it for fine-tuning.",
         epilog="examples:\n  headrace convert model --to onnx -o model.onnx\n"
         "  headrace convert deploy.prototxt weights.caffemodel --to fluid -o model",
         formatter_class=argparse.RawDescriptionHelpFormatter,

@@ -41,7 +41,9 @@ def write_onnx(trained: Trained, path: Path) -> list[str]:
     """Replaces any file of that name, once the new one is whole. Returns what the user should know of the result."""
     library("onnx", "onnx")
     if path.is_dir():
-        raise Origin(str(path)).error("is a folder, and an ONNX model is a file", f"name one, such as {path}/model.onnx")
+        raise Origin(str(path)).error(
+            "is a folder, and an ONNX model is a file", f"name one, such as {path}/model.onnx"
+        )
     model, notes = export(trained)
     with writing_to(path):
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -108,7 +108,7 @@ def declared_layouts(ports: Sequence[Port]) -> tuple[list[Layout], Example]:
 def trace_declared(trained: Trained, watcher: Callable[[], Watcher]) -> Traced:
     """For inputs as they are declared. Where an operator rejects the guessed sizes, they are changed to suit it."""
     layouts, example = declared_layouts(trained.inputs)
-    waiting, tried, errors = [iter([example])], [], []
+    waiting, tried, errors = [iter([example])], list[Example](), []
     while waiting and len(tried) < _MOST_GUESSES:
         if (guess := next(waiting[-1], None)) is None:
             waiting.pop()

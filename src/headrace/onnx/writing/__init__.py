@@ -29,7 +29,9 @@ def export(trained: Trained) -> tuple[OnnxModel, list[str]]:
     if traced.last[EFFECTS] is not traced.first[EFFECTS]:
         notes.append("operators that only print or check are left out")
     names = {each.name for each in model.graph.outputs}
-    notes += [f"the output {name} has an input's name, and is now {name}.out" for name in set(traced.flow.fetches) - names]
+    notes += [
+        f"the output {name} has an input's name, and is now {name}.out" for name in set(traced.flow.fetches) - names
+    ]
     return model, notes
 
 

@@ -38,12 +38,12 @@ def _loop(to: Translator, op: Loop, out: Value, *inputs: Value) -> list[str]:
                 first.append(filled(to, (0, *row), 0, kind))
                 piles.append((declared, inner.add("Concat", declared.name, part, axis=0)))
 
-    given = [inner.declare(INT64, 0), *carried, *(declared for declared, _ in piles)]
+    taken = [inner.declare(INT64, 0), *carried, *(declared for declared, _ in piles)]
     renewed = [*following[: op.carried], *(part for _, part in piles)]
-    outputs = [(name, inner.declare(each.dtype, len(each.shape))) for name, each in zip(renewed, given[1:])] + scanned
+    outputs = [(name, inner.declare(each.dtype, len(each.shape))) for name, each in zip(renewed, taken[1:])] + scanned
     if len(outputs) == 1:
         return [to.name_of(np.zeros((), BOOL))]
-    results = to.add_several(len(outputs) - 1, "Loop", "", flag, *first, body=inner.body(given, outputs))
+    results = to.add_several(len(outputs) - 1, "Loop", "", flag, *first, body=inner.body(taken, outputs))
 
     stacks = []
     for (is_even, at), (shape, dtype) in zip(places, op.types[op.carried :]):

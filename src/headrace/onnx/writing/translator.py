@@ -82,24 +82,25 @@ class Translator(Nodes):
         return outputs
 
     def _write(self, value: Value) -> None:
-        op, result = value.op, None
-        if isinstance(op, Result):
-            result = self._results[value.inputs[0]][op.position]
+        result: Written
         try:
-            result = self._folded(value) if result is None else result
-            if result is None and type(op) not in _RULES:
-                raise OperandError("ONNX has no equivalent of this operator")
-            result = _RULES[type(op)](self, op, value, *value.inputs) if result is None else result
+            result = self._by_rule(value) if (folded := self._folded(value)) is None else folded
         except OperandError as error:
-            sources = [self[each] for each in value.inputs if each in self.written]
-            refused = self.add(REFUSED, *sources, reason=str(error))
-            result = [refused] * len(op.types) if isinstance(op, Multiple) else refused
+            refused = self.add(REFUSED, *(self[each] for each in value.inputs), reason=str(error))
+            result = [refused] * len(value.op.types) if isinstance(value.op, Multiple) else refused
         if isinstance(result, str | np.ndarray):
-            result = Compact(result, value.shape)
-        if isinstance(result, Compact):
+            self.written[value] = Compact(result, value.shape)
+        elif isinstance(result, Compact):
             self.written[value] = result
         else:
             self._results[value] = result
+
+    def _by_rule(self, value: Value) -> Written:
+        if isinstance(op := value.op, Result):
+            return self._results[value.inputs[0]][op.position]
+        if type(op) not in _RULES:
+            raise OperandError("ONNX has no equivalent of this operator")
+        return _RULES[type(op)](self, op, value, *value.inputs)
 
     def _folded(self, value: Value) -> Array | None:
         """What only rearranges or scales weights is done now, so that the runtime finds them constant."""
@@ -141,7 +142,8 @@ class Translator(Nodes):
         """As an int64 vector."""
         parts: list[Any] = []
         for is_constant, run in groupby(sizes, lambda size: isinstance(size, int)):
-            parts += [list(run)] if is_constant else map(self.size, run)
+            alike = list(run)
+            parts += [alike] if is_constant else map(self.size, alike)
         return self.add("Concat", *parts, axis=0) if len(parts) > 1 else self.name_of(parts[0] if parts else [])
 
     def scalar(self, size: Size) -> str:
@@ -162,7 +164,7 @@ class Translator(Nodes):
             if min(bounds_of(size.dividend)[0], bounds_of(size.divisor)[0]) < 0:  # Div rounds towards zero
                 dividend = self.add("Sub", dividend, self.add("Mod", dividend, divisor))
             return self.add("Div", dividend, divisor)
-        terms = ([*atoms, k] if k != 1 or not atoms else atoms for atoms, k in terms_of(size).items())
+        terms: list[Shape] = [(*atoms, k) if k != 1 or not atoms else atoms for atoms, k in terms_of(size).items()]
         return reduce(partial(self.add, "Add"), [reduce(partial(self.add, "Mul"), map(self.size, x)) for x in terms])
 
     def unless(self, failed: str, x: str) -> str:

@@ -1,0 +1,120 @@
+import numpy as np
+import onnx
+import pytest
+from export.running import built, checked_export, flattened, run, session_of
+from ops.cases import assert_close
+
+from headrace import Model, Sequences, fluid
+from headrace.execution import interpreting
+from headrace.fluid import layers
+
+RANDOM = np.random.default_rng(0)
+
+
+def floats(*shape):
+    return RANDOM.normal(size=shape).astype("float32")
+
+
+def sentences(*lengths):
+    return Sequences(RANDOM.integers(0, 9, (sum(lengths), 1)), [np.cumsum([0, *lengths])])
+
+
+def agrees(trained, *batches):
+    """Returns the types of the graph's nodes."""
+    session = session_of(content := checked_export(trained))
+    for feeds in batches:
+        with interpreting():
+            expected = flattened(Model(trained).run(feeds))
+        found = run(session, feeds)
+        assert list(found) == list(expected)
+        for name, array in expected.items():
+            assert_close(found[name], array, name)
+    return [node.op_type for node in onnx.load_from_string(content).graph.node]
+
+
+def classifier(*extents):
+    x = layers.batch_norm(layers.conv2d(fluid.data("image", [None, 3, *extents]), 8, 3, padding=1), "relu")
+    x = layers.pool2d(x, 3, pool_stride=2, ceil_mode=True)
+    x = layers.relu6(x + layers.conv2d(x, 8, 3, padding="SAME", groups=8, bias_attr=False))
+    return layers.fc(layers.dropout(layers.pool2d(x, pool_type="avg", global_pooling=True), 0.5), 5, act="softmax")
+
+
+def test_a_classifier_has_only_the_usual_nodes():
+    types = agrees(built(lambda: classifier(9, 8)), *({"image": floats(n, 3, 9, 8)} for n in (1, 4)))
+    first = "Conv Add BatchNormalization Relu MaxPool Conv Add Clip GlobalAveragePool Mul Reshape MatMul Add Softmax"
+    assert types == [*first.split(), "Identity"]
+
+
+def test_the_height_and_width_may_vary():
+    batches = [{"image": floats(2, 3, *extents)} for extents in ((9, 8), (4, 13))]
+    assert "MaxPool" in agrees(built(lambda: classifier(None, None)), *batches)
+
+
+def encoder():
+    ids, mask = fluid.data("ids", [None, None], "int64"), fluid.data("mask", [None, 1, 1, None])
+    x = layers.layer_norm(fluid.embedding(ids, [9, 8], padding_idx=0), begin_norm_axis=2)
+    query, key, value = (
+        layers.transpose(layers.reshape(layers.fc(x, 8, 2), [0, 0, 2, 4]), [0, 2, 1, 3]) for _ in "qkv"
+    )
+    weights = layers.softmax(layers.matmul(query, key, transpose_y=True, alpha=0.5) + mask)
+    mixed = layers.reshape(layers.transpose(layers.matmul(weights, value), [0, 2, 1, 3]), [0, 0, 8])
+    return layers.layer_norm(x + layers.fc(layers.fc(mixed, 16, 2, act="gelu"), 8, 2), begin_norm_axis=2)
+
+
+def test_an_encoder_takes_any_batch_and_length():
+    batches = [{"ids": RANDOM.integers(0, 9, (n, t)), "mask": floats(n, 1, 1, t)} for n, t in ((1, 1), (3, 5))]
+    types = agrees(built(encoder), *batches)
+    assert (types.count("MatMul"), types.count("LayerNormalization")) == (7, 2) and "Expand" not in types
+
+
+def words():
+    return layers.embedding(fluid.data("words", [None, 1], "int64", lod_level=1), [9, 6])
+
+
+SENTENCES = [{"words": sentences(*lengths)} for lengths in ((3,), (2, 0, 5, 1), (1, 1))]
+
+
+@pytest.mark.parametrize("origin_mode", [False, True])
+def test_a_tagger_has_onnxs_gru(origin_mode):
+    def tagger():
+        x = words()
+        both = [layers.dynamic_gru(layers.fc(x, 12), 4, is_reverse=back, origin_mode=origin_mode) for back in (0, 1)]
+        layers.create_parameter([7, 5], "float32", name="moves")
+        scores = layers.fc(layers.concat(both, 1), 5)
+        return scores, layers.crf_decoding(scores, fluid.ParamAttr("moves"))
+
+    types = agrees(built(tagger), *SENTENCES)
+    assert (types.count("GRU"), types.count("MatMul")) == (2, 1)
+
+
+@pytest.mark.parametrize("peepholes", [False, True])
+def test_an_lstm_is_onnxs(peepholes):
+    def build():
+        hidden, _ = layers.dynamic_lstm(layers.fc(words(), 16), 16, use_peepholes=peepholes, is_reverse=peepholes)
+        return layers.sequence_pool(hidden, "max"), layers.sequence_last_step(hidden)
+
+    types = agrees(built(build), *SENTENCES)
+    assert "LSTM" in types and "Loop" not in types
+
+
+def test_a_dynamic_rnn_is_a_loop():
+    def build():
+        rnn, x = layers.DynamicRNN(), words()
+        with rnn.block():
+            row, state = rnn.step_input(x), rnn.memory(shape=[4])
+            rnn.update_memory(state, following := layers.fc([row, state], 4, act="tanh"))
+            rnn.output(following)
+        return rnn()
+
+    assert "Loop" in agrees(built(build), *SENTENCES)
+
+
+def test_loops_and_branches_follow_the_data():
+    def build():
+        x = fluid.data("x", [None, 2])
+        [grown] = layers.while_loop(
+            lambda x: layers.reduce_sum(layers.abs(x)) < 20, lambda x: [layers.concat([x, x * 2])], [layers.assign(x)]
+        )
+        return grown, layers.cond(layers.reduce_sum(x) > 0, lambda: layers.fc(x, 2), lambda: -x)
+
+    agrees(built(build), *({"x": np.full((n, 2), fill, "float32")} for n, fill in ((1, 1), (3, -0.1), (2, 30))))
