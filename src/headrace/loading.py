@@ -3,11 +3,12 @@
 from headrace.conversion.sources import find_source, read
 from headrace.files import PathName, as_path
 from headrace.inference import Model
+from headrace.inference.engines import Engine
 from headrace.notices import warn
 
 
 def load(
-    path: PathName, weights: PathName | None = None, *, threads: int | None = None, engine: str | None = None
+    path: PathName, weights: PathName | None = None, *, threads: int | None = None, engine: str | Engine | None = None
 ) -> Model:
     """A Fluid, Caffe or ONNX model, ready to call. `path` is its folder or file, and may be a URL.
 

@@ -1,20 +1,34 @@
-"""What runs a model."""
+"""What runs a model: our own engine, or another that was found by entry point, with ours for the rest."""
 
-from collections.abc import Sequence
-from typing import Protocol
+from collections.abc import Callable
+from importlib.metadata import entry_points
 
 from headrace.errors import user_line
-from headrace.execution import Sequences, Step
+from headrace.inference.partition import OURS, Engine, Operation, Part, Runnable, Split, own_runnable, whole
 from headrace.inference.trained import Trained
-from headrace.runtime.scope import Array, Scope
+
+__all__ = ["Engine", "Operation", "Part", "Runnable", "find_engine", "parts_of", "runnable"]
+
+GROUP = "headrace.engines"
 
 
-class Runnable(Protocol):
-    def run(self, scope: Scope, feeds: Sequence[Array | Sequences]) -> list[Array | Sequences]: ...
+def find_engine(name: str) -> Callable[..., Engine]:
+    """What makes that engine."""
+    installed = entry_points(group=GROUP)
+    if name not in installed.names:
+        raise user_line().error(f"there is no engine {name!r}: the engines are {sorted({OURS, *installed.names})}")
+    maker: Callable[..., Engine] = installed[name].load()
+    return maker
 
 
-def runnable(trained: Trained, engine: str | None, threads: int | None) -> Runnable:
-    if engine not in (None, "headrace"):
-        raise user_line().error(f"there is no engine {engine!r}")
-    inputs, outputs = ([port.name for port in ports] for ports in (trained.inputs, trained.outputs))
-    return Step(trained.program, inputs, outputs, threads)
+def runnable(trained: Trained, engine: str | Engine | None, threads: int | None) -> Runnable:
+    if engine is None or engine == OURS:
+        return own_runnable(trained, threads)
+    made = find_engine(engine)() if isinstance(engine, str) else engine
+    if not isinstance(made, Engine):
+        raise user_line().error(f"{made!r} is not an engine: one needs a name, `supports` and `build`")
+    return Split(trained, made, threads)
+
+
+def parts_of(trained: Trained, runner: Runnable) -> list[Part]:
+    return runner.parts if isinstance(runner, Split) else [whole(trained)]

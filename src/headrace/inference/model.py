@@ -7,7 +7,7 @@ from typing import Any
 from headrace.compiler.host import MOST_THREADS
 from headrace.errors import user_line
 from headrace.execution import Sequences
-from headrace.inference.engines import runnable
+from headrace.inference.engines import Engine, Part, parts_of, runnable
 from headrace.inference.feeds import as_feed
 from headrace.inference.trained import Trained
 from headrace.runtime.scope import Array
@@ -16,7 +16,7 @@ from headrace.runtime.scope import Array
 class Model:
     """Any number of threads may call it at once."""
 
-    def __init__(self, trained: Trained, threads: int | None = None, engine: str | None = None) -> None:
+    def __init__(self, trained: Trained, threads: int | None = None, engine: str | Engine | None = None) -> None:
         self.inputs, self.outputs = trained.inputs, trained.outputs
         self._trained, self._names = trained, [port.name for port in self.inputs]
         self._runnable = runnable(trained, engine, checked_threads(threads))
@@ -33,6 +33,11 @@ class Model:
     def run(self, inputs: Mapping[str, Any]) -> dict[str, Array | Sequences]:
         """Its outputs by name."""
         return {port.name: each for port, each in zip(self.outputs, self._results(self._in_order((), inputs)))}
+
+    @property
+    def parts(self) -> list[Part]:
+        """Its operators in order, by the engine that runs them."""
+        return parts_of(self._trained, self._runnable)
 
     def refresh_tables(self) -> None:
         """Read what has been saved to its growing tables since they were loaded. Calls may go on meanwhile."""

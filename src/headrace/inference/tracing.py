@@ -105,7 +105,7 @@ def declared_layouts(ports: Sequence[Port]) -> tuple[list[Layout], Example]:
     return layouts, example
 
 
-def trace_declared(trained: Trained, watcher: Callable[[], Watcher]) -> Traced:
+def trace_declared(trained: Trained, watcher: Watcher) -> Traced:
     """For inputs as they are declared. Where an operator rejects the guessed sizes, they are changed to suit it."""
     layouts, example = declared_layouts(trained.inputs)
     waiting, tried, errors = [iter([example])], list[Example](), []
@@ -122,7 +122,7 @@ def trace_declared(trained: Trained, watcher: Callable[[], Watcher]) -> Traced:
     raise errors[0]
 
 
-def trace_for(trained: Trained, layouts: list[Layout], example: Example, watcher: Callable[[], Watcher]) -> Traced:
+def trace_for(trained: Trained, layouts: list[Layout], example: Example, watcher: Watcher) -> Traced:
     return _trace(trained, layouts, Facts(example), watcher)
 
 
@@ -145,14 +145,14 @@ def holds(guards: Iterable[Size], sizes: Example) -> bool:
     return all(evaluate(guard, sizes) >= 0 for guard in guards)
 
 
-def _trace(trained: Trained, given: list[Layout], facts: Facts, watcher: Callable[[], Watcher]) -> Traced:
+def _trace(trained: Trained, given: list[Layout], facts: Facts, watcher: Watcher) -> Traced:
     inputs, blocks, layouts = trained.inputs, trained.program.blocks, given
     flow = analyse(blocks[0], [port.name for port in inputs], [port.name for port in trained.outputs], blocks[1:])
     while True:
         with recording(facts):
             first, stored = _read_from_scope(trained, flow)
             first |= {port.name: _input(port, layout) for port, layout in zip(inputs, layouts)}
-            frame = _WatchedFrame(Blocks(flow.blocks), dict(first), _keys(first), as_declared, watcher=watcher())
+            frame = _WatchedFrame(Blocks(flow.blocks), dict(first), _keys(first), as_declared, watcher=watcher)
             frame.run(flow.ops, [*flow.fetches, *flow.writes, EFFECTS])
             require_set(flow.fetches, frame.values)
             if not facts.equalities:

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from enum import Enum
+from typing import Any
 
+from headrace.errors import ProgramError
 from headrace.files import path_text
 from headrace.fluid.io.variables import PathName
 from headrace.fluid.missing import with_refused_members
 from headrace.fluid.places import CUDAPlace
 from headrace.fluid.predictor.native import NativeConfig
+from headrace.inference.engines import Engine, find_engine
 from headrace.notices import warn
 
 Shapes = Mapping[str, Sequence[int]] | None
@@ -29,7 +33,8 @@ class AnalysisConfig:
 
     def __init__(self, model: AnalysisConfig | PathName | None = None, params_file: PathName | None = None, /) -> None:
         self._model_dir = self._prog_file = self._params_file = ""
-        self._by_name = self._quiet = self._mkldnn = False
+        self._by_name = self._quiet = self._mkldnn = self._onnxruntime = False
+        self._tensorrt: dict[str, Any] | None = None
         self._ir_optim = self._feed_fetch_ops = True
         self._gpu, self._pool_size = 0, 100
         self._threads: int | None = None
@@ -104,7 +109,34 @@ class AnalysisConfig:
         use_static: bool = False,
         use_calib_mode: bool = True,
     ) -> None:
-        """Does nothing, as in Fluid when no GPU is in use."""
+        """Choose the engine `tensorrt`. Without its provider this does nothing, as in Fluid with no GPU.
+
+        Unlike Fluid, any batch may be fed, nothing is cached on disk, and Int8 calibrates nothing: it needs a model
+        that is quantized already.
+        """
+        precision = {"Float32": "float32", "Half": "float16", "Int8": "int8"}[self.Precision(precision_mode).name]
+        settings = {"precision": precision, "min_subgraph_size": min_subgraph_size, "workspace_size": workspace_size}
+        with suppress(ImportError, ProgramError):
+            find_engine("tensorrt")(**settings)
+            self._tensorrt = settings
+
+    def enable_onnxruntime(self) -> None:
+        """Choose the engine `onnxruntime`, unless TensorRT is enabled. It comes from Paddle 2."""
+        self._onnxruntime = True
+
+    def disable_onnxruntime(self) -> None:
+        self._onnxruntime = False
+
+    def onnxruntime_enabled(self) -> bool:
+        return self._onnxruntime
+
+    def enable_ort_optimization(self) -> None:
+        """Does nothing: ONNX Runtime always optimizes its parts."""
+
+    def _engine(self) -> str | Engine | None:
+        if self._tensorrt is not None:
+            return find_engine("tensorrt")(**self._tensorrt, device_id=self._gpu)
+        return "onnxruntime" if self._onnxruntime else None
 
     def set_trt_dynamic_shape_info(
         self,
@@ -116,7 +148,7 @@ class AnalysisConfig:
         """Does nothing: any size may be fed."""
 
     def tensorrt_engine_enabled(self) -> bool:
-        return False
+        return self._tensorrt is not None
 
     def lite_engine_enabled(self) -> bool:
         return False

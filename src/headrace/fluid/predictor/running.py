@@ -41,7 +41,7 @@ class AnalysisPredictor:
         self._scope, self._desc = cast(Scope, trained.scope), trained.program
         self._inputs, self._outputs = ([port.name for port in ports] for ports in (trained.inputs, trained.outputs))
         self._declared = self._desc.blocks[0].vars
-        self._step = runnable(trained, None, checked_threads(config._threads))
+        self._step = runnable(trained, config._engine(), checked_threads(config._threads))
         self._by_name = config.specify_input_name()
         self._make_handles()
 

@@ -9,12 +9,13 @@ from headrace.inference.tracing import Traced, holds, trace_declared, trace_for
 from headrace.onnx.writing.exporting import exported, refuse
 from headrace.onnx.writing.files import OnnxModel
 from headrace.onnx.writing.forms import use_form
+from headrace.onnx.writing.routines import is_fast
 from headrace.ops.control.define import EFFECTS
 from headrace.ops.higher_order import pulled_back
 from headrace.ops.registry import OPERATORS
 from headrace.program.nesting import blocks_under
 
-__all__ = ["OnnxModel", "export"]
+__all__ = ["OnnxModel", "export", "is_fast"]
 
 
 def export(trained: Trained) -> tuple[OnnxModel, list[str]]:
@@ -23,7 +24,7 @@ def export(trained: Trained) -> tuple[OnnxModel, list[str]]:
     ops = [op for block in (first, *blocks_under(trained.program, first.ops)) for op in block.ops]
     unknown = (op for op in ops if op.type not in ("feed", "fetch", *OPERATORS) and not pulled_back(op.type))
     refuse([(op.origin, f"{op.type}: headrace does not have this operator") for op in unknown])
-    traced = trace_declared(trained, lambda: use_form)
+    traced = trace_declared(trained, use_form)
     model = exported(traced)
     notes = list(_limits(trained, traced))
     if traced.last[EFFECTS] is not traced.first[EFFECTS]:
@@ -44,7 +45,7 @@ def _limits(trained: Trained, traced: Traced) -> Iterator[str]:
             if holds(traced.guards, sizes := example | dict.fromkeys(alike, other)):
                 continue
             with suppress(ProgramError):
-                trace_for(trained, traced.given, sizes, lambda: lambda *_: None)
+                trace_for(trained, traced.given, sizes, lambda *_: None)
                 shapes = {port.name: list(each.bound(sizes).shape) for port, each in zip(trained.inputs, traced.given)}
                 yield f"some operators work otherwise at some sizes, such as {shapes}, and the graph is not for those"
                 return

@@ -7,6 +7,7 @@ import numpy as np
 
 from headrace.errors import OperandError
 from headrace.graph import BOOL, INT64, Value, ordering, sorting
+from headrace.graph.core import Primitive
 from headrace.graph.host import HostCall
 from headrace.graph.routines import Routine
 from headrace.onnx.writing.arithmetic import converted, widely, working_type
@@ -23,6 +24,10 @@ FAST_ROUTINES: dict[Callable[..., None], Form] = {}
 def stands_for(function: Callable[..., None]) -> Callable[[Form], Form]:
     """Register a function of the translator, the routine, its inputs and its constants. It may decline with None."""
     return lambda form: FAST_ROUTINES.setdefault(function, form)
+
+
+def is_fast(primitive: Primitive) -> bool:
+    return not isinstance(primitive, Routine) or primitive.function in FAST_ROUTINES
 
 
 @writes(Routine)

@@ -1,0 +1,156 @@
+"""Running the parts in turn."""
+
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+
+import numpy as np
+
+from headrace.compiler.host import backend
+from headrace.errors import ProgramError
+from headrace.execution import Sequences, Step
+from headrace.execution.sequences import checked_offsets
+from headrace.inference.partition.planning import Log, Piece, pieces
+from headrace.inference.partition.protocol import OURS, Engine, Function, Part, Runnable
+from headrace.inference.tracing import Layout, Traced, trace_declared, trace_for
+from headrace.inference.trained import Port, Trained
+from headrace.notices import warn
+from headrace.runtime.scope import Array, Scope
+from headrace.sizes import Symbol
+
+Fed = Array | Sequences
+
+Pattern = tuple[tuple[np.dtype, tuple[int, ...], int], ...]
+"""Each input's dtype, shape and levels of offsets. A size is -1 unless it is the declared one."""
+
+_MOST_PLANS = 8
+"""Each holds another copy of the weights."""
+
+
+def own_runnable(trained: Trained, threads: int | None) -> Runnable:
+    inputs, outputs = ([port.name for port in ports] for ports in (trained.inputs, trained.outputs))
+    return Step(trained.program, inputs, outputs, threads)
+
+
+def whole(trained: Trained, engine: str = OURS) -> Part:
+    operators = [op.type for op in trained.program.blocks[0].ops if op.type not in ("feed", "fetch")]
+    return Part(engine, operators, *([port.name for port in ports] for ports in (trained.inputs, trained.outputs)))
+
+
+def _rows(fed: Fed) -> Array:
+    return fed.rows if isinstance(fed, Sequences) else fed
+
+
+class _Stage:
+    def __init__(self, piece: Piece, engine: Engine, threads: int | None) -> None:
+        self._piece, self._threads, self._has_warned = piece, threads, False
+        self._dtypes = [port.dtype for port in piece.model.outputs]
+        self._function: Function | None = None
+        if not piece.is_ours:
+            try:
+                self._function = engine.build(piece.model, threads or backend().target.threads)
+            except ProgramError:
+                raise
+            except Exception as error:
+                warn(f"{engine.name} cannot build its part of {piece.model.source}, so headrace runs it: {error}")
+        self.part = whole(piece.model, OURS if self._function is None else engine.name)
+
+    @cached_property
+    def _ours(self) -> Runnable:
+        return own_runnable(self._piece.model, self._threads)
+
+    def run(self, scope: Scope, feeds: list[Fed]) -> list[Fed]:
+        if self._function is None:
+            return self._ours.run(scope, feeds)
+        try:
+            return self._by_engine(self._function, feeds)
+        except Exception as error:
+            failure = str(error)
+        results = self._ours.run(scope, feeds)  # which names the cause, if the inputs are at fault
+        if not self._has_warned:
+            self._has_warned = True
+            warn(f"{self.part.engine} failed on its part of {self._piece.model.source}, so headrace ran it: {failure}")
+        return results
+
+    def _by_engine(self, function: Function, feeds: list[Fed]) -> list[Fed]:
+        results: list[Fed] = []
+        given = function(list(map(_rows, feeds)))
+        for result, dtype, source in zip(given, self._dtypes, self._piece.offsets_from, strict=True):
+            array, like = np.asarray(result, order="C"), None if source is None else feeds[source]
+            if array.dtype != dtype or (like is not None and len(array) != len(_rows(like))):
+                raise ValueError(f"it gave {array.dtype}{list(array.shape)}, which the model does not")
+            results.append(Sequences(array, list(map(np.array, like.levels))) if isinstance(like, Sequences) else array)
+        return results
+
+
+class Split:
+    """It is planned for the inputs as declared, and again for any that have another rank, fixed size or depth."""
+
+    def __init__(self, trained: Trained, engine: Engine, threads: int | None) -> None:
+        self._trained, self._engine, self._threads = trained, engine, threads
+        self._inputs, self._outputs = trained.inputs, [port.name for port in trained.outputs]
+        self._plans: dict[Pattern, list[_Stage]] = {}
+        self._planning, log = threading.Lock(), Log()
+        try:
+            traced = trace_declared(trained, log)
+        except ProgramError:  # declarations are only hints, so it may yet run
+            return
+        ports = self._inputs
+        declared = tuple((x.dtype, (-1, *x.shape[1:]) if x.lod_level else x.shape, x.lod_level) for x in ports)
+        self._plans[declared] = self._stages(traced, log)
+
+    @property
+    def parts(self) -> list[Part]:
+        return [stage.part for stage in next(iter(self._plans.values()), [])] or [whole(self._trained)]
+
+    def run(self, scope: Scope, feeds: Sequence[Fed]) -> list[Fed]:
+        values = {
+            port.name: Sequences(fed.rows, checked_offsets(port.name, fed)) if isinstance(fed, Sequences) else fed
+            for port, fed in zip(self._inputs, feeds)
+        }
+        pattern = tuple(map(_pattern, self._inputs, feeds))
+        if not (stages := self._plans.get(pattern) or self._plan(pattern, list(values.values()))):
+            return self._ours.run(scope, feeds)
+        for stage in stages:
+            values.update(zip(stage.part.outputs, stage.run(scope, [values[name] for name in stage.part.inputs])))
+        return [values[name] for name in self._outputs]
+
+    @cached_property
+    def _ours(self) -> Runnable:
+        return own_runnable(self._trained, self._threads)
+
+    def _stages(self, traced: Traced, log: Log) -> list[_Stage]:
+        needed = (
+            each for each in pieces(self._trained, traced, log, self._engine) if each.is_ours or each.model.outputs
+        )
+        return [_Stage(piece, self._engine, self._threads) for piece in needed]
+
+    def _plan(self, pattern: Pattern, feeds: list[Fed]) -> list[_Stage] | None:
+        """None if the inputs do not suit the model, or it has plans enough."""
+        variables, example = self._trained.program.blocks[0].vars, dict[Symbol, int]()
+
+        def unknown(size: int) -> Symbol:
+            example[symbol := Symbol(f"n{len(example)}")] = size
+            return symbol
+
+        layouts = []
+        for port, fed, (dtype, shape, _) in zip(self._inputs, feeds, pattern):
+            if dtype != port.dtype or (variables[port.name].need_check_feed and shape != port.shape):
+                return None
+            sizes = tuple(unknown(size) if known < 0 else size for size, known in zip(_rows(fed).shape, shape))
+            levels = fed.levels if isinstance(fed, Sequences) else ()
+            layouts.append(Layout(sizes, tuple(unknown(len(level) - 1) for level in levels)))
+        with self._planning:
+            if pattern not in self._plans and len(self._plans) < _MOST_PLANS:
+                with suppress(ProgramError):
+                    traced = trace_for(self._trained, layouts, example, log := Log())
+                    self._plans = self._plans | {pattern: self._stages(traced, log)}
+            return self._plans.get(pattern)
+
+
+def _pattern(port: Port, fed: Fed) -> tuple[np.dtype, tuple[int, ...], int]:
+    rows, depth = _rows(fed), len(fed.levels) if isinstance(fed, Sequences) else 0
+    declared = port.shape if len(port.shape) == rows.ndim else (-1,) * rows.ndim
+    shape = tuple(size if size == known else -1 for size, known in zip(rows.shape, declared))
+    return rows.dtype, (-1, *shape[1:]) if depth else shape, depth
