@@ -1,5 +1,6 @@
 """Reading an inference model into a scope of its own."""
 
+from collections.abc import Container, Mapping
 from io import BytesIO
 from pathlib import Path
 
@@ -12,15 +13,24 @@ from headrace.inference import Trained
 from headrace.program import folders, wire
 from headrace.program.desc import ProgramDesc, VarDesc
 from headrace.program.tensors import read_tensors
+from headrace.tables.table import Table
 
 
-def read_files(path: Path, combined: Path | None) -> Trained:
-    """From the program's file, and the parameters' unless each has its own beside the program's."""
+def read_files(path: Path, combined: Path | None, held: Mapping[str, Table] | None = None) -> Trained:
+    """From the program's file, and the parameters' unless each has its own beside the program's.
+
+    It shares the growing tables that are `held` already, and reads nothing into them before `refresh_tables`.
+    """
     desc, scope = _unchecked(folders.read_program(path)), Scope()
     variables, folder = _saved_variables(desc), tables_folder(path.parent, combined)
+    shared = {name: table for name, table in (held or {}).items() if name in variables}
+    for name, table in shared.items():
+        scope.declare(name).hold_table(table, name)
 
-    def load_tables() -> dict[str, VarDesc]:
-        others, load = without_saved_tables(folder, variables, scope)
+    def load_tables(but: Container[str] = ()) -> dict[str, VarDesc]:
+        others, load = without_saved_tables(
+            folder, {name: x for name, x in variables.items() if name not in but}, scope
+        )
         load()
         return others
 
@@ -28,7 +38,7 @@ def read_files(path: Path, combined: Path | None) -> Trained:
         load_tables()
 
     trained = Trained(desc, scope, str(path), refresh_tables=refresh_tables)
-    if tensors := load_tables():
+    if tensors := load_tables(but=shared):
         store(folders.read_variables(path.parent, tensors, combined), scope)
     return trained
 
