@@ -6,6 +6,7 @@ from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
+from typing import cast
 
 from headrace.conversion.sources import Source, find_source
 from headrace.errors import ProgramError
@@ -109,8 +110,8 @@ def _table_files(folder: Path, _stamp: Hashable) -> list[Path]:
 
 def _stamps(files: Sequence[Path]) -> tuple[Hashable, ...]:
     """A remote folder is listed once, however many of its files are asked about."""
-    listed: dict[tuple[Url, str], Hashable] = {}
-    for folder in {file.parent for file in files if isinstance(file, Url)}:
+    listed: dict[tuple[Hashable, str], Hashable] = {}
+    for folder in {cast(Url, file).parent for file in files if isinstance(file, Url)}:
         with suppress(FileNotFoundError), folder.client() as (system, name):
             for info in system.ls(name, detail=True):
                 listed[folder, os.path.basename(info["name"])] = tuple(str(info.get(x)) for x in _MARKS_OF_CHANGE)

@@ -44,7 +44,7 @@ async def serving(paths: Sequence[Path], name: str | None, settings: Settings) -
         if settings.poll_seconds:
             threading.Thread(target=repository.watch, args=[stopped], name="headrace reload", daemon=True).start()
         try:
-            yield Running(repository, f"{host}:{port}", rpc and f"{host}:{rpc.port}")
+            yield Running(repository, f"{host}:{port}", f"{host}:{rpc.port}" if rpc else None)
         finally:
             service.is_stopping = True
             stopped.set()
