@@ -1,12 +1,19 @@
 """`headrace launch --max-restarts`."""
 
+import os
 import signal
+import sys
+from types import SimpleNamespace
+from unittest.mock import patch
 
 import pytest
 from distributed.jobs import SCRIPTS
 from distributed.launched import MEMBER, PROGRAMS, launch, processes_in, reports_by_name, wait_until
 
+from headrace.cli import main
+from headrace.distributed import exits
 from headrace.distributed.intervals import Interval, parse_interval
+from headrace.distributed.launching.restarts import with_restarts
 from headrace.errors import ProgramError
 
 MORTAL = SCRIPTS / "mortal.py"
@@ -83,8 +90,26 @@ def test_a_closed_output_never_restarts(jobs, state):
         ("--checkpoint-every 5", {}, "needs --checkpoint-dir or --max-restarts"),
         ("--checkpoint-every soon", {}, "--checkpoint-every: must be a number of steps"),
         ("--checkpoint-dir /dev/null", {}, "not a folder"),
+        ("--checkpoint-dir file:///dev/null", {}, "not a folder"),
+        ("", {"HEADRACE_CHECKPOINT_DIR": "memory://saved"}, "cannot keep checkpoints at memory://"),
         ("--max-restarts 1", {"PMI_RANK": "0", "PMI_SIZE": "2"}, "--checkpoint-dir that every machine reaches"),
     ],
 )
-def test_bad_options(jobs, options, variables, text):
-    assert text in jobs.start(launch(f"--nproc 2 {options}", MEMBER, "variables"), variables).failure()
+def test_bad_options(options, variables, text, capsys, monkeypatch):
+    words = ["headrace", "launch", "--nproc=2", *options.split(), str(MEMBER), "variables"]
+    monkeypatch.setattr(sys, "argv", words)
+    monkeypatch.setattr(exits, "_statuses", [])
+    with patch.dict(os.environ, variables), pytest.raises(SystemExit) as ending:
+        main()
+    assert ending.value.code and text in f"{capsys.readouterr().err}{ending.value}"
+
+
+def test_each_attempt_has_a_name_of_its_own():
+    def fail():
+        names.append(os.environ["HEADRACE_ATTEMPT"])
+        return SimpleNamespace(cause="it failed")
+
+    names = ["inherited"]
+    with patch.dict(os.environ, HEADRACE_ATTEMPT="inherited"):
+        with_restarts(fail, 2)
+    assert len(set(names)) == 4

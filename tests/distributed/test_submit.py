@@ -57,6 +57,21 @@ def test_a_file_is_private_and_each_job_has_a_new_name(submit, tmp_path):
     assert os.stat("a").st_mode & 0o077 == 0
 
 
+def test_a_password_is_refused_and_not_shown(submit, monkeypatch):
+    monkeypatch.setenv("HEADRACE_CHECKPOINT_DIR", url := "sftp://me:hunter2@store.invalid/saved")
+    for text in (submit(f"{K8S} --dry-run --checkpoint-dir {url}"), submit(f"{SLURM} --dry-run")):
+        assert "must not hold a password" in text and "hunter2" not in text
+
+
+@pytest.mark.parametrize(
+    ("given", "kept"), [("~/a", "/saved/a"), ("file:///saved/a", "/saved/a"), ("gs://bucket/a", "gs://bucket/a")]
+)
+def test_places_for_checkpoints(submit, monkeypatch, given, kept):
+    monkeypatch.setenv("HOME", "/saved")
+    for job in (f"{K8S} --volume a:/saved", SLURM):
+        assert f"--checkpoint-dir={kept}" in submit(f"{job} --dry-run --checkpoint-dir={given}")
+
+
 @pytest.mark.parametrize(
     ("options", "text"),
     [
@@ -80,6 +95,12 @@ def test_a_file_is_private_and_each_job_has_a_new_name(submit, tmp_path):
         (f"{K8S} --env A=\udcff", "only UTF-8"),
         (f"{K8S} --max-restarts 1", "give --volume, or a URL"),
         (f"{K8S} --volume a:/saved --checkpoint-dir /saved/../other", "not inside a --volume"),
+        (f"{K8S} --volume a:/saved --checkpoint-dir file:///other", "not inside a --volume"),
+        (f"{K8S} --volume a:/saved --volume b:/saved/", "mounts 2 volumes at /saved"),
+        (f"{K8S} --checkpoint-dir memory://saved", "cannot keep checkpoints at memory://"),
+        (f"{K8S} --checkpoint-dir s4://bucket/saved", "fsspec knows no protocol 's4'"),
+        (f"{SLURM} --checkpoint-dir simplecache::s3://bucket/saved", "a URL of one protocol"),
+        (f"{SLURM} -m nosuch", "there is no module named 'nosuch'"),
     ],
 )
 def test_refusals(submit, options, text):

@@ -150,6 +150,6 @@ def test_a_dry_run_can_be_applied_and_the_launchers_verdict_fails_the_job(cluste
 
 
 def test_a_refused_job_leaves_nothing(cluster):
-    done = cluster.run(submit(f"{JOB} --name twice --volume other:/saved --nproc 2", "train.py"))
-    assert done.returncode == 1 and "must be unique" in done.stderr
-    assert not cluster.get("job,service,secret", "twice")
+    done = cluster.run(submit(f"{JOB} --name huge --nproc 100001", "train.py"))
+    assert done.returncode == 1 and "spec.parallelism: Invalid value" in done.stderr
+    assert not cluster.get("job,service,secret", "huge")

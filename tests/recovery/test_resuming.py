@@ -225,7 +225,7 @@ def test_saving_after_a_loop_was_left_skips_no_data():
     assert list(fluid.Checkpoints("saved").resume("ab", epochs=2)) == [(1, "a"), (1, "b")]
 
 
-def test_a_reader_that_does_not_repeat_itself_is_reported():
+def test_a_reader_that_does_not_repeat_itself_is_reported(capsys):
     def script(seed):
         executor, rows = model(), samples()
         random.Random(seed).shuffle(rows)
@@ -233,8 +233,60 @@ def test_a_reader_that_does_not_repeat_itself_is_reported():
             executor.run(feed=feed(batch))
 
     run(lambda: script(1), dies_in_step=3)
-    with pytest.warns(RuntimeWarning, match="does not repeat its batches"):
-        assert run(lambda: script(2))[1] == 4
+    assert run(lambda: script(2))[1] == 4 and "does not repeat its batches" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("is_in_place", [False, True])
+def test_an_order_that_each_epoch_shuffles_must_be_a_copy(is_in_place, capsys):
+    def script():
+        executor, checkpoints, rows = model(), fluid.Checkpoints("saved", every=2), samples()
+        for _ in checkpoints.epochs(2):
+            random.shuffle(order := rows if is_in_place else list(rows))
+            for batch in checkpoints.batches(paddle.batch(order.__iter__, BATCH)):
+                executor.run(feed=feed(batch))
+
+    run(script, dies_in_step=10)
+    run(script)
+    assert ("no order left by earlier epochs" in capsys.readouterr().err) == is_in_place
+
+
+def test_the_index_in_a_pass_goes_on():
+    def script():
+        executor, checkpoints, seen = model(), fluid.Checkpoints("saved", every=2), []
+        for epoch, batch in checkpoints.resume(shuffled(), 2):
+            executor.run(feed=feed(batch))
+            seen.append((epoch, checkpoints.index))
+        return seen, checkpoints.index
+
+    run(script, dies_in_step=5)
+    assert run(script)[2] == ([(0, 4), (0, 5), *((1, index) for index in range(6))], None)
+
+
+def test_a_loader_that_is_started_before_the_epochs_is_reported_once(capsys):
+    loader = fluid.io.DataLoader.from_generator(fields := inputs(), capacity=2, iterable=False)
+    executor = model(fields)
+    loader.set_sample_list_generator(shuffled()).start()
+    for _ in fluid.Checkpoints("saved").epochs(3):
+        executor.run()
+    loader.reset()
+    assert capsys.readouterr().err.count("do not keep the position of the reader made at") == 1
+
+
+def test_each_that_takes_the_default_folder_has_its_own(monkeypatch):
+    def script():
+        executor = model()
+        for _ in range(2):
+            for _, batch in (checkpoints := fluid.Checkpoints()).resume(shuffled()):
+                executor.run(feed=feed(batch))
+            folder = checkpoints.save()
+        return folder
+
+    expected, steps, folder = run(script)
+    assert (steps, folder, list(Path().iterdir())) == (12, None, [])
+    monkeypatch.setenv("HOME", str(Path.cwd()))
+    monkeypatch.setenv("HEADRACE_CHECKPOINT_DIR", "~/saved")
+    assert run(script) == (expected, 12, checkpoint(1, "saved/model-2"))
+    assert run(script)[:2] == (expected, 0)
 
 
 def test_a_second_reader_is_read_and_reported():
@@ -249,7 +301,6 @@ def test_a_second_reader_is_read_and_reported():
     [
         (lambda: fluid.Checkpoints("saved", keep=0), "keep must be a whole number from 1"),
         (lambda: fluid.Checkpoints("saved", every="soon"), r"test_resuming.py:\d+: every must be a number of steps"),
-        (lambda: fluid.Checkpoints().save(), "no folder to save in"),
         (lambda: fluid.Checkpoints("saved").resume(shuffled()(), 2), "an iterator lasts for only one epoch"),
         (lambda: fluid.Checkpoints("saved", fluid.Program()).restore(), "the program keeps no variables"),
         (lambda: fluid.Checkpoints("saved", scope=fluid.Scope()).restore(), "run the startup program first"),

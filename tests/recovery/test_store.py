@@ -78,15 +78,16 @@ def test_the_sample_of_version_1_is_restored():
 
 @pytest.mark.parametrize("file", FILES)
 @pytest.mark.parametrize("harm", [flip_bit, lambda path: path.write_bytes(path.read_bytes()[:-3]), Path.unlink])
-def test_a_damaged_one_is_named_and_the_one_before_is_used(file, harm, recwarn):
+def test_a_damaged_one_is_named_and_the_one_before_is_used(file, harm, capsys):
     save([1, 2])
     harm(path := checkpoint(2) / file)
     assert restored() == 1
     is_unfinished = not path.exists() and file == "manifest.json"
-    assert [f"{path} is damaged" in str(each.message) for each in recwarn] == [True] * (not is_unfinished)
+    fault, _ = capsys.readouterr().err.splitlines()
+    assert (f"{path.parent} has no manifest.json" if is_unfinished else f"{path} is damaged") in fault
 
 
-def test_a_damaged_table_changes_nothing_and_the_one_before_is_used():
+def test_a_damaged_table_changes_nothing_and_the_one_before_is_used(capsys):
     def script():
         fluid.optimizer.Momentum(1, 0.5).minimize(fluid.layers.reduce_sum(table_rows()))
         (executor := fluid.Executor()).run(fluid.default_startup_program())
@@ -98,16 +99,14 @@ def test_a_damaged_table_changes_nothing_and_the_one_before_is_used():
     expected = [[-3.25, -3.25], [1, 1]]
     assert run(script)[1:] == (3, expected)
     flip_bit(path := next(checkpoint(3).glob("tables/table/*.rows")))
-    with pytest.warns(RuntimeWarning, match=f"{path} is damaged"):
-        assert run(script)[1:] == (1, expected)
+    assert run(script)[1:] == (1, expected) and f"{path} is damaged" in capsys.readouterr().err
 
 
-def test_a_damaged_one_pushes_no_good_one_out():
+def test_a_damaged_one_pushes_no_good_one_out(capsys):
     save([1, 2, 3])
     flip_bit(checkpoint(3) / "process-0.bin")
-    with pytest.warns(RuntimeWarning, match="its checksum is wrong"):
-        save([4], restores=True)
-    assert numbers() == [1, 2, 3, 4]
+    save([4], restores=True)
+    assert numbers() == [1, 2, 3, 4] and "its checksum is wrong" in capsys.readouterr().err
     (checkpoint(2) / "process-0.bin").unlink()
     save([5], restores=True)
     assert numbers() == [1, 2, 3, 4, 5]
@@ -123,6 +122,34 @@ def test_it_is_an_error_if_none_is_whole():
     with pytest.raises(ProgramError, match=r"no checkpoint here is whole:\n.*02/process-0.bin .*\n.*01/process-0.bin"):
         fluid.Checkpoints("saved").restore()
     assert not np.array(tensor).any()
+
+
+def test_several_with_no_manifest_are_not_taken_for_a_killed_save():
+    save([1, 2])
+    for number in (1, 2):
+        (checkpoint(number) / "manifest.json").unlink()
+    with pytest.raises(ProgramError, match=r"no checkpoint here is whole:\n.*02 has no manifest.json\n.*01 has no"):
+        restored()
+    for path in checkpoint(1).iterdir():
+        path.rename(path.with_suffix(f"{path.suffix}.mine"))
+    assert restored() == 0
+
+
+def test_other_programs_parameters_must_fit_and_their_outputs_need_not():
+    def script(batch, width):
+        counter()
+        with fluid.program_guard(testing := fluid.Program(), startup := fluid.Program()):
+            fluid.layers.fc(fluid.data("x", [None, 3]), width).persistable = True
+        (executor := fluid.Executor()).run(startup)
+        executor.run(testing, {"x": np.ones((batch, 3), "float32")})
+        checkpoints = fluid.Checkpoints("saved")
+        found = checkpoints.restore()
+        checkpoints.save()
+        return found
+
+    assert [run(lambda batch=batch: script(batch, 2))[2] for batch in (3, 5)] == [None, {}]
+    with pytest.raises(ProgramError, match=r"fc_0.b_0 is float32\[2\] there and float32\[4\] here"):
+        run(lambda: script(5, 4))
 
 
 @pytest.mark.parametrize(
@@ -185,7 +212,7 @@ def test_a_full_disk_loses_no_checkpoint():
 
 
 @pytest.mark.slow
-def test_checkpoints_may_be_on_s3(s3):
+def test_checkpoints_may_be_on_s3(s3, capsys):
     def folders():
         """Some stores go on listing those that are empty."""
         return sorted({path.parent for path in files_below(as_path(s3))})
@@ -195,8 +222,7 @@ def test_checkpoints_may_be_on_s3(s3):
     assert [second.name[-6:], third.name[-6:]] == ["000002", "000003"] and restored(s3) == 3
     with atomic_write(third / "process-0.bin") as file:
         file.write(bytes(8))
-    with pytest.warns(RuntimeWarning, match=f"{third}/process-0.bin is damaged"):
-        assert restored(s3) == 2
+    assert restored(s3) == 2 and f"{third}/process-0.bin is damaged" in capsys.readouterr().err
     (third / "manifest.json").unlink()
     save([4], s3, restores=True)
     assert [each.name[-6:] for each in folders()] == ["000002", "000004"]

@@ -63,6 +63,14 @@ def test_a_rank_may_skip_batches_and_finish_first(train):
     assert train(0, **options)[0][0] == expected
 
 
+def test_a_trainer_that_closes_its_executor_amid_an_error_has_finished_only_if_it_ends_well(jobs, train):
+    command = headrace("run", SCRIPT, json.dumps({"folder": "saved", "raises": [1, 3]}))
+    [server], trainers = jobs.with_servers(command, 1, 2)
+    assert all("trainer 1 failed" in each.failure() for each in (server, trainers[0])) and numbers() == [1]
+    found, _ = train(1, folder="saved", raises=[1, 6], forgives=True)
+    assert [steps for steps, _ in found] == [8, 6]
+
+
 def test_trainers_may_reach_barriers_after_unequally_many_steps(train):
     options = {"batches": [5, 2], "has_barriers": True, "epochs": 3}
     expected, _ = train(1, **options)
@@ -99,6 +107,9 @@ def test_an_unchanged_script_gets_its_state_back(train, servers):
     expected, _ = train(servers, variables=ASKING, unchanged=8)
     found, log = train(servers, variables=ASKING, unchanged=2)
     assert found == expected and "from after step 6. The script's data starts again" in log
+    if servers:
+        found, log = train(servers, variables=ASKING, unchanged=1, loads="after-8")
+        assert "is not restored: the script has loaded another" in log and found != expected
 
 
 @TOPOLOGIES

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,9 +13,11 @@ from headrace.caffe.blobs import FLOAT, Buffer
 from headrace.caffe.parallel import team as solvers
 from headrace.checkpoints import settings
 from headrace.checkpoints.keeper import Keeper, Saved, State
+from headrace.checkpoints.loads import loaded_into
 from headrace.checkpoints.parts import Part
 from headrace.checkpoints.team import Team
 from headrace.execution.dataflow import RANDOM_STATE
+from headrace.notices import announce
 from headrace.runtime.scope import Array
 
 if TYPE_CHECKING:
@@ -39,6 +40,7 @@ class _SolverState(State):
         self._random = solver.net._runner._scope.declare(RANDOM_STATE)
         self.model = {name: f"{FLOAT}{list(buffer.shape)}" for name, buffer in self._buffers.items()}
         self.model["the solver"] = solver._type
+        self.loaded = loaded_into(solver.net._wiring)
 
     @property
     def _buffers(self) -> dict[str, Buffer]:
@@ -70,7 +72,8 @@ def restored_keeper(solver: Solver) -> Keeper | None:
         return None
     is_alone = solver._team.is_alone
     team = Team() if is_alone else _Solvers(solver._team, solver._share.rank, solver._share.count)
-    keeper = Keeper(settings.folder_for_next_model(is_alone), _SolverState(solver), team, settings.interval())
+    folder = settings.folder_for_model(settings.next_model(), is_alone)
+    keeper = Keeper(folder, _SolverState(solver), team, settings.interval())
     if (saved := keeper.restore()) is not None and team.index == 0:
-        print(f"headrace: {keeper.news(saved)}. The data layers start again", file=sys.stderr, flush=True)
+        announce(f"{keeper.news(saved)}. The data layers start again")
     return keeper

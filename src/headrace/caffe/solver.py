@@ -79,11 +79,12 @@ class Solver:
         self._team.broadcast(self._updater.shared_state())
         self.iter, self._may_differ = self._team.gather(self.iter)[0], False
 
-    def _start_together(self) -> None:
-        """As late as possible, so that it covers what a script has loaded or edited."""
+    def _start_together(self) -> int:
+        """As late as possible, so that it covers what a script has loaded or edited. Gives the iterations restored."""
         if self._may_differ:
             self._follow_root()
-        self._keeper = self._keeper or restored_keeper(self)
+        before, self._keeper = self.iter, self._keeper or restored_keeper(self)
+        return self.iter - before
 
     def _serve_if_master(self, requests: Requests) -> bool:
         """Whether this process is a master, whose workers have now finished."""
@@ -107,7 +108,8 @@ class Solver:
 
     def step(self, iters: int) -> None:
         """Train for so many iterations, with the tests and snapshots that fall due."""
-        self._start_together()
+        if (restored := self._start_together()) > 0 and iters > 0:
+            iters = -restored % iters  # the script chose to step before it could see them, so only finish their call
         given, end = self.param, self.iter + iters
         self._losses.clear()
         self._last_display = (self._last_display[0], time.perf_counter())

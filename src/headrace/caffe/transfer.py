@@ -8,6 +8,7 @@ from headrace.caffe.blobs import Blob, Shape
 from headrace.caffe.logs import logger
 from headrace.caffe.nodes import Node, Weight
 from headrace.caffe.wiring import Wiring
+from headrace.checkpoints.loads import note_load
 from headrace.errors import ProgramError, user_line
 from headrace.files import write_together
 from headrace.notices import warn
@@ -26,6 +27,7 @@ def load(wiring: Wiring, weights: Weights, file: str) -> None:
         logger.info("Ignoring source layer %s", name)
     for weight, values in pairs:
         wiring.set_weight(weight, values)
+    note_load(wiring, {weight.name: values for weight, values in pairs})
 
 
 def share(wiring: Wiring, other: Wiring) -> None:

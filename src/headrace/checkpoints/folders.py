@@ -29,6 +29,10 @@ class Manifest:
     files: dict[str, Seal]
     damaged: list[int]
     """Earlier checkpoints that were found to be so."""
+    attempt: str
+    """The start of the job that wrote it."""
+    loaded: dict[str, int]
+    """A checksum of each variable that the script had loaded for itself before its first step."""
 
     def write(self, folder: Path) -> None:
         with atomic_write(folder / MANIFEST, durable=True) as file:
@@ -45,7 +49,9 @@ class Manifest:
             files = {name: Seal(bytes=int(x["bytes"]), crc32=int(x["crc32"])) for name, x in fields["files"].items()}
             if not present or not all(map(_FILE.fullmatch, files)):
                 raise ValueError("it lists no process, or a file that is no part")
-            return cls(int(fields["steps"]), int(fields["processes"]), present, dict(fields["model"]), files, damaged)
+            steps, processes, model = int(fields["steps"]), int(fields["processes"]), dict(fields["model"])
+            attempt, loaded = str(fields.get("attempt", "")), dict(fields.get("loaded", {}))
+            return cls(steps, processes, present, model, files, damaged, attempt, loaded)
         except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
             raise Damaged(folder / MANIFEST, f"it does not describe a checkpoint: {error}") from None
 
@@ -59,6 +65,10 @@ def misfits(folder: Path, seals: Mapping[str, Seal]) -> list[str]:
     ]
 
 
+def _is_ours(path: Path) -> bool:
+    return path.name == TABLES or _FILE.fullmatch(path.name) is not None or is_draft(path)
+
+
 class Folders:
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -69,6 +79,13 @@ class Folders:
     def finished(self) -> list[int]:
         """The newest first."""
         return [number for number in self._numbers() if (self[number] / MANIFEST).exists()]
+
+    def unfinished(self) -> list[int]:
+        """Those that have parts, but no manifest."""
+        folders = {number: self[number] for number in self._numbers() if not (self[number] / MANIFEST).exists()}
+        return [
+            number for number, folder in folders.items() if folder.is_dir() and any(map(_is_ours, folder.iterdir()))
+        ]
 
     def try_writing(self) -> None:
         with atomic_write(probe := self.root / ".headrace-probe"):
@@ -98,7 +115,7 @@ class Folders:
             return
         (folder / MANIFEST).unlink(missing_ok=True)
         entries = list(folder.iterdir())
-        ours = [path for path in entries if path.name == TABLES or _FILE.fullmatch(path.name) or is_draft(path)]
+        ours = list(filter(_is_ours, entries))
         for path in [folder] if ours == entries else ours:
             remove_tree(path)
 

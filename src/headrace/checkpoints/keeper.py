@@ -2,20 +2,21 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from headrace.checkpoints.folders import TABLES, Folders, Manifest, misfits
+from headrace.checkpoints.folders import MANIFEST, TABLES, Folders, Manifest, misfits
 from headrace.checkpoints.parts import Part, bytes_of, read_part, write_part
 from headrace.checkpoints.schedule import Schedule
 from headrace.checkpoints.team import Team
 from headrace.distributed.intervals import Interval
+from headrace.distributed.settings import attempt
 from headrace.errors import Origin, ProgramError
-from headrace.notices import warn
+from headrace.notices import announce
 from headrace.runtime.scope import Array
 from headrace.sealed import Damaged, Seal
 
@@ -52,6 +53,9 @@ class State(ABC):
     model: dict[str, str]
     """The type of each variable, by which another model's checkpoint is known."""
 
+    loaded: Mapping[str, int] = {}
+    """What the script had loaded before its first step, as `loads.loaded_into` gives it."""
+
     has_servers = False
     """Whether one process restores what `shared` gave on behalf of all."""
 
@@ -79,12 +83,12 @@ class Keeper:
         self.has_restored = False
 
     def save_if_due(self, steps: int, has_stepped: bool = True, prefers_later: bool = False) -> None:
-        """Between steps. Training is worth more than one checkpoint, so a failure is only a warning."""
+        """Between steps. Training is worth more than one checkpoint, so a failure is only reported."""
         if self._schedule.is_due_after(has_stepped, prefers_later):
             try:
                 self.save(steps)
             except NotSaved as error:
-                warn(f"{error}. Training goes on, and the earlier checkpoints are kept", RuntimeWarning)
+                announce(f"{error}. Training goes on, and the earlier checkpoints are kept")
 
     def save(self, steps: int) -> Path:
         """`steps` are all that have been taken, in earlier runs too."""
@@ -126,17 +130,24 @@ class Keeper:
         folder, seals = self._folders[number], {name: seal for each in written.values() for name, seal in each.items()}
         if unseen := misfits(folder, seals):
             raise OSError(f"{unseen[0]} was written, but is not seen here: all machines must share the folder")
-        Manifest(steps, self._team.size, list(written), self._state.model, seals, self._damaged).write(folder)
+        size, model, loaded = self._team.size, self._state.model, dict(self._state.loaded)
+        Manifest(steps, size, list(written), model, seals, self._damaged, attempt(), loaded).write(folder)
         try:
             self._folders.keep_newest(self._keep)
         except OSError as error:
-            warn(f"old checkpoints cannot be removed: {error}", RuntimeWarning)
+            announce(f"old checkpoints cannot be removed: {error}")
 
-    def restore(self) -> Saved | None:
-        """The newest checkpoint that is whole for every process. Nothing changes until all have read theirs."""
+    def restore(self, is_asked_for: bool = False) -> Saved | None:
+        """The newest checkpoint that is whole for every process. Nothing changes until all have read theirs.
+
+        Unless the script has asked for it, it must be one from which this start of the job would go on.
+        """
         team, root, faults = self._team, self._folders.root, dict[int, list[str]]()
         is_first = team.index == (first := min(team.together(lambda: None)))
         loaded: list[Saved] = []
+
+        def by_first(decide: Callable[[], Any]) -> Any:
+            return team.together(lambda: is_first and decide())[first]
 
         def read(number: int) -> str | None:
             loaded.clear()
@@ -146,30 +157,51 @@ class Keeper:
                 return str(error)
             return None
 
-        for number in team.together(lambda: is_first and self._candidates())[first]:
+        for number in by_first(self._candidates):
+            if not is_asked_for and by_first(partial(self._declines, self._folders[number])):
+                return None
             if found := sorted(set(filter(None, team.together(partial(read, number)).values()))):
                 faults[number] = found
                 continue
             [saved] = loaded
             for fault in (each for found in faults.values() for each in found if is_first):
-                warn(f"{fault}. The checkpoint {saved.folder.name} is used instead", RuntimeWarning)
+                announce(f"{fault}. The checkpoint {saved.folder.name} is used instead")
             team.together(partial(self._state.restore, saved))
             self._damaged, self.has_restored = list(faults), True
             self._schedule.restart()
             return saved
         if faults:
-            listed = "".join(f"\n    {each}" for found in faults.values() for each in found)
-            raise Origin(str(root)).error(f"no checkpoint here is whole:{listed}", "to start afresh, move them away")
+            raise _none_is_whole(root, [each for found in faults.values() for each in found])
         return None
 
     def _candidates(self) -> list[int]:
+        folders = self._folders
         try:
-            self._folders.root.mkdir(parents=True, exist_ok=True)
-            if not (numbers := self._folders.finished()):
-                self._folders.try_writing()  # now, and not after hours of training
-            return numbers
+            folders.root.mkdir(parents=True, exist_ok=True)
+            unfinished = [f"{folders[number]} has no {MANIFEST}" for number in folders.unfinished()]
+            if not (numbers := folders.finished()):
+                folders.try_writing()  # now, and not after hours of training
         except OSError as error:
-            raise ProgramError(f"cannot keep checkpoints in {self._folders.root}: {error}") from None
+            raise ProgramError(f"cannot keep checkpoints in {folders.root}: {error}") from None
+        if len(unfinished) > 1 and not numbers:  # a kill leaves only one
+            raise _none_is_whole(folders.root, unfinished)
+        for each in unfinished:
+            announce(f"{each}, so it counts as unfinished, and the next save removes it")
+        return numbers
+
+    def _declines(self, folder: Path) -> bool:
+        try:
+            manifest = Manifest.read(folder)
+        except Damaged:  # which reading it will report
+            return False
+        if manifest.attempt and manifest.attempt == attempt():
+            reason = "another process has written it since the job started"
+        elif names := sorted(dict(self._state.loaded.items() - manifest.loaded.items())):
+            reason = f"the script has loaded another {names[0]} than it began with then, and so keeps its own state"
+        else:
+            return False
+        announce(f"{folder} is not restored: {reason}")
+        return True
 
     def _read(self, folder: Path, has_shared: bool) -> Saved:
         manifest, team = Manifest.read(folder), self._team
@@ -199,6 +231,11 @@ def require_same_model(folder: Path, saved: Mapping[str, str], present: Mapping[
     listed += [f"and {len(names) - _MOST_NAMED} more differ"] * (len(names) > _MOST_NAMED)
     if names:
         raise Origin(str(folder)).error(f"is from another model: {'; '.join(listed)}", "give each job its own folder")
+
+
+def _none_is_whole(root: Path, faults: list[str]) -> ProgramError:
+    listed = "".join(f"\n    {each}" for each in faults)
+    return Origin(str(root)).error(f"no checkpoint here is whole:{listed}", "to start afresh, move them away")
 
 
 def _part_name(index: int) -> str:

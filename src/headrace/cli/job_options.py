@@ -4,6 +4,7 @@ import argparse
 import importlib.util
 import math
 import os
+from contextlib import suppress
 from importlib.machinery import PathFinder
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from headrace.errors import ProgramError
 from headrace.legacy.aliases import real_name
 
 _FLAGS = ("--dry-run", "--help")
+_LOST_WITH_THE_JOB = ("memory", "local")
 
 
 def add_job_options(parser: argparse.ArgumentParser) -> None:
@@ -45,6 +47,24 @@ def servers_and_trainers(options: argparse.Namespace) -> tuple[int, int]:
     if options.trainers and not options.servers:
         raise ProgramError("--trainers needs --servers; for a ring, give --nproc")
     return options.servers, options.trainers or options.nproc
+
+
+def checkpoint_place(text: str) -> str:
+    """A URL or a local path, if checkpoints can last there. No error repeats a URL that may hold a password."""
+    from headrace.files import as_path, is_url  # here, so that the other commands start without them
+
+    if not is_url(text):
+        if "://" in (path := text.removeprefix("file://")) or not path:
+            raise ProgramError("checkpoints need a folder, or a URL of one protocol, as in s3://bucket/saved")
+        return os.path.expanduser(path)
+    if (protocol := text.partition(":")[0].lower()) in _LOST_WITH_THE_JOB:
+        raise ProgramError(f"cannot keep checkpoints at {protocol}://, which other processes and machines do not see")
+    try:
+        with suppress(ImportError):  # the job may run where the protocol's library is installed
+            as_path(text)
+    except ProgramError as error:
+        raise ProgramError(f"cannot keep checkpoints there: {str(error).partition(': ')[2]}") from None
+    return text
 
 
 def require_package(module: str) -> None:

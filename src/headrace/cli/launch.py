@@ -5,10 +5,11 @@ import os
 from collections.abc import Callable
 from functools import partial
 
-from headrace.cli.job_options import add_job_options, require_package, servers_and_trainers
+from headrace.cli.job_options import add_job_options, checkpoint_place, require_package, servers_and_trainers
 from headrace.distributed.exits import note_exit_status
 from headrace.distributed.intervals import parse_interval
 from headrace.distributed.job import managed_rank
+from headrace.distributed.settings import CHECKPOINT_DIR, CHECKPOINT_EVERY, checkpoint_dir
 from headrace.errors import PeerError, ProgramError
 
 _EXAMPLES = """\
@@ -82,17 +83,17 @@ def _launch(options: argparse.Namespace) -> int:
 
 def _export_settings(options: argparse.Namespace) -> bool:
     """Returns whether a folder for checkpoints is named."""
-    from headrace.distributed.launching.restarts import FOLDER, INTERVAL
+    from headrace.files import is_url
 
-    folder = options.checkpoint_dir or os.environ.get(FOLDER)
+    folder = options.checkpoint_dir or checkpoint_dir()
     if options.checkpoint_every and not folder and not options.max_restarts:
         raise ProgramError("--checkpoint-every needs --checkpoint-dir or --max-restarts")
-    if folder and "://" not in folder:
+    if folder and not is_url(folder := checkpoint_place(folder)):
         folder = os.path.abspath(folder)  # a script may change its working folder
         if os.path.exists(folder) and not os.path.isdir(folder):
             raise ProgramError(f"cannot keep checkpoints in {folder}, which is not a folder")
-    given = {"HEADRACE_TIMEOUT": options.timeout, FOLDER: folder, INTERVAL: options.checkpoint_every}
+    given = {"HEADRACE_TIMEOUT": options.timeout, CHECKPOINT_DIR: folder, CHECKPOINT_EVERY: options.checkpoint_every}
     os.environ.update({name: value for name, value in given.items() if value})
-    if interval := os.environ.get(INTERVAL, "").strip():
+    if interval := os.environ.get(CHECKPOINT_EVERY, "").strip():
         parse_interval(interval)  # one error for a bad value, and not one from each process
     return bool(folder)

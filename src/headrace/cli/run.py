@@ -3,6 +3,7 @@
 import argparse
 from collections.abc import Callable
 
+from headrace.distributed import settings
 from headrace.distributed.job import managed_rank
 from headrace.errors import ProgramError
 from headrace.legacy import activation, children, scripts
@@ -45,6 +46,8 @@ def split_arguments(words: list[str]) -> tuple[list[str], list[str]]:
 
 def _run(options: argparse.Namespace) -> None:
     _take_place_in_job()
+    if settings.checkpoint_dir() and not settings.attempt():
+        settings.begin_attempt()
     activation.activate(old_habits=True)
     children.put_this_python_on_path()
     if options.profile:

@@ -9,8 +9,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from headrace.cli.job_options import add_job_options, count, servers_and_trainers
+from headrace.cli.job_options import add_job_options, checkpoint_place, count, require_package, servers_and_trainers
 from headrace.distributed.intervals import parse_seconds
+from headrace.distributed.settings import checkpoint_dir
 from headrace.errors import ProgramError
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ _ONLY_KUBERNETES = ("image", "namespace", "workdir", "volume", "secret")
 _LONGEST_NAME = 52
 """A pod's host name adds its index, and may have 63 characters."""
 _MEBIBYTES = {"M": 1, "G": 2**10, "T": 2**20}
-_SET_BY_THE_JOB = ("TOKEN", "RESTARTS", "MEETING", "NAMESPACE", "HOST", "CHECKPOINT_DIR")
+_SET_BY_THE_JOB = ("TOKEN", "RESTARTS", "ATTEMPT", "MEETING", "NAMESPACE", "HOST", "CHECKPOINT_DIR")
 
 
 def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
@@ -116,6 +117,8 @@ def _submit(options: argparse.Namespace) -> None:
             raise ProgramError(f"--{given[0]} is for Kubernetes, and does not apply to Slurm")
         if options.script is not None and not os.path.exists(options.script):
             raise ProgramError(f"cannot open {options.script!r}: No such file or directory")
+        if options.module is not None:
+            require_package(options.module)
         cluster = Slurm(request)
     else:
         volumes, secrets = options.volume or [], options.secret or []
@@ -146,12 +149,13 @@ def _request(options: argparse.Namespace) -> "Request":
         "checkpoint-every": options.checkpoint_every,
     }
     program = [options.script] if options.module is None else ["-m", options.module]
+    folder = options.checkpoint_dir or (checkpoint_dir() if options.to == "slurm" else "")  # which inherits variables
     return Request(
         name=options.name or _new_name(options.module or Path(options.script or "").stem),
         processes=servers + trainers,
         launch_words=[*(f"--{key}={value}" for key, value in passed_on.items() if value), *program, *options.arguments],
         max_restarts=options.max_restarts,
-        checkpoint_dir=options.checkpoint_dir,
+        checkpoint_dir=checkpoint_place(folder) if folder else None,
         wants_checkpoints=bool(options.max_restarts or options.checkpoint_every),
         environment=dict(options.env),
         queue=options.queue,

@@ -13,6 +13,14 @@ def note_exit_status(status: object) -> None:
     _statuses.append(status)
 
 
+def may_be_failing(harmless: type[BaseException]) -> bool:
+    """Whether the caller runs because of an error, which may yet end the script."""
+    if isinstance(error := sys.exc_info()[1], SystemExit):
+        note_exit_status(error.code)
+        return bool(error.code)
+    return error is not None and not isinstance(error, harmless)
+
+
 def on_exit(function: Callable[[bool], None]) -> None:
     """Call it with whether the script ended well. The latest is called first, and none in a forked child."""
     import concurrent.futures.thread  # noqa: F401 - now, so that its pools shut down after this

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from headrace.distributed.settings import CHECKPOINT_EVERY
 from headrace.errors import ProgramError
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -16,7 +17,7 @@ class Interval:
     seconds: float | None = None
 
 
-def parse_interval(text: str, source: str = "HEADRACE_CHECKPOINT_EVERY") -> Interval:
+def parse_interval(text: str, source: str = CHECKPOINT_EVERY) -> Interval:
     """From `500`, `30s`, `10m` or `1.5h`. An error names the `source` of the text."""
     if re.fullmatch(r"[0-9]{1,18}", text.strip()) and int(text):
         return Interval(steps=int(text))

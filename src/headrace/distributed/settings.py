@@ -7,6 +7,9 @@ from pathlib import Path
 
 from headrace.errors import ProgramError
 
+CHECKPOINT_DIR, CHECKPOINT_EVERY = "HEADRACE_CHECKPOINT_DIR", "HEADRACE_CHECKPOINT_EVERY"
+RESTARTS, ATTEMPT = "HEADRACE_RESTARTS", "HEADRACE_ATTEMPT"
+
 _LARGEST_MESSAGE = 2**31 - 1
 """gRPC's own limit."""
 
@@ -38,6 +41,20 @@ def message_limit() -> int:
 
 def token() -> bytes:
     return os.fsencode(os.environ.get("HEADRACE_TOKEN", "").strip())
+
+
+def checkpoint_dir() -> str:
+    """Empty if none is asked for."""
+    return os.path.expanduser(os.environ.get(CHECKPOINT_DIR, "").strip())
+
+
+def attempt() -> str:
+    """What tells this start of the job from every other. Empty if nothing of ours has started it."""
+    return os.environ.get(ATTEMPT, "")
+
+
+def begin_attempt() -> None:
+    os.environ[ATTEMPT] = os.urandom(8).hex()
 
 
 @dataclass(frozen=True)

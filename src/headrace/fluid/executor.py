@@ -25,7 +25,7 @@ from headrace.fluid.parallel.batches import merged, split_feed
 from headrace.fluid.parallel.step import ParallelStep
 from headrace.fluid.places import CPUPlace, Place
 from headrace.fluid.recovery.automatic import Automatic
-from headrace.fluid.recovery.state import has_ranks_own_values
+from headrace.fluid.recovery.state import has_ranks_own_values, note_parameters
 from headrace.fluid.remote.exchange import Exchange, without_sending
 from headrace.fluid.remote.serving import Serving
 from headrace.fluid.remote.sessions import Session
@@ -268,6 +268,7 @@ def _prepare(program: Program, key: _Key, make_step: _MakeStep) -> _Prepared:
     if Serving.is_asked_by(desc):
         return _Prepared(edits, Serving(desc), (), (), None)
     trains = following.trains(desc)
+    note_parameters(program)
     automatic = Automatic(program) if trains and settings.folder() else None
     exchange = Exchange(desc, fetches) if Exchange.is_needed_by(desc) else None
     if exchange is not None:

@@ -4,6 +4,7 @@ from functools import cache
 
 from headrace.checkpoints import settings
 from headrace.distributed.job import current_job
+from headrace.distributed.settings import CHECKPOINT_DIR
 from headrace.errors import user_line
 from headrace.kvstore.local import LocalStore
 from headrace.kvstore.protocol import Terms
@@ -46,4 +47,4 @@ def create(name: str = "local", *, local: str | None = None) -> KVStore:
 
 @cache
 def _warn_of_no_checkpoints() -> None:
-    warn(f"{settings.FOLDER} is set, but nothing of a KVStore is saved there: after a restart it begins afresh")
+    warn(f"{CHECKPOINT_DIR} is set, but nothing of a KVStore is saved there: after a restart it begins afresh")

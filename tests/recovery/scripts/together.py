@@ -5,6 +5,7 @@ import json
 import os
 import resource
 import sys
+import warnings
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from headrace.distributed.job import current_job
 from headrace.fluid import layers
 from headrace.fluid.incubate.fleet.base.role_maker import PaddleCloudRoleMaker
 
+warnings.simplefilter("ignore")  # as so many scripts do
 given, job, executor = json.loads(sys.argv[1]), current_job(), fluid.Executor()
 main, startup = fluid.default_main_program(), fluid.default_startup_program()
 main.random_seed = startup.random_seed = 1
@@ -27,8 +29,11 @@ if job.servers:
     )
     transpiler.transpile(job.index, pservers=job.servers, trainers=job.trainers)
     if job.is_server:
-        for each in reversed(transpiler.get_pserver_programs(job.servers[job.index])):
-            executor.run(each)
+        serving, preparing = transpiler.get_pserver_programs(job.servers[job.index])
+        executor.run(preparing)
+        if "loads" in given:
+            fluid.io.load_persistables(executor, given["loads"], serving)
+        executor.run(serving)
         sys.exit()
 else:
     strategy = fluid.BuildStrategy(num_trainers=job.trainers, trainer_id=job.index)
@@ -50,6 +55,8 @@ np.random.seed(job.index)
 if "unchanged" in given:
     for _ in range(given["unchanged"]):
         executor.run(program, {"x": np.random.RandomState(job.index).rand(4, 8).astype("float32")})
+    if job.index == 0:
+        fluid.io.save_persistables(executor, f"after-{given['unchanged']}", main)
     sys.exit(report("last"))
 
 checkpoints = fluid.Checkpoints(given.get("folder"), program, given.get("every", 2), keep=100)
@@ -57,12 +64,21 @@ if checkpoints.restore() is not None and given.get("only_restores"):
     sys.exit(report(checkpoints.step))
 if job.index == given.get("cannot_write"):
     resource.setrlimit(resource.RLIMIT_FSIZE, (8192, 8192))
-for _ in checkpoints.epochs(given.get("epochs", 2)):
-    for batch in checkpoints.batches(batches(given.get("batches", [4, 4])[job.index])):
-        if job.index == 0 or batch["x"][0, 0] > given.get("skips", 0):
-            executor.run(program, batch)
-    if given.get("has_barriers"):
-        PaddleCloudRoleMaker().barrier_worker()
+try:
+    for _ in checkpoints.epochs(given.get("epochs", 2)):
+        for batch in checkpoints.batches(batches(given.get("batches", [4, 4])[job.index])):
+            if [job.index, checkpoints.step] == given.get("raises"):
+                raise ValueError("bad data")
+            if job.index == 0 or batch["x"][0, 0] > given.get("skips", 0):
+                executor.run(program, batch)
+        if given.get("has_barriers"):
+            PaddleCloudRoleMaker().barrier_worker()
+except ValueError:
+    report(checkpoints.step)
+    executor.close()
+    if not given.get("forgives"):
+        raise
+    sys.exit()
 if given.get("saves"):
     try:
         checkpoints.save()

@@ -4,6 +4,7 @@ import math
 import posixpath
 import re
 import shlex
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
@@ -14,6 +15,7 @@ from headrace.distributed.clusters.tools import Rejected, hand_over
 from headrace.distributed.launching.local import new_token
 from headrace.errors import ProgramError
 from headrace.extras import library
+from headrace.files import is_url
 
 _Data = dict[str, Any]
 
@@ -132,7 +134,7 @@ class Kubernetes:
                 raise ProgramError("checkpoints must outlive the pods: give --volume, or a URL as --checkpoint-dir")
             return posixpath.join(mounts[0], f"{request.name}-checkpoints") if request.wants_checkpoints else None
         path = PurePosixPath(posixpath.normpath(posixpath.join(self.workdir or "", folder)))
-        if "://" not in folder and not any(map(path.is_relative_to, mounts)):
+        if not is_url(folder) and not any(map(path.is_relative_to, mounts)):
             raise ProgramError(f"--checkpoint-dir {folder} is not inside a --volume, so it would be lost with its pod")
         return folder
 
@@ -144,6 +146,9 @@ class Kubernetes:
         for option, name, pattern in named + [("--secret", secret, _DOTTED) for secret in self.secrets]:
             if name is not None and not re.fullmatch(pattern, name):
                 raise ProgramError(f"{option} needs a name in lower-case letters, digits and hyphens, not {name!r}")
+        for path, count in Counter(path for _, path in self.volumes).items():
+            if count > 1:
+                raise ProgramError(f"--volume mounts {count} volumes at {path}: give each a folder of its own")
         if self.workdir is not None and not posixpath.isabs(self.workdir):
             raise ProgramError(f"--workdir must be an absolute path, not {self.workdir!r}")
 

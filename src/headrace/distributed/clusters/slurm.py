@@ -38,7 +38,7 @@ class Slurm:
 
     def text(self) -> str:
         request, folder = self.request, os.getcwd()
-        checkpoints = request.checkpoint_dir or os.environ.get("HEADRACE_CHECKPOINT_DIR")
+        checkpoints = request.checkpoint_dir
         if request.wants_checkpoints and not checkpoints:
             checkpoints = os.path.join(folder, f"{request.name}-checkpoints")
         command = [sys.executable, "-m", "headrace", "launch"]

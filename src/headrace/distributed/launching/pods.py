@@ -15,11 +15,12 @@ from headrace.distributed import settings
 from headrace.distributed.client import Link
 from headrace.distributed.endpoints import join_endpoint, split_endpoint
 from headrace.distributed.launching.copies import launch_role
-from headrace.distributed.launching.restarts import COUNT, say
+from headrace.distributed.launching.restarts import say
 from headrace.distributed.launching.supervisor import Ending, Logs
 from headrace.distributed.launching.threads import thread_variables
 from headrace.distributed.messages import Refusal
 from headrace.distributed.server import Server
+from headrace.distributed.settings import RESTARTS
 from headrace.errors import PeerError, ProgramError
 from headrace.runtime.cores import usable_cores
 
@@ -58,7 +59,7 @@ class _Pods(ExitStack):
         while True:
             try:
                 self._connect(own_host if self.rank == 0 else first_host, port)
-                os.environ[COUNT] = str(max(self.gather_json(int(os.environ[COUNT]))))
+                os.environ[RESTARTS] = str(max(self.gather_json(int(os.environ[RESTARTS]))))
                 return
             except (OSError, PeerError, Refusal) as error:  # a refusal comes from the meeting before this one
                 self.close()

@@ -10,29 +10,30 @@ from shutil import rmtree
 import platformdirs
 
 from headrace.distributed.launching.supervisor import Ending
+from headrace.distributed.settings import CHECKPOINT_DIR, RESTARTS, begin_attempt
 from headrace.errors import ProgramError
-
-FOLDER, INTERVAL, COUNT = "HEADRACE_CHECKPOINT_DIR", "HEADRACE_CHECKPOINT_EVERY", "HEADRACE_RESTARTS"
 
 
 def with_restarts(attempt: Callable[[], Ending], most: int) -> Ending:
     """The count is kept in the environment, where the processes read it and an attempt may correct it."""
-    if most or COUNT not in os.environ:  # or else something outside does the restarting, and counts
-        os.environ[COUNT] = "0"
+    if most or RESTARTS not in os.environ:  # or else something outside does the restarting, and counts
+        os.environ[RESTARTS] = "0"
+    begin_attempt()
     while (ending := attempt()).cause and most:
-        if (count := int(os.environ[COUNT])) >= most:
+        if (count := int(os.environ[RESTARTS])) >= most:
             say(f"gave up after {count} restart{'s' * (count != 1)}")
             break
         if not say(f"restart {count + 1} of {most}, because {ending.cause}"):
             break
-        os.environ[COUNT] = str(count + 1)
+        os.environ[RESTARTS] = str(count + 1)
+        begin_attempt()
     return ending
 
 
 def with_private_checkpoints(job: Callable[[], Ending]) -> Ending:
     """For a job that names no folder. The system's temporary one is often in memory."""
     with _new_folder(Path(platformdirs.user_state_dir("headrace"))) as folder:
-        os.environ[FOLDER] = str(folder)
+        os.environ[CHECKPOINT_DIR] = str(folder)
         ending = job()
         if ending.status == 0:
             rmtree(folder, ignore_errors=True)

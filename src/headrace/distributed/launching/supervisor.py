@@ -18,6 +18,7 @@ from headrace.distributed import settings
 from headrace.distributed.launching.layout import Member
 from headrace.distributed.launching.relay import Relay
 from headrace.distributed.launching.warden import ENDING_SIGNALS, Warden
+from headrace.distributed.settings import RESTARTS
 from headrace.errors import ProgramError
 
 _LAST_WORDS_SECONDS = 2
@@ -96,7 +97,7 @@ class Supervisor(ExitStack):
                 output: Any = subprocess.PIPE
                 if self._logs is not None:
                     path = self._logs.folder / member.log_name
-                    appends = self._logs.appends or environment.get("HEADRACE_RESTARTS", "0") != "0"
+                    appends = self._logs.appends or environment.get(RESTARTS, "0") != "0"
                     output = stack.enter_context(path.open("ab" if appends else "wb"))
                 process = subprocess.Popen(
                     self._command,

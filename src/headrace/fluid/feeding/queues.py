@@ -14,6 +14,7 @@ from headrace.fluid.feeding.feeds import Fed, copied, fed_array
 from headrace.fluid.framework import Variable
 from headrace.fluid.places import CPUPlace
 from headrace.fluid.prefetch import Prefetch
+from headrace.notices import announce
 
 Reader = Callable[[], Iterable[Any]]
 Batch = list[Fed]
@@ -53,7 +54,7 @@ class BatchQueue:
         self._origin = user_line()
         self._source: tuple[Reader, Origin] | None = None
         self.current: Prefetch | None = None
-        self._is_put_off = False
+        self._is_put_off = self._has_warned = False
         self._followed: Generator[list[Batch], None, None] | None = None
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "BatchQueue":
@@ -140,6 +141,8 @@ class BatchQueue:
         if self._followed is not None:
             group = next(self._followed, [])
         elif (batches := self.current) is not None:
+            if trains and following.follower is not None:
+                self._warn_of_no_position()
             group = next_group(batches, count, drop_last)
         else:
             hint = "call its start() before each pass"
@@ -149,3 +152,9 @@ class BatchQueue:
         if group:
             return group
         raise EOFException(f"the reader made at {self._origin} has no more batches")
+
+    def _warn_of_no_position(self) -> None:
+        if not self._has_warned:
+            hint = "call its start() inside the loop over epochs(), and train on its first batch"
+            announce(f"checkpoints do not keep the position of the reader made at {self._origin}: {hint}")
+        self._has_warned = True

@@ -24,6 +24,7 @@ from headrace.fluid.io.variables import (
     get_program_persistable_vars,
     is_belong_to_optimizer,
     is_parameter,
+    note_records,
     present_value,
     store,
     write_with_tables,
@@ -84,6 +85,7 @@ def load(
         records = _read_combined(model_path, var_list and [var for var in var_list if var.name in plain])
         if unknown := [name for name in listed if name not in declared]:
             raise user_line().error(f"var_list has {unknown}, which the program does not")
+    note_records(records)
     store(records, global_scope(), declared.values())
     load_tables()
 
@@ -112,6 +114,7 @@ def set_program_state(program: Program, state_dict: Mapping[str, Any]) -> None:
     """Set those persistable variables that `state_dict` has arrays for, and warn of the arrays that are left."""
     given = [var for var in get_program_persistable_vars(program_or_default(program)) if var.name in state_dict]
     records = {var.name: _fitted(var, state_dict, user_line()) for var in given}
+    note_records(records)
     store(records, global_scope(), given)
     if unused := [name for name in state_dict if name not in records]:
         warn(f"these were not set, since the program has no such persistable variables: {unused}")

@@ -8,6 +8,7 @@ from typing import cast
 
 import numpy as np
 
+from headrace.checkpoints.loads import note_load
 from headrace.errors import user_line
 from headrace.files import PathName, as_path
 from headrace.fluid.executor import Executor
@@ -174,9 +175,15 @@ def load_vars(
     else:
         read = partial(folders.read_variables, folder, combined=combined)
         records = without_unsaved_state(read, chosen, global_scope()) if chosen else {}
+    note_records(records)  # whole, so that the number of servers makes no difference
     records |= {name: TensorRecord(records[whole.name].array[rows], []) for name, (whole, rows) in parts.items()}
     store({var.name: records[var.name] for var in listed if var.name in records}, global_scope(), listed)
     load_tables()
+
+
+def note_records(records: Mapping[str, TensorRecord]) -> None:
+    """For checkpoints, which must not undo a script's own resuming."""
+    note_load(global_scope(), {name: record.array for name, record in records.items()})
 
 
 def store(records: Mapping[str, TensorRecord], scope: Scope, declared: Iterable[Variable] = ()) -> None:

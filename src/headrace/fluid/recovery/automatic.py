@@ -1,6 +1,6 @@
 """Checkpoints for a script that knows nothing of them. The Executor restores before its first step of training."""
 
-import sys
+import os
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -8,6 +8,7 @@ from pathlib import Path
 
 from headrace.checkpoints import settings
 from headrace.checkpoints.keeper import Keeper, Saved
+from headrace.checkpoints.loads import loaded_into
 from headrace.checkpoints.parts import Part
 from headrace.checkpoints.team import RingTeam, Team
 from headrace.distributed.ring import current_ring
@@ -17,6 +18,7 @@ from headrace.fluid.recovery.teams import Trainers
 from headrace.fluid.remote.exchange import Exchange
 from headrace.fluid.scope import Scope
 from headrace.fluid.transpiler.ring_programs import is_for_ring
+from headrace.notices import announce
 from headrace.runtime.scope import Array
 
 script_has_own = threading.Event()
@@ -28,6 +30,7 @@ class _GrowingState(ScopeState):
 
     def __init__(self, scope: Scope, program: Program) -> None:
         super().__init__(scope, program)
+        self.loaded = loaded_into(scope) | (self.session.loaded() if self.session else {})
         self._trained: set[str] = set()
         """The variables of all the programs that have trained."""
         self._unmade: dict[str, Array] = {}
@@ -63,7 +66,8 @@ class _Kept:
         self._state, self.is_alone, self.lock = _GrowingState(scope, program), is_alone, threading.RLock()
         session, interval = self._state.session, settings.interval()
         self._team = Trainers(session) if session else Team() if is_alone else RingTeam(current_ring())
-        self._keeper = Keeper(settings.folder_for_next_model(is_alone), self._state, self._team, interval)
+        folder, self.process = settings.folder_for_model(settings.next_model(), is_alone), os.getpid()
+        self._keeper = Keeper(folder, self._state, self._team, interval)
         self._has_begun, self._steps = False, 0
 
     def before_step_of(self, model: Mapping[str, str]) -> None:
@@ -73,8 +77,7 @@ class _Kept:
             if self._state.session is not None:
                 self._state.session.forget_changes()
             if self._team.index == 0:
-                news = f"headrace: {self._keeper.news(saved)}. The script's data starts again"
-                print(news, file=sys.stderr, flush=True)
+                announce(f"{self._keeper.news(saved)}. The script's data starts again")
         self._has_begun = True
         self._state.before_step_of(model)
 
@@ -96,7 +99,7 @@ class Automatic:
         if script_has_own.is_set():
             return None
         with self._beginning:
-            if scope._kept is None:
+            if scope._kept is None or scope._kept.process != os.getpid():  # a forked child has its own
                 scope._kept = _Kept(scope, self._program, self._is_alone)
         kept: _Kept = scope._kept
         with kept.lock:

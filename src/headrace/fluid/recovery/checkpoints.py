@@ -1,6 +1,6 @@
 """Checkpoints from which a script resumes exactly."""
 
-import sys
+import os
 from collections.abc import Callable, Iterable, Iterator
 from copy import deepcopy
 from dataclasses import replace
@@ -28,7 +28,7 @@ from headrace.fluid.recovery.progress import ORDER, Progress, Undo, at_start_of_
 from headrace.fluid.recovery.state import ScopeState, model_of
 from headrace.fluid.recovery.teams import Trainers
 from headrace.fluid.scope import Scope, global_scope
-from headrace.notices import warn
+from headrace.notices import announce
 
 _Batch = TypeVar("_Batch")
 
@@ -38,7 +38,8 @@ class Checkpoints:
 
     Every trainer makes one and makes the same calls, after the startup program. `folder` and `every` (steps, or a time
     such as "10m") are by default HEADRACE_CHECKPOINT_DIR and HEADRACE_CHECKPOINT_EVERY. With no folder at all, the
-    loops only train. The newest `keep` checkpoints are kept. One that is not of `program` is refused.
+    loops only train. Each that takes the default gets a folder of its own there, by the order of their making.
+    The newest `keep` checkpoints are kept. One that is not of `program` is refused.
     """
 
     def __init__(
@@ -53,7 +54,11 @@ class Checkpoints:
             raise user_line().error(f"keep must be a whole number from 1, got {keep!r}")
         if not isinstance(scope, Scope | None):
             raise TypeError(f"scope must be a Scope, got {type(scope).__name__}")
-        self._folder = as_path(given) if (given := settings.folder() if folder is None else folder) else None
+        folder = os.path.expanduser(folder) if isinstance(folder, str) else folder
+        self._own_folder = as_path(folder) if folder else None
+        self._model = settings.next_model() if folder is None and settings.folder() else 0
+        """Which of the environment's folders is this one's, if any."""
+        self._has_folder = bool(folder or self._model)
         self._interval = settings.interval() if every is None else parse_interval(str(every), f"{user_line()}: every")
         self._strategy = program._build_strategy if isinstance(program, CompiledProgram) else None
         self._program = program._program if isinstance(program, CompiledProgram) else program_or_default(program)
@@ -66,6 +71,11 @@ class Checkpoints:
         self.step = 0
         """The batches that have been trained on, in earlier runs too."""
         script_has_own.set()
+
+    @property
+    def index(self) -> int | None:
+        """Of the present batch in its pass, from 0. `enumerate` would count from where the pass was resumed."""
+        return self._progress.index
 
     def epochs(self, count: int) -> Iterator[int]:
         """In place of `range(count)`. It restores the newest checkpoint, and begins at that one's epoch.
@@ -99,16 +109,17 @@ class Checkpoints:
             raise user_line().error("an iterator lasts for only one epoch", "pass the reader, without calling it")
         return ((epoch, batch) for epoch in self.epochs(epochs) for batch in self.batches(reader))
 
-    def save(self, **extra: Any) -> Path:
-        """Save now, and return the checkpoint's folder. If any process cannot, all raise an OSError.
+    def save(self, **extra: Any) -> Path | None:
+        """Save now, and return the checkpoint's folder, or None if there is no folder.
 
-        The present batch counts as done. So, outside a pass over the data, does the present epoch.
+        The present batch counts as done. So, outside a pass over the data, does the present epoch. If any process
+        cannot save, all raise an OSError.
         """
-        if self._folder is None:
-            raise user_line().error("there is no folder to save in", f"give one, or set {settings.FOLDER}")
         as_json(self.extra | extra)
         self.extra.update(extra)
         self._has_begun = True
+        if not self._has_folder:
+            return None
         self._team.barrier()
         return self._keeper.save(self._steps_done())
 
@@ -116,9 +127,10 @@ class Checkpoints:
         """Go back to the newest good checkpoint, and return its `extra`. None if there is no checkpoint."""
         if self._progress.is_in_loop:
             raise user_line().error("restore cannot be called inside the loops, which have restored already")
-        if self._folder is not None:
+        saved = None
+        if self._has_folder:
             self._team.barrier()
-        saved = None if self._folder is None else self._keeper.restore()
+            saved = self._keeper.restore(is_asked_for=self._has_begun or not self._model)
         self._has_begun, self._steps_seen = True, following.steps
         if saved is None:
             return None
@@ -140,10 +152,8 @@ class Checkpoints:
             self._progress.go_to(Part({key: saved.arrays[key] for key in saved.arrays.keys() & {ORDER}}, notes))
         else:
             self._progress.has_finished = True
-        if self._team.index == 0 and saved.is_resized:
-            warn(news, RuntimeWarning)
-        elif self._team.index == 0:
-            print(f"headrace: {news}", file=sys.stderr, flush=True)
+        if self._team.index == 0:
+            announce(news)
 
     def _begin(self) -> None:
         if not self._has_begun:
@@ -162,7 +172,7 @@ class Checkpoints:
         """A pass that resumed at its end would give no batch, and many scripts go on to print the last one's loss."""
         has_stepped = self._steps_seen != following.steps
         self._steps_seen, self.step = following.steps, self.step + has_stepped
-        if self._folder is not None:
+        if self._has_folder:
             self._keeper.save_if_due(self.step, has_stepped, prefers_later=is_end_of_pass)
 
     def _remember(self) -> Undo:
@@ -197,8 +207,8 @@ class Checkpoints:
 
     @cached_property
     def _keeper(self) -> Keeper:
-        assert self._folder is not None
-        return Keeper(self._folder, self._state, self._team, self._interval, self._keep)
+        folder = self._own_folder or settings.folder_for_model(self._model, is_alone=type(self._team) is Team)
+        return Keeper(folder, self._state, self._team, self._interval, self._keep)
 
 
 class _ScriptState(ScopeState):

@@ -14,7 +14,7 @@ from headrace.fluid.feeding.following import Reader
 from headrace.fluid.lod_tensor import LoDTensor
 from headrace.fluid.recovery import generators
 from headrace.fluid.recovery.generators import States
-from headrace.notices import warn
+from headrace.notices import announce
 
 END = object()
 
@@ -100,8 +100,8 @@ class Pass:
         if saved.has_peeked:
             self.peek()
         if (self.position.taken, self.position.first_batch) != (saved.taken, saved.first_batch):
-            hint = "it needs the same data, and no source of chance but `random` and `np.random`"
-            warn(f"the reader does not repeat its batches, so training does not resume exactly: {hint}", RuntimeWarning)
+            hint = "it needs the same data, no chance but `random` and `np.random`, and no order left by earlier epochs"
+            announce(f"the reader does not repeat its batches, so training does not resume exactly: {hint}")
         if states != saved.began_from:
             prefetch.settle()
             generators.assume(states)

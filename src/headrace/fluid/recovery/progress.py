@@ -45,6 +45,10 @@ class Progress:
     def is_in_loop(self) -> bool:
         return self._is_in_epoch or self._open is not None
 
+    @property
+    def index(self) -> int | None:
+        return None if self._open is None else self._open[0].position.taken - 1
+
     def part(self) -> Part:
         """What is under way counts as done: the batch, or outside a pass the epoch."""
         if self._goal is not None and (self._undo is not None or _is_inside(self._goal.notes)):

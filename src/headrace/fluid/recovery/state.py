@@ -25,10 +25,17 @@ _PLACE, _LEVEL = "@PLACE@", "@LOD@"
 _begun_on_ring: WeakKeyDictionary[Scope, bool] = WeakKeyDictionary()
 """The scopes in which a CompiledProgram has taken rank 0's values, and whether that was before a restart."""
 
+_parameters: set[str] = set()
+
 
 def has_ranks_own_values(scope: Scope) -> bool:
     """Asked before a CompiledProgram's first step on a ring, which must not undo a restored rank's statistics."""
     return _begun_on_ring.setdefault(scope, False)
+
+
+def note_parameters(program: Program) -> None:
+    """Of a program that is about to run, startup programs included."""
+    _parameters.update(var.name for var in program.all_parameters())
 
 
 def model_of(program: Program) -> dict[str, str]:
@@ -55,11 +62,12 @@ class ScopeState(State):
         return {key: array for name in sorted(self._held) for key, array in _arrays(name, self._scope.declare(name))}
 
     def check(self, saved: Saved) -> None:
-        """The script's other programs too must be those that were saved."""
+        """The script's other programs too must be those that were saved. What they only put out may have any shape."""
+        names = _parameters.intersection(saved.arrays).difference(self.model)
         others = {
             name: tensor.storage.array
             for name, tensor in self._tensors()
-            if name in saved.arrays and name not in self.model and tensor.storage is not None and not tensor.offsets
+            if name in names and tensor.storage is not None
         }
         types = ({x: f"{each[x].dtype}{list(each[x].shape)}" for x in others} for each in (saved.arrays, others))
         require_same_model(saved.folder, *types)

@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from headrace.checkpoints.loads import loaded_into
 from headrace.distributed.client import Link
 from headrace.distributed.messages import Message, Refusal
 from headrace.distributed.roster import Meeting, Roster
@@ -45,6 +46,7 @@ class Serving:
         given, blocks = attributes(self._op), _Blocks(self._program, self._op, scope)
         server = Server(given["endpoint"], range(given["trainers"]), FRONT_END)
         server.commands["model"] = self._check_model
+        server.commands["loaded"] = lambda _: Message(loaded_into(scope))
         server.commands["table"] = partial(tables.answer, blocks.tables)
         server.hold(KEY, blocks)
         accept_overwriting(server, blocks.tensors, scope)

@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from headrace.distributed.client import Servers
-from headrace.distributed.exits import on_exit
+from headrace.distributed.exits import may_be_failing, on_exit
 from headrace.distributed.values import Values
 from headrace.errors import user_line
+from headrace.fluid.feeding.queues import EOFException
 from headrace.fluid.remote.geo import Deltas
 from headrace.fluid.remote.mirror import Mirror
 from headrace.fluid.remote.overwriting import overwrite
@@ -69,6 +70,11 @@ class Session:
         """The tensors that the servers keep, which leaves out growing tables."""
         return [route.name for route in self._received if not route.beside]
 
+    def loaded(self) -> dict[str, int]:
+        """A checksum of each variable that the servers have loaded for themselves."""
+        answers = self.servers.on_each(lambda link: link.call("loaded").fields)
+        return {name: checksum for answer in answers for name, checksum in answer.items()}
+
     def overwrite(self, arrays: Mapping[str, Array]) -> None:
         """While the other trainers wait. All must then call `forget_changes`."""
         blocks = {route.name: route.blocks for route in self._received}
@@ -90,16 +96,17 @@ class Session:
         return gifts
 
     def leave(self, is_exiting: bool = False) -> None:
-        if self.has_left:
-            return
-        self.has_left = True
+        """Amid an error, the servers hear of it only at exit, which shows whether the script has failed."""
+        had_left, self.has_left = self.has_left, True
         try:
-            if self._copy is not None:
+            if self._copy is not None and not had_left:
                 self._copy.flush()
                 self._copy.detach([route.name for route in self._received if self._keeps(route, is_exiting)])
-            self.servers.leave()
-        finally:
+            if not self.servers.is_closed and (is_exiting or not may_be_failing(harmless=EOFException)):
+                self.servers.leave()
+        except BaseException:
             self.servers.close()
+            raise
 
     def _keeps(self, route: Route, is_exiting: bool) -> bool:
         """The script may go on to evaluate or save. Only the first trainer takes the optimizer's state for that."""
