@@ -21,7 +21,9 @@ s3: .venv/s3/bin/weed
 # The tests against Kubernetes' API server run where HEADRACE_TEST_KUBERNETES names this folder.
 kubernetes: .venv/kubernetes/bin/kube-apiserver
 
+# Tests start hundreds of processes. Under PYTHONDONTWRITEBYTECODE, each would compile the package again.
 test: .venv/has-dev
+	$(BIN)/python -m compileall -q src
 	$(PYTEST) $(ARGS)
 
 test-all:
