@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from headrace.distributed.ring import join_ring
 from headrace.errors import user_line
 from headrace.fluid.framework import Operator, Program
+from headrace.fluid.framework.graph import Graph
 from headrace.fluid.missing import missing_names
 from headrace.fluid.parallel.replicas import Replicas
 from headrace.fluid.parallel.stages import parameter_gradients
@@ -19,11 +20,15 @@ __all__ = ["BuildStrategy", "CompiledProgram", "ExecutionStrategy"]
 
 
 class CompiledProgram:
-    """A program as it is now, for `Executor.run`. It does not see later edits. One thread at a time may run it."""
+    """A program or graph as it is now, for `Executor.run`. Later edits go unseen. One thread at a time may run it."""
 
-    def __init__(self, program_or_graph: Program, build_strategy: BuildStrategy | None = None) -> None:
+    def __init__(self, program_or_graph: Program | Graph, build_strategy: BuildStrategy | None = None) -> None:
+        if isinstance(program_or_graph, Graph):
+            program_or_graph = program_or_graph._as_program()
         if not isinstance(program_or_graph, Program):
-            raise TypeError(f"CompiledProgram takes a Program, got {type(program_or_graph).__name__}")
+            raise TypeError(
+                f"CompiledProgram takes a Program or the `graph` of an IrGraph, got {type(program_or_graph).__name__}"
+            )
         _check_optional("build_strategy", build_strategy, BuildStrategy)
         self._program, self._snapshot = program_or_graph, program_or_graph.clone()
         self._copies = dict(zip(program_or_graph.global_block().ops, self._snapshot.global_block().ops))

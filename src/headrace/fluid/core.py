@@ -6,6 +6,7 @@ from headrace.errors import ProgramError
 from headrace.fluid.containers import LoDTensorArray, SelectedRows
 from headrace.fluid.feeding.queues import EOFException
 from headrace.fluid.flags import Flags
+from headrace.fluid.framework.graph import Graph
 from headrace.fluid.framework.variable import grad_var_name
 from headrace.fluid.framework.views import BlockView, OpView, ProgramView, VarView
 from headrace.fluid.lod_tensor import LoDTensor
@@ -44,6 +45,7 @@ __all__ = [
     "CUDAPlace",
     "EOFException",
     "EnforceNotMet",
+    "Graph",
     "LoDTensor",
     "LoDTensorArray",
     "NativeConfig",

@@ -121,10 +121,22 @@ REFUSALS = (
     ),
     Refusal(
         "the tools for compressing models (slim)",
-        "use contrib.QuantizeTranspiler, or compress the model with the original and run the saved one here",
+        "use the passes of contrib.slim.quantization, or compress the model with the original and run it here",
         (
-            *_fluid("contrib.slim contrib.Compressor"),
-            *_fluid("framework.IrGraph core.Graph"),
+            "paddle.fluid.contrib.Compressor",
+            *_under("paddle.fluid.contrib.slim", "Compressor core distillation graph nas prune searcher"),
+            *_under("paddle.fluid.contrib.slim.quantization", "QuantizationStrategy quantization_strategy"),
+        ),
+    ),
+    Refusal(
+        "quantization for MKL-DNN",
+        "give the model that was trained with fake quantization to headrace.load, or run `headrace quantize`",
+        (
+            *_under(
+                "paddle.fluid.contrib.slim.quantization",
+                """MKLDNNPostTrainingQuantStrategy Qat2Int8MkldnnPass QatInt8MkldnnPass mkldnn_post_training_strategy
+                qat2_int8_mkldnn_pass qat_int8_mkldnn_pass""",
+            ),
             *_under("paddle.fluid.core.AnalysisConfig", "enable_quantizer quantizer_config"),
             "paddle.fluid.core.AnalysisPredictor.mkldnn_quantize",
         ),

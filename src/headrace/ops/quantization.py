@@ -14,12 +14,14 @@ from headrace.ops.define import operator
 from headrace.ops.samples import Sample, exactly, floats, ints
 from headrace.ops.unary import round_half_away
 
+MOST_BITS = 16
+
 _SCALE = exactly([0.7])
 _AVERAGED = floats(3, 5), _SCALE, exactly([1.5]), exactly([2.0])
 
 
 def largest_code(bits: int) -> int:
-    g.require(1 <= bits <= 16, f"the number of bits must be from 1 to 16, got {bits}")
+    g.require(1 <= bits <= MOST_BITS, f"the number of bits must be from 1 to {MOST_BITS}, got {bits}")
     return (1 << bits - 1) - 1
 
 

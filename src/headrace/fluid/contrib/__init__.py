@@ -1,6 +1,6 @@
 """The parts of `fluid.contrib` that headrace has."""
 
-from headrace.fluid.contrib import decoder, extend_optimizer, inferencer, layers, quantize, reader, trainer, utils
+from headrace.fluid.contrib import decoder, extend_optimizer, inferencer, layers, quantize, reader, slim, trainer, utils
 from headrace.fluid.contrib.columns import partial_concat, partial_sum
 from headrace.fluid.contrib.decoder import *  # noqa: F403
 from headrace.fluid.contrib.extend_optimizer import extend_with_decoupled_weight_decay

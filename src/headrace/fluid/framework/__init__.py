@@ -11,6 +11,8 @@ from headrace.fluid.framework.defaults import (
     switch_startup_program,
 )
 from headrace.fluid.framework.dtypes import DTypeSpec, convert_dtype, convert_np_dtype_to_dtype_, dtype_is_floating
+from headrace.fluid.framework.ir_graph import IrGraph
+from headrace.fluid.framework.nodes import IrNode, IrOpNode, IrVarNode
 from headrace.fluid.framework.operator import Operator, device_guard, name_scope
 from headrace.fluid.framework.program import Program
 from headrace.fluid.framework.protos import OpProtoHolder, get_all_op_protos
