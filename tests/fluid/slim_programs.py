@@ -51,8 +51,8 @@ def described(program, key):
     for op in sorted(program.global_block().ops, key=lambda op: (op.type, sorted(map(plain, op.output_arg_names)))):
         noted = {name: op.attr(name) for name in sorted(op.attr_names) if re.fullmatch(NOTED, name)}
         words = [value if isinstance(value, str) else name for name, value in noted.items()]
-        names = sorted(map(plain, op.input_arg_names)) + ["->"] + sorted(map(plain, op.output_arg_names))
-        if op.type != "batch_norm" and not op.attr("op_role") & 3:
+        names = [*sorted(map(plain, op.input_arg_names)), "->", *sorted(map(plain, op.output_arg_names))]
+        if "abs_max" in op.type or (op.type != "batch_norm" and not op.attr("op_role") & 3):
             lines.append(" ".join([op.type, *names, *words]))
         numbers += [each for value in noted.values() if not isinstance(value, str) for each in np.ravel(value)]
     saved = sorted(plain(var.name) for var in program.list_vars() if var.persistable)
@@ -67,7 +67,7 @@ def clipped(fluid, x):
     return x - fluid.layers.relu(x - bound)
 
 
-def trained(fluid, data, weights, places=1, everything=False, **functions):
+def trained(fluid, data, weights, places=1, everything=False, bits=(7, 6), **functions):
     passes, place, main, startup = slim(fluid), fluid.CPUPlace(), fluid.Program(), fluid.Program()
     with fluid.program_guard(main, startup):
         out = network(fluid)
@@ -80,7 +80,7 @@ def trained(fluid, data, weights, places=1, everything=False, **functions):
     extras = {name: partial(function, fluid) for name, function in functions.items()}
     extras.update(optimizer_func=partial(fluid.optimizer.SGD, 0.5), executor=executor)
     for graph in graphs:
-        passes.QuantizationTransformPass(scope, place, 7, 6, data, weights, window_size=3, **extras).apply(graph)
+        passes.QuantizationTransformPass(scope, place, *bits, data, weights, window_size=3, **extras).apply(graph)
         if everything:
             passes.AddQuantDequantPass(scope, place, moving_rate=0.5).apply(graph)
             passes.OutScaleForTrainingPass(scope, place).apply(graph)
@@ -97,7 +97,7 @@ def trained(fluid, data, weights, places=1, everything=False, **functions):
 
     if everything:
         passes.OutScaleForInferencePass(scope).apply(graphs[1])
-    passes.QuantizationFreezePass(scope, place, 7, 6, weights).apply(graphs[1])
+    passes.QuantizationFreezePass(scope, place, *bits, weights).apply(graphs[1])
     [found["frozen"]] = executor.run(graphs[1].to_program(), {"x": images(5)}, [out.name])
     found.update(described(graphs[1].to_program(), "frozen"))
     passes.ConvertToInt8Pass(scope, place).apply(graphs[1])
@@ -156,13 +156,13 @@ CASES = {
     "two places": partial(trained, data=AVERAGE, weights=BY_CHANNEL, everything=True, places=2),
     "learnt clipping": partial(trained, data=AVERAGE, weights="abs_max", act_preprocess_func=clipped),
     "own rounding": partial(trained, data=AVERAGE, weights="abs_max", act_quantize_func=halved),
-    "changed weights": partial(trained, data=AVERAGE, weights="abs_max", weight_preprocess_func=halved),
+    "changed weights": partial(trained, data=AVERAGE, weights="abs_max", bits=(6, 6), weight_preprocess_func=halved),
     "KL": partial(calibrated, batch_size=32),
     "KL of everything": partial(calibrated, is_full_quantize=True, activation_quantize_type=AVERAGE),
     "largest": partial(calibrated, algo="abs_max", batch_nums=3, weight_quantize_type="abs_max", weight_bits=6),
     "extremes": partial(calibrated, algo="min_max"),
-    "weights by channel": compressed,
-    "weights clipped": partial(compressed, weight_quantize_type="abs_max", weight_bits=16, threshold_rate=0.1),
+    "weights by channel": partial(compressed, weight_bits=16),
+    "weights clipped": partial(compressed, weight_quantize_type="abs_max", threshold_rate=0.1),
 }
 
 

@@ -4,7 +4,7 @@ import argparse
 import sys
 
 from headrace import __version__
-from headrace.cli import caffe, check, convert, job_options, launch, run, serve, submit
+from headrace.cli import caffe, check, convert, job_options, launch, quantize, run, serve, submit
 
 
 def main() -> None:
@@ -22,6 +22,7 @@ def main() -> None:
     check.add_command(commands.add_parser)
     caffe.add_command(commands.add_parser)
     convert.add_command(commands.add_parser)
+    quantize.add_command(commands.add_parser)
     serve.add_command(commands.add_parser)
 
     words = sys.argv[1:]

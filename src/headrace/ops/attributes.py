@@ -45,9 +45,14 @@ HINTS = frozenset(
         *("use_cudnn", "workspace_size_MB", "exhaustive_search", "use_mkldnn", "use_quantizer"),
         *("Scale_in", "Scale_out", "Scale_in_eltwise", "Scale_weights", "Scale_x", "Scale_y"),
         *("scale_x", "scale_y", "scale_out", "fuse_brelu_threshold", "x_data_format", "y_data_format"),
+        *("quantization_type", "skip_quant", "activation_bits", "quantize_weight_bits"),
+        *("out_threshold", "out_scale", "out_min", "out_max"),
     }
 )
 """Bookkeeping, and tuning for Fluid's own kernels. Unless a definition asks for one, it cannot change a result."""
+
+HINT_SUFFIXES = (".min", ".max", "_quant_scale")
+"""After the name of an input, these make those of the notes that Fluid's quantization leaves for other engines."""
 
 FROM_CONTEXT = ("random", "effects")
 """The keyword parameters of a definition that are not attributes."""

@@ -12,6 +12,7 @@ from headrace.graph.host import HostType
 from headrace.graph.random import Key
 from headrace.ops.attributes import (
     FROM_CONTEXT,
+    HINT_SUFFIXES,
     HINTS,
     declared_types,
     keyword_parameters,
@@ -176,7 +177,8 @@ class Operator:
             if name in self.attribute_types:
                 keywords[name] = typed_attribute(name, attribute.value, self.attribute_types[name]).value
             else:
-                harmless = not attribute.value or name in HINTS or name in self.ignores
+                is_hint = name in HINTS or name.endswith(HINT_SUFFIXES)
+                harmless = not attribute.value or is_hint or name in self.ignores
                 require(harmless, f"the attribute {name}={attribute.value!r} is not supported")
         for name in self.attribute_types:
             require(name in keywords, f"the attribute {name} is missing")

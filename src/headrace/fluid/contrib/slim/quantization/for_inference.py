@@ -26,8 +26,8 @@ class QuantizationFreezePass:
 
     As in Fluid, `quantizable_op_type` has no effect: it freezes what QuantizationTransformPass has rounded.
 
-    Unlike Fluid, it clips a weight that exceeds its scale, as training did, and a filter of zeros gives no NaN. The codes
-    are those of what a `weight_preprocess_func` gives.
+    Unlike Fluid, it clips a weight that exceeds its scale, as training did, and a filter of zeros gives no NaN. The
+    codes are those of what a `weight_preprocess_func` gives.
     """
 
     def __init__(

@@ -34,6 +34,7 @@ class QuantizationTransformPass:
     build layers, whose parameters are trained by what `optimizer_func()` gives. `place` and `executor` have no effect.
 
     Unlike Fluid, layers that share a variable all get the result of a `quantize_func`, and not only one of them.
+    What a `weight_preprocess_func` gives is rounded to `weight_bits`, where Fluid takes `activation_bits`.
     """
 
     _supported_quantizable_op_type: ClassVar[list[str]] = [*CONVOLUTIONS, "mul", "matmul"]

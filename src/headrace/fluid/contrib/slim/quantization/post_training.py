@@ -150,7 +150,7 @@ class PostTrainingQuantization:
 
 
 def _least_divergence(histogram: Histogram) -> float:
-    """Fluid's threshold. It tries only the top 30% of the range, with 255 levels of which the last takes any spare bins."""
+    """Fluid's threshold. It tries the top 30% of the range, with 255 levels. The last takes any spare bins."""
     counts, edges, _ = histogram
     lowest = int(0.7 * (BINS - 1))
     if not (candidates := [kept for kept in range(lowest, BINS) if counts[kept - 1]]):

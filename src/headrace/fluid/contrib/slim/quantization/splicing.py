@@ -46,6 +46,7 @@ def splice(
         later = own.ops[len(forward) + 3 :]  # past the mean, the 1 that starts the backward pass, and their gradient
         backward = [each for each in later if each._is_backward_op()]
         _copy([each for each in later if each not in backward], block, len(block.ops), {})
+        gradient.desc.set_input(slot, [out.name])
         _continue_gradient(gradient, slot, backward, given, x, out)
     return block.var(out.name)
 

@@ -10,7 +10,7 @@ from headrace.fluid.contrib.slim.quantization.marks import MARK
 from headrace.fluid.executor import Executor
 from headrace.fluid.io.inference import load_inference_model, save_inference_model
 from headrace.fluid.scope import Scope, _fetch_var, scope_guard
-from headrace.inference.quantizing.codes import weight_codes, weight_scales
+from headrace.inference.quantizing.codes import weight_scales
 from headrace.ops.quantization import largest_code
 from headrace.runtime.scope import Array
 
@@ -73,4 +73,5 @@ def _codes_and_steps(weights: Array, axis: int | None, bits: int, share_clipped:
         counts, edges = np.histogram(np.abs(weights), _BINS, (0, scales.item()))
         kept = np.searchsorted(np.cumsum(counts / weights.size), 1 - share_clipped) + 1
         scales = np.full_like(scales, edges[min(kept, _BINS)])
-    return weight_codes(weights, scales, bits), scales / largest_code(bits)
+    steps = scales / largest_code(bits)
+    return np.round(weights.clip(-scales, scales) / steps), steps
