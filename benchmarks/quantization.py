@@ -40,7 +40,7 @@ def fit(executor, program, data, steps, rate):
         executor.run(program, {**feed, "rate": np.float32([rate * (1 - step / steps)])})
 
 
-def save_models(folder, data, widths, steps, seed=1):
+def save_models(folder, data, widths, steps, tuning_steps, seed=1):
     """Trains the net and saves it as `float`, then fine-tunes it with fake quantization and saves it as `aware`."""
     main, startup, executor, place = fluid.Program(), fluid.Program(), fluid.Executor(), fluid.CPUPlace()
     main.random_seed = startup.random_seed = seed
@@ -52,11 +52,13 @@ def save_models(folder, data, widths, steps, seed=1):
         executor.run(startup)
         fit(executor, main, data, steps, 5e-3)
         fluid.io.save_inference_model(folder / "float", ["image"], [logits], executor, test)
+        if not tuning_steps:
+            return
 
         graphs = [fluid.framework.IrGraph(fluid.core.Graph(each.desc), each is test) for each in (main, test)]
         for graph in graphs:
             QuantizationTransformPass(scope, place, 8, 8, "moving_average_abs_max", WEIGHTS).apply(graph)
-        fit(executor, fluid.CompiledProgram(graphs[0].graph), data, max(steps // 10, 40), 1e-4)
+        fit(executor, fluid.CompiledProgram(graphs[0].graph), data, tuning_steps, 1e-4)
         frozen = QuantizationFreezePass(scope, place, weight_quantize_type=WEIGHTS).apply(graphs[1]).to_program()
         fluid.io.save_inference_model(folder / "aware", ["image"], [logits], executor, frozen)
 
@@ -76,7 +78,7 @@ def main():
     train, test = load(args.data, "train"), load(args.data, "t10k")
 
     with tempfile.TemporaryDirectory() as name:
-        save_models(folder := Path(name), train, (16, 32, 64), args.steps, args.seed)
+        save_models(folder := Path(name), train, (16, 32, 64), args.steps, args.steps // 10, args.seed)
         np.save(folder / "images.npy", train["image"][:512])
         for method in METHODS:
             command = "quantize", folder / "float", "--data", folder / "images.npy", "-o", folder / method

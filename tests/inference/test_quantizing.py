@@ -125,6 +125,17 @@ def test_thresholds(tmp_path, method):
     assert threshold((data[:2] > 0) * 2.0) == pytest.approx(2, rel=1e-3)
 
 
+def test_a_models_state_is_left_as_it_was(tmp_path):
+    def counting(x):
+        calls = layers.create_parameter([1], "float32", "calls")
+        return layers.fc(x, 2) * layers.increment(calls)
+
+    original = trained(tmp_path, counting)
+    before = original.scope.find("calls").storage.array.item()
+    distances(original, quantized := quantize(original, [IMAGES]), [IMAGES])
+    assert [each.scope.find("calls").storage.array.item() for each in (original, quantized)] == [before] * 2
+
+
 def test_sequences_and_loops(tmp_path):
     def tagger(x):
         rnn, projected = layers.DynamicRNN(), layers.fc(x, 3)

@@ -100,6 +100,8 @@ def _rounded_values(weights: _Operand, scope: Scope) -> Array:
 def store_as_int8(program: Program, products: Sequence[Operator], scope: Scope) -> None:
     block = program.global_block()
     for op in products:
+        if any(name.endswith(_ROUNDED) for name in op.input_arg_names):
+            raise user_line().error(f"the weights of {op.type} are not codes yet", "freeze the model first")
         for weights in [var for var in map(op.block._var_recursive, op.input_arg_names) if var.persistable]:
             if not block.has_var(name := f"{weights.name}.int8"):
                 codes = _fetch_var(weights.name, scope)

@@ -72,7 +72,8 @@ def _global_variable(name: str, like: Variable, size: int, first: float) -> Vari
 
 def _parameter(name: str, like: Variable, size: int, first: float) -> Variable:
     attr = ParamAttr(name, Constant(first), trainable=False)
-    return LayerHelper(QuantizeTranspiler.__name__).create_parameter(attr, [size], like.dtype)
+    parameter: Variable = LayerHelper(QuantizeTranspiler.__name__).create_parameter(attr, [size], like.dtype)
+    return parameter
 
 
 stand_for_submodules(__name__, "quantize_transpiler")

@@ -1,6 +1,7 @@
 """What values a model's variables take on some data. Only one batch's are held at a time."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,8 +9,9 @@ import numpy as np
 from headrace.errors import Origin, user_line
 from headrace.execution import Sequences, Step
 from headrace.inference.feeds import as_feed
+from headrace.inference.quantizing.usage import Usage
 from headrace.inference.trained import Trained
-from headrace.runtime.scope import Array
+from headrace.runtime.scope import Array, Scope, Storage, Tensor
 
 Batch = Mapping[str, Any] | Array | Sequences
 """A model's inputs by name, or its only one."""
@@ -44,6 +46,16 @@ def by_name(trained: Trained, batch: Batch) -> Mapping[str, Any]:
     return named
 
 
+def insulated(trained: Trained) -> Trained:
+    """With its own copies of whatever it keeps from one call to the next, such as a metric's totals."""
+    scope = Scope(trained.scope)
+    for name in Usage(trained).writers:
+        if (tensor := trained.scope.find(name)) is not None and tensor.storage is not None:
+            scope.tensors[name] = Tensor(Storage.copy_of(tensor.storage.array))
+            scope.tensors[name].offsets = list(tensor.offsets)
+    return replace(trained, scope=scope)
+
+
 def rows(value: Array | Sequences) -> Array:
     return value.rows if isinstance(value, Sequences) else value
 
@@ -52,7 +64,7 @@ class Calibration:
     """Making one goes through the batches, and `histograms` goes through them again."""
 
     def __init__(self, trained: Trained, names: Sequence[str], batches: Iterable[Batch]) -> None:
-        self._trained, self._names = trained, names
+        self._trained, self._names = insulated(trained), names
         self._batches = list(batches) if isinstance(batches, Iterator) else batches
         self._step = Step(trained.program, [port.name for port in trained.inputs], names)
         self.extents = dict.fromkeys(names, Extent())

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from headrace.inference.model import Model
-from headrace.inference.quantizing.calibration import Batch, by_name, rows
+from headrace.inference.quantizing.calibration import Batch, by_name, insulated, rows
 from headrace.inference.trained import Trained
 from headrace.runtime.scope import Array
 
@@ -48,7 +48,8 @@ class Distance:
 
 
 def distances(original: Trained, changed: Trained, batches: Iterable[Batch]) -> dict[str, Distance]:
-    models, totals = (Model(original), Model(changed)), {port.name: Distance() for port in original.outputs}
+    models = Model(insulated(original)), Model(insulated(changed))
+    totals = {port.name: Distance() for port in original.outputs}
     for batch in batches:
         expected, found = (model.run(by_name(original, batch)) for model in models)
         for name, distance in totals.items():

@@ -13,6 +13,7 @@ from headrace.errors import Origin
 from headrace.execution import Sequences
 from headrace.files import files_below
 from headrace.inference.trained import Port
+from headrace.notices import warn
 from headrace.runtime.scope import Array
 
 Feed = Array | Sequences
@@ -40,7 +41,7 @@ class DataFiles:
 
     def __iter__(self) -> Iterator[dict[str, Feed]]:
         for place, files in self._sets.items():
-            origin, arrays = Origin(str(place)), {}
+            origin, arrays = Origin(str(place)), dict[str, Array]()
             for file in files:
                 arrays |= _read(file, self._names)
             if missing := [name for name in self._names if name not in arrays]:
@@ -88,7 +89,7 @@ def _read(path: Path, names: list[str]) -> dict[str, Array]:
             loaded = np.load(path, mmap_mode="r") if is_mapped else np.load(file, allow_pickle=False)
             arrays = {path.stem: loaded} if isinstance(loaded, np.ndarray) else loaded
             if len(names) == len(arrays) == 1:
-                return {names[0]: np.asarray(arrays[key]) for key in arrays}
+                return {names[0]: np.asarray(*arrays.values())}
             return {name: np.asarray(arrays[name]) for name in names if name in arrays}
     except (OSError, MemoryError) as error:
         raise Origin(str(path)).error(f"cannot read it: {getattr(error, 'strerror', None) or error}") from None
@@ -107,9 +108,9 @@ def _feed(port: Port, arrays: dict[str, Array], origin: Origin) -> Feed:
         values = values[np.newaxis]
     sizes_fit = all(wanted in (-1, size) for wanted, size in zip(port.shape[1:], values.shape[1:]))
     if port.shape and not (values.ndim == len(port.shape) and sizes_fit):
-        raise origin.error(f"{port.name} has the shape {list(values.shape)}, but the model takes {list(port.shape)}")
+        warn(f"{port.name} is declared {list(port.shape)}, but the data has samples of {list(values.shape[1:])}")
 
-    levels, items = [], len(values)
+    levels, items = list[Array](), len(values)
     for name in reversed(_offset_names(port)):
         level = arrays[name]
         is_list = level.ndim == 1 and level.size and level.dtype.kind in "iu"

@@ -77,6 +77,7 @@ class PostTrainingQuantization:
         self._program: Program | None = None
 
     def quantize(self) -> Program:
+        program: Program
         with scope_guard(self._scope):
             program, self._feed_list, self._fetch_list = load_inference_model(
                 self._folder, self._executor, *self._files
@@ -101,7 +102,7 @@ class PostTrainingQuantization:
         for op in (op for op in self._watched(program) if op.type in self._types):
             op._set_attr(MARK, f"post_{self._algo.lower()}")
         self._program = program
-        return program
+        return self._program
 
     def save_quantized_model(
         self, save_model_path: PathName, model_filename: PathName | None = None, params_filename: PathName | None = None

@@ -71,7 +71,7 @@ def _codes_and_steps(weights: Array, axis: int | None, bits: int, share_clipped:
     scales = weight_scales(weights, axis)
     if axis is None and share_clipped:
         counts, edges = np.histogram(np.abs(weights), _BINS, (0, scales.item()))
-        kept = np.searchsorted(np.cumsum(counts / weights.size), 1 - share_clipped) + 1
+        kept = int(np.searchsorted(np.cumsum(counts / weights.size), 1 - share_clipped)) + 1
         scales = np.full_like(scales, edges[min(kept, _BINS)])
     steps = scales / largest_code(bits)
     return np.round(weights.clip(-scales, scales) / steps), steps
