@@ -98,7 +98,9 @@ def main():
                 if rivals := [times[each] for each in RIVALS if each in times]:
                     ratios.append(np.min(rivals) / times["headrace"])
                     line += f"  {ratios[-1]:.2f}x"
-                print(line + (f"  int8 {times['headrace'] / times['int8']:.2f}x" if "int8" in times else ""), flush=True)
+                if "int8" in times:
+                    line += f"  int8 {times['headrace'] / times['int8']:.2f}x"
+                print(line, flush=True)
     if ratios:
         print(f"over the faster of {' and '.join(RIVALS)}: geometric mean {np.exp(np.log(ratios).mean()):.2f}x")
 

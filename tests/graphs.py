@@ -23,6 +23,8 @@ from headrace.sizes import Symbol, evaluate
 
 BATCH = Symbol("n0")
 BEST = os.environ.get("HEADRACE_TARGET") or host_targets()[0]
+FLOAT_TARGETS = [name for name in host_targets() if "-" not in name]
+"""The others differ from these only for integers."""
 
 
 @cache

@@ -1,10 +1,9 @@
 """Matmul and convolution, forward and backward, at sizes that leave ragged tiles, panels and chunks."""
 
 import pytest
-from graphs import BATCH, Function
+from graphs import BATCH, FLOAT_TARGETS, Function
 
 from headrace import graph as g
-from headrace.backends.llvm.machine import host_targets
 
 
 def with_gradients(forward):
@@ -71,7 +70,7 @@ def test_convolution(name):
     Function(*CONVOLUTIONS[name]).check(batches=(0, 1, 3, 14))
 
 
-@pytest.mark.parametrize("target", host_targets())
+@pytest.mark.parametrize("target", FLOAT_TARGETS)
 @pytest.mark.parametrize("threads", [1, 32])
 def test_every_target_of_this_processor(target, threads):
     Function(with_gradients(g.matmul), *MATMULS["many chunks"]).check((1, 131), target, threads)

@@ -6,10 +6,9 @@ from functools import partial
 import numpy as np
 import pytest
 from compiler.models import SAME, VALID, centred, layer
-from graphs import BATCH, Function, backend
+from graphs import BATCH, FLOAT_TARGETS, Function, backend
 
 from headrace import graph as g
-from headrace.backends.llvm.machine import host_targets
 from headrace.compiler.host import host_target
 from headrace.compiler.lowering import Lowering
 from headrace.compiler.planning import lower
@@ -57,7 +56,7 @@ def test_other_algorithms(name):
     OTHERS[name]().check(batches=(1, 5, 23))
 
 
-@pytest.mark.parametrize("target", host_targets())
+@pytest.mark.parametrize("target", FLOAT_TARGETS)
 @pytest.mark.parametrize("threads", [1, 32])
 def test_every_target_of_this_processor(target, threads):
     for build in (WINOGRAD["ragged"], OTHERS["strided depthwise"], OTHERS["pointwise"]):
@@ -91,7 +90,7 @@ def test_a_normalised_and_padded_image_is_never_stored():
 @pytest.mark.parametrize(("setting", "is_used"), [("", True), ("1", True), ("0", False)])
 def test_the_switch_for_winograd(monkeypatch, setting, is_used):
     monkeypatch.setenv("HEADRACE_WINOGRAD", setting)
-    assert host_target(host_targets()).winograd is is_used
+    assert host_target(FLOAT_TARGETS).winograd is is_used
 
 
 def test_pooling_reads_what_the_convolution_wrote():

@@ -8,10 +8,9 @@ import random
 
 import numpy as np
 import pytest
-from graphs import BATCH, Function
+from graphs import BATCH, FLOAT_TARGETS, Function
 
 from headrace import graph as g
-from headrace.backends.llvm.machine import host_targets
 from headrace.errors import OperandError
 from headrace.sizes import stride_along, typical
 
@@ -146,7 +145,7 @@ def random_function(seed, dtype):
 
 
 def machine_for(seed):
-    targets = host_targets()
+    targets = FLOAT_TARGETS
     return {"target": targets[seed % len(targets)], "threads": seed % 4 + 1}
 
 

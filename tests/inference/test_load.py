@@ -160,3 +160,12 @@ print(*np.diff(counts))
 def test_each_model_has_its_own_number_of_threads(tmp_path):
     command = [sys.executable, "-c", COUNTING, saved(tmp_path, dense)]
     assert subprocess.check_output(command, text=True, env=os.environ).split() == ["0", "3", "0", "2"]
+
+
+def test_a_predictor_follows_edits_to_its_scope(tmp_path):
+    predictor = fluid.core.create_paddle_predictor(fluid.core.AnalysisConfig(str(saved(tmp_path, dense))))
+    predictor.run([fluid.core.PaddleTensor(X)])
+    [name] = [path.name for path in tmp_path.glob("*.w_0")]
+    predictor.scope().find_var(name).get_tensor().set(2 * WEIGHTS, fluid.CPUPlace())
+    [result] = predictor.run([fluid.core.PaddleTensor(X)])
+    np.testing.assert_allclose(result.as_ndarray(), 2 * X @ WEIGHTS, atol=1e-5)

@@ -18,6 +18,8 @@ int main(void) {
   frame[CODE] = (int64_t)code;
   frame[SCRATCH] = (int64_t)malloc(SCRATCH_BYTES);
   frame[POOL] = (int64_t)calloc(1024 + 2 * 128, 1);
+  frame[LASTING] = (int64_t)malloc(LASTING_BYTES);
+  frame[STALE] = 1;
   if (SETUP(frame + FRAME, 0, NULL)) return 1;
   frame[ARENA] = (int64_t)malloc(frame[ARENA_BYTES]);
   SETUP(frame + FRAME, 0, NULL);

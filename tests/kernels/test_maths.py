@@ -4,17 +4,16 @@ import math
 
 import numpy as np
 import pytest
-from graphs import BATCH, Function
+from graphs import BATCH, FLOAT_TARGETS, Function
 
 from headrace import graph as g
-from headrace.backends.llvm.machine import host_targets
 from headrace.graph.elementwise import FUNCTIONS, apply
 
 SPECIAL = [0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 3.0, 88.7, 89.0, -200.0, 1e30, -1e30, math.inf, -math.inf, math.nan]
 EXACT = {"exp": np.exp, "log": np.log, "tanh": np.tanh, "erf": np.vectorize(math.erf)}
 
 
-@pytest.mark.parametrize("target", host_targets())
+@pytest.mark.parametrize("target", FLOAT_TARGETS)
 @pytest.mark.parametrize("name", EXACT)
 def test_polynomials_are_within_four_ulp(name, target):
     magnitudes = np.concatenate([np.geomspace(1e-30, 87, 100_000), np.linspace(0.4, 4.5, 100_000)])
@@ -36,7 +35,7 @@ def every_function(kind):
     return build
 
 
-@pytest.mark.parametrize("target", host_targets())
+@pytest.mark.parametrize("target", FLOAT_TARGETS)
 @pytest.mark.parametrize("dtype", ["float32", "float64", "int8", "int32", "int64", "uint8", "bool"])
 def test_awkward_values_behave_as_in_numpy(dtype, target):
     kind = np.dtype(dtype).kind

@@ -1,15 +1,12 @@
 """Targets that this processor may lack: NEON runs under an emulator, and AVX-512 is compiled and read."""
 
 import re
-import shutil
-import subprocess
 from dataclasses import replace
-from pathlib import Path
 
-import numpy as np
 import pytest
 from compiler.models import attention, layer
 from graphs import BATCH, Function, assert_close, backend
+from kernels.emulating import needs_arm_emulator, run_on_arm
 
 from headrace import graph as g
 from headrace.backends.llvm import LlvmBackend, machine
@@ -18,7 +15,6 @@ from headrace.compiler import make_plan
 from headrace.compiler.host import code_cache
 from headrace.kernels.target import TARGETS
 from headrace.runtime.executable import Executable
-from headrace.runtime.plan import SCRATCH_BYTES, Header, encode
 from headrace.runtime.scope import address_of
 
 
@@ -47,50 +43,11 @@ def net(request):
     return NETS[request.param]()
 
 
-def plan_header(plan, arrays, results, batch):
-    addresses = {symbol: f"(int64_t){symbol}" for symbol in plan.objects}
-    code = [word for words in encode(plan.code, addresses) for word in words]
-    defines = {slot.name: slot.value for slot in Header} | {
-        "HEADER_LENGTH": len(Header),
-        "FRAME_LENGTH": plan.frame_length,
-        "SCRATCH_BYTES": SCRATCH_BYTES,
-        "SETUP": plan.setup,
-        "BATCH": batch,
-        "INPUTS": len(arrays),
-        "RESULTS": len(results),
-    }
-    return "\n".join(
-        [
-            *(f"#define {name} {value}" for name, value in defines.items()),
-            *(f"int {symbol}(int64_t *, int64_t, void *);" for symbol in plan.objects),
-            f"int64_t code[] = {{{', '.join(map(str, code))}}};",
-            f"size_t bytes[] = {{{', '.join(str(array.nbytes) for array in [*arrays, *results])}}};",
-        ]
-    )
-
-
-@pytest.mark.skipif(
-    not (shutil.which("aarch64-linux-gnu-gcc") and shutil.which("qemu-aarch64")),
-    reason="needs gcc-aarch64-linux-gnu and qemu-user",
-)
+@needs_arm_emulator
 def test_neon_under_an_emulator(net, tmp_path):
-    arrays, plan = net.draw(21), net.plan("neon")
+    arrays = net.draw(21)
     expected = net.interpreted(arrays, 21)
-    for name, code in (plan.objects | {"runner": backend("neon").runner_object()}).items():
-        (tmp_path / f"{name}.o").write_bytes(code)
-    (tmp_path / "plan.h").write_text(plan_header(plan, arrays, expected, 21))
-    sources = [Path(__file__).with_name("run_plan.c"), *tmp_path.glob("*.o")]
-    subprocess.run(["aarch64-linux-gnu-gcc", "-static", "-I.", *sources, "-lm", "-pthread"], cwd=tmp_path, check=True)
-
-    given = b"".join(array.tobytes() for array in arrays)
-    output = subprocess.run(
-        ["qemu-aarch64", "a.out"], cwd=tmp_path, input=given, capture_output=True, check=True
-    ).stdout
-    starts = np.cumsum([0, *(each.nbytes for each in expected)])
-    results = [
-        np.frombuffer(output, each.dtype, each.size, start).reshape(each.shape) for each, start in zip(expected, starts)
-    ]
-    assert_close(results, expected)
+    assert_close(run_on_arm(net, "neon", arrays, expected, tmp_path), expected)
 
 
 def test_avx512_schedules_give_the_right_results_on_any_processor(net):

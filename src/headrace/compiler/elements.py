@@ -224,7 +224,7 @@ class Elements:
             at = dict(zip(op.left + op.result, inner + index))
             left = tuple(at[each] for each in op.left)
             first = self._image(a, left, when) if has_slides else self.at(a, left, when)
-            return apply("multiply", first, self.at(b, [at[each] for each in op.right], when))
+            return Apply("multiply", (first, self.at(b, [at[each] for each in op.right], when)), value.dtype)
 
         shape = tuple(size if letter in op.summed else 1 for letter, size in zip(op.left, a.shape))
         reduced = tuple(axis for axis in self.storage.orders[a] if op.left[axis] in op.summed)

@@ -138,6 +138,8 @@ class _Chooser:
             value, order = replace(value, inputs=(*own, *map(self.row_major, inputs[copied:]))), real_axes(value.shape)
         elif isinstance(op, Result | Recall | HeapWords | ReplaceRows):
             order = real_axes(value.shape)
+        elif isinstance(op, Arrange):
+            order = op.order
         elif isinstance(op, Contract):
             order, b = self._contraction(value, op, taps)
             value = replace(value, inputs=(inputs[0], b))
@@ -152,7 +154,7 @@ class _Chooser:
 
         self.orders[value] = order
         if isinstance(
-            op, Input | Constant | Contract | Reduce | Fold | Gather | Scatter | Result | Recall | ReplaceRows
+            op, Input | Constant | Arrange | Contract | Reduce | Fold | Gather | Scatter | Result | Recall | ReplaceRows
         ):
             self.weights[value] = typical(value.size)
         else:

@@ -55,7 +55,7 @@ class Lowering:
         """`graph` has been prepared. `updates` pairs an output's position with that of the input that it overwrites."""
         graph = graph.rewritten(list)
         outputs, orders = choose_layouts([*graph.outputs, *graph.measures.values()])
-        roots = choose_roots(outputs, orders)
+        roots = choose_roots(outputs, orders, is_training=not self.steady)
         storage = Storage(self._buffers(outputs, roots, dict(zip((each.op for each in graph.inputs), inputs))), orders)
         written = [storage.buffers[value] for value in outputs]
         measures = dict(zip(graph.measures, written[len(graph.outputs) :]))

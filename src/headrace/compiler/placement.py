@@ -1,7 +1,7 @@
 """Walks sections in the order in which they run, giving each buffer an address before its first use."""
 
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from headrace.compiler.arena import Block, blocks_for, pack
 from headrace.compiler.assembly import Assembler, JumpTo, Label
@@ -38,19 +38,20 @@ class Placement:
         self._stacked: dict[Buffer, Stacked] = {}
         code.add(self._start)
 
-    def when_stale(self, waves: Sequence[Sequence[Launchable]]) -> int:
-        """Has `waves` run only if the caller says so. Returns the bytes that their results take."""
-        frame, used, fresh = self._frame, 0, Label()
+    def when_stale(self, waves: Sequence[Sequence[Launchable]], needed: Container[Buffer]) -> tuple[int, int]:
+        """Has `waves` run only if the caller says so. Returns the bytes of their results, and of the `needed` ones."""
+        frame, used, kept, fresh = self._frame, 0, 0, Label()
+        results = dict.fromkeys(buffer for wave in waves for buffer in _buffers(wave) if buffer not in frame.slots)
+        for buffer in sorted(results, key=lambda each: each not in needed):
+            frame.slots[buffer] = frame.first.stored(apply("add", word(Header.LASTING), used))
+            used += evaluate(round_up(buffer.bytes, ALIGNMENT), {})
+            kept = used if buffer in needed else kept
         if waves:
             self._code.add(JumpTo(fresh, unless=Header.STALE.value))
         for wave in waves:
-            for buffer in _buffers(wave):
-                if buffer not in frame.slots:
-                    frame.slots[buffer] = frame.first.stored(apply("add", word(Header.LASTING), used))
-                    used += evaluate(round_up(buffer.bytes, ALIGNMENT), {})
             self._code.launch(_kernels(wave), frame.first)
         self._code.add(fresh)
-        return used
+        return used, kept
 
     def section(self, section: Section, top: Size | None = None, results: Sequence[Buffer] = ()) -> Setup:
         """A body's stack begins at `top`. `results` must outlive the waves. Returns the last setup."""

@@ -1,18 +1,23 @@
 """From a graph to a plan."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Container, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from headrace.compiler.assembly import Assembler, Compile
+from headrace.compiler.folding import fold_scales
 from headrace.compiler.frames import Frame
+from headrace.compiler.integers import multiply_in_integers
 from headrace.compiler.loops import prepare
 from headrace.compiler.lowering import Lowering
 from headrace.compiler.placement import Placement
 from headrace.compiler.sections import Section
+from headrace.compiler.simplify import simplify
+from headrace.compiler.steady import fixed_values
 from headrace.errors import Origin
 from headrace.graph import Value
 from headrace.graph.closed import Graph
-from headrace.graph.core import measured_in
+from headrace.graph.core import Primitive, measured_in
 from headrace.kernels.expressions import Buffer, is_less
 from headrace.kernels.statements import Fail
 from headrace.kernels.target import Target
@@ -36,8 +41,16 @@ class Computation:
     """The number by which the plan refers to what was made at each origin."""
 
 
+def _for_inference(steady: Container[Primitive], target: Target, outputs: Sequence[Value]) -> Sequence[Value]:
+    if target.dot is not None:
+        outputs = multiply_in_integers(outputs, fixed_values(outputs, steady), target.dot)
+    return simplify(fold_scales(outputs, fixed_values(outputs, steady)))
+
+
 def lower(computation: Computation, lowering: Lowering) -> Section:
     graph = prepare(computation.graph)
+    if computation.steady:
+        graph = graph.rewritten(partial(_for_inference, {x.op for x in computation.steady}, lowering.target))
     positions = {value: position for position, value in enumerate(graph.inputs)}
     updates = {new: positions[old] for new, old in enumerate(computation.destinations) if isinstance(old, Value)}
     inputs = [Buffer(f"in{number}", x.dtype, x.size) for x, number in positions.items()]
@@ -58,7 +71,7 @@ def make_plan(computation: Computation, target: Target, compile_kernel: Compile)
     frame.first.add(*(Fail(is_less(guard, 0)) for guard in computation.guards))
     assembler = Assembler(target, compile_kernel, computation.operators)
     placement = Placement(frame, assembler)
-    lasting_bytes = placement.when_stale(lowering.once)
+    lasting_bytes = placement.when_stale(lowering.once, set(section.buffers()))
     last = placement.section(section, results=[buffer for _, _, buffer in returned if buffer not in direct])
 
     def result(label: Hashable, value: Value, buffer: Buffer) -> Result:
@@ -68,4 +81,9 @@ def make_plan(computation: Computation, target: Target, compile_kernel: Compile)
     results, code = tuple(result(*each) for each in returned), assembler.finish()
     setup, constants = assembler.symbol(frame.first.kernel()), tuple(each.data for each in lowering.constants)
     requests = tuple(assembler.requests)
-    return Plan(assembler.objects, setup, frame.length, lasting_bytes, code, results, constants, requests)
+    positions = {value: position for position, value in enumerate(computation.graph.inputs)}
+    steady = tuple(positions[x] for x in computation.steady) if lowering.once else ()
+    overwritten = tuple(positions[x] for x in computation.destinations if isinstance(x, Value))
+    return Plan(
+        assembler.objects, setup, frame.length, lasting_bytes, code, results, constants, requests, steady, overwritten
+    )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from headrace.compiler.layouts import VIEWS, Arrange, Orders
 from headrace.compiler.reading import FEW_OVERLAPS, needed_in_memory, overlap, read_as_prologue, read_repeatedly
-from headrace.compiler.structure import is_folded_matmul
+from headrace.compiler.structure import is_folded_matmul, is_wide_matmul
 from headrace.graph import Value
 from headrace.graph.core import Multiple, Result, topological
 from headrace.graph.elementwise import Elementwise
@@ -28,8 +28,8 @@ def is_stored_already(value: Value) -> bool:
     return isinstance(value.op, Input | Result | HeapWords) or (isinstance(value.op, Constant) and value.size != 1)
 
 
-def choose_roots(outputs: Sequence[Value], orders: Orders) -> list[Value]:
-    """In an order in which they can be computed."""
+def choose_roots(outputs: Sequence[Value], orders: Orders, is_training: bool = True) -> list[Value]:
+    """In an order in which they can be computed. Training would have to keep more of them, so it stores fewer."""
     graph = topological(outputs)
     users: dict[Value, set[Value]] = defaultdict(set)
     for value in reversed(graph):
@@ -41,6 +41,8 @@ def choose_roots(outputs: Sequence[Value], orders: Orders) -> list[Value]:
     for value in graph:
         for source, user in read_as_prologue(value, orders):
             copiers[source].add(user)
+            if not is_training and is_wide_matmul(value) and not isinstance(source.op, Pad):
+                repeated.add(source)
 
     roots = []
     bodies: dict[Value, _Body] = {}

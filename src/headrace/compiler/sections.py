@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeAlias
@@ -40,6 +40,12 @@ class Section:
     """For a loop: kernels that run once, before it."""
     overwritable: dict[Buffer, list[Buffer]] = field(default_factory=dict)
     """The buffers that each may be written over, if they are temporaries that nothing else still needs."""
+
+    def buffers(self) -> Iterator[Buffer]:
+        """All that it uses, in its loops too."""
+        for launch in (launch for wave in self.waves for launch in wave):
+            yield from buffers_of(launch)
+            yield from launch.body.buffers() if isinstance(launch, Repetition) else ()
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,9 @@
 """Finds the values that follow from a model's weights alone, and so can be kept from call to call."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 
 from headrace.graph import Value
-from headrace.graph.core import Multiple, topological
+from headrace.graph.core import Multiple, Primitive, topological
 from headrace.graph.heap import Keep
 from headrace.graph.indexing import Check
 from headrace.graph.loops import Loop
@@ -33,6 +33,16 @@ def steady_values(outputs: Sequence[Value], roots: Sequence[Value], is_steady: C
         elif reads_steady:
             steady.add(value)
     return steady
+
+
+def fixed_values(outputs: Sequence[Value], steady_inputs: Container[Primitive]) -> set[Value]:
+    """Those that depend on nothing but steady inputs and constants."""
+    fixed: set[Value] = set()
+    for value in topological(outputs):
+        is_fed = isinstance(value.op, Input) and value.op not in steady_inputs
+        if not (is_fed or isinstance(value.op, Multiple) or value.op.symbols) and fixed.issuperset(value.inputs):
+            fixed.add(value)
+    return fixed
 
 
 def _taken_over(value: Value) -> Sequence[Value]:

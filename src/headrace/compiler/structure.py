@@ -2,18 +2,32 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from operator import mul
 
 from headrace.graph import Value
-from headrace.graph.core import Axes
+from headrace.graph.core import INT32, Array, Axes, Type
 from headrace.graph.reductions import Contract
 from headrace.graph.windows import Fold, Unfold, Window
-from headrace.sizes import Shape, Size, fixed, product
+from headrace.sizes import Shape, Size, fixed, product, typical
 
+_BLOCK_COLUMNS = 256
 _MOST_DEPTHWISE_TAPS = 49
 _LARGEST_DEPTHWISE_WINDOW = 1 << 17
 """In elements, over all channels. A few of them must fit in scratch memory."""
+
+
+@dataclass(frozen=True)
+class WideContract(Contract):
+    """Of narrow integers, summed in int32."""
+
+    def infer(self, a: Value, b: Value) -> Type:
+        sizes = self.sizes(a, b)
+        return tuple(sizes[letter] for letter in self.result), INT32
+
+    def evaluate(self, a: Array, b: Array) -> Array:
+        return super().evaluate(a.astype(INT32), b.astype(INT32))
 
 
 def real_axes(shape: Shape) -> Axes:
@@ -36,11 +50,20 @@ def reshape_groups(old: Shape, new: Shape) -> list[tuple[Axes, Axes]]:
 def is_matmul(value: Value) -> bool:
     """Whether it is a contraction that a register tile suits: one with rows, columns and a sum."""
     op = value.op
-    if not isinstance(op, Contract) or value.dtype.kind != "f":
+    if not isinstance(op, Contract) or not (value.dtype.kind == "f" or isinstance(op, WideContract)):
         return False
     sizes = op.sizes(*value.inputs)
     rows, columns = set(op.result) - set(op.right), set(op.result) - set(op.left)
     return all(product(sizes[letter] for letter in letters) != 1 for letters in (rows, columns, op.summed))
+
+
+def is_wide_matmul(value: Value) -> bool:
+    """Whether it has several blocks of columns, each of which reads the first factor again."""
+    if not (is_matmul(value) and isinstance(op := value.op, Contract)):
+        return False
+    return (
+        typical(product(size for letter, size in zip(op.result, value.shape) if letter not in op.left)) > _BLOCK_COLUMNS
+    )
 
 
 def overlaps(window: Window) -> Axes:

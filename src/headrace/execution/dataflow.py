@@ -56,18 +56,6 @@ class Dataflow:
             + tuple(offsets_name(name, level) for name, depth in self.levels for level in range(depth))
         )
 
-    @cached_property
-    def steady(self) -> tuple[int, ...]:
-        """The positions in `reads` of a model that this step uses and does not train."""
-        is_training = set(self.writes).intersection(self.reads) - {RANDOM_STATE}
-        return () if is_training else tuple(at for at, name in enumerate(self.reads) if name != RANDOM_STATE)
-
-    @cached_property
-    def updated(self) -> tuple[int, ...]:
-        """The positions in `reads` of what it also writes."""
-        written = set(self.writes)
-        return tuple(at for at, name in enumerate(self.reads) if name in written)
-
     @property
     def only_initialises(self) -> bool:
         return not self.fetches and set(self.inputs) <= {RANDOM_STATE}

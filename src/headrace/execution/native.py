@@ -120,7 +120,11 @@ class NativeStep:
                 uses[label] = new
             elif new is not old:
                 uses[old] = new
-        steady = [traced.graph.inputs[len(self._flow.feeds) + at] for at in self._flow.steady]
+        # A batch norm in test mode names its statistics as outputs, and a counter that ticks trains nothing.
+        stored = dict(zip(self._flow.reads, traced.graph.inputs[len(self._flow.feeds) :]))
+        changed = {old for name, old in stored.items() if old in uses or (name, -1) in uses}
+        is_training = any(old.dtype.kind == "f" for old in changed)
+        steady = [] if is_training else [old for old in stored.values() if old not in changed]
         graph = replace(traced.graph, outputs=list(uses.values()))
         operators = {op.origin: number for number, op in enumerate(flow.all_ops)}
         return Computation(graph, list(uses), list(example), traced.guards, steady, operators)

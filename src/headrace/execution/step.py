@@ -13,7 +13,7 @@ from headrace.errors import ProgramError, user_line
 from headrace.execution.dataflow import RANDOM_STATE, Dataflow, analyse
 from headrace.execution.finite import interpret_checked
 from headrace.execution.first_values import first_value
-from headrace.execution.native import NativeStep, Signature
+from headrace.execution.native import NativeStep
 from headrace.execution.sequences import Sequences, checked_offsets
 from headrace.execution.settings import interpret_everything, switches
 from headrace.execution.trace import Label, trace
@@ -36,6 +36,26 @@ Mode = tuple[Levels, bool]
 _COLUMN_HINT = "drop the last axis, or declare it. create_lod_tensor adds one to a list, but not to an array"
 
 
+class _Stored:
+    """What a step reads from a scope, as it is at one moment."""
+
+    def __init__(self, scope: Scope, storages: list[Storage], ragged: dict[str, Sequences]) -> None:
+        self.scope, self.storages, self.ragged = scope, storages, ragged
+        self.signature = [storage.signature for storage in storages]
+        self.addresses = [storage.address for storage in storages]
+        self._versions: tuple[Executable | None, list[int]] = None, []
+
+    @property
+    def arrays(self) -> list[Array]:
+        return [storage.array for storage in self.storages]
+
+    def versions_for(self, executable: Executable, feeds: int) -> list[int]:
+        known = self._versions
+        if known[0] is not executable:
+            known = self._versions = executable, [self.storages[at - feeds].version for at in executable.steady]
+        return known[1]
+
+
 class Step:
     """Valid until the program is edited. Any number of threads may run it at once."""
 
@@ -47,7 +67,8 @@ class Step:
         self._runs_once = self._flow.only_initialises
         self._tables = frozenset(var.name for var in self._flow.tables)
         self._native: dict[Mode, NativeStep] = {}
-        self._latest: tuple[Mode, Signature, Executable, list[int]] | None = None
+        self._latest: tuple[object, Executable, list[int]] | None = None
+        self._frozen: _Stored | None = None
 
     @property
     def writes(self) -> Sequence[str]:
@@ -66,36 +87,47 @@ class Step:
         return self._run(scope, feeds)
 
     def _run(self, scope: Scope, feeds: Sequence[Array | Sequences]) -> list[Array | Sequences]:
+        stored = self._frozen
+        if stored is None or stored.scope is not scope or not scope.is_frozen:
+            stored = self._read(scope)
         ragged = {name: each for name, each in zip(self._flow.feeds, feeds) if isinstance(each, Sequences)}
         arrays = [each.rows if isinstance(each, Sequences) else each for each in feeds]
-        state = [self._stored(scope, name, ragged) for name in self._flow.reads]
         levels: Levels = ()
-        if ragged:
+        offsets: list[Array] = []
+        if ragged := ragged | stored.ragged:
             levels = tuple((name, len(each.levels)) for name, each in ragged.items())
-            state += [Storage(level) for name, each in ragged.items() for level in checked_offsets(name, each)]
+            offsets = [level for name, each in ragged.items() for level in checked_offsets(name, each)]
 
         mode = levels, switches.checks_finite
         if self._runs_once or interpret_everything.get():
             self._check_feeds(arrays)
-            return self._deliver(scope, *_interpret(self._flow_in(mode), arrays, state))
+            return self._deliver(scope, *_interpret(self._flow_in(mode), [*arrays, *stored.arrays, *offsets]))
 
-        signature = [(array.dtype, array.shape) for array in arrays] + [storage.signature for storage in state]
+        key = mode, [(array.dtype, array.shape) for array in (*arrays, *offsets)], stored.signature
         latest = self._latest
-        if latest is None or latest[0] != mode or latest[1] != signature:
+        if latest is None or latest[0] != key:
             self._check_feeds(arrays)
             if mode not in self._native:
                 self._native[mode] = NativeStep(self._flow_in(mode))
-            latest = self._latest = (mode, signature, *self._native[mode].find(signature))
-        _, _, executable, sizes = latest
-        addresses = [*map(address_of, arrays), *[storage.address for storage in state]]
+            signature = [*key[1][: len(arrays)], *stored.signature, *key[1][len(arrays) :]]
+            latest = self._latest = (key, *self._native[mode].find(signature))
+        _, executable, sizes = latest
+        addresses = [*map(address_of, arrays), *stored.addresses, *map(address_of, offsets)]
         try:
-            results = executable(sizes, addresses, [state[at].version for at in self._flow.steady])
+            results = executable(sizes, addresses, stored.versions_for(executable, len(arrays)))
         except CheckFailed:
-            _explain_failure(self._flow_in(mode), arrays, state)
+            _explain_failure(self._flow_in(mode), [*arrays, *stored.arrays, *offsets])
         finally:
-            for at in self._flow.updated:
-                state[at].changed()
+            for at in executable.overwritten:
+                stored.storages[at - len(arrays)].changed()
+        if scope.is_frozen:
+            scope.is_frozen = not executable.overwritten and all(isinstance(at, int) for at, _ in executable.labels)
+            self._frozen = stored
         return self._deliver(scope, executable.labels, results)
+
+    def _read(self, scope: Scope) -> "_Stored":
+        ragged: dict[str, Sequences] = {}
+        return _Stored(scope, [self._stored(scope, name, ragged) for name in self._flow.reads], ragged)
 
     def _flow_in(self, mode: Mode) -> Dataflow:
         return replace(self._flow, levels=mode[0], checks_finite=mode[1])
@@ -161,8 +193,7 @@ def _change_tables(scope: Scope, changes: dict[Label, Array]) -> None:
         table.update(changes[next(iter(values)), 0], values)
 
 
-def _interpret(flow: Dataflow, feeds: Sequence[Array], state: Sequence[Storage]) -> tuple[list[Label], list[Array]]:
-    inputs = [*feeds, *(storage.array for storage in state)]
+def _interpret(flow: Dataflow, inputs: Sequence[Array]) -> tuple[list[Label], list[Array]]:
     with recorder.span(Activity.INTERPRETED):
         traced = trace(flow, [(array.dtype, array.shape) for array in inputs], {})
         results = (
@@ -177,11 +208,11 @@ def _interpret(flow: Dataflow, feeds: Sequence[Array], state: Sequence[Storage])
     ]
 
 
-def _explain_failure(flow: Dataflow, feeds: Sequence[Array], state: Sequence[Storage]) -> NoReturn:
+def _explain_failure(flow: Dataflow, inputs: Sequence[Array]) -> NoReturn:
     """A kernel says only that it failed. The inputs are untouched, so the interpreter can find out why."""
     token = is_rehearsal.set(True)
     try:
-        _interpret(flow, feeds, state)
+        _interpret(flow, inputs)
     except ProgramError as error:
         raise error from None
     finally:

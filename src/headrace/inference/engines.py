@@ -4,7 +4,8 @@ from collections.abc import Callable
 from importlib.metadata import entry_points
 
 from headrace.errors import user_line
-from headrace.inference.partition import OURS, Engine, Operation, Part, Runnable, Split, own_runnable, whole
+from headrace.inference.native import native_runnable
+from headrace.inference.partition import OURS, Engine, Operation, Part, Runnable, Split, whole
 from headrace.inference.trained import Trained
 
 __all__ = ["Engine", "Operation", "Part", "Runnable", "find_engine", "parts_of", "runnable"]
@@ -23,7 +24,7 @@ def find_engine(name: str) -> Callable[..., Engine]:
 
 def runnable(trained: Trained, engine: str | Engine | None, threads: int | None) -> Runnable:
     if engine is None or engine == OURS:
-        return own_runnable(trained, threads)
+        return native_runnable(trained, threads)
     made = find_engine(engine)() if isinstance(engine, str) else engine
     if not isinstance(made, Engine):
         raise user_line().error(f"{made!r} is not an engine: one needs a name, `supports` and `build`")

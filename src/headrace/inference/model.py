@@ -14,10 +14,11 @@ from headrace.runtime.scope import Array
 
 
 class Model:
-    """Any number of threads may call it at once."""
+    """Any number of threads may call it at once. Nothing else may change the scope of what it is made from."""
 
     def __init__(self, trained: Trained, threads: int | None = None, engine: str | Engine | None = None) -> None:
         self.inputs, self.outputs = trained.inputs, trained.outputs
+        trained.scope.is_frozen = True
         self._trained, self._names = trained, [port.name for port in self.inputs]
         self._runnable = runnable(trained, engine, checked_threads(threads))
 

@@ -97,7 +97,7 @@ class AddressOf(Expr):
 
 @dataclass(frozen=True, eq=False)
 class Apply(Expr):
-    """A function named as in NumPy, or one of `where`, `multiply_add`, `cast` and `bitcast`."""
+    """A function named as in NumPy, or one of `where`, `multiply_add`, `cast`, `bitcast` and a `Dot`'s name."""
 
     name: str
     arguments: tuple[Expr, ...]

@@ -22,6 +22,7 @@ from headrace.kernels.expressions import (
     walk,
 )
 from headrace.kernels.statements import Assign, Block, Fail
+from headrace.kernels.target import DOTS
 from headrace.sizes import Shape, Size, Symbol, fixed, flatten_index, product, stride_along, unflatten_index
 
 
@@ -134,7 +135,8 @@ class Group:
         return [*map(Fail, self.failures), Assign(self.targets + self.totals, (*self.values, *added))]
 
     def flops(self) -> Size:
-        products = sum(isinstance(each.term, Apply) and each.term.name == "multiply" for each in self.reductions)
+        terms = [each.term.name for each in self.reductions if isinstance(each.term, Apply)]
+        products = terms.count("multiply") + sum(dot.terms * terms.count(dot.name) for dot in DOTS)
         return 2 * products * points(self.ranges) * points(self.reduced)
 
     def work(self) -> Size:

@@ -11,6 +11,10 @@ from headrace.kernels.expressions import Apply, Expr, apply, transform
 
 _FLOAT32, _INT32 = np.dtype("float32"), np.dtype("int32")
 _MANTISSA_BITS = 23
+_ROUNDER = 1.5 * 2**_MANTISSA_BITS
+"""Adding it leaves the nearest integer in the low bits."""
+_ERF_END = 4
+"""From here on, erf rounds to 1."""
 
 # ln 2 in two parts. The first has few enough bits that its product with an exponent is exact.
 _LN2_HIGH = math.floor(math.log(2) * 2**12) / 2**12
@@ -49,12 +53,11 @@ def _exp_remainder(r: float) -> float:
 
 def _exp(x: Expr) -> Expr:
     x = apply("minimum", apply("maximum", x, -104), 89)  # beyond these the result is 0 or infinite anyway
-    rounder = 1.5 * 2**_MANTISSA_BITS  # adding it leaves the nearest integer in the low bits
-    shifted = apply("multiply_add", x, 1 / math.log(2), rounder)
-    n = apply("subtract", shifted, rounder)
+    shifted = apply("multiply_add", x, 1 / math.log(2), _ROUNDER)
+    n = apply("subtract", shifted, _ROUNDER)
     r = apply("multiply_add", n, -_LN2_LOW, apply("multiply_add", n, -_LN2_HIGH, x))
     power = _polynomial(r, [1, 1, *_fit(_exp_remainder, -0.347, 0.347, 4)])
-    exponent = apply("subtract", _bits(shifted), int(np.float32(rounder).view(_INT32)))
+    exponent = apply("subtract", _bits(shifted), int(np.float32(_ROUNDER).view(_INT32)))
     half = apply("right_shift", exponent, 1)  # 2**n itself may be out of range
     return apply(
         "multiply", apply("multiply", power, _power_of_two(half)), _power_of_two(apply("subtract", exponent, half))
@@ -74,40 +77,41 @@ def _log(x: Expr) -> Expr:
     return apply("where", apply("less", x, 0), math.nan, result)
 
 
-def _odd(x: Expr, limit: float, near_zero: Sequence[float], far: Callable[[Expr], Expr]) -> Expr:
-    """`x` times a polynomial in its square below `limit`, and otherwise `far` of its magnitude, with its sign."""
-    magnitude = apply("absolute", x)
-    outer = far(magnitude)
-    signed = apply("where", apply("less", x, 0), apply("negative", outer), outer)
-    inner = apply("multiply", x, _polynomial(apply("multiply", x, x), near_zero))
-    return apply("where", apply("less", magnitude, limit), inner, signed)
-
-
 def _tanh_ratio(square: float) -> float:
     return math.tanh(math.sqrt(square)) / math.sqrt(square)
 
 
 def _tanh(x: Expr) -> Expr:
-    def far(magnitude: Expr) -> Expr:
-        return apply("subtract", 1, apply("divide", 2, apply("add", _exp(apply("add", magnitude, magnitude)), 1)))
-
-    return _odd(x, 0.625, _fit(_tanh_ratio, 0, 0.625**2, 5), far)
-
-
-def _erf_ratio(square: float) -> float:
-    return math.erf(math.sqrt(square)) / math.sqrt(square)
+    magnitude = apply("absolute", x)
+    far = apply("subtract", 1, apply("divide", 2, apply("add", _exp(apply("add", magnitude, magnitude)), 1)))
+    signed = apply("where", apply("less", x, 0), apply("negative", far), far)
+    near = apply("multiply", x, _polynomial(apply("multiply", x, x), _fit(_tanh_ratio, 0, 0.625**2, 5)))
+    return apply("where", apply("less", magnitude, 0.625), near, signed)
 
 
-def _log_erfc_past_one(excess: float) -> float:
-    return math.log(math.erfc(1 + excess))
+@cache
+def _erfc_exponent() -> Sequence[float]:
+    """Coefficients of log2(erfc(x)) / x, fitted most closely where an error in it shows most in erf."""
+    x = _ERF_END * np.sin(np.linspace(0, np.pi / 2, 201)[1:]) ** 2
+    erfc = np.vectorize(math.erfc)(x)
+    fitted = Chebyshev.fit(x, np.log2(erfc) / x, 8, w=x * erfc / (1 - erfc))
+    return [float(coefficient) for coefficient in fitted.convert(kind=Polynomial).coef]
+
+
+def _exp2_ratio(r: float) -> float:
+    return math.expm1(r * math.log(2)) / r
 
 
 def _erf(x: Expr) -> Expr:
-    def far(magnitude: Expr) -> Expr:
-        excess = apply("subtract", apply("minimum", magnitude, 4), 1)  # erf(4) rounds to 1
-        return apply("subtract", 1, _exp(_polynomial(excess, _fit(_log_erfc_past_one, 0, 3, 8))))
-
-    return _odd(x, 1, _fit(_erf_ratio, 0, 1, 6), far)
+    """1 - 2**(n + r), as 1 - 2**n - 2**n (2**r - 1), which loses nothing near zero."""
+    magnitude = apply("minimum", apply("absolute", x), _ERF_END)
+    ratio = _polynomial(magnitude, _erfc_exponent())
+    shifted = apply("multiply_add", magnitude, ratio, _ROUNDER)
+    r = apply("multiply_add", magnitude, ratio, apply("subtract", _ROUNDER, shifted))
+    power = _power_of_two(_bits(shifted))  # the rounder's own bits are shifted out
+    rest = apply("multiply", apply("multiply", r, power), _polynomial(r, _fit(_exp2_ratio, -0.5, 0.5, 5)))
+    result = apply("subtract", apply("subtract", 1, power), rest)
+    return _from_bits(apply("bitwise_or", _bits(result), apply("bitwise_and", _bits(x), -(2**31))))
 
 
 _EXPANSIONS = {"exp": _exp, "log": _log, "tanh": _tanh, "erf": _erf}

@@ -1,8 +1,30 @@
 """What schedules know of a processor."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from headrace.kernels.expressions import DType
+
+
+@dataclass(frozen=True)
+class Dot:
+    """A way to multiply the int8 codes in two 32-bit words, and add up the products exactly."""
+
+    name: str
+    first: DType
+    """What the first factor's codes are held in. If it is unsigned, they are raised by 128."""
+
+    @property
+    def terms(self) -> int:
+        return 4 // self.first.itemsize
+
+
+PAIRS = Dot("dot_pairs", np.dtype("int16"))
+"""For x86 without VNNI, whose products of bytes would saturate."""
+UNSIGNED_BYTES = Dot("dot_unsigned_bytes", np.dtype("uint8"))
+SIGNED_BYTES = Dot("dot_signed_bytes", np.dtype("int8"))
+DOTS = PAIRS, UNSIGNED_BYTES, SIGNED_BYTES
 
 
 @dataclass(frozen=True)
@@ -13,6 +35,8 @@ class Target:
     """Vector registers that a kernel may fill with values."""
     cache_bytes: int
     """The cache that one core has to itself, on the smaller chips of this kind."""
+    dot: Dot | None = None
+    """With none, codes are multiplied as floats."""
     threads: int = 1
     winograd: bool = True
     """Whether convolutions may use Winograd's algorithm, which rounds differently."""
@@ -21,13 +45,20 @@ class Target:
         return self.vector_bytes // max(dtype.itemsize, 4)
 
 
+_AVX512 = Target("avx512", vector_bytes=64, registers=32, cache_bytes=1 << 20, dot=PAIRS)
+_AVX2 = Target("avx2", vector_bytes=32, registers=16, cache_bytes=512 << 10, dot=PAIRS)
+_NEON = Target("neon", vector_bytes=16, registers=32, cache_bytes=512 << 10)
+
 TARGETS = {
     target.name: target
     for target in (
-        Target("avx512", vector_bytes=64, registers=32, cache_bytes=1 << 20),
-        Target("avx2", vector_bytes=32, registers=16, cache_bytes=512 << 10),
-        Target("neon", vector_bytes=16, registers=32, cache_bytes=512 << 10),
+        replace(_AVX512, name="avx512-vnni", dot=UNSIGNED_BYTES),
+        _AVX512,
+        replace(_AVX2, name="avx2-vnni", dot=UNSIGNED_BYTES),
+        _AVX2,
+        replace(_NEON, name="neon-dot", dot=SIGNED_BYTES),
+        _NEON,
         # With no fused multiply-add, one of the 16 registers holds each product.
-        Target("sse2", vector_bytes=16, registers=15, cache_bytes=256 << 10),
+        Target("sse2", vector_bytes=16, registers=15, cache_bytes=256 << 10, dot=PAIRS),
     )
 }

@@ -37,8 +37,9 @@ def one_number(x: Value, noun: str = "scale") -> Value:
 
 def quantized(x: Value, scale: Value, bits: int) -> Value:
     """`scale`, and anything larger, becomes the largest code."""
-    inverse = 1 / g.where(scale <= 1e-30, scale + 1e-6, scale)
-    codes: Value = round_half_away(largest_code(bits) * inverse * g.minimum(g.maximum(x, -scale), scale))
+    most = largest_code(bits)
+    factor = g.where(scale <= 1e-30, 0, most * (1 / scale))
+    codes: Value = round_half_away(g.minimum(g.maximum(factor * x, -most), most))
     return codes
 
 

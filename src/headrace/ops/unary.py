@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
 from headrace import graph as g
 from headrace.graph import Value
 from headrace.ops.define import operator
@@ -43,10 +45,8 @@ _unary("tanh", g.tanh, FROM_OUTPUT, _ANY)
 
 @operator("X -> Out", type="round", gradient=_ZERO, samples=[*_ANY, _HALVES])
 def round_half_away(x: Value) -> Value:
-    # Adding a half before taking the floor would round twice.
-    magnitude = g.absolute(x)
-    whole = g.floor(magnitude)
-    nearest = g.where(magnitude - whole >= 0.5, whole + 1, whole)
+    # With exactly a half, the sum itself would round the float below 0.5 up to 1.
+    nearest = g.floor(g.absolute(x) + float(np.nextafter(x.dtype.type(0.5), x.dtype.type(0))))
     return g.where(x < 0, -nearest, nearest)
 
 

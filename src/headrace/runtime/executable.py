@@ -9,6 +9,7 @@ import numpy as np
 
 from headrace.runtime.device import Device
 from headrace.runtime.host import Answers
+from headrace.runtime.lasting import Lasting
 from headrace.runtime.pages import return_freed_memory
 from headrace.runtime.plan import SCRATCH_BYTES, Header, Plan, Status, Wave, encode
 from headrace.runtime.profiling import Activity, Operator
@@ -56,9 +57,7 @@ _idle_workspaces: list[_Workspace] = []
 class _Frame:
     def __init__(self, plan: Plan) -> None:
         self.words: Any = (ctypes.c_int64 * plan.frame_length)()
-        self.lasting = Storage(aligned_empty((plan.lasting_bytes,), _BYTE))
-        self.words[Header.LASTING] = self.lasting.address
-        self.computed_from: list[int] | None = None
+        self.lasting: Lasting | None = None
         self.address = self.words[Header.FRAME] = ctypes.addressof(self.words)
         self.prepared_for: tuple[list[int], object] | None = None
         self.results: list[tuple[tuple[int, ...], np.dtype[np.generic]]] = []
@@ -73,6 +72,8 @@ class Executable:
         self._constants = [Storage.copy_of(np.frombuffer(data, _BYTE)) for data in plan.constants]
         self._constant_addresses = [constant.address for constant in self._constants]
         self._idle_frames: list[_Frame] = []
+        self._latest_lasting: Lasting | None = None
+        self.steady, self.overwritten = plan.steady, plan.overwritten
         self.labels = [result.label for result in plan.results]
 
         encoded = encode(plan.code, self._library.addresses)
@@ -98,7 +99,7 @@ class Executable:
             workspace = _Workspace()
         try:
             words = frame.words
-            words[_STALE], frame.computed_from = versions is None or versions != frame.computed_from, None
+            is_stale = words[_STALE] = bool(self.steady) and not self._find_lasting(frame, versions)
             answers = Answers(words) if self._plan.requests else None
             while True:
                 if frame.prepared_for != (sizes, workspace.identity):
@@ -117,7 +118,9 @@ class Executable:
                     raise CheckFailed
                 # No input is changed until all memory has been found, so the step can simply start again.
                 workspace.reserve(2 * (workspace.arena_bytes + words[_SHORTFALL]))
-            frame.computed_from = versions
+            if is_stale and frame.lasting is not None:
+                frame.lasting.complete(versions)
+                self._latest_lasting = frame.lasting
             for number, (_, dtype, shape, address) in self._in_arena:
                 results.insert(number, np.empty([words[slot] for slot in shape], dtype))
                 ctypes.memmove(address_of(results[number]), words[address], results[number].nbytes)
@@ -125,6 +128,20 @@ class Executable:
         finally:
             self._idle_frames.append(frame)
             _idle_workspaces.append(workspace)
+
+    def _find_lasting(self, frame: _Frame, versions: list[int] | None) -> bool:
+        """Gives the frame one, and says whether that has been computed from those weights already."""
+        own, latest = frame.lasting, self._latest_lasting
+        is_fresh = (
+            versions is not None
+            and latest is not None
+            and (latest.versions == versions if latest is own else latest.share(versions))
+        )
+        if is_fresh or own is None or not own.reclaim():
+            frame.lasting = latest if is_fresh else Lasting(*self._plan.lasting_bytes)
+        if frame.lasting is not None and frame.lasting is not own:
+            frame.words[Header.LASTING], frame.prepared_for = frame.lasting.address, None
+        return is_fresh
 
     def _take_frame(self) -> _Frame:
         try:

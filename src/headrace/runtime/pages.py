@@ -3,6 +3,9 @@
 import ctypes
 import mmap
 from contextlib import suppress
+from typing import Any
+
+from numpy.typing import NDArray
 
 HUGE_PAGE = 2 << 20
 
@@ -17,6 +20,14 @@ def own_pages(count: int) -> tuple[mmap.mmap, int]:
     with suppress(AttributeError, OSError):  # not every system has them
         pages.madvise(mmap.MADV_HUGEPAGE, start, count - count % HUGE_PAGE)  # a partly used one would count in full
     return pages, start
+
+
+def discard_from(array: NDArray[Any], start: int) -> None:
+    """If an array of bytes has pages of its own, give back those from `start` on. They lose their contents."""
+    if isinstance(pages := array.base, mmap.mmap):
+        offset = array.ctypes.data - ctypes.addressof(ctypes.c_char.from_buffer(pages)) + start
+        with suppress(AttributeError, OSError):
+            pages.madvise(mmap.MADV_DONTNEED, offset + -offset % mmap.PAGESIZE)
 
 
 def return_freed_memory() -> None:

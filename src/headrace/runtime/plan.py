@@ -88,11 +88,16 @@ class Plan(NamedTuple):
     objects: dict[str, bytes]
     setup: str
     frame_length: int
-    lasting_bytes: int
+    lasting_bytes: tuple[int, int]
+    """In all, and those at its start that are still needed once it has been computed."""
     code: tuple[Wave | Jump, ...]
     results: tuple[Result, ...]
     constants: tuple[bytes, ...]
     requests: tuple[Request, ...]
+    steady: tuple[int, ...]
+    """The positions of the inputs that what lasts follows from."""
+    overwritten: tuple[int, ...]
+    """Those of the inputs that it changes."""
 
 
 def flatten(plan: Plan) -> bytes:
@@ -101,18 +106,18 @@ def flatten(plan: Plan) -> bytes:
         for each in plan.code
     ]
     results, requests = ([*map(tuple, each)] for each in (plan.results, plan.requests))
-    return marshal.dumps((*plan[:4], code, results, plan.constants, requests))
+    return marshal.dumps((*plan[:4], code, results, plan.constants, requests, plan.steady, plan.overwritten))
 
 
 def restore(data: bytes) -> Plan:
-    objects, setup, frame_length, lasting_bytes, code, results, constants, requests = marshal.loads(data)
+    objects, setup, frame_length, lasting_bytes, code, results, constants, requests, *positions = marshal.loads(data)
 
     def launch(fields: tuple[Any, ...]) -> Launch:
         return Launch._make((*fields[:3], Cost(*fields[3:])))
 
     code = [Jump(*each) if len(each) == 2 else Wave(each[0], tuple(map(launch, each[1])), each[2]) for each in code]
     results, requests = tuple(map(Result._make, results)), tuple(map(Request._make, requests))
-    return Plan(objects, setup, frame_length, lasting_bytes, tuple(code), results, constants, requests)
+    return Plan(objects, setup, frame_length, lasting_bytes, tuple(code), results, constants, requests, *positions)
 
 
 def encode(code: Sequence[Wave | Jump], addresses: Mapping[str, Any]) -> list[list[Any]]:

@@ -89,6 +89,8 @@ class Scope:
 
     tensor_type: type[Tensor] = Tensor
     """A front end's subclass names its own kind of tensor here."""
+    is_frozen = False
+    """A promise that only steps will change it, so that they need not look again. The first that does clears it."""
 
     def __init__(self, parent: Scope | None = None) -> None:
         self.parent = parent

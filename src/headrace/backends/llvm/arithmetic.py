@@ -5,6 +5,7 @@ since gradients find maxima by equality.
 """
 
 from headrace.backends.llvm.builder import Builder, Operand, constant, type_name
+from headrace.backends.llvm.dots import DOTS
 from headrace.kernels.expressions import BOOL, DType
 
 # For floats, signed integers, and unsigned integers or booleans.
@@ -34,6 +35,8 @@ def apply(builder: Builder, name: str, operands: list[Operand], dtype: DType) ->
         return builder.binary(_INSTRUCTIONS[name][0 if is_float else 1 if x.dtype.kind == "i" else 2], *operands)
     if name in _INTRINSICS and is_float:
         return builder.intrinsic(_INTRINSICS[name], *operands)
+    if name in DOTS:
+        return DOTS[name](builder, *builder.together(*operands))
     match name:
         case "where":
             return builder.select(*operands)

@@ -1,7 +1,9 @@
 """From LLVM text to objects, and from objects to callable code."""
 
+import ctypes
 import itertools
 import platform
+import sys
 import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -13,11 +15,17 @@ import llvmlite.binding as llvm
 
 VERSION = llvmlite.__version__
 
+_AVX512 = ("avx512f", "avx512vl", "avx512dq", "avx512bw", "avx2", "fma")
+_AVX2 = ("avx2", "fma", "bmi", "bmi2", "f16c", "lzcnt", "movbe")
 _X86_FEATURES = {
-    "avx512": ("avx512f", "avx512vl", "avx512dq", "avx512bw", "avx2", "fma"),
-    "avx2": ("avx2", "fma", "bmi", "bmi2", "f16c", "lzcnt", "movbe"),
+    "avx512-vnni": (*_AVX512, "avx512vnni"),
+    "avx512": _AVX512,
+    "avx2-vnni": (*_AVX2, "avxvnni"),
+    "avx2": _AVX2,
     "sse2": (),
 }
+_ARM_FEATURES = {"neon-dot": "+neon,+dotprod", "neon": "+neon"}
+_AT_HWCAP, _HWCAP_ASIMDDP = 16, 1 << 20
 
 _lock = threading.RLock()
 """A target machine compiles one module at a time."""
@@ -38,7 +46,11 @@ class Machine:
 def host_targets() -> tuple[str, ...]:
     """The targets that this processor can run, best first."""
     if platform.machine().lower() in ("aarch64", "arm64"):
-        return ("neon",)
+        # LLVM does not ask the system about this one.
+        has_dot = sys.platform == "darwin" or (
+            sys.platform == "linux" and ctypes.CDLL(None).getauxval(_AT_HWCAP) & _HWCAP_ASIMDDP
+        )
+        return ("neon-dot", "neon") if has_dot else ("neon",)
     present = llvm.get_host_cpu_features()
     return tuple(name for name, needed in _X86_FEATURES.items() if all(present.get(each) for each in needed))
 
@@ -47,9 +59,11 @@ def machine_for(target: str) -> Machine:
     """This very processor for the best target that it has, and otherwise any that has the target."""
     triple = llvm.get_process_triple()
     if target == host_targets()[0]:
-        return Machine(triple, llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())
-    if target == "neon":
-        return Machine("aarch64-unknown-linux-gnu", "generic", "+neon")
+        features = filter(None, [llvm.get_host_cpu_features().flatten(), _ARM_FEATURES.get(target)])
+        return Machine(triple, llvm.get_host_cpu_name(), ",".join(features))
+    if target in _ARM_FEATURES:
+        is_arm = triple.startswith(("aarch64", "arm64"))
+        return Machine(triple if is_arm else "aarch64-unknown-linux-gnu", "generic", _ARM_FEATURES[target])
     triple = triple if triple.startswith("x86_64") else "x86_64-unknown-linux-gnu"
     # LLVM's plain model predates fused multiply-add, and spills a tile that fills the registers.
     cpu = "x86-64" if target == "sse2" else "x86-64-v3"

@@ -40,6 +40,7 @@ class AnalysisPredictor:
         trained = read_files(*_files(config)) if buffers is None else read_buffers(*buffers)
         self._scope, self._desc = cast(Scope, trained.scope), trained.program
         self._inputs, self._outputs = ([port.name for port in ports] for ports in (trained.inputs, trained.outputs))
+        self._scope.is_frozen = True
         self._declared = self._desc.blocks[0].vars
         self._step = runnable(trained, config._engine(), checked_threads(config._threads))
         self._by_name = config.specify_input_name()
@@ -90,6 +91,7 @@ class AnalysisPredictor:
         return _handle(self._output_handles, name, "output")
 
     def scope(self) -> Scope:
+        self._scope.is_frozen = False
         return self._scope
 
     def program(self) -> ProgramView:

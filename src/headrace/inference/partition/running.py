@@ -9,8 +9,9 @@ import numpy as np
 
 from headrace.compiler.host import backend
 from headrace.errors import ProgramError
-from headrace.execution import Sequences, Step
+from headrace.execution import Sequences
 from headrace.execution.sequences import checked_offsets
+from headrace.inference.native import native_runnable
 from headrace.inference.partition.planning import Log, Piece, pieces
 from headrace.inference.partition.protocol import OURS, Engine, Function, Part, Runnable
 from headrace.inference.tracing import Layout, Traced, trace_declared, trace_for
@@ -26,11 +27,6 @@ Pattern = tuple[tuple[np.dtype, tuple[int, ...], int], ...]
 
 _MOST_PLANS = 8
 """Each holds another copy of the weights."""
-
-
-def own_runnable(trained: Trained, threads: int | None) -> Runnable:
-    inputs, outputs = ([port.name for port in ports] for ports in (trained.inputs, trained.outputs))
-    return Step(trained.program, inputs, outputs, threads)
 
 
 def whole(trained: Trained, engine: str = OURS) -> Part:
@@ -58,7 +54,7 @@ class _Stage:
 
     @cached_property
     def _ours(self) -> Runnable:
-        return own_runnable(self._piece.model, self._threads)
+        return native_runnable(self._piece.model, self._threads)
 
     def run(self, scope: Scope, feeds: list[Fed]) -> list[Fed]:
         if self._function is None:
@@ -118,7 +114,7 @@ class Split:
 
     @cached_property
     def _ours(self) -> Runnable:
-        return own_runnable(self._trained, self._threads)
+        return native_runnable(self._trained, self._threads)
 
     def _stages(self, traced: Traced, log: Log) -> list[_Stage]:
         needed = (

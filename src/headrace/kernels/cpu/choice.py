@@ -10,6 +10,7 @@ from headrace.kernels.cpu.map import schedule_map
 from headrace.kernels.cpu.matmul import ROWS_WORTH_A_PACKING, schedule_matmul, schedule_packed_matmul
 from headrace.kernels.cpu.reduce import schedule_reduce
 from headrace.kernels.cpu.winograd import schedule_winograd, schedule_winograd_gradient, suits_winograd
+from headrace.kernels.cpu.words import in_words
 from headrace.kernels.expressions import Buffer, buffers_in, symbols_in
 from headrace.kernels.group import Group, filling, merge_ranges, points, split_reduction
 from headrace.kernels.maths import expand_maths
@@ -26,6 +27,11 @@ _LONGEST_SUM, _LONGEST_SUM_OF_PRODUCTS = 1 << 10, 1 << 14
 
 def schedule(group: Group, target: Target) -> list[Kernel]:
     """Kernels that compute `group` when run one after another."""
+    group, on_real_buffers = in_words(group, target)
+    return list(map(on_real_buffers, _scheduled(group, target)))
+
+
+def _scheduled(group: Group, target: Target) -> list[Kernel]:
     if points(group.ranges) == 0:
         return [kernel for total in group.totals for kernel in schedule(filling(total.buffer, 0), target)]
     group = group.changed(expand_maths)
@@ -56,12 +62,13 @@ def with_weights_packed(group: Group, unchanging: Collection[Buffer], target: Ta
         return None
     if suits_winograd(group, target):
         return None if group.sums_over_places else schedule(group, target)
+    group, on_real_buffers = in_words(group, target)
     group = merge_ranges(group.changed(expand_maths).without_slides())
     weights, ranges = group.reductions[0].term.operands[1], (group.ranges[-1], *group.reduced)
     count = points(ranges)
     if not (symbols_in(weights) <= {each.symbol for each in ranges} and isinstance(count, int) and count > 0):
         return None
-    return _with_totals(schedule_packed_matmul, group, target)
+    return list(map(on_real_buffers, _with_totals(schedule_packed_matmul, group, target)))
 
 
 def in_one_kernel(group: Group, target: Target) -> Kernel:

@@ -15,7 +15,7 @@ from headrace.kernels.cpu.loops import decode, even_parts, is_contiguous, nest, 
 from headrace.kernels.cpu.panels import FIRST_PANEL, PANEL, PANEL_STOP, Panels
 from headrace.kernels.cpu.registers import LANE, register_tile
 from headrace.kernels.cpu.tiling import choose_blocking, choose_tile
-from headrace.kernels.expressions import Buffer, Element, Expr, is_less, symbols_in
+from headrace.kernels.expressions import Apply, Buffer, Element, Expr, is_less, symbols_in
 from headrace.kernels.group import Group, Range, coordinates, extents, points, share
 from headrace.kernels.statements import TASK, Block, If, Kernel, Loop, let
 from headrace.kernels.target import Target
@@ -46,7 +46,8 @@ class _Matmul:
     def __init__(self, group: Group, target: Target, is_packed_once: bool = False) -> None:
         [reduction] = group.reductions
         self.group, self.dtype, self.target = group, reduction.dtype, target
-        a, b = reduction.term.operands
+        assert isinstance(reduction.term, Apply)
+        self.multiply, (a, b) = reduction.term.name, reduction.term.operands
 
         *others, self.column = group.ranges
         not_rows = symbols_in(b) | symbols_of(*extents(group.reduced))
@@ -95,10 +96,10 @@ class _Matmul:
         """
         rows, threads = points(self.rows), self.target.threads
         large = largest(rows // _LARGE_TASK_ROWS, 1) * largest(self.column.extent // _LARGE_TASK_COLUMNS, 1) * batch
-        wanted = largest(ceil_div(smallest(tasks, threads * largest(large // threads, 1)), batch), 1)
+        wanted = largest(smallest(tasks, threads * largest(large // threads, 1)) // batch, 1)
         most = 1 if self.column.collides else self.panels.count
         column_parts = clamp(wanted // clamp(rows // _LARGE_TASK_ROWS, 1, wanted), 1, most)
-        row_parts = clamp(wanted // even_parts(most, column_parts, self.target), 1, units)
+        row_parts = clamp(ceil_div(wanted, even_parts(most, column_parts, self.target)), 1, units)
         return row_parts, clamp(wanted // row_parts, 1, most)
 
     def packing_kernel(self) -> Kernel:
@@ -154,6 +155,9 @@ class _Matmul:
         in_tile = ceil_div(self.chunks.size, TERMS_IN_A_STEP)
         step, steps = (PANEL - FIRST_PANEL) * in_tile + STEP, (PANEL_STOP - FIRST_PANEL) * in_tile
         block = self.factors.prefetches(step, steps, self.target) if typical(column.extent) <= MOST_USES else []
+        if self.panels.is_whole and typical(self.panels.buffer.bytes) > self.target.cache_bytes // 2:
+            strips = ceil_div(ROW_STOP - FIRST_ROW, tile.rows)
+            block = [*block, *self.panels.prefetches((TILE_ROW - FIRST_ROW) // tile.rows, strips)]
         if self.chunks.count != 1 or typical(points(group.reduced)) > MOST_USES:
             return block
         row = Range.named("row_ahead", tile.rows)
@@ -173,6 +177,7 @@ class _Matmul:
                 lambda body: self.factors.each_term(body, self._prefetches()),
                 self.tile.lanes,
                 None if self.chunks.count == 1 else is_less(0, CHUNK),
+                self.multiply,
             )
         ]
 

@@ -1,13 +1,14 @@
 """The second factor of a matmul, packed into panels: for each term, the columns of one register tile."""
 
 from headrace.kernels.cpu.chunks import Chunks
-from headrace.kernels.cpu.loops import is_contiguous
+from headrace.kernels.cpu.lookahead import STEP, TERMS_IN_A_STEP
+from headrace.kernels.cpu.loops import LINE_BYTES, is_contiguous
 from headrace.kernels.cpu.registers import LANE, turned_over
 from headrace.kernels.cpu.tiling import Blocking, Tile
 from headrace.kernels.expressions import Buffer, Element, Expr, is_less, substitute
 from headrace.kernels.group import Range, points
-from headrace.kernels.statements import Block, If, Lanes, Loop, assign
-from headrace.sizes import Size, Symbol, ceil_div, smallest
+from headrace.kernels.statements import Block, If, Lanes, Loop, Prefetch, assign
+from headrace.sizes import Size, Symbol, ceil_div, largest, smallest
 from headrace.sizes import substitute as substitute_size
 
 FIRST_PANEL, PANEL_STOP, PANEL = map(Symbol, ["first_panel", "panel_stop", "panel"])
@@ -40,6 +41,18 @@ class Panels:
         if count != self.count and last is not whole:
             whole = last if count == 0 else [If(is_less(PANEL, count), whole, last)]
         return [Loop(PANEL, FIRST_PANEL, PANEL_STOP, whole)]
+
+    def prefetches(self, strip: Size, strips: Size) -> Block:
+        """For one STEP of the panel in hand: that strip's share of the same place in the next chunk, or the next block.
+
+        Weights that were packed beforehand come from memory, and with few rows that takes as long as multiplying.
+        """
+        chunks, line, width = self.chunks, Symbol("line_ahead"), LINE_BYTES // self.factor.dtype.itemsize
+        lines = -(-TERMS_IN_A_STEP * self.tile.columns // width)
+        count = ceil_div(lines, largest(strips, 1))
+        position = STEP * TERMS_IN_A_STEP + chunks.goes_on * (chunks.first + chunks.size) - chunks.first
+        ahead = self.at(position, line * width, PANEL + (1 - chunks.goes_on) * (PANEL_STOP - FIRST_PANEL))
+        return [Loop(line, strip * count, smallest((strip + 1) * count, lines), [Prefetch([ahead])])]
 
     def pack(self) -> Block:
         """Columns past the end hold anything: their sums are never used."""

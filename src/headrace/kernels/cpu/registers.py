@@ -16,6 +16,7 @@ def register_tile(
     each_term: Callable[[Block], Block],
     lanes: int,
     accumulate: Expr | None = None,
+    multiply: str = "multiply",
 ) -> Statement:
     """Sums the product of each scalar factor with each vector of weights, which run along LANE.
 
@@ -27,7 +28,7 @@ def register_tile(
     totals = [Variable(f"total{row}_{vector}", dtype, lanes) for row, vector in cells]
     sums = [sum_at(*cell) for cell in cells]
     products = [
-        apply("multiply_add", factors[row], weights[vector], total) for (row, vector), total in zip(cells, totals)
+        apply(f"{multiply}_add", factors[row], weights[vector], total) for (row, vector), total in zip(cells, totals)
     ]
     store: Statement = Assign(sums, totals)
     if accumulate is not None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from headrace.kernels.expressions import DType
-from headrace.kernels.target import Target
+from headrace.kernels.target import PAIRS, Target
 from headrace.sizes import Size, ceil_div
 
 ROWS_IN_PLACE = 8
@@ -41,10 +41,11 @@ class Blocking:
 
 def choose_tile(rows: Size, columns: Size, most_rows: int, dtype: DType, target: Target) -> Tile:
     lanes = target.lanes(dtype)
+    registers = target.registers - 2 * (dtype.kind == "i" and target.dot == PAIRS)  # for products that are not fused
     tiles = [
         Tile(tile_rows, vectors, lanes)
         for vectors in range(1, _MOST_VECTORS + 1)
-        for tile_rows in range(min((target.registers - 1) // vectors - 1, most_rows), 0, -1)
+        for tile_rows in range(min((registers - 1) // vectors - 1, most_rows), 0, -1)
     ]
     return min(tiles, key=lambda tile: _cost(tile, rows, ceil_div(columns, lanes)))
 
