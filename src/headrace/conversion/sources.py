@@ -66,7 +66,9 @@ def read(source: Source) -> Trained:
         assert source.weights is not None
         return to_fluid.trained(from_caffe.describe(source.definition, source.weights), str(source.definition))
     if source.format == "onnx":
-        raise Origin(str(source.definition)).error("ONNX models cannot be read yet")
+        from headrace.onnx import reading
+
+        return reading.read(source.definition)
     from headrace.fluid.predictor.reading import read_files
 
     return read_files(source.definition, source.weights and source.weights.absolute())

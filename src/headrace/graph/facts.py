@@ -89,6 +89,11 @@ def current_facts() -> Facts:
     return facts
 
 
+def is_fed() -> bool:
+    """Whether a question about sizes gets a true answer, and not just a yes."""
+    return (facts := _facts.get()) is not None and facts.example is not None
+
+
 def sizes_equal(a: Size, b: Size) -> bool:
     if a == b:
         return True

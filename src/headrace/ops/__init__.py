@@ -3,6 +3,7 @@
 from headrace.ops import (
     activations,
     adaptive_updates,
+    any_rank,
     arithmetic,
     batch_norm,
     beam_search,
@@ -19,6 +20,7 @@ from headrace.ops import (
     ctc,
     detection,
     diagonals,
+    dilated_pooling,
     distributed,
     embedding,
     feature_norm,

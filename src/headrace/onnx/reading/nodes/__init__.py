@@ -1,0 +1,14 @@
+"""A converter for each type of node. Importing a family's module registers it."""
+
+from headrace.onnx.reading.converters import CONVERTERS
+from headrace.onnx.reading.nodes import (
+    activations,
+    elementwise,
+    indexing,
+    normalization,
+    products,
+    reductions,
+    shapes,
+    sources,
+    windows,
+)
