@@ -6,6 +6,7 @@ import os
 import threading
 from collections.abc import Callable, Mapping
 from typing import Any
+from weakref import WeakValueDictionary
 
 from headrace.backends.llvm import machine, runner
 from headrace.backends.llvm.background import Background
@@ -42,6 +43,7 @@ class LlvmBackend:
         self._cache = cache
         self._runner_object = b""
         self._runner: dict[str, int] = {}
+        self._libraries: WeakValueDictionary[frozenset[str], machine.Library] = WeakValueDictionary()
         self._forget_pool()
         os.register_at_fork(after_in_child=self._forget_pool)
 
@@ -73,7 +75,10 @@ class LlvmBackend:
         return code
 
     def load(self, objects: Mapping[str, bytes]) -> machine.Library:
-        return machine.Library(objects.values(), list(objects))
+        """Equal plans share their code. LLVM keeps a little of each library for good, and a server loads many."""
+        if (library := self._libraries.get(symbols := frozenset(objects))) is None:
+            library = self._libraries[symbols] = machine.Library(objects.values(), list(objects))
+        return library
 
     def _forget_pool(self) -> None:
         """A forked child has none of the threads, and perhaps a lock that one of them held."""
