@@ -11,7 +11,7 @@ import numpy as np
 
 from headrace import fluid
 from headrace.fluid import layers
-from headrace.serving.server import serving
+from headrace.serving.server import new_loop, serving
 from headrace.serving.settings import Settings
 
 TABLE = np.arange(12, dtype="float32").reshape(6, 2)
@@ -95,7 +95,7 @@ class Client:
 @contextmanager
 def server(path, name=None, **settings):
     """Unless it is told to poll, it looks for changes only at `repository.update`."""
-    thread = threading.Thread(target=(loop := asyncio.new_event_loop()).run_forever, daemon=True)
+    thread = threading.Thread(target=(loop := new_loop()).run_forever, daemon=True)
     thread.start()
     context = serving([path], name, Settings(**{"port": 0, "poll_seconds": 0, "threads": 1, **settings}))
     try:

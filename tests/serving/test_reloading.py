@@ -13,6 +13,7 @@ from headrace.errors import ProgramError
 from headrace.files import as_path, remove_tree
 from headrace.fluid import layers
 from headrace.runtime.executable import Executable
+from headrace.serving import reloading
 from headrace.tables import tasks
 
 
@@ -81,6 +82,21 @@ def test_a_broken_version_leaves_the_old_one_until_it_is_mended(tmp_path, caplog
         assert client.factor("m") == ("2", 7)
 
 
+def test_a_version_that_failed_by_chance_is_tried_again_in_time(tmp_path, monkeypatch, caplog):
+    def fail(source):
+        raise OSError("the network is down")
+
+    monkeypatch.setattr(reloading, "_FIRST_RETRY_SECONDS", 0)
+    with server(saved(tmp_path / "m/1", scaling(1)).parent) as client:
+        saved(tmp_path / "m/2", scaling(2))
+        with monkeypatch.context() as patch:
+            patch.setattr(reloading, "read", fail)
+            settle(client), settle(client)
+        assert len(errors_in(caplog)) == 1
+        client.repository.update()
+        assert client.factor("m") == ("2", 2)
+
+
 def test_removing_a_version_goes_back_but_never_to_nothing(tmp_path):
     for number in (1, 2):
         saved(tmp_path / f"{number}", scaling(number))
@@ -114,12 +130,14 @@ def test_a_new_version_is_compiled_before_it_serves_and_the_old_is_freed(tmp_pat
     monkeypatch.setattr(Executable, "__init__", lambda self, *x: made.append(weakref.ref(self)) or make(self, *x))
     with server(tmp_path, "m") as client:
         client.factor("m")
+        libraries = {each()._library for each in made}
         old = [*made, weakref.ref(client.repository.models["m"].batcher.version.trained.scope)]
         saved(tmp_path / "2", scaling(2))
         settle(client)
         compiled = len(made)
         assert client.factor("m") == ("2", 2) and client.infer("m", tensor("x", [[1, 2]] * 7))[0] == 200
         assert len(made) == compiled >= len(old) > 1
+        assert {each()._library for each in made if each()} == libraries, "equal plans share their code"
         gc.collect()
         assert not any(each() for each in old)
 

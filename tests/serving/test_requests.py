@@ -19,8 +19,8 @@ def ids(*numbers):
     return tensor("ids", list(numbers), "INT64")
 
 
-def with_bytes(size, data):
-    text = json.dumps({"inputs": [X | {"parameters": {"binary_data_size": size}, "data": None}]})
+def with_bytes(size, data, **changes):
+    text = json.dumps({"inputs": [X | changes | {"parameters": {"binary_data_size": size}, "data": None}]})
     text = text.replace(', "data": null', "")
     return text.encode() + data, {LENGTH: len(text)}
 
@@ -33,6 +33,13 @@ def connected(client, data=b""):
 
 def head(length, more=""):
     return f"POST {INFER} HTTP/1.1\r\nHost: test\r\n{more}Content-Length: {length}\r\n\r\n".encode()
+
+
+def is_open(connection):
+    try:
+        return connection.send(b"\r\n")
+    except ConnectionError:
+        return False
 
 
 BAD = [
@@ -185,6 +192,15 @@ def test_stuck_clients_are_dropped(models):
         with silent, in_headers, in_body:
             assert in_body.recv(999).startswith(b"HTTP/1.1 408")
             assert silent.recv(999) == in_headers.recv(999) == b""
+
+
+@pytest.mark.slow
+def test_a_client_that_takes_no_answer_is_dropped(models):
+    body, headers = with_bytes(16 << 20, bytes(16 << 20), shape=[2 << 20, 2])
+    with server(models, "double", client_seconds=1) as client, connected(client) as connection:
+        connection.sendall(head(len(body), f"{LENGTH}: {headers[LENGTH]}\r\n") + body)
+        assert connection.recv(12) == b"HTTP/1.1 200"
+        until(lambda: not is_open(connection))
 
 
 def test_metrics_are_for_prometheus(client):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import tritonclient.grpc
 import tritonclient.http
-from serving.models import TABLE, server
+from serving.models import TABLE, server, until
 from tritonclient.grpc import service_pb2, service_pb2_grpc
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
@@ -194,3 +194,29 @@ def test_a_token_guards_all_but_health(models):
                     with pytest.raises(InferenceServerException, match="needs the server's token") as raised:
                         call(headers=headers)
                     assert raised.value.status() in ("401", "StatusCode.UNAUTHENTICATED")
+
+
+def test_a_call_that_sends_nothing_is_dropped(models):
+    never = queue.Queue()
+    with (
+        server(models, "double", grpc_port=0, client_seconds=0.3) as running,
+        grpc.insecure_channel(running.grpc) as to,
+    ):
+        with pytest.raises(grpc.RpcError, match=r"took over 0\.3 s"):
+            to.stream_unary("/inference.GRPCInferenceService/ModelInfer")(iter(never.get, None))
+        never.put(None)
+
+
+def test_stopping_answers_what_is_queued_and_ends_a_stream(models):
+    calls, streamed = queue.Queue(), queue.Queue()
+    with server(models, "double", grpc_port=0, grace_seconds=600) as running:
+        stock, batcher = Stock("grpc", running), running.repository.models["double"].batcher
+        stock.client.start_stream(lambda result, error: streamed.put(result or error))
+        (pause := batcher.paused(0.5)).__enter__()
+        stock.client.async_stream_infer("double", stock.inputs({"x": X}))
+        stock.client.async_infer("double", stock.inputs({"x": X}), lambda result, error: calls.put(result or error))
+        until(lambda: sum(running.metric(x, model="double") for x in ("queued_requests", "batch_size_sum")) == 2)
+    for box in (calls, streamed):
+        assert box.get(timeout=60).as_numpy("save_infer_model/scale_0.tmp_0").tolist() == [[2, 4]]
+    assert "the server is stopping" in str(streamed.get(timeout=60))
+    pause.__exit__(None, None, None)

@@ -1,6 +1,7 @@
 """`headrace serve`: models behind the Open Inference Protocol."""
 
 import argparse
+import gc
 import math
 import os
 import signal
@@ -91,7 +92,6 @@ def _token(file: str | None) -> str | None:
 
 
 def _serve(options: argparse.Namespace) -> None:
-    import asyncio
     import logging
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
@@ -102,6 +102,9 @@ def _serve(options: argparse.Namespace) -> None:
     try:
         for name in ("aiohttp", "orjson", "prometheus_client"):
             library(name, "serve")
+        from headrace.serving.server import new_loop
+
+        gc.freeze()  # so that the collection after each reload, which holds up requests, has less to search
         settings = Settings(
             host=options.host,
             port=options.port,
@@ -118,7 +121,7 @@ def _serve(options: argparse.Namespace) -> None:
             token=_token(options.token_file),
         )
         paths = [as_path(each) for each in (options.model, options.weights) if each is not None]
-        asyncio.run(_until_signalled(paths, options.name, settings))
+        new_loop().run_until_complete(_until_signalled(paths, options.name, settings))
     except (ProgramError, ImportError, OSError) as error:
         sys.exit(str(error))
     os._exit(0)  # a thread may still be compiling or running a model, which Python's teardown would pull apart

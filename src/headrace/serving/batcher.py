@@ -51,8 +51,8 @@ class Batcher:
             if self._is_closed:
                 raise Refusal(f"{self._name} has been removed", Status.NOT_FOUND)
             self._waiting.append(job)
-            if not self._is_running:
-                self._changed.notify_all()
+            if len(self._waiting) == 1:  # once the loop has taken in whatever else has arrived already
+                done.get_loop().call_soon(self._wake)
         try:
             outcome = await job.done
         except asyncio.CancelledError:  # its client has gone
@@ -82,6 +82,10 @@ class Batcher:
         """What is waiting is still answered."""
         with self._changed:
             self._is_closed = True
+            self._changed.notify_all()
+
+    def _wake(self) -> None:
+        with self._changed:
             self._changed.notify_all()
 
     def _work(self) -> None:

@@ -35,7 +35,7 @@ def named_folders(root: Path) -> dict[str, Path]:
 def versions_in(paths: Sequence[Path]) -> dict[str, Sequence[Path]]:
     """Newest first."""
     numbered = _numbered(paths[0]) if len(paths) == 1 and paths[0].is_dir() else {}
-    if not numbered:
+    if not numbered or _holds_a_model(paths[0]):
         return {_ONLY_VERSION: paths}
     return {str(number): [numbered[number]] for number in sorted(numbered, reverse=True)}
 

@@ -1,8 +1,10 @@
 """Keeping one model at the newest of its versions that works."""
 
 import logging
+import time
 from collections.abc import Hashable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from headrace.conversion.sources import Source, find_source, read
 from headrace.errors import ProgramError
@@ -21,6 +23,18 @@ log = logging.getLogger(__package__)
 
 _LONGEST_PAUSE_SECONDS = 1
 """Requests wait so long for a table's update, so that they see all of it or none. After that they go on beside it."""
+_FIRST_RETRY_SECONDS = 60
+"""It doubles each time. A version may fail for want of memory or of a network, though its files are sound."""
+
+
+class _Failure(NamedTuple):
+    stamp: Hashable
+    message: str
+    when: float
+    delay: float
+
+    def stands_for(self, stamp: Hashable) -> bool:
+        return stamp == self.stamp and time.monotonic() < self.when + self.delay
 
 
 class _StillChanging(Exception):
@@ -35,7 +49,7 @@ class Served:
         self._paths, self._settings, self._metrics = paths, settings, metrics
         self._loaded: tuple[str, Hashable] | None = None
         self._seen: dict[str, Hashable] = {}
-        self._broken: dict[str, Hashable] = {}
+        self._broken: dict[str, _Failure] = {}
         self._is_versioned = False
 
     def update(self, at_once: bool = False) -> bool:
@@ -44,12 +58,12 @@ class Served:
             return False
         versions, seen, has_tried = versions_in(self._paths), self._seen, False
         self._is_versioned = all(paths is not self._paths for paths in versions.values())
-        self._seen, self._broken = {}, {name: stamp for name, stamp in self._broken.items() if name in versions}
+        self._seen, self._broken = {}, {name: each for name, each in self._broken.items() if name in versions}
         for name, paths in versions.items():
             stamp = self._seen[name] = stamp_of(paths)
             if (name, stamp) == self._loaded:
                 break
-            if self._broken.get(name) != stamp:
+            if name not in self._broken or not self._broken[name].stands_for(stamp):
                 if not at_once and seen.get(name) != stamp:
                     break
                 has_tried = True
@@ -67,19 +81,13 @@ class Served:
     def _try(self, name: str, paths: Sequence[Path], stamp: Hashable) -> bool:
         """Whether to look no further."""
         try:
-            try:
-                version = self._load(name, paths, stamp)
-            except Exception as error:
-                if isinstance(error, _StillChanging) or stamp_of(paths) != stamp:
-                    return self.batcher is not None
-                raise
+            version = self._load(name, paths, stamp)
         except Exception as error:
-            self._broken[name] = stamp
-            self._metrics.loads.labels(self.name, "failed").inc()
-            kept = f", so version {self.batcher.version.name} stays" if self.batcher else ""
-            is_expected = isinstance(error, ProgramError | OSError | ImportError | MemoryError)
-            log.error("cannot load %s version %s%s: %s", self.name, name, kept, error, exc_info=not is_expected)
+            if isinstance(error, _StillChanging) or stamp_of(paths) != stamp:
+                return self.batcher is not None
+            self._note_failure(name, stamp, error)
             return False
+        self._broken.pop(name, None)
         self._loaded = name, stamp
         self._metrics.loads.labels(self.name, "loaded").inc()
         self._metrics.version.labels(self.name).set(int(name))
@@ -88,6 +96,16 @@ class Served:
         if version.cold_because:
             log.warning("%s is not warmed up, since it rejects made-up inputs: %s", self.name, version.cold_because)
         return True
+
+    def _note_failure(self, name: str, stamp: Hashable, error: Exception) -> None:
+        if (last := self._broken.get(name)) and (last.stamp, last.message) == (stamp, str(error)):
+            self._broken[name] = last._replace(when=time.monotonic(), delay=2 * last.delay)
+            return
+        self._broken[name] = _Failure(stamp, str(error), time.monotonic(), _FIRST_RETRY_SECONDS)
+        self._metrics.loads.labels(self.name, "failed").inc()
+        kept = f", so version {self.batcher.version.name} stays" if self.batcher else ""
+        is_expected = isinstance(error, ProgramError | OSError | ImportError | MemoryError)
+        log.error("cannot load %s version %s%s: %s", self.name, name, kept, error, exc_info=not is_expected)
 
     def _load(self, name: str, paths: Sequence[Path], stamp: Hashable) -> Version:
         """Tables that it shares with the old version change last, when nothing else can fail."""

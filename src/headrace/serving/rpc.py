@@ -1,6 +1,7 @@
 """The Open Inference Protocol over gRPC."""
 
 import asyncio
+from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
 from typing import Any
@@ -22,6 +23,7 @@ _SPARE_CALLS = 1024
 _LONGEST_DETAILS = 2000
 """Clients refuse longer trailers."""
 _STREAM_DEPTH = 64
+_CODES = {Status.TOO_LARGE: Status.RESOURCE_EXHAUSTED, Status.TOO_SLOW: Status.DEADLINE_EXCEEDED}
 _EXTENSIONS = (
     *("ModelStatistics", "RepositoryModelLoad", "RepositoryModelUnload", "TraceSetting", "LogSettings"),
     *(f"{kind}SharedMemory{verb}" for kind in ("System", "Cuda") for verb in ("Status", "Register", "Unregister")),
@@ -31,6 +33,7 @@ _EXTENSIONS = (
 class RpcServer:
     def __init__(self, service: Service, address: str) -> None:
         self._service, settings = service, service.settings
+        self._stopping: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         patience = int(settings.client_seconds * 1000)
         options = {
             "grpc.max_receive_message_length": min(settings.max_request_bytes, 2**31 - 1),  # decompressed, too
@@ -52,27 +55,20 @@ class RpcServer:
         await self._server.start()
 
     async def stop(self, seconds: float) -> None:
-        """An open stream would keep gRPC waiting, so it waits only for the requests in hand."""
-        stopping = asyncio.ensure_future(self._server.stop(seconds))
-        while not stopping.done():
-            await asyncio.wait([stopping], timeout=0.5)
-            if not self._service.held_bytes:
-                await asyncio.wait([stopping], timeout=1)  # for the last answers to be sent
-                await self._server.stop(0)
+        self._stopping.set_result(None)
+        await self._server.stop(seconds)
 
     def _handlers(self) -> list[Any]:
         service = self._service
 
         def describing(takes: str, gives: str, describe: Callable[[Any], Any], is_open: bool = False) -> Any:
-            async def answer(data: bytes, context: Any) -> Any:
-                if not is_open:
-                    self._authorise(context)
-                return MESSAGES[gives](**describe(_parsed(takes, data)))
+            async def answer(context: Any) -> Any:
+                return MESSAGES[gives](**describe(_parsed(takes, await self._read(context, is_open))))
 
             return _unary(answer)
 
         def unimplemented(name: str) -> Any:
-            async def answer(data: bytes, context: Any) -> Any:
+            async def answer(context: Any) -> Any:
                 raise Refusal(f"{name} is unimplemented", Status.UNIMPLEMENTED)
 
             return _unary(answer)
@@ -109,20 +105,31 @@ class RpcServer:
         if self._service.settings.token is not None:
             self._service.authorise(dict(context.invocation_metadata()).get("authorization"))
 
-    async def _infer(self, data: bytes, context: Any) -> Any:
-        with Ticket(self._service, "grpc") as ticket:
+    async def _read(self, context: Any, is_open: bool = False) -> bytes:
+        if not is_open:
             self._authorise(context)
-            message = _parsed("Infer", data)
+        try:
+            data = await asyncio.wait_for(context.read(), seconds := self._service.settings.client_seconds)
+        except asyncio.TimeoutError:
+            raise Refusal(f"the message took over {seconds:g} s to come", Status.TOO_SLOW) from None
+        if not isinstance(data, bytes):  # gRPC has told the client why, if it is still there
+            raise Refusal("the message is missing, or too large", Status.TOO_LARGE)
+        return data
+
+    async def _infer(self, context: Any, data: bytes | None = None) -> Any:
+        with Ticket(self._service, "grpc") as ticket:
+            message = _parsed("Infer", data := await self._read(context) if data is None else data)
             batcher = ticket.admit(message.model_name, message.model_version)
             ticket.hold(len(data))
             return messages.write_answer(message, await batcher.answer(messages.read_request(message, len(data))))
 
     async def _stream(self, requests: AsyncIterator[bytes], context: Any) -> None:
         """Its requests may share batches, and are answered in order. An error does not end it."""
+        answers = deque([asyncio.create_task(asyncio.sleep(0))])
 
         async def answer(data: bytes, before: Awaitable[None]) -> None:
             try:
-                message = MESSAGES["Streamed"](infer_response=await self._infer(data, context))
+                message = MESSAGES["Streamed"](infer_response=await self._infer(context, data))
             except Exception as error:
                 message = MESSAGES["Streamed"](error_message=_details(as_refusal(error)))
                 with suppress(Refusal):
@@ -130,34 +137,44 @@ class RpcServer:
             await before
             await context.write(message.SerializeToString())
 
+        async def read() -> None:
+            async for data in requests:
+                answers.append(asyncio.create_task(answer(data, answers[-1])))
+                if len(answers) > _STREAM_DEPTH:
+                    await asyncio.wait([answers.popleft()])
+
+        reading = asyncio.create_task(read())
         try:
             self._authorise(context)
+            await asyncio.wait([reading, self._stopping], return_when=asyncio.FIRST_COMPLETED)
+            is_cut_short = reading.cancel()
+            await answers[-1]
+            if is_cut_short:
+                self._service.check_ready()
         except Refusal as refusal:
-            await context.abort(grpc.StatusCode.UNAUTHENTICATED, str(refusal))
-        tasks = [asyncio.create_task(asyncio.sleep(0))]
-        try:
-            async for data in requests:
-                tasks.append(asyncio.create_task(answer(data, tasks[-1])))
-                if len(tasks) > _STREAM_DEPTH:
-                    await tasks.pop(0)
-            await tasks[-1]
+            _refuse(context, refusal)
         finally:
-            for task in tasks:
+            for task in (reading, *answers):
                 if not task.cancel() and not task.cancelled():
                     task.exception()  # the client has gone, which asyncio need not report
 
 
-def _unary(answer: Callable[[bytes, Any], Awaitable[Any]]) -> Any:
-    async def handle(data: bytes, context: Any) -> bytes:
+def _unary(answer: Callable[[Any], Awaitable[Any]]) -> Any:
+    """On the wire, it is a stream of one message. As such, it is not read until `answer` asks for it."""
+
+    async def handle(_requests: Any, context: Any) -> bytes:
         try:
-            return bytes((await answer(data, context)).SerializeToString())
+            return bytes((await answer(context)).SerializeToString())
         except Exception as error:
-            refusal = as_refusal(error)
-            context.set_code(getattr(grpc.StatusCode, refusal.status.name, grpc.StatusCode.RESOURCE_EXHAUSTED))
-            context.set_details(_details(refusal))
+            _refuse(context, as_refusal(error))
             return b""
 
-    return grpc.unary_unary_rpc_method_handler(handle)
+    return grpc.stream_unary_rpc_method_handler(handle)
+
+
+def _refuse(context: Any, refusal: Refusal) -> None:
+    context.set_code(grpc.StatusCode[_CODES.get(refusal.status, refusal.status).name])
+    context.set_details(_details(refusal))
 
 
 def _details(refusal: Refusal) -> str:

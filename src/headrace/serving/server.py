@@ -5,6 +5,8 @@ import socket
 import threading
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +22,12 @@ class Running(NamedTuple):
     http: str
     grpc: str | None
     """Each is a host and port."""
+
+
+def new_loop() -> asyncio.AbstractEventLoop:
+    """uvloop's halves what a request costs, where it is installed."""
+    loop: asyncio.AbstractEventLoop = import_module("uvloop" if find_spec("uvloop") else "asyncio").new_event_loop()
+    return loop
 
 
 @asynccontextmanager

@@ -106,7 +106,6 @@ class Ticket:
     def admit(self, name: str, version: str) -> Batcher:
         batcher = self._service.find(name, version)
         self._model = name
-        self._service.check_ready()
         batcher.check_room()
         return batcher
 
