@@ -75,7 +75,7 @@ def _is_users(frame: FrameType) -> bool:
     file = str(frame.f_globals.get("__file__") or frame.f_code.co_filename)
     if file.startswith(_STANDARD_LIBRARY):  # site-packages may lie inside it
         return frame.f_globals.get("__name__", "").partition(".")[0] not in sys.stdlib_module_names
-    return not file.startswith(_PACKAGE)
+    return not file.startswith(_PACKAGE) and os.path.basename(file) != "headrace"  # the command's own script
 
 
 @contextmanager

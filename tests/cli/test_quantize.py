@@ -6,10 +6,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from legacy.launching import launch
 
 import headrace
 from headrace import caffe, fluid
 from headrace.cli import main
+from headrace.conversion import convert
 from headrace.execution import interpreting
 from headrace.fluid import layers
 from headrace.inference import Port
@@ -81,6 +83,13 @@ def test_a_caffe_net(command, interpreted):
     assert 0 < error_of("net.prototxt", "int8") < 0.02
 
 
+def test_an_onnx_model(command, interpreted):
+    pytest.importorskip("onnx")
+    convert([Path("model")], "onnx", Path("float.onnx"))
+    assert "Quantized 2 of 3" in command("float.onnx --data images.npy -o int8")
+    assert 0 < error_of("float.onnx", "int8") < 0.02
+
+
 def test_onnx_runtime_runs_the_result(command, interpreted):
     runtime = pytest.importorskip("onnxruntime")
     for output in ("int8", "int8.onnx"):
@@ -129,6 +138,13 @@ def test_bad_input_is_named_and_nothing_is_written(command, interpreted, argumen
     with pytest.raises(SystemExit, match=message):
         command(f"model {arguments}")
     assert not Path("out").exists()
+
+
+@pytest.mark.usefixtures("command")
+def test_an_error_does_not_blame_the_commands_own_script(tmp_path):
+    script = Path(sys.executable).with_name("headrace")
+    status, _, errors = launch(tmp_path, script, "quantize", "model", "--data", "images.npy", "-o", "out", "--method=x")
+    assert status == 1 and errors.startswith("headrace quantize: the method must be")
 
 
 def port(name, *shape, dtype="float32", lod_level=0):

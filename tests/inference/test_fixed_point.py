@@ -11,6 +11,7 @@ from headrace.conversion.sources import find_source, read
 from headrace.execution import interpreting
 from headrace.fluid import layers
 from headrace.fluid.contrib import QuantizeTranspiler
+from headrace.fluid.contrib.slim import quantization as slim
 from headrace.inference.quantizing import quantize
 
 pytestmark = pytest.mark.skipif(backend().target.dot is None, reason="the processor has no products of integers")
@@ -62,6 +63,19 @@ def test_a_model_trained_with_fake_quantization(tmp_path, products, method, free
     with interpreting():
         expected = in_floats(trained(tmp_path, QuantizeTranspiler(activation_quantize_type=method), freezes))
     assert_same_codes(headrace.load(tmp_path)(X), expected)
+    assert len(products) == 3 and all(each is not None for each in products)
+
+
+def test_a_model_whose_weights_slim_has_stored_as_int8(tmp_path, products):
+    with fluid.scope_guard(scope := fluid.Scope()), interpreting():
+        program, _, outputs = fluid.io.load_inference_model(trained(tmp_path / "float"), executor := fluid.Executor())
+        graph, by_channel = fluid.framework.IrGraph(fluid.core.Graph(program.desc), True), "channel_wise_abs_max"
+        slim.QuantizationTransformPass(scope, weight_quantize_type=by_channel).apply(graph)
+        [expected] = executor.run(graph.to_program(), {"x": X}, [outputs[0].name])
+        slim.QuantizationFreezePass(scope, executor.place, weight_quantize_type=by_channel).apply(graph)
+        slim.ConvertToInt8Pass(scope, executor.place).apply(graph)
+        fluid.io.save_inference_model(tmp_path / "int8", ["x"], outputs, executor, graph.to_program())
+    assert_same_codes(headrace.load(tmp_path / "int8")(X), expected)
     assert len(products) == 3 and all(each is not None for each in products)
 
 

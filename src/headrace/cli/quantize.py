@@ -5,9 +5,10 @@ from __future__ import annotations
 import argparse
 import sys
 from collections.abc import Callable, Iterator
+from contextvars import copy_context
 from typing import TYPE_CHECKING
 
-from headrace.errors import ProgramError
+from headrace.errors import Origin, ProgramError, working_for
 from headrace.files import as_path
 
 if TYPE_CHECKING:
@@ -42,7 +43,7 @@ def _count(text: str) -> int:
 def _command(options: argparse.Namespace) -> None:
     encoding = sys.stdout.encoding or "utf-8"
     try:
-        report = "\n".join(_quantize(options))
+        report = "\n".join(copy_context().run(list, _quantize(options)))
     except (ProgramError, ImportError, OSError) as error:
         sys.exit(str(error))
     except KeyboardInterrupt:
@@ -54,6 +55,7 @@ def _quantize(options: argparse.Namespace) -> Iterator[str]:
     from headrace.conversion import destination, sources, writing  # which import NumPy
     from headrace.inference.quantizing import DEFAULT_METHOD, DataFiles, distances, find_layers, quantize
 
+    working_for.set(Origin("headrace quantize"))
     output, method = as_path(options.output), options.method or DEFAULT_METHOD
     if not (is_onnx := output.suffix.lower() == ".onnx"):
         destination.require_unused(output)

@@ -51,12 +51,12 @@ def _marked(op: OpDesc, block: BlockDesc, trained: Trained) -> Iterator[OpDesc]:
 
 
 def _holds_codes(name: str, block: BlockDesc, trained: Trained) -> bool:
-    """A frozen model's weights are codes, though they are saved as floats."""
+    """A frozen model's weights are codes, saved as floats unless they were converted to int8."""
     tensor = trained.scope.find(name)
     if tensor is None or tensor.storage is None or any(name in op.output_names() for op in block.ops):
         return False
     values = tensor.storage.array
-    return values.dtype == np.float32 and bool((np.clip(np.rint(values), -128, 127) == values).all())
+    return values.dtype in (np.float32, np.int8) and bool((np.clip(np.rint(values), -128, 127) == values).all())
 
 
 def _there_and_back(op: OpDesc, source: str, result: str) -> Iterator[OpDesc]:
