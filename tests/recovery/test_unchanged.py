@@ -6,9 +6,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from distributed.caffe_jobs import write_solver
+from distributed.jobs import headrace
 from recovery.runs import BATCH, STEADY_NET, Killed, feed, model, new_process, numbers, run, samples, table_rows, values
 
 from headrace import caffe, fluid, kvstore
+from headrace.distributed import exits
 from headrace.errors import ProgramError
 from headrace.fluid.tables import GrowingTable
 from headrace.kvstore import kinds
@@ -203,3 +205,23 @@ def test_a_kvstore_says_once_that_it_is_not_saved(ask):
     with pytest.warns(UserWarning, match="nothing of a KVStore is saved") as caught:
         kvstore.create(), kvstore.create()
     assert len(caught) == 1
+
+
+def test_a_run_names_its_attempt_unless_it_is_part_of_one(ask, jobs):
+    ask()
+    Path("show.py").write_text("import os\nprint('REPORT', [int(os.environ['HEADRACE_ATTEMPT'], 16)])")
+    first, second, inner = (jobs.start(headrace("run", "show.py"), {"HEADRACE_ATTEMPT": x}) for x in ("", "", "7"))
+    assert first.reports() != second.reports() and inner.reports() == [[7]]
+
+
+@pytest.mark.parametrize(
+    ("error", "expected"),
+    [(SystemExit(), False), (SystemExit(0), False), (SystemExit(2), True), (EOFError(), False), (Killed(), True)],
+)
+def test_which_errors_may_be_failures(error, expected, monkeypatch):
+    monkeypatch.setattr(exits, "_statuses", [])
+    assert not exits.may_be_failing(harmless=EOFError)
+    try:
+        raise error
+    except BaseException:
+        assert exits.may_be_failing(harmless=EOFError) == expected
