@@ -13,7 +13,7 @@ from headrace.kernels.statements import Fail, Kernel, assign
 from headrace.kernels.target import Target
 from headrace.runtime.costs import Cost, Formula, formula
 from headrace.runtime.host import Request
-from headrace.runtime.plan import Header, Jump, Launch, Wave
+from headrace.runtime.plan import WALK, Header, Jump, Launch, Wave, positions_of
 from headrace.sizes import Size, symbols_of, total
 
 Compile = Callable[[Kernel, dict[str, bytes]], str]
@@ -36,6 +36,7 @@ class Assembler:
         self._target, self._compile_kernel, self._operators = target, compile_kernel, operators
         self._symbols: dict[Kernel, str] = {}
         self._code: list[Wave | Setup | JumpTo | Label] = []
+        self._label_slots: list[tuple[Label, int]] = []
         self.objects: dict[str, bytes] = {}
         self.requests: list[Request] = []
 
@@ -46,6 +47,13 @@ class Assembler:
         """Run `kernels` side by side, with task counts that `setup` works out."""
         if kernels:
             self._code.append(self._wave(kernels, setup, changes_inputs))
+
+    def walk_side_by_side(self, bounds: Sequence[Label], setup: Setup) -> None:
+        """Have a task run the code from each label to the next."""
+        slots = [setup.frame.new_slot() for _ in bounds]
+        self._label_slots += zip(bounds, slots)
+        launch = Launch(WALK, setup.slot(len(bounds) - 1), (Header.FRAME.value, *slots), Cost("walk", (), 0, 0))
+        self._code.append(Wave(setup.slot(1), (launch,), changes_inputs=False))
 
     def request(self, work: HostWork, setup: Setup) -> None:
         """Stop the runner, as a failure would, and have Python do `work` and go on."""
@@ -64,7 +72,7 @@ class Assembler:
             self._symbols[kernel] = self._compile_kernel(kernel, self.objects)
         return self._symbols[kernel]
 
-    def finish(self) -> tuple[Wave | Jump, ...]:
+    def finish(self, first: Setup) -> tuple[Wave | Jump, ...]:
         """Setup kernels are complete, and labels have their places, only now."""
         steps: list[Wave | JumpTo] = []
         for each in self._code:
@@ -74,7 +82,10 @@ class Assembler:
                 steps.append(each)
             elif (kernel := each.kernel()) is not None:
                 steps.append(self._wave([kernel], each, changes_inputs=False))
-        return tuple(step if isinstance(step, Wave) else Jump(step.unless, step.label.position) for step in steps)
+        code = tuple(step if isinstance(step, Wave) else Jump(step.unless, step.label.position) for step in steps)
+        positions = positions_of(code)
+        first.add(*(assign(word(slot), Const(positions[at.position], INT64)) for at, slot in self._label_slots))
+        return code
 
     def _wave(self, kernels: Sequence[Kernel], setup: Setup, changes_inputs: bool) -> Wave:
         def launch(kernel: Kernel) -> Launch:

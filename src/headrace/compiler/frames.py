@@ -13,7 +13,7 @@ from itertools import count
 from headrace.compiler.arena import Block
 from headrace.graph.core import measured_in
 from headrace.graph.measuring import LARGEST_SIZE
-from headrace.kernels.expressions import INT64, Buffer, Element, Expr, Index, apply
+from headrace.kernels.expressions import BOOL, INT64, Buffer, Const, Element, Expr, Index, apply
 from headrace.kernels.statements import Assign, Fail, If, Kernel, Let, Statement, assign
 from headrace.runtime.plan import Header
 from headrace.runtime.scope import ALIGNMENT
@@ -46,10 +46,15 @@ class Frame:
         self.length += 1
         return self.length - 1
 
+    def leave_gap(self) -> None:
+        """Keeps the slots that one thread writes off the cache lines that another uses."""
+        self.length += 2 * ALIGNMENT // INT64.itemsize
+
 
 class Setup:
-    def __init__(self, frame: Frame, top: Size) -> None:
-        self.frame, self.bottom, self.top = frame, top, top
+    def __init__(self, frame: Frame, top: Size, heap: int = Header.HEAP) -> None:
+        """The slot `heap` says where the heap has come down to."""
+        self.frame, self.bottom, self.top, self._heap = frame, top, top, word(heap)
         self.slots = frame.slots
         self._statements: list[Statement] = []
         self._uses_heap = False
@@ -86,18 +91,27 @@ class Setup:
         self.define(symbol, reduce(partial(apply, "maximum"), candidates))
         return symbol
 
+    def divide_free_memory(self, parts: int) -> list[Symbol]:
+        """The bounds of so many equal parts of what lies between the stack and the heap."""
+        free = apply("maximum", apply("subtract", self._heap, Index(self.top)), 0)
+        size = apply("bitwise_and", apply("floor_divide", free, parts), -ALIGNMENT)
+        bounds = [Symbol(next(self.frame.names)) for _ in range(parts + 1)]
+        for number, bound in enumerate(bounds):
+            self.define(bound, apply("add", Index(self.top), apply("multiply", size, number)))
+        return bounds
+
     def _heap_growth(self, size: Size) -> Assign:
         self._uses_heap = True
-        return assign(word(Header.HEAP), apply("subtract", word(Header.HEAP), Index(round_up(size + 1, ALIGNMENT))))
+        return assign(self._heap, apply("subtract", self._heap, Index(round_up(size + 1, ALIGNMENT))))
 
     def on_heap(self, size: Size) -> int:
         self.add(self._heap_growth(size))
-        return self.stored(word(Header.HEAP))
+        return self.stored(self._heap)
 
     def grow(self, slot: int, size: Size) -> None:
         """Have the address in `slot`, whose capacity is in the next slot, hold `size` bytes. It loses its contents."""
         capacity = size if isinstance(size, int) else 2 * size
-        moved = Assign([word(slot), word(slot + 1)], [word(Header.HEAP), Index(capacity + 1)])
+        moved = Assign([word(slot), word(slot + 1)], [self._heap, Index(capacity + 1)])
         self.add(If(apply("less_equal", word(slot + 1), Index(size)), [self._heap_growth(capacity), moved]))
 
     def kernel(self) -> Kernel | None:
@@ -105,8 +119,9 @@ class Setup:
         if self is self.frame.first:
             statements.append(assign(word(Header.ARENA_BYTES), Index(self.top - self.frame.arena)))
         elif self._uses_heap or self.top != self.bottom:
-            shortfall = apply("subtract", Index(self.top + ALIGNMENT), word(Header.HEAP))
-            statements += [assign(word(Header.SHORTFALL), shortfall), Fail(apply("less", 0, word(Header.SHORTFALL)))]
+            shortfall = apply("subtract", Index(self.top + ALIGNMENT), self._heap)
+            failure = [assign(word(Header.SHORTFALL), shortfall), Fail(Const(True, BOOL))]
+            statements.append(If(apply("less", 0, shortfall), failure))
         known = [each for each in Kernel("setup", statements).arguments if isinstance(each, Symbol)]
         return (
             Kernel("setup", [*(Let(each, word(self.slots[each])) for each in known), *statements])

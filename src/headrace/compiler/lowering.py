@@ -154,7 +154,9 @@ class Lowering:
         parts = zip(results[op.carried :], body.outputs[op.carried :], op.starts, op.types[op.carried :])
         stacked = [Stacked(whole, part, start * product(shape[1:])) for whole, part, start, (shape, _) in parts]
         prepared = [buffer for kernel in body.prelude for buffer in buffers_of(kernel)]
-        return [*body.prelude, Repetition(body, carried, stacked, [*shared, *prepared])]
+        is_plain = not body.kept and all(isinstance(launch, Kernel) for wave in body.waves for launch in wave)
+        is_self_contained = is_plain and not any(storage.result(root, position) for position in range(op.carried))
+        return [*body.prelude, Repetition(body, carried, stacked, [*shared, *prepared], is_self_contained)]
 
     def _scheduled(self, stage: Stage, section: Section, unchanging: Collection[Buffer]) -> Sequence[Launchable]:
         if isinstance(stage, Chain):

@@ -70,7 +70,7 @@ def make_plan(computation: Computation, target: Target, compile_kernel: Compile)
     frame.slots.update({new: frame.slots[old] for new, old in section.aliases.items()})
     frame.first.add(*(Fail(is_less(guard, 0)) for guard in computation.guards))
     assembler = Assembler(target, compile_kernel, computation.operators)
-    placement = Placement(frame, assembler)
+    placement = Placement(frame, assembler, target)
     lasting_bytes = placement.when_stale(lowering.once, set(section.buffers()))
     last = placement.section(section, results=[buffer for _, _, buffer in returned if buffer not in direct])
 
@@ -78,7 +78,7 @@ def make_plan(computation: Computation, target: Target, compile_kernel: Compile)
         address = None if buffer in direct else frame.slots[buffer]
         return Result(label, value.dtype.name, tuple(map(last.slot, value.shape)), address)
 
-    results, code = tuple(result(*each) for each in returned), assembler.finish()
+    results, code = tuple(result(*each) for each in returned), assembler.finish(frame.first)
     setup, constants = assembler.symbol(frame.first.kernel()), tuple(each.data for each in lowering.constants)
     requests = tuple(assembler.requests)
     positions = {value: position for position, value in enumerate(computation.graph.inputs)}

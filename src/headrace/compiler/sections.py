@@ -73,6 +73,8 @@ class Repetition:
     stacked: Sequence[Stacked]
     shared: Sequence[Buffer]
     """What the body reads from outside."""
+    is_self_contained: bool
+    """Whether it is a scan of plain kernels that leaves only its stacked outputs, and so can run beside another."""
 
     work: Size = 0
 

@@ -21,6 +21,9 @@ from headrace.runtime.host import Request
 SCRATCH_BYTES = 8 << 20
 """The memory that each thread lends to the task it is running."""
 
+WALK = "headrace_walk"
+"""The runner's own kernel, each of whose tasks runs a stretch of the plan."""
+
 
 class Header(IntEnum):
     """The first slots of a frame. The runner reads the first four, and LOG."""
@@ -132,8 +135,14 @@ def encode(code: Sequence[Wave | Jump], addresses: Mapping[str, Any]) -> list[li
         return [2 + len(launches), each.worth_sharing, *launches]
 
     encoded = [*map(words, code), [0]]
-    positions = list(accumulate(map(len, encoded), initial=0))
+    positions = positions_of(code)
     return [[*each[:2], positions[each[2]]] if each[0] < 0 else each for each in encoded]
+
+
+def positions_of(code: Sequence[Wave | Jump]) -> list[int]:
+    """Where `encode` puts each instruction, and last the end."""
+    lengths = (3 if isinstance(each, Jump) else 2 + sum(3 + len(x.arguments) for x in each.launches) for each in code)
+    return list(accumulate(lengths, initial=0))
 
 
 def launch_positions(code: Sequence[Wave | Jump]) -> Iterator[tuple[int, Launch]]:

@@ -14,7 +14,7 @@ from headrace.backends.llvm.printer import ENTRY, print_kernel
 from headrace.kernels.statements import Kernel
 from headrace.kernels.target import Target
 from headrace.runtime.cache import Cache, digest
-from headrace.runtime.plan import SCRATCH_BYTES
+from headrace.runtime.plan import SCRATCH_BYTES, WALK
 from headrace.runtime.scope import ALIGNMENT
 
 _POOL_BYTES, _QUEUE_BYTES = 1024, 128
@@ -78,7 +78,15 @@ class LlvmBackend:
         """Equal plans share their code. LLVM keeps a little of each library for good, and a server loads many."""
         if (library := self._libraries.get(symbols := frozenset(objects))) is None:
             library = self._libraries[symbols] = machine.Library(objects.values(), list(objects))
+            library.addresses[WALK] = self._runner_addresses()[WALK]
         return library
+
+    def _runner_addresses(self) -> dict[str, int]:
+        if not self._runner:
+            library = machine.Library([self.runner_object()], runner.SYMBOLS)
+            _keep_forever(library)
+            self._runner = library.addresses
+        return self._runner
 
     def _forget_pool(self) -> None:
         """A forked child has none of the threads, and perhaps a lock that one of them held."""
@@ -92,14 +100,10 @@ class LlvmBackend:
         return self._open
 
     def _open_pool(self) -> tuple[Callable[[int], int], int]:
-        if not self._runner:
-            library = machine.Library([self.runner_object()], runner.SYMBOLS)
-            _keep_forever(library)
-            self._runner = library.addresses
-        threads = self.target.threads
+        threads, addresses = self.target.threads, self._runner_addresses()
         pool = _memory_for_workers(_POOL_BYTES + threads * _QUEUE_BYTES)
-        ctypes.CFUNCTYPE(None, _ADDRESS, _WORD)(self._runner["headrace_open_pool"])(pool, threads)
-        add_worker = ctypes.CFUNCTYPE(None, _ADDRESS, _WORD, _ADDRESS)(self._runner["headrace_add_worker"])
+        ctypes.CFUNCTYPE(None, _ADDRESS, _WORD)(addresses["headrace_open_pool"])(pool, threads)
+        add_worker = ctypes.CFUNCTYPE(None, _ADDRESS, _WORD, _ADDRESS)(addresses["headrace_add_worker"])
         for queue in range(1, threads):
             add_worker(pool, queue, _memory_for_workers(ALIGNMENT + SCRATCH_BYTES))
-        return ctypes.CFUNCTYPE(ctypes.c_int, _ADDRESS)(self._runner["headrace_run"]), pool
+        return ctypes.CFUNCTYPE(ctypes.c_int, _ADDRESS)(addresses["headrace_run"]), pool

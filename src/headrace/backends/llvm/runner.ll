@@ -513,6 +513,42 @@ leave:
   ret i32 %status
 }
 
+; A kernel whose task walks a stretch of the code by itself, so that loops can run side by side. Its arguments are the
+; frame, and then the positions at which the stretches begin and end.
+define i32 @headrace_walk(ptr %arguments, i64 %task, ptr %scratch) nounwind {
+entry:
+  %frame = load ptr, ptr %arguments
+  %code_place = getelementptr i64, ptr %frame, i64 1
+  %code = load ptr, ptr %code_place
+  %bounds = getelementptr i64, ptr %arguments, i64 %task
+  %start = call i64 @word(ptr %bounds, i64 1)
+  %stop = call i64 @word(ptr %bounds, i64 2)
+  br label %next
+next:
+  %position = phi i64 [%start, %entry], [%chosen, %jump], [%after, %run]
+  %more = icmp ne i64 %position, %stop
+  br i1 %more, label %look, label %done
+look:
+  %wave = getelementptr i64, ptr %code, i64 %position
+  %length = load i64, ptr %wave
+  %is_jump = icmp eq i64 %length, -1
+  br i1 %is_jump, label %jump, label %run
+jump:
+  %unless = call i64 @slot(ptr %wave, i64 1, ptr %frame)
+  %taken = icmp eq i64 %unless, 0
+  %target = call i64 @word(ptr %wave, i64 2)
+  %onward = add i64 %position, 3
+  %chosen = select i1 %taken, i64 %target, i64 %onward
+  br label %next
+run:
+  %failed = call i1 @run_alone(ptr %wave, ptr %frame, ptr %scratch)
+  %after = add i64 %position, %length
+  br i1 %failed, label %done, label %next
+done:
+  %status = phi i32 [0, %next], [1, %run]
+  ret i32 %status
+}
+
 ; `pool` is zeroed memory: a kilobyte, and a %Line for each thread.
 define void @headrace_open_pool(ptr %pool, i64 %threads) nounwind {
   store i64 %threads, ptr %pool

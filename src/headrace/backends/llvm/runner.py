@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from headrace.backends.llvm.machine import Machine
-from headrace.runtime.plan import Header
+from headrace.runtime.plan import WALK, Header
 
-SYMBOLS = ("headrace_run", "headrace_open_pool", "headrace_add_worker")
+SYMBOLS = ("headrace_run", "headrace_open_pool", "headrace_add_worker", WALK)
 
 _LOG = f"""
 define private ptr @log_of(ptr %frame) nounwind alwaysinline {{
