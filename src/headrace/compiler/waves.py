@@ -3,17 +3,16 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from graphlib import TopologicalSorter
+from itertools import groupby
 
-from headrace.compiler.sections import Launchable
+from headrace.compiler.sections import Launchable, Repetition
 from headrace.compiler.units import Unit
 from headrace.kernels.expressions import Buffer
 from headrace.sizes import typical
 
 
 def in_waves(kernels: Mapping[Unit, Sequence[Launchable]], measures: set[Buffer]) -> list[list[Launchable]]:
-    starts: dict[Unit, int] = {}
-    for unit in TopologicalSorter({unit: unit.after for unit in kernels}).static_order():
-        starts[unit] = max((starts[other] + len(kernels[other]) for other in unit.after), default=0)
+    starts = _earliest_starts(kernels)
     _postpone(starts, {unit: len(stages) for unit, stages in kernels.items()}, measures)
 
     waves: dict[int, list[Launchable]] = {}
@@ -22,6 +21,30 @@ def in_waves(kernels: Mapping[Unit, Sequence[Launchable]], measures: set[Buffer]
             waves.setdefault(number, []).append(kernel)
     # Short tasks come last, to fill the time in which the other threads finish their long ones.
     return [sorted(waves[number], key=lambda kernel: -typical(kernel.work)) for number in sorted(waves)]
+
+
+def _earliest_starts(kernels: Mapping[Unit, Sequence[Launchable]]) -> dict[Unit, int]:
+    """Scans that have as many others before them wait for one another, so as to run side by side."""
+    scans = {
+        unit
+        for unit, each in kernels.items()
+        if each and isinstance(last := each[-1], Repetition) and last.is_self_contained
+    }
+    depths: dict[Unit, int] = {}
+    for unit in TopologicalSorter({unit: unit.after for unit in kernels}).static_order():
+        depths[unit] = max((depths[other] + (other in scans) for other in unit.after), default=0)
+
+    def round_of(unit: Unit) -> tuple[int, bool]:
+        return depths[unit], unit in scans
+
+    starts: dict[Unit, int] = {}
+    for (_, are_scans), (*units,) in groupby(sorted(depths, key=round_of), round_of):
+        for unit in units:
+            starts[unit] = max((starts[other] + len(kernels[other]) for other in unit.after), default=0)
+        if are_scans:
+            end = max(starts[unit] + len(kernels[unit]) for unit in units)
+            starts |= {unit: end - len(kernels[unit]) for unit in units}
+    return starts
 
 
 def _postpone(starts: dict[Unit, int], lengths: Mapping[Unit, int], measures: set[Buffer]) -> None:

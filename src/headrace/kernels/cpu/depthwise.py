@@ -10,21 +10,22 @@ from itertools import product as each_combination
 from headrace.kernels.cpu.epilogue import finish
 from headrace.kernels.cpu.lookahead import streams
 from headrace.kernels.cpu.loops import covering, decode, off_crowding, over_range, task_count
-from headrace.kernels.expressions import Buffer, Const, Element, Expr, apply, moved, substitute
+from headrace.kernels.expressions import Buffer, Const, Element, Expr, Variable, apply, moved, substitute
 from headrace.kernels.group import Group, Range, points, share, totalling
 from headrace.kernels.statements import TASK, Assign, Block, Kernel, Loop, Prefetch, assign, let
 from headrace.kernels.target import Target
 from headrace.sizes import Size, Symbol, ceil_div, clamp, fixed, smallest
 
 _WIDEST_PIECE = 128
-_ROW, _FIRST_ROW = Symbol("row"), Symbol("first_row")
+_PLACES_AT_ONCE = 3
+_ROW, _FIRST_ROW, _PLACE = map(Symbol, ["row", "first_row", "first_place"])
 
 
 def schedule_depthwise(group: Group, target: Target) -> tuple[Kernel]:
     rows = _Rows(group, target)
     first, *others = map(rows.factors, rows.taps)
     result = reduce(lambda total, pair: apply("multiply_add", *pair, total), others, apply("multiply", *first))
-    return (rows.kernel([], group.with_results([result])),)
+    return (rows.kernel([], group.with_results([result]), result),)
 
 
 def schedule_depthwise_gradient(group: Group, target: Target) -> tuple[Kernel, Group]:
@@ -72,7 +73,8 @@ class _Rows:
     def factors(self, taps: dict[Symbol, Size]) -> tuple[Expr, ...]:
         return substitute([self._in_ring(self.down.position, self.across.position), self.other], taps)
 
-    def kernel(self, first: Block, each_place: Group) -> Kernel:
+    def kernel(self, first: Block, each_place: Group, result: Expr | None = None) -> Kernel:
+        """A convolution gives its `result` for one place."""
         down, across, group = self.down, self.across, self.group
         y, x, top = down.along.symbol, across.along.symbol, down.place.symbol * down.stride
         copy = covering(self.channel, self.lanes, [assign(self._in_ring(y, x), self.image)])
@@ -81,17 +83,33 @@ class _Rows:
         new_lines = Loop(y, top + continues * max(down.span - down.stride, 0), top + down.span, [line])
 
         def along_row(body: Block) -> Block:
-            return [Loop(across.place.symbol, self.start, self.stop, body)]
+            return [Loop(across.place.symbol, rest, self.stop, body)]
 
-        ahead = [Prefetch(self._in_next_row(each_place))]
-        row = [
-            *decode(_ROW, self.rows),
-            new_lines,
-            *finish(each_place, along_row, 0, self.channel.extent, self.lanes, ahead),
-        ]
+        ahead, rest = self._in_next_row(each_place), self.start
+        row = [*decode(_ROW, self.rows), new_lines]
+        if result is not None and not group.totals:
+            rest = self.stop - (self.stop - self.start) % _PLACES_AT_ONCE
+            row.append(Loop(_PLACE, self.start, rest, self._several_places(result, ahead), _PLACES_AT_ONCE))
+        if rest != self.stop:
+            row += finish(each_place, along_row, 0, self.channel.extent, self.lanes, [Prefetch(ahead)])
         start, stop = share(points(self.rows), TASK, self.tasks)
         body = [*first, let(_FIRST_ROW, start), Loop(_ROW, _FIRST_ROW, stop, row)]
         return Kernel(group.name, body, self.tasks, group.work(), [self.ring], flops=group.flops())
+
+    def _several_places(self, result: Expr, ahead: list[Element]) -> Block:
+        """In one statement, so that each weight, and each pixel that their windows share, is loaded once."""
+        places: list[dict[Symbol, Size]] = [{self.across.place.symbol: _PLACE + n} for n in range(_PLACES_AT_ONCE)]
+
+        def body(lanes: int) -> Block:
+            sums = [Variable(f"sum{n}", result.dtype, lanes) for n in range(len(places))]
+            rests = (self.group.with_results([each]).bound(at).body() for each, at in zip(sums, places))
+            return [
+                Prefetch([each for at in places for each in moved(ahead, at)]),
+                Assign(sums, [substitute([result], at)[0] for at in places]),
+                *(statement for rest in rests for statement in rest),
+            ]
+
+        return over_range(self.channel, self.lanes, body)
 
     def _in_next_row(self, each_place: Group) -> list[Element]:
         """What will be touched for this place."""
