@@ -1,4 +1,4 @@
-"""A real S3 server, SeaweedFS, on loopback."""
+"""A real S3 server, SeaweedFS, on loopback. While it warms up, it holds one early write for about 13 seconds."""
 
 import json
 import os
@@ -19,8 +19,6 @@ USERS = [
 ]
 """Tests are not the owner, for whom this server would make any bucket that is written to."""
 SERVICES = ["master", "volume", "filer", "s3"]
-ONE_VOLUME_AT_A_TIME = {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
-"""By default it makes seven, and for its first 15 seconds holds writes before the second."""
 
 
 def free_ports(count):
@@ -55,7 +53,7 @@ def s3_server(tmp_path_factory):
     ]
     (folder / "users.json").write_text(json.dumps({"identities": USERS}))
     with open(folder / "log", "w") as log:
-        server = subprocess.Popen(command, cwd=folder, env=ONE_VOLUME_AT_A_TIME, stdout=log, stderr=log)
+        server = subprocess.Popen(command, cwd=folder, env={}, stdout=log, stderr=log)
     try:
         deadline = time.monotonic() + 120
         while not is_listening(ports["s3.port"]):
