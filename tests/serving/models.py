@@ -97,7 +97,9 @@ def server(path, name=None, **settings):
     """Unless it is told to poll, it looks for changes only at `repository.update`."""
     thread = threading.Thread(target=(loop := new_loop()).run_forever, daemon=True)
     thread.start()
-    context = serving([path], name, Settings(**{"port": 0, "poll_seconds": 0, "threads": 1, **settings}))
+    context = serving(
+        [path], name, Settings(**{"port": 0, "poll_seconds": 0, "threads": 1, "grace_seconds": 0, **settings})
+    )
     try:
         running = asyncio.run_coroutine_threadsafe(context.__aenter__(), loop).result()
         try:

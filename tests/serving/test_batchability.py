@@ -112,6 +112,11 @@ def detecting():
     return layers.multiclass_nms(dense(3, 4), dense(2, 3, name="scores"), 0.1, 5, 5)
 
 
+def by_size(x):
+    is_small = layers.cast(layers.shape(x)[0] < 50, "int32")
+    return [0, is_small + 1, -1]
+
+
 def centred(x):
     return x - layers.reduce_mean(x, 0)
 
@@ -152,6 +157,8 @@ UNBATCHED = {
     "tiled": (lambda: layers.expand(dense(), [2, 1]), "expand"),
     "interleaved": (lambda: layers.reshape(layers.transpose(dense(), [1, 0]), [-1, 4]), "reshape"),
     "its size": (lambda: (x := dense()) / layers.cast(layers.shape(x)[0], "float32"), "across"),
+    "its first rows": (lambda: dense()[:50], "batch"),
+    "a threshold": (lambda: layers.reshape(x := dense(), by_size(x)), "depends on the size of the batch"),
     "fixed batch": (lambda: fluid.data("x", [2, 4]) * 2, "first size of x"),
     "squeezed": (lambda: layers.squeeze(dense(1, 4), []), "in a trial"),
     "random": (lambda: dense() + layers.uniform_random([4]), "random"),
@@ -226,6 +233,14 @@ def test_requests_that_would_shift_one_another_are_kept_apart(tmp_path):
 
     assert kind((2, 3), (2, 3)) == kind((5, 3), (5, 3)) != kind((2, 4), (2, 4))
     assert kind((2, 3), (1, 3)) is kind((0, 3), (0, 3)) is None
+
+
+def test_sequences_may_have_a_row_for_each_of_a_plain_input(tmp_path):
+    version = version_of(tmp_path, lambda: layers.concat([dense(1), ragged(1)], 1))
+    columns = [np.arange(count, dtype="float32").reshape(-1, 1) for count in (2, 3)]
+    batch = [version.accept(Request({"x": column, "s": -column})) for column in columns]
+    assert version.unbatched_because == "" and batch[0].kind == batch[1].kind is not None
+    assert [results[0].tolist() for results in version.run(batch)] == [np.hstack([x, -x]).tolist() for x in columns]
 
 
 def test_empty_sequences_keep_their_places(tmp_path):

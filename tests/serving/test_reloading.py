@@ -9,6 +9,7 @@ import pytest
 from serving.models import new_program, saved, scaling, server, tensor, until
 
 from headrace import fluid
+from headrace.conversion import convert
 from headrace.errors import ProgramError
 from headrace.files import as_path, remove_tree
 from headrace.fluid import layers
@@ -151,6 +152,17 @@ def test_a_waiting_request_that_a_new_version_rejects_is_answered_by_the_old(tmp
             saved(tmp_path / "2", lambda: fluid.data("other", [None, 2]) * 2)
             settle(client)
         assert answer.result() == ("1", 1)
+
+
+@pytest.mark.parametrize("engine", [None, "onnxruntime"])
+def test_a_new_version_may_be_in_another_format(tmp_path, engine):
+    saved(tmp_path / "m/1", scaling(1))
+    with server(tmp_path / "m", engine=engine) as client:
+        (tmp_path / "m/2").mkdir()
+        convert([saved(tmp_path / "other", scaling(2))], "onnx", tmp_path / "m/2/model.onnx")
+        settle(client)
+        assert client.factor("m") == ("2", 2)
+        assert "dynamic_batching" in client.send("/v2/models/m/config")[1]
 
 
 def test_versions_may_be_at_a_url(tmp_path):

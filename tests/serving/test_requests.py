@@ -10,6 +10,8 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from serving.models import TABLE, server, tensor, until
 
+from headrace.conversion import convert
+
 INFER, LENGTH = "/v2/models/double/infer", "Inference-Header-Content-Length"
 X = tensor("x", [[1, 2]])
 GOOD = json.dumps({"inputs": [X]}).encode()
@@ -212,3 +214,10 @@ def test_metrics_are_for_prometheus(client):
     assert values["headrace_requests_total", "double", "http", "200"] >= 1
     assert values["headrace_requests_total", "", "http", "404"] >= 1
     assert values["headrace_model_version", "double"] == 3
+
+
+def test_an_exported_model_takes_sequences_as_the_original_does(client, models, tmp_path):
+    convert([models / "words/1"], "onnx", tmp_path / "words.onnx")
+    with server(tmp_path / "words.onnx") as exported:
+        for inputs in ([ids(1, 2, 5)], [ids(1, 2, 5), tensor("ids.offsets", [0, 1, 3], "INT64")]):
+            assert exported.infer("words", *inputs) == client.infer("words", *inputs)

@@ -28,7 +28,6 @@ _JSON_LENGTH = "Inference-Header-Content-Length"
 _SMALL_BYTES = 1 << 18
 """Work on more than this leaves the event loop."""
 _BACKLOG = 1024
-_LAST_CALL_SECONDS = 0.2
 _ERROR_HEADERS = {
     Status.UNAUTHENTICATED: {"WWW-Authenticate": "Bearer"},
     Status.RESOURCE_EXHAUSTED: {"Retry-After": "1"},
@@ -53,11 +52,9 @@ class HttpServer:
         self._sweeper = asyncio.create_task(self._drop_quiet_clients())
 
     async def stop(self, seconds: float) -> None:
-        """Requests that have begun are finished. An open connection gets a moment for one that is on its way."""
+        """Requests that have begun are finished, and their answers sent."""
         deadline = time.monotonic() + seconds
         self._listening.close()
-        if self._server.connections:
-            await asyncio.sleep(min(_LAST_CALL_SECONDS, seconds))
         while time.monotonic() < deadline and any(map(self._is_busy, self._server.connections)):
             await asyncio.sleep(0.01)
         self._sweeper.cancel()

@@ -16,6 +16,9 @@ from headrace.serving.repository import Repository
 from headrace.serving.service import Service
 from headrace.serving.settings import Settings
 
+_LAST_CALL_SECONDS = 0.2
+"""For requests that were sent before the signal, but have not been taken in yet."""
+
 
 class Running(NamedTuple):
     repository: Repository
@@ -56,6 +59,7 @@ async def serving(paths: Sequence[Path], name: str | None, settings: Settings) -
         finally:
             service.is_stopping = True
             stopped.set()
+            await asyncio.sleep(min(_LAST_CALL_SECONDS, settings.grace_seconds))
             await asyncio.gather(*(each.stop(settings.grace_seconds) for each in (http, rpc) if each))
 
 

@@ -14,37 +14,42 @@ from headrace.inference import Port, Trained
 from headrace.ops.lowering import as_declared
 from headrace.serving.independence import TABLE_LOOKUP, Independence, Mixes
 from headrace.serving.joining import Cut, Joining
+from headrace.serving.samples import Guess
 from headrace.serving.signature import flattened
-from headrace.sizes import Shape, Size, Symbol
+from headrace.sizes import Shape, Size, Symbol, evaluate, symbols_of
 
 _UNLIKELY_COUNTS = (37, 41, 43, 47, 53, 59, 61, 67)
 """For the sequences of each level and then the rows, so that none is by chance a size of the model's own."""
 
 
 class Survey:
-    """Raises ProgramError if the model does not take `width` for the sizes that vary within a row."""
+    """Raises ProgramError if the model does not take inputs as they are guessed."""
 
-    def __init__(self, trained: Trained, width: int) -> None:
+    def __init__(self, trained: Trained, guess: Guess) -> None:
         self._inputs, self._outputs = trained.inputs, trained.outputs
         blocks, names = trained.program.blocks, [port.name for port in self._inputs]
         flow = analyse(blocks[0], names, [port.name for port in self._outputs], blocks[1:]).with_own_origins()
         example: dict[Symbol, int] = {}
         numbers = count()
+        self._example, self._counts = example, set[Symbol]()
 
         def varying(size: int) -> Symbol:
             example[symbol := Symbol(f"n{next(numbers)}")] = size
             return symbol
 
-        def counted(level: int) -> Symbol:
-            return varying(_UNLIKELY_COUNTS[min(level, len(_UNLIKELY_COUNTS) - 1)])
+        def counted(level: int, depth: int) -> Symbol:
+            level = depth - level if guess.has_single_rows else level
+            self._counts.add(symbol := varying(_UNLIKELY_COUNTS[min(level, len(_UNLIKELY_COUNTS) - 1)]))
+            return symbol
 
         types: list[tuple[DType, Shape]] = []
-        for port in map(flattened(self._inputs).__getitem__, names):
-            sizes = enumerate(port.shape)
-            shape = (n if n >= 0 else varying(width) if axis else counted(port.lod_level) for axis, n in sizes)
+        flat = flattened(self._inputs)
+        for port in self._inputs:
+            sizes, depth = enumerate(flat[port.name].shape), port.lod_level
+            shape = (n if n >= 0 else varying(guess.width) if axis else counted(depth, depth) for axis, n in sizes)
             types.append((port.dtype, tuple(shape)))
         levels = [(port.name, port.lod_level) for port in self._inputs if port.lod_level]
-        offsets: list[Size] = [counted(level) + 1 for _, depth in levels for level in range(depth)]
+        offsets: list[Size] = [counted(level, depth) + 1 for _, depth in levels for level in range(depth)]
         for name in flow.reads:
             tensor = trained.scope.find(name)
             array = np.zeros(2, INT64) if tensor is None or tensor.storage is None else tensor.storage.array
@@ -54,6 +59,7 @@ class Survey:
                 offsets += map(len, tensor.offsets)
         self._flow = replace(flow, levels=tuple(levels))
         traced = trace(self._flow, [*types, *((INT64, (size,)) for size in offsets)], example)
+        self._guards = traced.guards
         self._graph, self._results = traced.graph, dict(zip(traced.labels, traced.graph.outputs))
 
     def outputs(self) -> list[Port]:
@@ -83,6 +89,7 @@ class Survey:
         if any(size in batch for value in fed for size in value.shape[1:]):
             raise Mixes("the batch size is another size of an input too")
         self._require_no_state(given)
+        self._require_no_threshold()
         tables = {var.name for var in self._flow.tables}
         ops = {op.origin: op.type for op in self._flow.all_ops}
         lookups = (op for op in self._flow.all_ops if not tables.isdisjoint(op.inputs.get("W", ())))
@@ -98,6 +105,14 @@ class Survey:
                     raise Mixes("it draws random numbers")
             elif self._results.get((name, -1), given[name]) is not given[name]:
                 raise Mixes(f"each call changes {name}")
+
+    def _require_no_threshold(self) -> None:
+        """The graph holds only within its guards. One may rule out a single size, but not all small or large ones."""
+        for guard in self._guards:
+            if len(counts := symbols_of(guard) & self._counts) == 1:
+                for sizes in ((2, 3), (2**30, 2**30 + 1)):
+                    if all(evaluate(guard, self._example | dict.fromkeys(counts, size)) < 0 for size in sizes):
+                        raise Mixes("what it computes depends on the size of the batch")
 
     def _cut(self, at: int, proof: Independence, batch: Sequence[Symbol]) -> Cut | None:
         tensor, levels = self._results[at, -1], self._levels(at)

@@ -9,20 +9,18 @@ from typing import NamedTuple
 import numpy as np
 
 from headrace.errors import ProgramError
-from headrace.execution import Sequences
-from headrace.inference import Model, Port, Trained
+from headrace.inference import Model, Trained
 from headrace.ops import OPERATORS
 from headrace.serving.independence import Mixes
 from headrace.serving.joining import Joining, agree, counts_of
 from headrace.serving.protocol import Refusal, Request, Status, quoted
+from headrace.serving.samples import Guess, guesses_for, made_up
 from headrace.serving.settings import Settings
 from headrace.serving.signature import Signature, Tensors
 from headrace.serving.survey import Survey
 
 log = logging.getLogger(__package__)
 
-_WIDTHS = (8, 64, 224, 1)
-"""Tried in turn for the sizes that a model leaves open, other than the batch."""
 _TRIAL_SIZES = (1, 2, 3)
 """They rise, so that sorting by length moves every request."""
 
@@ -47,7 +45,7 @@ class Version:
         self._private = _paths_in(trained)
         if unknown := sorted({op.type for x in trained.program.blocks for op in x.ops} - {"feed", "fetch", *OPERATORS}):
             raise ProgramError(f"{trained.source}: headrace cannot run the operators {unknown}")
-        survey, widths = self._surveyed()
+        survey, guesses = self._surveyed()
         self.signature = Signature(trained.inputs, survey.outputs() if survey else trained.outputs)
         try:
             if settings.max_batch == 1 or survey is None:
@@ -57,7 +55,7 @@ class Version:
             self.unbatched_because = str(reason)
         self._model = Model(trained, settings.threads, settings.engine)
         with _state_kept(trained):
-            self._warm_up(widths, is_traced=survey is not None)
+            self._warm_up(guesses, is_traced=survey is not None)
 
     def accept(self, request: Request) -> Work:
         if request.version not in ("", self.name):
@@ -117,35 +115,23 @@ class Version:
             text = text.replace(path, os.path.basename(path))
         return text.removeprefix("<unknown>: ")
 
-    def _surveyed(self) -> tuple[Survey | None, Sequence[int]]:
-        """And the widths that are worth a try."""
-        is_open = any(size < 0 for port in self.trained.inputs for size in port.shape[1:])
-        for width in (widths := _WIDTHS if is_open else _WIDTHS[:1]):
-            with suppress(ProgramError):
-                return Survey(self.trained, width), [width]
-        return None, widths
+    def _surveyed(self) -> tuple[Survey | None, Sequence[Guess]]:
+        """And the guesses that are worth a try. Another engine may run what ours cannot trace."""
+        for guess in (guesses := guesses_for(self.trained.inputs)):
+            with suppress(Exception):
+                return Survey(self.trained, guess), [guess]
+        return None, guesses
 
-    def _warm_up(self, widths: Sequence[int], is_traced: bool) -> None:
+    def _warm_up(self, guesses: Sequence[Guess], is_traced: bool) -> None:
         """A size of 1 may need code of its own. A model that traces has been compiled, even if it rejects the data."""
         random, reasons = np.random.default_rng(0), []
-        for width in widths:
-            samples = [[_made_up(port, size, width, random) for port in self.signature.inputs] for size in _TRIAL_SIZES]
+        for guess in guesses:
+            samples = [[made_up(port, size, guess, random) for port in self.signature.inputs] for size in _TRIAL_SIZES]
             outcomes = self.run(list(map(self._as_work, samples)))
             reasons = [each for each in outcomes if isinstance(each, Refusal)]
             if len(reasons) < len(outcomes) or (is_traced and reasons[0].status is Status.INVALID_ARGUMENT):
                 return
         self.cold_because = str(reasons[0])
-
-
-def _made_up(port: Port, size: int, width: int, random: np.random.Generator) -> np.ndarray | Sequences:
-    """Zero and one are valid as nearly any id, mask or length."""
-    levels = [np.arange(size + 1)] * (port.lod_level - 1)
-    if port.lod_level:
-        levels.append(np.cumsum([0, *range(size, 2 * size)]))
-        size = int(levels[-1][-1])
-    shape = [n if n >= 0 and (axis or not levels) else width if axis else size for axis, n in enumerate(port.shape)]
-    rows = np.asarray(random.random(shape) if port.dtype.kind == "f" else random.integers(0, 2, shape), port.dtype)
-    return Sequences(rows, levels) if levels else rows
 
 
 @contextmanager
