@@ -135,5 +135,5 @@ def test_predictors_from_buffers_and_from_a_native_config():
     assert others == [first, first] and in_memory.model_from_memory()
     assert core.ProgramDesc(predictors[1].get_serialized_program()).get_feed_target_names() == ["image"]
     assert predictors[1].program().get_fetch_target_names() == predictors[1].get_output_names()
-    with pytest.raises(ProgramError, match=r"pass_builder belongs to"):
-        on_disk.pass_builder()
+    with pytest.raises(ProgramError, match=r"enable_lite_engine belongs to"):
+        on_disk.enable_lite_engine()

@@ -118,3 +118,32 @@ def test_a_missing_model_is_named(tmp_path):
         create_paddle_predictor(AnalysisConfig(tmp_path))
     with pytest.raises(ProgramError, match="names no model"):
         create_paddle_predictor(AnalysisConfig())
+
+
+def test_the_list_of_passes_is_kept_and_changes_nothing(folder):
+    config = AnalysisConfig(folder)
+    config.pass_builder().set_passes(["a", "b"])
+    config.pass_builder().insert_pass(1, "c")
+    copy = AnalysisConfig(config)
+    copy.delete_pass("a")
+    assert (config.pass_builder().all_passes(), copy.pass_builder().all_passes()) == (["a", "c", "b"], ["c", "b"])
+    np.testing.assert_array_equal(create_paddle_predictor(copy).run(inputs())[0].as_ndarray(), EXPECTED)
+
+
+@pytest.mark.parametrize(("types", "quantized"), [(None, 2), ({"fc"}, 1)])
+def test_it_quantizes_and_saves_the_result(tmp_path, types, quantized):
+    config, image = AnalysisConfig(RECORDED / "saved" / "split"), values_for(fluid.data("image", [None, 1, 6, 6]))
+    config.enable_quantizer()
+    with pytest.raises(ProgramError, match="the quantizer needs data"):
+        create_paddle_predictor(config)
+    config.quantizer_config().set_quant_data([PaddleTensor(image)])
+    if types:
+        config.quantizer_config().set_enabled_op_types(types)
+    predictor = create_paddle_predictor(config)
+    found = predictor.run([PaddleTensor(image)])[0].as_ndarray()
+    np.testing.assert_allclose(found, np.load(RECORDED / "saved" / "prediction.npy"), atol=0.02)
+    assert predictor.get_serialized_program().count(b"fake_quantize_moving_average_abs_max") == quantized
+
+    predictor.SaveOptimModel(tmp_path)
+    again = create_paddle_predictor(AnalysisConfig(tmp_path / "model", tmp_path / "params"))
+    np.testing.assert_array_equal(again.run([PaddleTensor(image)])[0].as_ndarray(), found)

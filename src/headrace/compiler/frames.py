@@ -120,7 +120,7 @@ class Setup:
             statements.append(assign(word(Header.ARENA_BYTES), Index(self.top - self.frame.arena)))
         elif self._uses_heap or self.top != self.bottom:
             shortfall = apply("subtract", Index(self.top + ALIGNMENT), self._heap)
-            failure = [assign(word(Header.SHORTFALL), shortfall), Fail(Const(True, BOOL))]
+            failure: list[Statement] = [assign(word(Header.SHORTFALL), shortfall), Fail(Const(True, BOOL))]
             statements.append(If(apply("less", 0, shortfall), failure))
         known = [each for each in Kernel("setup", statements).arguments if isinstance(each, Symbol)]
         return (

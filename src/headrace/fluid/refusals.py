@@ -137,8 +137,6 @@ REFUSALS = (
                 """MKLDNNPostTrainingQuantStrategy Qat2Int8MkldnnPass QatInt8MkldnnPass mkldnn_post_training_strategy
                 qat2_int8_mkldnn_pass qat_int8_mkldnn_pass""",
             ),
-            *_under("paddle.fluid.core.AnalysisConfig", "enable_quantizer quantizer_config"),
-            "paddle.fluid.core.AnalysisPredictor.mkldnn_quantize",
         ),
     ),
     Refusal(
@@ -167,12 +165,8 @@ REFUSALS = (
         "the stages of Fluid's own inference engine",
         "create_paddle_predictor does all that a model needs",
         (
-            *_under("paddle.fluid.core.AnalysisConfig", "enable_lite_engine pass_builder"),
-            *_under(
-                "paddle.fluid.core.AnalysisPredictor",
-                """SaveOptimModel analysis_argument create_feed_fetch_var init optimize_inference_program
-                prepare_argument prepare_feed_fetch""",
-            ),
+            "paddle.fluid.core.AnalysisConfig.enable_lite_engine",
+            *_under("paddle.fluid.core.AnalysisPredictor", "analysis_argument init"),
         ),
     ),
     Refusal(

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from copy import deepcopy
 from enum import Enum
 from typing import Any
 
-from headrace.errors import ProgramError
+from headrace.errors import ProgramError, user_line
 from headrace.files import path_text
 from headrace.fluid.io.variables import PathName
 from headrace.fluid.missing import with_refused_members
 from headrace.fluid.places import CUDAPlace
 from headrace.fluid.predictor.native import NativeConfig
+from headrace.fluid.predictor.passes import MkldnnQuantizerConfig, PaddlePassBuilder
 from headrace.inference.engines import Engine, find_engine
 from headrace.notices import warn
 
@@ -31,6 +33,8 @@ class AnalysisConfig:
         Int8 = 1
         Half = 2
 
+    Float32, Int8, Half = Precision
+
     def __init__(self, model: AnalysisConfig | PathName | None = None, params_file: PathName | None = None, /) -> None:
         self._model_dir = self._prog_file = self._params_file = ""
         self._by_name = self._quiet = self._mkldnn = self._onnxruntime = False
@@ -39,8 +43,10 @@ class AnalysisConfig:
         self._gpu, self._pool_size = 0, 100
         self._threads: int | None = None
         self._buffers: tuple[bytes, bytes] | None = None
+        self._passes = PaddlePassBuilder()
+        self._quantizer: MkldnnQuantizerConfig | None = None
         if isinstance(model, AnalysisConfig):
-            vars(self).update(vars(model))
+            vars(self).update(deepcopy(vars(model)))
         elif model is not None:
             self.set_model(model, params_file)
 
@@ -160,8 +166,20 @@ class AnalysisConfig:
         """
         warn("enable_profile has no effect: use `headrace run --profile` or fluid.profiler", RuntimeWarning)
 
+    def pass_builder(self) -> PaddlePassBuilder:
+        return self._passes
+
     def delete_pass(self, name: str, /) -> None:
-        """Does nothing: Fluid's passes are not run."""
+        self._passes.delete_pass(name)
+
+    def enable_quantizer(self) -> None:
+        """Have the predictor run in int8, calibrated on the data that `quantizer_config()` is given."""
+        self._quantizer = self._quantizer or MkldnnQuantizerConfig()
+
+    def quantizer_config(self) -> MkldnnQuantizerConfig:
+        if self._quantizer is None:
+            raise user_line().error("the quantizer is not enabled", "call enable_quantizer first")
+        return self._quantizer
 
     def switch_ir_debug(self, x: int = True) -> None:
         """Does nothing: Fluid's passes are not run."""

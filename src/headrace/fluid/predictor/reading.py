@@ -22,7 +22,7 @@ def read_files(path: Path, combined: Path | None, held: Mapping[str, Table] | No
     It shares the growing tables that are `held` already, and reads nothing into them before `refresh_tables`.
     """
     desc, scope = _unchecked(folders.read_program(path)), Scope()
-    variables, folder = _saved_variables(desc), tables_folder(path.parent, combined)
+    variables, folder = saved_variables(desc), tables_folder(path.parent, combined)
     shared = {name: table for name, table in (held or {}).items() if name in variables}
     for name, table in shared.items():
         scope.declare(name).hold_table(table, name)
@@ -46,7 +46,7 @@ def read_files(path: Path, combined: Path | None, held: Mapping[str, Table] | No
 def read_buffers(program: bytes, params: bytes) -> Trained:
     source = f"the model given at {user_line()}"
     trained = Trained(_unchecked(wire.parse_program(program, source)), scope := Scope(), source)
-    saved = _saved_variables(trained.program)
+    saved = saved_variables(trained.program)
     for var in (var for var in saved.values() if var.is_growing_table):
         raise user_line().error(f"the growing table {var.name} can be loaded only from a folder")
     store(dict(zip(saved, read_tensors(BytesIO(params), source, list(saved.values())))), scope)
@@ -60,7 +60,7 @@ def _unchecked(desc: ProgramDesc) -> ProgramDesc:
     return desc
 
 
-def _saved_variables(desc: ProgramDesc) -> dict[str, VarDesc]:
+def saved_variables(desc: ProgramDesc) -> dict[str, VarDesc]:
     """In the order of a combined file."""
     saved = {var.name: var._desc for var in get_program_persistable_vars(Program._construct_from_desc(desc))}
     return {name: saved[name] for name in sorted(saved)}

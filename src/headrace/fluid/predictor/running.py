@@ -8,16 +8,17 @@ from pathlib import Path
 from typing import cast
 
 from headrace.errors import user_line
-from headrace.files import as_path
+from headrace.files import PathName, as_path
 from headrace.fluid.framework import Program
 from headrace.fluid.framework.views import ProgramView
 from headrace.fluid.io.inference import MODEL_FILE
+from headrace.fluid.io.variables import write_variables
 from headrace.fluid.missing import with_refused_members
 from headrace.fluid.predictor.config import AnalysisConfig
 from headrace.fluid.predictor.native import NativeConfig
-from headrace.fluid.predictor.reading import read_buffers, read_files
+from headrace.fluid.predictor.reading import read_buffers, read_files, saved_variables
 from headrace.fluid.predictor.tensors import PaddleTensor, ZeroCopyTensor
-from headrace.fluid.scope import Scope
+from headrace.fluid.scope import Scope, scope_guard
 from headrace.inference.engines import runnable
 from headrace.inference.model import checked_threads
 from headrace.program import wire
@@ -38,7 +39,11 @@ class AnalysisPredictor:
             raise TypeError(f"a predictor takes an AnalysisConfig, got {type(config).__name__}")
         buffers = config._buffers
         trained = read_files(*_files(config)) if buffers is None else read_buffers(*buffers)
-        self._scope, self._desc = cast(Scope, trained.scope), trained.program
+        self._scope, self._is_quantized = cast(Scope, trained.scope), config._quantizer is not None
+        if config._quantizer is not None:
+            trained = config._quantizer._applied_to(trained)
+            self._scope.tensors = trained.scope.tensors
+        self._desc = trained.program
         self._inputs, self._outputs = ([port.name for port in ports] for ports in (trained.inputs, trained.outputs))
         self._scope.is_frozen = True
         self._declared = self._desc.blocks[0].vars
@@ -101,6 +106,29 @@ class AnalysisPredictor:
     def get_serialized_program(self) -> bytes:
         return wire.serialize(self._desc)
 
+    def SaveOptimModel(self, dir: PathName) -> None:
+        """Write the model as the files `model` and `params`.
+
+        Unlike Fluid, no operators are fused in them.
+        """
+        variables = list(saved_variables(self._desc).values())
+        with scope_guard(self._scope):
+            write_variables(
+                folder := as_path(dir), variables, "params", {folder / "model": self._desc}, has_counts=False
+            )
+
+    def mkldnn_quantize(self) -> bool:
+        """Whether it was quantized, which `enable_quantizer` has done as it is made."""
+        return self._is_quantized
+
+    def prepare_argument(self) -> None:
+        """Does nothing: a predictor is ready once it is made."""
+
+    optimize_inference_program = prepare_feed_fetch = prepare_argument
+
+    def create_feed_fetch_var(self, scope: Scope, /) -> None:
+        """Does nothing: no variable holds the inputs or outputs."""
+
     def clone(self) -> AnalysisPredictor:
         """Another predictor, which shares this one's parameters and compiled code."""
         clone = copy.copy(self)
@@ -108,7 +136,7 @@ class AnalysisPredictor:
         return clone
 
 
-NativePaddlePredictor = AnalysisPredictor
+NativePaddlePredictor = PaddlePredictor = AnalysisPredictor
 
 
 def _as_analysis_config(native: NativeConfig) -> AnalysisConfig:

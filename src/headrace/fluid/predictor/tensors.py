@@ -28,6 +28,10 @@ _NUMPY_TYPES = {each: np.dtype(each.name.lower()) for each in PaddleDType}
 _PADDLE_TYPES = {dtype: each for each, dtype in _NUMPY_TYPES.items()}
 
 
+def paddle_dtype_size(dtype: PaddleDType, /) -> int:
+    return int(_NUMPY_TYPES[dtype].itemsize)
+
+
 def _in_paddle_type(values: ArrayLike) -> Array:
     """A row-major copy. Other floats become float32, and narrower integers int32."""
     if type(values) is np.ndarray and values.dtype in _PADDLE_TYPES:
