@@ -57,15 +57,20 @@ class Tensor:
 
 def routine_kernel(op: Routine, tensors: Sequence[Tensor], target: Target) -> Kernel:
     """`tensors` are its inputs and then its outputs, all row-major."""
+    item, block = routine_body(op, tensors)
+    body, tasks = spread([item], task_count(op.work, target), block)
+    return Kernel(op.function.__name__.strip("_"), body, tasks, op.work)
+
+
+def routine_body(op: Routine, tensors: Sequence[Tensor]) -> tuple[Range, list[Statement]]:
+    """The range of its items, and what is done for each."""
     item = Range.named("item", op.items)
     dtypes: dict[str, DType] = {}
     while True:  # a name that is given a wider number than it began with must be wide from the start
         before, block = dict(dtypes), list[Statement]()
         _Translator(op.function, block, dtypes, "").call([Index(item.symbol), *tensors], dict(op.constants))
         if dtypes == before:
-            break
-    body, tasks = spread([item], task_count(op.work, target), block)
-    return Kernel(op.function.__name__.strip("_"), body, tasks, op.work)
+            return item, block
 
 
 @cache

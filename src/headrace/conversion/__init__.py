@@ -35,4 +35,6 @@ def _to_onnx(source: Source, path: Path) -> list[str]:
     from headrace.conversion.writing import write_onnx
 
     trained = read(source)
-    return trained.notes + write_onnx(trained, path)
+    # The sizes in a prototxt are only those to begin with, and what its layers can resize is left unchecked.
+    unchecked = [port.name for port in trained.inputs if not trained.program.blocks[0].vars[port.name].need_check_feed]
+    return trained.notes + write_onnx(trained, path, unchecked if source.format == "caffe" else ())

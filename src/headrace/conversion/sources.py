@@ -1,6 +1,7 @@
 """Telling a model's format from its files, and reading it."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -64,7 +65,9 @@ def read(source: Source) -> Trained:
         from headrace.conversion import from_caffe, to_fluid
 
         assert source.weights is not None
-        return to_fluid.trained(from_caffe.describe(source.definition, source.weights), str(source.definition))
+        with suppress(ProgramError):  # a fault that is not just Fluid's is found again
+            return to_fluid.trained(from_caffe.describe(source.definition, source.weights), str(source.definition))
+        return from_caffe.as_emitted(source.definition, source.weights)
     if source.format == "onnx":
         from headrace.onnx import reading
 

@@ -1,5 +1,6 @@
 """Writing a trained model in a format."""
 
+from collections.abc import Container
 from pathlib import Path
 
 from headrace.conversion.destination import filling, writing_to
@@ -37,14 +38,14 @@ def _record(trained: Trained, name: str) -> TensorRecord:
     return TensorRecord(tensor.storage.array, [list(map(int, level)) for level in tensor.offsets])
 
 
-def write_onnx(trained: Trained, path: Path) -> list[str]:
+def write_onnx(trained: Trained, path: Path, resizable: Container[str] = ()) -> list[str]:
     """Replaces any file of that name, once the new one is whole. Returns what the user should know of the result."""
     library("onnx", "onnx")
     if path.is_dir():
         raise Origin(str(path)).error(
             "is a folder, and an ONNX model is a file", f"name one, such as {path}/model.onnx"
         )
-    model, notes = export(trained)
+    model, notes = export(trained, resizable)
     with writing_to(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         model.save(path)

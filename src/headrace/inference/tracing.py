@@ -7,6 +7,8 @@ from itertools import count
 from headrace import graph as g
 from headrace.errors import Origin, ProgramError
 from headrace.execution.dataflow import RANDOM_STATE, Dataflow, analyse
+from headrace.execution.first_values import first_value
+from headrace.execution.sequences import Sequences
 from headrace.graph import Value
 from headrace.graph.closed import Graph, traced_graph
 from headrace.graph.core import current_site
@@ -22,7 +24,7 @@ from headrace.ops.lowering import as_declared
 from headrace.ops.values import GrowingTable, Held
 from headrace.program.desc import OpDesc
 from headrace.runtime.scope import Array
-from headrace.sizes import Shape, Size, Symbol, evaluate, substitute, symbols_of
+from headrace.sizes import Maximum, Shape, Size, Symbol, evaluate, substitute, symbols_of
 
 Example = dict[Symbol, int]
 
@@ -78,18 +80,22 @@ class _WatchedFrame(Frame):
 @dataclass
 class _Questions(Facts):
     latest: list[Size] = field(default_factory=list)
-    """The guards of the last operator that had any."""
+    """The last few guards of the last operator that had any, since it last found two sizes equal."""
     asker: object = None
 
     def assume(self, guard: Size) -> None:
         if self.asker is not current_site():
             self.asker, self.latest = current_site(), []
-        self.latest.append(guard)
+        self.latest = [*self.latest[-2:], guard]  # broadcasting asks three questions before it gives up
         super().assume(guard)
 
+    def equate(self, a: Size, b: Size) -> None:
+        super().equate(a, b)
+        self.latest = []
 
-def declared_layouts(ports: Sequence[Port]) -> tuple[list[Layout], Example]:
-    """With a symbol for each size that varies, and a guess at its value."""
+
+def declared_layouts(ports: Sequence[Port], resizable: Container[str] = ()) -> tuple[list[Layout], Example]:
+    """With a symbol for each size that varies, and a guess at its value. The height and width of `resizable` do."""
     example: Example = {}
 
     def unknown(guess: int) -> Symbol:
@@ -101,13 +107,15 @@ def declared_layouts(ports: Sequence[Port]) -> tuple[list[Layout], Example]:
         shape = (-1, *port.shape[1:]) if port.lod_level else port.shape
         guesses = [_ROWS if port.lod_level else _BATCH, *[_EXTENT] * len(shape)]
         sizes = tuple(unknown(guess) if size < 0 else size for size, guess in zip(shape, guesses))
+        if port.name in resizable:
+            sizes = (*sizes[:2], *(unknown(size) if isinstance(size, int) else size for size in sizes[2:]))
         layouts.append(Layout(sizes, tuple(unknown(_BATCH * (level + 1)) for level in range(port.lod_level))))
     return layouts, example
 
 
-def trace_declared(trained: Trained, watcher: Watcher) -> Traced:
+def trace_declared(trained: Trained, watcher: Watcher, resizable: Container[str] = ()) -> Traced:
     """For inputs as they are declared. Where an operator rejects the guessed sizes, they are changed to suit it."""
-    layouts, example = declared_layouts(trained.inputs)
+    layouts, example = declared_layouts(trained.inputs, resizable)
     waiting, tried, errors = [iter([example])], list[Example](), []
     while waiting and len(tried) < _MOST_GUESSES:
         if (guess := next(waiting[-1], None)) is None:
@@ -127,18 +135,26 @@ def trace_for(trained: Trained, layouts: list[Layout], example: Example, watcher
 
 
 def _other_answers(facts: _Questions) -> Iterator[Example]:
-    """The nearest examples for which the operator that failed would be told otherwise, and those before it the same."""
+    """The nearest examples for which the operator that failed is told otherwise, and those before it are still suited.
+
+    Sizes that are alike move together first. A 1 changes what operators do, so no batch moves there.
+    """
     example = facts.example or {}
-    earlier = [guard for guard in facts.guards if guard not in facts.latest]
+    earlier = [guard for guard in facts.guards if guard not in facts.latest and not _says_unequal(guard)]
     for guard in dict.fromkeys(facts.latest):
-        for symbol in sorted(symbols_of(guard), key=repr, reverse=True):
+        for symbol in sorted(symbols_of(guard), key=lambda each: (example[each], repr(each)), reverse=True):
+            sizes = sorted(range(1, _LARGEST_GUESS + 1), key=lambda size: abs(size - example[symbol]))
             alike = [other for other in example if example[other] == example[symbol]]
-            for moved in dict.fromkeys([tuple(alike), (symbol,)]):
-                sizes = sorted(range(1, _LARGEST_GUESS + 1), key=lambda size: abs(size - example[symbol]))
-                guesses = (example | dict.fromkeys(moved, size) for size in sizes)
+            equal = [other for other in example if substitute(other - symbol, facts.equalities) == 0]
+            for moved, least in (alike, 2), (equal, 1 if example[symbol] > _ROWS else 2):
+                guesses = (example | dict.fromkeys(moved, size) for size in sizes if size >= least)
                 fitting = (each for each in guesses if evaluate(guard, each) < 0 and holds(earlier, each))
                 if found := next(fitting, None):
                     yield found
+
+
+def _says_unequal(guard: Size) -> bool:
+    return isinstance(guard + 1, Maximum)
 
 
 def holds(guards: Iterable[Size], sizes: Example) -> bool:
@@ -172,11 +188,14 @@ def _read_from_scope(trained: Trained, flow: Dataflow) -> tuple[dict[str, Held],
     first |= {EFFECTS: g.constant(0, g.INT64), RANDOM_STATE: Input(RANDOM_STATE, (), g.INT64)()}
     stored: dict[Value, Array] = {}
     for name in (name for name in flow.reads if name != RANDOM_STATE):
-        if (tensor := trained.scope.find(name)) is None or tensor.storage is None:
+        if (tensor := trained.scope.find(name)) is not None and tensor.storage is not None:
+            array, levels = Sequences(tensor.storage.array, tensor.offsets)
+        elif (initial := first_value(flow.vars[name], flow.first_reader(name))) is not None:
+            array, levels = initial
+        else:
             raise Origin(trained.source).error(f"the persistable variable {name} has no value")
-        array = tensor.storage.array
         stored[rows := Input(name, array.shape, array.dtype)()] = array
-        first[name] = with_levels(rows, [g.constant(level, g.INT64) for level in tensor.offsets])
+        first[name] = with_levels(rows, [g.constant(level, g.INT64) for level in levels])
     return first, stored
 
 

@@ -28,7 +28,7 @@ _ROLES = {"Bias": ["bias"], "PReLU": ["slope"], "Scale": ["scale", "offset"]}
 
 
 @contextmanager
-def _without_log() -> Iterator[None]:
+def without_log() -> Iterator[None]:
     level = logger.level
     logger.setLevel(max(level, logging.WARNING))
     try:
@@ -37,32 +37,32 @@ def _without_log() -> Iterator[None]:
         logger.setLevel(level)
 
 
-@_without_log()
+@without_log()
 def describe(definition: FilePath, weights: FilePath) -> Network:
     """Raises ProgramError, with all the layers that cannot convert."""
     text, faults = screened(definition)
     try:
         wiring = Wiring(text)
     except ProgramError:
-        _refuse(faults)  # which may be the cause
+        refuse(faults)  # which may be the cause
         raise
-    notes = [] if faults else _load(wiring, weights)
+    notes = [] if faults else load_weights(wiring, weights)
     network = _Translator(wiring).network()
     refused = {node.origin: node.reason for node in reversed(network.nodes()) if isinstance(node, Refusal)}
-    _refuse([*faults, *((origin, reason) for origin, reason in refused.items() if origin)])
+    refuse([*faults, *((origin, reason) for origin, reason in refused.items() if origin)])
     if not network.outputs:
         raise Origin(text.file).error("the net has no outputs")
     network.notes += notes
     return network
 
 
-def _refuse(faults: Sequence[Fault]) -> None:
+def refuse(faults: Sequence[Fault]) -> None:
     if faults:
         in_order = sorted(faults, key=lambda fault: fault[0].line or 0)
         raise ProgramError("\n".join(f"{origin}: {reason}" for origin, reason in in_order))
 
 
-def _load(wiring: Wiring, path: FilePath) -> list[str]:
+def load_weights(wiring: Wiring, path: FilePath) -> list[str]:
     saved, file = read_weights(path), path_text(path)
     given = {each for node in wiring.nodes if node.spec.name in saved or node.spec.blobs for each in node.weights}
     if wiring.weights and not given:

@@ -8,11 +8,12 @@ from headrace.program.caffe.schema import TEST, pb
 from headrace.program.caffe.surveying import Fault, survey
 
 _RECURRENT = "headrace_resetting_rnn: no call of fluid.layers does what this operator does"
-_REASONS = {"Python": "a Python layer cannot be converted", "LSTM": _RECURRENT, "RNN": _RECURRENT}
+_NOT_IN_FLUID = {"LSTM": _RECURRENT, "RNN": _RECURRENT}
+_REASONS = {"Python": "a Python layer cannot be converted"}
 _HOW_TO_DEPLOY = "to make one, put an Input layer in the place of the data layers, and drop those that read labels"
 
 
-def screened(path: FilePath) -> tuple[NetText, list[Fault]]:
+def screened(path: FilePath, for_fluid: bool = True) -> tuple[NetText, list[Fault]]:
     """The part of the test net that can be set up, and what is wrong with the rest."""
     found = survey(path)
     if (text := found.text) is None or not text.net.layer:
@@ -27,7 +28,7 @@ def screened(path: FilePath) -> tuple[NetText, list[Fault]]:
     net, origins, faults = pb.NetParameter(name=text.net.name, state=text.net.state), [], list(found.faults)
     lost: set[str] = set()
     for entry in entries:
-        if reason := _reason(entry):
+        if reason := _reason(entry) or _NOT_IN_FLUID.get(entry.spec.type, "") * for_fluid:
             faults.append((entry.origin, reason))
         if reason or not lost.isdisjoint(entry.spec.bottom):
             lost.update(entry.spec.top)

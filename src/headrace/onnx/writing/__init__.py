@@ -1,6 +1,6 @@
 """Writing ONNX. A few operators become nodes of their own (`forms`), and all the others are written as primitives."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import suppress
 
 from headrace.errors import ProgramError
@@ -9,6 +9,7 @@ from headrace.inference.tracing import Traced, holds, trace_declared, trace_for
 from headrace.onnx.writing.exporting import exported, refuse
 from headrace.onnx.writing.files import OnnxModel
 from headrace.onnx.writing.forms import use_form
+from headrace.onnx.writing.nodes import operator_of
 from headrace.onnx.writing.routines import is_fast
 from headrace.ops.control.define import EFFECTS
 from headrace.ops.higher_order import pulled_back
@@ -18,17 +19,22 @@ from headrace.program.nesting import blocks_under
 __all__ = ["OnnxModel", "export", "is_fast"]
 
 
-def export(trained: Trained) -> tuple[OnnxModel, list[str]]:
-    """The model, and what the user should know of it. Raises ProgramError with all that ONNX cannot express."""
+def export(trained: Trained, resizable: Container[str] = ()) -> tuple[OnnxModel, list[str]]:
+    """The model, and what the user should know of it. Raises ProgramError with all that ONNX cannot express.
+
+    The inputs that are `resizable` may have any height and width, whatever they declare.
+    """
     first = trained.program.blocks[0]
     ops = [op for block in (first, *blocks_under(trained.program, first.ops)) for op in block.ops]
     unknown = (op for op in ops if op.type not in ("feed", "fetch", *OPERATORS) and not pulled_back(op.type))
     refuse([(op.origin, f"{op.type}: headrace does not have this operator") for op in unknown])
-    traced = trace_declared(trained, use_form)
+    traced = trace_declared(trained, use_form, resizable)
     model = exported(traced)
     notes = list(_limits(trained, traced))
     if traced.last[EFFECTS] is not traced.first[EFFECTS]:
         notes.append("operators that only print or check are left out")
+    if slow := sorted({operator_of(node.site) for node in model.graph.all_nodes() if node.type == "If"}):
+        notes.append(f"ONNX has no node for {', '.join(slow)}: it gets loops over single numbers, which are slow")
     names = {each.name for each in model.graph.outputs}
     notes += [
         f"the output {name} has an input's name, and is now {name}.out" for name in set(traced.flow.fetches) - names

@@ -68,6 +68,12 @@ def _gelu(out: Value, x: Value, *, approximate: bool) -> Value:
     return x * 0.5 * (g.tanh((x + cube * 0.044715) * math.sqrt(2 / math.pi)) + 1)
 
 
+@form("arg_max")
+def _arg_max(out: Value, x: Value, *, axis: int, keepdims: bool, dtype: int) -> Value:
+    shape = g.resized(x.shape, g.axis_of(x, axis), 1)
+    return g.cast(g.reshape(node("ArgMax", (shape, g.INT64), x, axis=axis), out.shape), out.dtype)
+
+
 @form("batch_norm", "Y")
 def _batch_norm(out: Value, x: Value, *vectors: Value, epsilon: float, data_layout: str, **mode: Any) -> Value | None:
     is_frozen = mode["use_global_stats"] or (mode["is_test"] and not mode["trainable_statistics"])

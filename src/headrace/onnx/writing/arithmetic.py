@@ -8,7 +8,7 @@ import numpy as np
 from headrace.graph import BOOL, FLOAT32, FLOAT64, INT32, INT64, Value
 from headrace.graph.core import LIST, DType
 from headrace.graph.elementwise import Cast, Elementwise
-from headrace.graph.reductions import Contract, Reduce
+from headrace.graph.reductions import Contract, Reduce, identity
 from headrace.graph.sources import Extent, Iota
 from headrace.onnx.writing.nodes import Nodes, Operand, stored_as
 from headrace.onnx.writing.translator import Compact, Translator, writes
@@ -36,7 +36,7 @@ _NODES = {
 _ON_BOOLEANS = {"bitwise_and": "And", "minimum": "And", "bitwise_or": "Or", "maximum": "Or"}
 _ON_BOOLEANS |= {"bitwise_xor": "Xor", "invert": "Not"}
 _REDUCTIONS = {"add": "ReduceSum", "multiply": "ReduceProd", "maximum": "ReduceMax", "minimum": "ReduceMin"}
-_POWERS_OF_TWO = 1 << np.arange(63, dtype=np.int64)
+_POWERS_OF_TWO = 1 << np.arange(64, dtype=np.int64)
 
 
 def working_type(dtype: DType) -> DType:
@@ -75,6 +75,10 @@ def apply(to: Nodes, name: str, dtype: DType, *operands: Operand) -> str:
     numbers = [converted(to, each, dtype, wide) for each in operands[len(tests) :]]
     if name in _NODES:
         result = to.add(_NODES[name], *tests, *numbers)
+    elif name == "left_shift":  # which only routines have, in int64
+        result = to.add("Mul", numbers[0], to.add("Gather", _POWERS_OF_TWO, numbers[1]))
+    elif name == "right_shift":
+        result = _shifted(to, stored_as(wide), *numbers)
     elif dtype.kind == "f":
         result = to.add("Mod", *numbers, fmod=1)
     else:
@@ -82,12 +86,21 @@ def apply(to: Nodes, name: str, dtype: DType, *operands: Operand) -> str:
     return result if name in ("less", "less_equal", "equal") else to.name_of(converted(to, result, wide, dtype))
 
 
+def _shifted(to: Nodes, dtype: DType, x: Operand, bits: Operand) -> str:
+    """ONNX shifts only unsigned integers. This divides, twice where one power of two might not fit in the type."""
+    most = np.array(8 * dtype.itemsize - 2, dtype)
+    if isinstance(bits, np.ndarray) and (bits <= most).all():
+        return _divided(to, "floor_divide", dtype, x, np.asarray(_POWERS_OF_TWO[bits], dtype))
+    first = to.add("Min", bits, most)
+    for part in first, to.add("Min", to.add("Sub", bits, first), most):
+        x = _divided(to, "floor_divide", dtype, x, to.cast(to.add("Gather", _POWERS_OF_TWO, part), dtype))
+    return to.name_of(x)
+
+
 def _divided(to: Nodes, name: str, dtype: DType, x: Operand, y: Operand) -> str:
     """For integers. Dividing by zero gives zero here, and would kill a runtime's process."""
     zero, one = np.zeros((), dtype), np.ones((), dtype)
-    if name == "right_shift":
-        y = to.cast(to.add("Gather", _POWERS_OF_TWO, to.add("Min", y, one * (8 * dtype.itemsize - 2))), dtype)
-    is_safe = name == "right_shift" or (isinstance(y, np.ndarray) and y.all())
+    is_safe = isinstance(y, np.ndarray) and y.all()
     divisor = y if is_safe else to.add("Where", to.add("Equal", y, zero), one, y)
     if name == "fmod":
         return to.add("Sub", x, to.add("Mul", to.add("Div", x, divisor), divisor))
@@ -117,7 +130,13 @@ def count_to(to: Translator, size: Size) -> str:
 
 @writes(Reduce)
 def _reduce(to: Translator, op: Reduce, out: Value, x: Value) -> str:
-    return widely(to, x, lambda wide, _: to.add(_REDUCTIONS[op.combiner], wide, op.axes, keepdims=0))
+    def reduced(wide: Operand, dtype: DType) -> str:
+        result = to.add(_REDUCTIONS[op.combiner], wide, op.axes, keepdims=0)
+        if dtype == x.dtype:
+            return result
+        return to.add(_NODES[op.combiner], result, np.array(identity(op.combiner, x.dtype), dtype))  # for no elements
+
+    return widely(to, x, reduced)
 
 
 def transposed(to: Nodes, x: Operand, order: Sequence[int]) -> Operand:

@@ -12,7 +12,7 @@ from headrace.graph import INT64, Value
 from headrace.graph.closed import Graph
 from headrace.graph.facts import Facts, recording
 from headrace.inference.tracing import Traced
-from headrace.onnx.writing import activations, arithmetic, images, loops, movement, recurrent, routines  # noqa: F401
+from headrace.onnx.writing import activations, images, loops, quantized, recurrent, suppression  # noqa: F401
 from headrace.onnx.writing.files import OnnxModel
 from headrace.onnx.writing.nodes import REFUSED, Declared, Names, operator_of
 from headrace.onnx.writing.translator import Compact, Translator

@@ -57,7 +57,7 @@ def _native(to: Translator, op: Native, out: Value, *inputs: Value) -> str:
 
 
 def form(op_types: str, result: str = "Out") -> Callable[[Form], Form]:
-    """Register a function of the float32 result in that slot, and of the definition's arguments. It may decline."""
+    """Register a function of the result in that slot, and of the definition's arguments. It may decline."""
 
     def register(function: Form) -> Form:
         _FORMS.update(dict.fromkeys(op_types.split(), (function, result)))
@@ -72,13 +72,15 @@ def use_form(op: OpDesc, operands: Mapping[str, Held], frame: Frame) -> None:
     (function, slot), operator = _FORMS[op.type], OPERATORS[op.type]
     names = op.outputs.get(slot, [])
     held = frame.values.get(names[0]) if names else None
-    if not isinstance(held, Value | Ragged) or (out := tensor_of(held)) is None or out.dtype != g.FLOAT32:
+    if not isinstance(held, Value | Ragged) or (out := tensor_of(held)) is None:
         return
     arguments: list[Any] = []
     for each in operator.inputs:
         given = [operands[name] for name in op.inputs.get(each.name, []) if name in operands]
         tensors = [tensor_of(x) if Value in operator.kinds[each.name] else x for x in given]
         arguments.append(tensors if each.is_list else next(iter(tensors), None))
+    if g.FLOAT32 not in (out.dtype, getattr(arguments[0], "dtype", out.dtype)):  # runtimes have few other kernels
+        return
     with building(Site(op.origin, op.type)):
         if (better := function(out, *arguments, **operator.keywords(op.attrs))) is not None:
             frame.values[names[0]] = with_tensor(held, better)

@@ -5,6 +5,7 @@ import numpy as np
 from headrace.graph import BOOL, INT64, Value
 from headrace.graph.loops import Loop
 from headrace.onnx.writing.arithmetic import count_to
+from headrace.onnx.writing.heap import heap, kept_types
 from headrace.onnx.writing.movement import filled
 from headrace.onnx.writing.nodes import Declared, Operand
 from headrace.onnx.writing.translator import Compact, Translator, writes
@@ -19,6 +20,8 @@ def _loop(to: Translator, op: Loop, out: Value, *inputs: Value) -> list[str]:
     for value, given in zip(op.body.inputs[op.carried :], inputs[op.carried :]):
         known = to.known(given)
         inner.written[value] = Compact(to[given], value.shape) if known is None else to.written[given]
+    heaps = {dtype: inner.declare(dtype, 1) for dtype in dict.fromkeys(kept_types(op.body))}
+    inner.heaps |= {dtype: each.name for dtype, each in heaps.items()}
     following = inner.translate(op.body)
     to.names.site = site
 
@@ -38,6 +41,8 @@ def _loop(to: Translator, op: Loop, out: Value, *inputs: Value) -> list[str]:
                 first.append(filled(to, (0, *row), 0, kind))
                 piles.append((declared, inner.add("Concat", declared.name, part, axis=0)))
 
+    first += [heap(to, dtype) for dtype in heaps]
+    piles += [(each, inner.heaps[dtype]) for dtype, each in heaps.items()]
     taken = [inner.declare(INT64, 0), *carried, *(declared for declared, _ in piles)]
     renewed = [*following[: op.carried], *(part for _, part in piles)]
     outputs = [(name, inner.declare(each.dtype, len(each.shape))) for name, each in zip(renewed, taken[1:])] + scanned
@@ -45,6 +50,7 @@ def _loop(to: Translator, op: Loop, out: Value, *inputs: Value) -> list[str]:
         return [to.name_of(np.zeros((), BOOL))]
     results = to.add_several(len(outputs) - 1, "Loop", "", flag, *first, body=inner.body(taken, outputs))
 
+    to.heaps.update(zip(heaps, results[len(first) - len(heaps) :]))
     stacks = []
     for (is_even, at), (shape, dtype) in zip(places, op.types[op.carried :]):
         stacked, destinations = results[op.carried - 1 + len(piles) * is_even + at :][:2]

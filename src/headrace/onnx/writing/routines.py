@@ -12,30 +12,35 @@ from headrace.graph.host import HostCall
 from headrace.graph.routines import Routine
 from headrace.onnx.writing.arithmetic import converted, widely, working_type
 from headrace.onnx.writing.movement import filled
+from headrace.onnx.writing.scalar_loops import as_scalar_loops
 from headrace.onnx.writing.translator import Translator, writes
 from headrace.ops import crf, growing_tables
 from headrace.sizes import Size
 
 Form = Callable[..., list[str] | None]
 
-FAST_ROUTINES: dict[Callable[..., None], Form] = {}
+_FORMS: dict[Callable[..., None], Form] = {}
+_NEVER_DECLINED: set[Callable[..., None]] = set()
 
 
-def stands_for(function: Callable[..., None]) -> Callable[[Form], Form]:
-    """Register a function of the translator, the routine, its inputs and its constants. It may decline with None."""
-    return lambda form: FAST_ROUTINES.setdefault(function, form)
+def stands_for(function: Callable[..., None], is_certain: bool = True) -> Callable[[Form], Form]:
+    """Register a function of the translator, the routine, its inputs and its constants.
+
+    Unless it `is_certain`, it may decline with None.
+    """
+    _NEVER_DECLINED.update([function] * is_certain)
+    return lambda form: _FORMS.setdefault(function, form)
 
 
 def is_fast(primitive: Primitive) -> bool:
-    return not isinstance(primitive, Routine) or primitive.function in FAST_ROUTINES
+    """Whether it is sure to need no scalar loops."""
+    return not isinstance(primitive, Routine) or primitive.function in _NEVER_DECLINED
 
 
 @writes(Routine)
 def _routine(to: Translator, op: Routine, out: Value, *inputs: Value) -> list[str]:
-    form = FAST_ROUTINES.get(op.function)
-    if results := form and form(to, op, *inputs, **dict(op.constants)):
-        return results
-    raise OperandError("ONNX has no equivalent of this operator")
+    form = _FORMS.get(op.function)
+    return (form and form(to, op, *inputs, **dict(op.constants))) or as_scalar_loops(to, op, *inputs)
 
 
 @writes(HostCall)
@@ -52,7 +57,10 @@ def _running_sums(to: Translator, op: Routine, x: Value) -> list[str]:
 
 def _top(to: Translator, x: Value, count: Size, **attributes: Any) -> tuple[str, ...]:
     """Like the routines, TopK keeps the order of ties."""
-    return to.add_several(2, "TopK", converted(to, to[x], x.dtype, working_type(x.dtype)), to.size(count), **attributes)
+    keys = converted(to, to[x], x.dtype, working_type(x.dtype))
+    if count == 0:
+        return (filled(to, (x.shape[0], 0), 0, INT64),) * 2
+    return to.add_several(2, "TopK", keys, to.size(count), **attributes)
 
 
 @stands_for(ordering._top_positions)

@@ -13,7 +13,7 @@ import numpy as np
 from headrace.errors import OperandError
 from headrace.graph import Value
 from headrace.graph.closed import Graph
-from headrace.graph.core import Multiple, Primitive, Result
+from headrace.graph.core import DType, Multiple, Primitive, Result
 from headrace.graph.elementwise import Cast, Elementwise
 from headrace.graph.reductions import Reduce
 from headrace.graph.sources import Constant, Input
@@ -57,6 +57,7 @@ class Translator(Nodes):
         self.checks = checks
         """Whether to keep the checks on the data."""
         self.symbols: ChainMap[Symbol, str] = outer.symbols.new_child() if outer else ChainMap()
+        self.heaps: dict[DType, str] = dict(outer.heaps) if outer else {}
         self.written: dict[Value, Compact] = {}
         self._results: dict[Value, Sequence[str]] = {}
 

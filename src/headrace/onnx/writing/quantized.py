@@ -1,0 +1,65 @@
+"""The forms of fake quantization in 8 bits: QuantizeLinear and DequantizeLinear, with a zero point of 0."""
+
+from typing import Any
+
+import numpy as np
+
+from headrace import graph as g
+from headrace.graph import Value
+from headrace.graph.elementwise import Cast
+from headrace.onnx.writing.forms import form, node
+from headrace.ops.attributes import Ints
+
+_INT8, _LARGEST_CODE = np.dtype(np.int8), 127
+
+
+def _linear(node_type: str, dtype: Any, x: Value, steps: Value) -> Value:
+    """With one step, or one for each index of the first axis."""
+    steps = g.reshape(steps, () if steps.size == 1 else (steps.size,))
+    axis = {"axis": 0} if steps.rank else {}
+    return node(node_type, (x.shape, dtype), x, steps, g.full(steps.shape, 0, _INT8), **axis)
+
+
+def _codes(x: Value, scales: Value) -> Value:
+    steps = g.where(scales <= 1e-30, scales + 1e-6, scales) / _LARGEST_CODE
+    return g.cast(_linear("QuantizeLinear", _INT8, x, steps), x.dtype)
+
+
+def _dequantized(codes: Value, steps: Value) -> Value | None:
+    whole = codes.inputs[0] if isinstance(codes.op, Cast) else codes
+    return _linear("DequantizeLinear", steps.dtype, whole, steps) if whole.dtype == _INT8 else None
+
+
+@form("fake_quantize_abs_max")
+def _by_its_largest(out: Value, x: Value, *, bit_length: int) -> Value | None:
+    return _codes(x, g.reduce_max(g.absolute(x))) if bit_length == 8 else None
+
+
+@form("fake_channel_wise_quantize_abs_max")
+def _by_channel(out: Value, x: Value, *, bit_length: int) -> Value | None:
+    return _codes(x, g.reduce_max(g.absolute(x), range(1, x.rank))) if bit_length == 8 else None
+
+
+@form("fake_quantize_moving_average_abs_max fake_quantize_range_abs_max")
+def _by_scale(out: Value, x: Value, scale: Value, *_: Any, bit_length: int, is_test: bool, **__: Any) -> Value | None:
+    """It is clipped first, since ONNX's codes go down to -128."""
+    if bit_length != 8 or not is_test:
+        return None
+    scale = g.reshape(scale, ())
+    return _codes(node("Clip", x, x, -scale, scale), scale)
+
+
+@form("fake_quantize_dequantize_moving_average_abs_max")
+def _there_and_back(out: Value, x: Value, scale: Value, *_: Any, **attrs: Any) -> Value | None:
+    codes = _by_scale(out, x, scale, **attrs)
+    return None if codes is None else _dequantized(codes, scale / _LARGEST_CODE)
+
+
+@form("fake_dequantize_max_abs dequantize_abs_max")
+def _dequantize(out: Value, codes: Value, scale: Value, *, max_range: float) -> Value | None:
+    return _dequantized(codes, scale / max_range)
+
+
+@form("fake_channel_wise_dequantize_max_abs")
+def _dequantize_by_channel(out: Value, codes: Value, scales: list[Value], *, quant_bits: Ints) -> Value | None:
+    return _dequantized(codes, scales[0] / _LARGEST_CODE) if tuple(quant_bits) == (8,) else None
