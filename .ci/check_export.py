@@ -8,7 +8,6 @@ training case, the forward program runs on its first batch. Of a Caffe case, the
 
 import contextlib
 import fnmatch
-import gzip
 import json
 import runpy
 import sys
@@ -51,7 +50,9 @@ def run(session, feeds):
 
 
 def check_fluid(folder, case, scratch, fetches):
-    program = fluid.Program.parse_from_string(gzip.decompress((folder / "forward.pb.gz").read_bytes()))
+    program = FLUID["load_program"](folder / "forward.pb.gz")
+    if case["modes"] == ["replay"]:  # its forward pass is rewritten for training, as by quantization
+        program = FLUID["load_program"](folder / "train.pb.gz")._prune_with_input(case["feeds"], fetches)
     feeds, expected, scope = dict(np.load(folder / "feeds.npz")), dict(np.load(folder / "expected.npz")), fluid.Scope()
     for name, rule in case["parameters"].items():
         scope.declare(name).assign(FLUID["initial_value"](name, rule))

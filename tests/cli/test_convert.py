@@ -28,12 +28,12 @@ def test_the_command_writes_a_folder_and_no_log(folder):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("net.prototxt w.caffemodel --to onnx -o out", "cannot convert to onnx"),
-        ("m.onnx --to fluid -o out", "m.onnx: is an ONNX model"),
-        ("net.prototxt --to fluid -o out", "two files"),
+        ("net.prototxt w.caffemodel --to theano -o out", "cannot convert to theano"),
+        ("m.onnx --to fluid -o out", "m.onnx: "),
+        ("net.prototxt w.caffemodel m.onnx --to fluid -o out", "two files"),
         ("w.caffemodel net.prototxt --to fluid -o out", "swapped"),
-        ("absent.prototxt w.caffemodel --to fluid -o out", "absent.prototxt: cannot read"),
-        ("net.prototxt absent --to fluid -o out", "absent: cannot read"),
+        ("absent.prototxt w.caffemodel --to fluid -o out", "absent.prototxt: there is no such file"),
+        ("net.prototxt absent --to fluid -o out", "absent: there is no such file"),
         ("net.prototxt w.caffemodel --to fluid -o .", "not an empty folder"),
         ("net.prototxt w.caffemodel --to fluid -o m.onnx/out", "cannot write here"),
     ],

@@ -18,8 +18,8 @@ def built(build):
         fluid.Executor().run(startup)
     generator = np.random.default_rng(0)
     for parameter in main.all_parameters():
-        tensor = scope.find(parameter.name)
-        tensor.assign(tensor.storage.array + generator.uniform(-0.3, 0.3, parameter.shape).astype("float32"))
+        if (tensor := scope.find(parameter.name)).storage is not None:
+            tensor.assign(tensor.storage.array + generator.uniform(-0.3, 0.3, parameter.shape).astype("float32"))
     main = main.clone(for_test=True)
     fluid.io.prepend_feed_ops(main, [name for name, var in main.global_block().vars.items() if var.is_data])
     fluid.io.append_fetch_ops(main, [each.name for each in outputs])

@@ -116,9 +116,7 @@ def test_a_growing_table_is_ours():
         ids = fluid.data("ids", [None, 1], "int64")
         return layers.fc(layers.embedding(ids, [10**9, 3], is_sparse=True, is_distributed=True), 2)
 
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(fluid.Program, "all_parameters", lambda program: [])
-        trained = built(build)
+    trained = built(build)
     assert [engine for engine, _ in split(trained, {"ids": [[10**8]]})] == ["headrace", "onnxruntime"]
 
 

@@ -5,8 +5,11 @@ from export.running import built, checked_export, flattened, run, session_of
 from ops.cases import assert_close
 
 from headrace import Model, Sequences, fluid
+from headrace.errors import ProgramError
 from headrace.execution import interpreting
 from headrace.fluid import layers
+from headrace.inference.quantizing import quantize
+from headrace.onnx.writing import export
 
 RANDOM = np.random.default_rng(0)
 
@@ -26,7 +29,7 @@ def agrees(trained, *batches):
         with interpreting():
             expected = flattened(Model(trained).run(feeds))
         found = run(session, feeds)
-        assert list(found) == list(expected)
+        assert found.keys() == expected.keys()
         for name, array in expected.items():
             assert_close(found[name], array, name)
     return [node.op_type for node in onnx.load_from_string(content).graph.node]
@@ -118,3 +121,87 @@ def test_loops_and_branches_follow_the_data():
         return grown, layers.cond(layers.reduce_sum(x) > 0, lambda: layers.fc(x, 2), lambda: -x)
 
     agrees(built(build), *({"x": np.full((n, 2), fill, "float32")} for n, fill in ((1, 1), (3, -0.1), (2, 30))))
+
+
+def test_a_loop_may_fill_and_read_a_tensor_array():
+    def build():
+        x, count = fluid.data("x", [None, 2]), fluid.data("count", [1], "int64")
+        array = layers.array_write(x, step := layers.zeros([1], "int64"))
+        loop = layers.While(goes_on := layers.less_than(step, count))
+        with loop.block():
+            longer = layers.concat([layers.array_read(array, step), x]) + 1
+            layers.array_write(longer, layers.increment(step), array)
+            layers.less_than(step, count, cond=goes_on)
+        return layers.tensor_array_to_tensor(array, axis=0)[0]
+
+    trained = built(build)
+    agrees(trained, *({"x": floats(n, 2), "count": np.array([count])} for n, count in ((1, 0), (2, 3))))
+    assert "ONNX has no node for read_from_array" in export(trained)[1][0]
+
+
+def test_each_level_of_offsets_is_an_input_and_an_output():
+    def build():
+        rows = layers.relu(fluid.data("x", [None, 2], lod_level=2))
+        return rows, layers.sequence_pool(rows, "sum")
+
+    agrees(trained := built(build), {"x": Sequences(floats(6, 2), [[0, 1, 3], [0, 2, 2, 6]])})
+    graph = export(trained)[0].graph
+    assert [each.name for each in graph.inputs] == ["x", "x.offsets.offsets", "x.offsets"]
+    assert [each.name.count(".offsets") for each in graph.outputs] == [0, 2, 1, 0, 1]
+
+
+def test_sizes_that_must_fit_each_other_are_found():
+    def build():
+        image, flat = fluid.data("image", [None, 1, None, None]), fluid.data("flat", [None, None])
+        weights = layers.create_parameter([36, 2], "float32")
+        return layers.mul(layers.reshape(image, [0, -1]) + flat, weights)
+
+    agrees(built(build), {"image": floats(3, 1, 6, 6), "flat": floats(3, 36)})
+
+
+def test_an_operator_that_works_otherwise_at_some_size_is_noted():
+    [note] = export(built(lambda: layers.squeeze(fluid.data("x", [None, 1, 3]), [])))[1]
+    assert "{'x': [1, 1, 3]}" in note
+    assert export(built(encoder))[1] == []
+
+
+def test_an_output_cannot_take_the_name_of_an_input():
+    def build():
+        return layers.increment(fluid.data("x", [1]))
+
+    model, [note] = export(built(build))
+    assert run(session_of(model.serialized()), {"x": np.ones(1, "float32")}) == {"x.out": 2} and "x.out" in note
+
+
+def test_random_numbers_are_drawn_afresh():
+    session = session_of(checked_export(built(lambda: layers.uniform_random([1000], min=2, max=4))))
+    [first], [second] = (session.run(None, {}) for _ in range(2))
+    assert 2 <= first.min() < 2.1 and 3.9 < first.max() < 4 and abs(np.corrcoef(first, second)[0, 1]) < 0.2
+
+
+def test_a_quantized_model_keeps_its_weights_in_8_bits():
+    feeds = {"image": floats(4, 3, 9, 8)}
+    trained = quantize(built(lambda: classifier(9, 8)), [feeds])
+    model = export(trained)[0]
+    types = [node.type for node in model.graph.nodes]
+    assert (types.count("QuantizeLinear"), types.count("DequantizeLinear")) == (2, 4)
+    assert sum(array.size for array in model.constants.values() if array.dtype == "uint8") >= 8 * 27 + 8 * 5
+    agrees(trained, feeds)
+    engine = Model(trained, 1, "onnxruntime")
+    assert [part.engine for part in engine.parts] == ["onnxruntime"]
+    assert_close(engine(feeds), session_of(model.serialized()).run(None, feeds)[0], "by the engine")
+
+
+def test_all_that_onnx_cannot_express_is_refused_together():
+    def build():
+        x, ids = fluid.data("x", [None, 3]), fluid.data("ids", [None, 1], "int64")
+        called = fluid.default_main_program().global_block().create_var(name="called", shape=[-1, 3], dtype="float32")
+        calls = layers.increment(layers.create_global_var([1], 0, "float32", persistable=True))
+        rows = layers.embedding(ids, [10**9, 3], is_sparse=True, is_distributed=True)
+        return layers.py_func(np.negative, x, called) + rows + calls
+
+    with pytest.raises(ProgramError) as refusal:
+        export(built(build))
+    lines = str(refusal.value).splitlines()
+    assert sorted(line.split(": ")[1] for line in lines) == ["increment", "lookup_table", "py_func"]
+    assert all(line.startswith(__file__) for line in lines) and "growing table" in str(refusal.value)

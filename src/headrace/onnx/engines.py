@@ -15,6 +15,7 @@ from headrace.inference.tracing import Traced, declared_layouts, holds, trace_de
 from headrace.onnx.writing import OnnxModel, is_fast
 from headrace.onnx.writing.exporting import exported
 from headrace.onnx.writing.forms import use_form
+from headrace.onnx.writing.translator import Options
 from headrace.runtime.scope import Array
 from headrace.sizes import Size, Symbol
 
@@ -26,6 +27,7 @@ _ONLY_FATAL = 4
 
 class OnnxRuntime:
     name = "onnxruntime"
+    options = Options(checks=True)
 
     def __init__(self) -> None:
         library("onnx", "onnxruntime")
@@ -43,7 +45,6 @@ class OnnxRuntime:
         options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
         options.log_severity_level = _ONLY_FATAL  # errors are raised too
         options.add_session_config_entry("session.force_spinning_stop", "1")  # our own threads may be next
-        options.add_session_config_entry("session.x64quantprecision", "1")  # or 8-bit sums saturate, before VNNI
         if not model.needs_data_file:
             return self._runtime.InferenceSession(model.serialized(), options, providers=self._providers)
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
@@ -55,6 +56,7 @@ class TensorRT(OnnxRuntime):
     """It has never run on a GPU: its tests have a stand-in for the provider."""
 
     name = "tensorrt"
+    options = Options(checks=True, signed_weights=True)
 
     def __init__(
         self, precision: str = "float32", min_subgraph_size: int = 3, workspace_size: int = 1 << 30, device_id: int = 0
@@ -119,6 +121,6 @@ class _Sessions:
             return self._add(trace_for(self._part, self._layouts, sizes, use_form))
 
     def _add(self, traced: Traced) -> Any:
-        session = self._engine.session(exported(traced, checks=True), self._threads)
+        session = self._engine.session(exported(traced, self._engine.options), self._threads)
         self._variants = [_Variant(session, traced.guards), *self._variants[: _MOST_SESSIONS - 1]]
         return session

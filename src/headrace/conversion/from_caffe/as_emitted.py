@@ -30,10 +30,10 @@ def as_emitted(definition: FilePath, weights: FilePath) -> Trained:
         if code.states:
             notes.append(f"{node.origin}: each call starts from a state of zeros, unless `expose_hidden` is set")
         for name in (name for name in wiring.outputs if wiring.blobs[name] in node.tops):
-            top = wiring.blobs[name].name
-            shape = tuple(-1 if size is None else size for size in probes.shapes_in(node)(top))
+            last = wiring.blobs[name].name
+            shape = tuple(-1 if size is None else size for size in probes.shapes_in(node)(last))
             variables[name] = VarDesc(name, shape=shape)
-            ops += [OpDesc("assign", {"X": [top]}, {"Out": [name]}, origin=node.origin)] * (top != name)
+            ops += [OpDesc("assign", {"X": [last]}, {"Out": [name]}, origin=node.origin)] * (last != name)
 
     scope = Scope()
     for name, values in stored.items():
@@ -42,6 +42,7 @@ def as_emitted(definition: FilePath, weights: FilePath) -> Trained:
     for top, shape in probes.inputs.items():
         sizes = (-1 if top in probes.batched else shape[0], *shape[1:])
         variables[top.name] = VarDesc(top.name, shape=sizes, need_check_feed=top not in probes.resizable)
+    ends: list[tuple[str, dict[str, list[str]], dict[str, list[str]]]]
     ends = [("feed", {}, {"Out": [top.name]}) for top in probes.inputs]
     ends += [("fetch", {"X": [name]}, {}) for name in wiring.outputs]
     marks = [OpDesc(*end, {"col": make_attribute("", "col", column)}) for column, end in enumerate(ends)]

@@ -77,7 +77,7 @@ def _kept(traced: Traced) -> set[str]:
 def _indivisible(traced: Traced, log: Log, engine: Engine) -> Iterator[_Stretch]:
     """The program, cut wherever only tensors are alive.
 
-    From the first change to the model's state on, it is all ours and in one part: so a call that fails changes nothing.
+    From the first use of a variable that it changes, it is all ours and in one part: so a failed call changes nothing.
     """
     flow, blocks, kept = traced.flow, Blocks(traced.flow.blocks), _kept(traced)
     state = {name for name in kept - {EFFECTS, RANDOM_STATE} if traced.first[name] is not traced.last[name]}
@@ -86,18 +86,18 @@ def _indivisible(traced: Traced, log: Log, engine: Engine) -> Iterator[_Stretch]
         alive_after.append(frozenset(live))
         live = live.difference(access.writes if access.replaces else ()).union(access.reads)
     values = before = {name: traced.first[name] for name in flow.feeds}
-    ops, is_ours, is_heavy, has_changed = [], False, False, False
+    ops, is_ours, is_heavy, meets_state = [], False, False, False
     for op, alive in zip(flow.ops, reversed(alive_after)):
         operands, results = log.entries[id(op)]
-        has_changed |= not state.isdisjoint(results)
+        meets_state |= not state.isdisjoint([*blocks.access(op).reads, *results])
         wanted = {name: held for name, held in results.items() if name in alive and name not in kept}
-        is_apart = is_ours or has_changed or EFFECTS in results or not state.isdisjoint(operands)
+        is_apart = is_ours or meets_state or EFFECTS in results
         operation = None if is_apart else _as_operation(traced, op, operands, wanted)
         is_ours = operation is None or not engine.supports(operation)
         is_heavy |= operation is not None and any(isinstance(each, Contract) for each in operation.primitives)
         values = {name: held for name, held in (values | wanted).items() if name in alive}
         ops.append(op)
-        if op is flow.ops[-1] or (not has_changed and all(map(_can_pass, values.values()))):
+        if op is flow.ops[-1] or (not meets_state and all(map(_can_pass, values.values()))):
             yield _Stretch(ops, is_ours, is_heavy, before, values)
             ops, is_ours, is_heavy, before = [], False, False, values
 

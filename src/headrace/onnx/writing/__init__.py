@@ -11,6 +11,7 @@ from headrace.onnx.writing.files import OnnxModel
 from headrace.onnx.writing.forms import use_form
 from headrace.onnx.writing.nodes import operator_of
 from headrace.onnx.writing.routines import is_fast
+from headrace.onnx.writing.translator import Options
 from headrace.ops.control.define import EFFECTS
 from headrace.ops.higher_order import pulled_back
 from headrace.ops.registry import OPERATORS
@@ -29,7 +30,7 @@ def export(trained: Trained, resizable: Container[str] = ()) -> tuple[OnnxModel,
     unknown = (op for op in ops if op.type not in ("feed", "fetch", *OPERATORS) and not pulled_back(op.type))
     refuse([(op.origin, f"{op.type}: headrace does not have this operator") for op in unknown])
     traced = trace_declared(trained, use_form, resizable)
-    model = exported(traced)
+    model = exported(traced, Options())
     notes = list(_limits(trained, traced))
     if traced.last[EFFECTS] is not traced.first[EFFECTS]:
         notes.append("operators that only print or check are left out")

@@ -15,7 +15,7 @@ from headrace.inference.tracing import Traced
 from headrace.onnx.writing import activations, images, loops, quantized, recurrent, suppression  # noqa: F401
 from headrace.onnx.writing.files import OnnxModel
 from headrace.onnx.writing.nodes import REFUSED, Declared, Names, operator_of
-from headrace.onnx.writing.translator import Compact, Translator
+from headrace.onnx.writing.translator import Compact, Options, Translator
 from headrace.ops.control.items import levels_of, rows_of
 from headrace.ops.values import Held, Ragged, tensor_of
 from headrace.sizes import Shape, Size, symbols_of
@@ -33,16 +33,16 @@ def refuse(faults: Sequence[Fault]) -> None:
         raise ProgramError("\n".join(f"{origin}: {reason}" for origin, reason in dict.fromkeys(faults)))
 
 
-def exported(traced: Traced, checks: bool = False) -> OnnxModel:
-    """Raises ProgramError with every operator that ONNX cannot express. With `checks`, bad data fail a run."""
+def exported(traced: Traced, options: Options) -> OnnxModel:
+    """Raises ProgramError with every operator that ONNX cannot express."""
     inputs = _tensors(traced.flow.feeds, traced.first, {})
     outputs = _tensors(traced.flow.fetches, traced.last, inputs)
     entropy = _value(traced.first[RANDOM_STATE])
     graph = replace(traced.graph, inputs=[*inputs.values(), *traced.stored, entropy], outputs=list(outputs.values()))
     with recording(Facts()):
-        graph = prepare(graph if checks else replace(graph, checks=()))
+        graph = prepare(graph if options.checks else replace(graph, checks=()))
 
-    to = Translator(Names({*inputs, *outputs}), checks)
+    to = Translator(Names({*inputs, *outputs}), options)
     sizes = _bind_inputs(to, inputs)
     for value, array in traced.stored.items():
         to.names.constant(array, getattr(value.op, "name", ""))

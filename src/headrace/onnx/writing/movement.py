@@ -108,7 +108,7 @@ def filled(to: Translator, shape: Shape, number: float, dtype: DType) -> str:
 
 @writes(Check)
 def _check(to: Translator, op: Check, out: Value, x: Value, valid: Value) -> str | Compact:
-    if not to.checks:
+    if not to.options.checks:
         return to.written[x]
     faults = to.add("ReduceSum", to.cast(to.add("Not", to[valid]), np.int64), keepdims=0)
     return to.unless(to.add("Greater", faults, to.scalar(0)), to[x])

@@ -66,7 +66,8 @@ class Body:
 
 
 def operator_of(site: Site) -> str:
-    return site.subject.partition("(")[0]
+    """The look-ups of a growing table are traced as one operator, which the user has never seen."""
+    return site.subject.partition("(")[0].replace("headrace_look_up_together", "lookup_table")
 
 
 def stored_as(dtype: DType) -> DType:

@@ -1,23 +1,48 @@
-"""The forms of fake quantization in 8 bits: QuantizeLinear and DequantizeLinear, with a zero point of 0."""
+"""The forms of fake quantization in 8 bits: QuantizeLinear and DequantizeLinear."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from headrace import graph as g
 from headrace.graph import Value
+from headrace.graph.core import DType, Primitive, Type
 from headrace.graph.elementwise import Cast
 from headrace.onnx.writing.forms import form, node
+from headrace.onnx.writing.nodes import Operand
+from headrace.onnx.writing.translator import Translator, writes
 from headrace.ops.attributes import Ints
 
 _INT8, _LARGEST_CODE = np.dtype(np.int8), 127
 
 
-def _linear(node_type: str, dtype: Any, x: Value, steps: Value) -> Value:
-    """With one step, or one for each index of the first axis."""
-    steps = g.reshape(steps, () if steps.size == 1 else (steps.size,))
-    axis = {"axis": 0} if steps.rank else {}
-    return node(node_type, (x.shape, dtype), x, steps, g.full(steps.shape, 0, _INT8), **axis)
+@dataclass(frozen=True)
+class _Linear(Primitive):
+    """Of a tensor and its steps: one, or one for each index of the first axis."""
+
+    type: str
+    dtype: DType
+
+    def infer(self, x: Value, steps: Value) -> Type:
+        return x.shape, self.dtype
+
+
+@writes(_Linear)
+def _write(to: Translator, op: _Linear, out: Value, x: Value, steps: Value) -> str:
+    """Stored codes are made unsigned, since ONNX Runtime's sums with signed ones saturate on x86 without VNNI."""
+    codes, zero = to.known(x), np.zeros((), _INT8)
+    if codes is None or codes.dtype != _INT8 or codes.shape != x.shape or to.options.signed_weights:
+        tensor: Operand = to[x]
+    else:
+        tensor, zero = codes.view(np.uint8) ^ np.uint8(128), np.array(128, np.uint8)
+    if not steps.rank:
+        return to.add(op.type, tensor, to[steps], zero)
+    return to.add(op.type, tensor, to[steps], to.add("Expand", zero, to.shape(steps.shape)), axis=0)
+
+
+def _linear(node_type: str, dtype: DType, x: Value, steps: Value) -> Value:
+    return _Linear(node_type, dtype)(x, g.reshape(steps, () if steps.size == 1 else (steps.size,)))
 
 
 def _codes(x: Value, scales: Value) -> Value:

@@ -64,7 +64,10 @@ def _one_at_a_time(
     results += [(place, INT64, 2), (inner.cast(is_kept, INT64), INT64, 2)]
     body = inner.body(given, [(name, inner.declare(dtype, rank)) for name, dtype, rank in results])
 
-    first = to.add("Where", to.add("Greater", merits, [0]), np.full((), -np.inf), _NEVER), np.array(how["threshold"], FLOAT64)
+    first = (
+        to.add("Where", to.add("Greater", merits, [0]), np.full((), -np.inf), _NEVER),
+        np.array(how["threshold"], FLOAT64),
+    )
     *_, places, counts = to.add_several(4, "Loop", to.scalar(largest(room, 1)), np.ones((), BOOL), *first, body=body)
 
     def by_group(stacked: str) -> str:

@@ -23,6 +23,13 @@ from headrace.runtime.scope import Array
 from headrace.sizes import Maximum, Minimum, Quotient, Shape, Size, Symbol, bounds_of, product, symbols_of, terms_of
 
 
+class Options(NamedTuple):
+    checks: bool = False
+    """Whether bad data fail a run, as they do in headrace."""
+    signed_weights: bool = False
+    """Whether 8-bit weights stay int8, as TensorRT needs."""
+
+
 class Compact(NamedTuple):
     """A tensor that gives a value when it is broadcast. Most of ONNX's arithmetic does that by itself."""
 
@@ -52,17 +59,16 @@ def writes(*primitives: type[Primitive]) -> Callable[[Rule], Rule]:
 class Translator(Nodes):
     """For one graph: the model's, or a loop's."""
 
-    def __init__(self, names: Names, checks: bool, outer: Translator | None = None) -> None:
+    def __init__(self, names: Names, options: Options, outer: Translator | None = None) -> None:
         super().__init__(names, outer)
-        self.checks = checks
-        """Whether to keep the checks on the data."""
+        self.options = options
         self.symbols: ChainMap[Symbol, str] = outer.symbols.new_child() if outer else ChainMap()
         self.heaps: dict[DType, str] = dict(outer.heaps) if outer else {}
         self.written: dict[Value, Compact] = {}
         self._results: dict[Value, Sequence[str]] = {}
 
     def nested(self) -> Translator:
-        return Translator(self.names, self.checks, self)
+        return Translator(self.names, self.options, self)
 
     def translate(self, graph: Graph) -> list[str]:
         """Its outputs, given that its inputs are `written`."""
@@ -78,7 +84,7 @@ class Translator(Nodes):
             for symbol in measured.get(value, ()):
                 self.symbols[symbol] = self.add("Reshape", self[value], [1])
         outputs = [self[value] for value in graph.outputs]
-        for check in graph.checks if self.checks else ():
+        for check in graph.checks if self.options.checks else ():
             outputs[0] = self.unless(self.add("Less", self.size(check.larger), self.size(check.smaller)), outputs[0])
         return outputs
 
