@@ -1,5 +1,6 @@
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from export.running import built, checked_export, flattened, run, session_of
 from ops.cases import assert_close
@@ -157,6 +158,21 @@ def test_sizes_that_must_fit_each_other_are_found():
         return layers.mul(layers.reshape(image, [0, -1]) + flat, weights)
 
     agrees(built(build), {"image": floats(3, 1, 6, 6), "flat": floats(3, 36)})
+
+
+def test_an_input_that_must_be_one_number_is_fixed():
+    trained = built(lambda: layers.scale(layers.data("x", [3]), layers.data("factor", [1])))
+    agrees(trained, {"x": floats(4, 3), "factor": floats(1, 1)})
+    assert export(trained)[1] == ["the model's operators fix axis 0 of the input factor at 1"]
+
+
+def test_onnx_runtime_fuses_an_encoder(tmp_path):
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+    options.optimized_model_filepath = str(path := tmp_path / "fused.onnx")
+    onnxruntime.InferenceSession(checked_export(built(encoder)), options)
+    types = {node.op_type for node in onnx.load(path).graph.node}
+    assert {"BiasGelu", "SkipLayerNormalization"} <= types and "Erf" not in types
 
 
 def test_an_operator_that_works_otherwise_at_some_size_is_noted():

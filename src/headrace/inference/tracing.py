@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import count
+from itertools import count, product
 
 from headrace import graph as g
 from headrace.errors import Origin, ProgramError
@@ -137,17 +137,18 @@ def trace_for(trained: Trained, layouts: list[Layout], example: Example, watcher
 def _other_answers(facts: _Questions) -> Iterator[Example]:
     """The nearest examples for which the operator that failed is told otherwise, and those before it are still suited.
 
-    Sizes that are alike move together first. A 1 changes what operators do, so no batch moves there.
+    Sizes that are alike move together first. A 1 changes what operators do, so a batch moves there last.
     """
     example = facts.example or {}
     earlier = [guard for guard in facts.guards if guard not in facts.latest and not _says_unequal(guard)]
-    for guard in dict.fromkeys(facts.latest):
+    for may_be_one, guard in product((False, True), dict.fromkeys(facts.latest)):
         for symbol in sorted(symbols_of(guard), key=lambda each: (example[each], repr(each)), reverse=True):
-            sizes = sorted(range(1, _LARGEST_GUESS + 1), key=lambda size: abs(size - example[symbol]))
+            sizes = sorted(range(2, _LARGEST_GUESS + 1), key=lambda size: abs(size - example[symbol]))
             alike = [other for other in example if example[other] == example[symbol]]
             equal = [other for other in example if substitute(other - symbol, facts.equalities) == 0]
-            for moved, least in (alike, 2), (equal, 1 if example[symbol] > _ROWS else 2):
-                guesses = (example | dict.fromkeys(moved, size) for size in sizes if size >= least)
+            moves = [(equal, [1])] if may_be_one else [(alike, sizes), (equal, sizes + [1] * (example[symbol] > _ROWS))]
+            for moved, values in moves:
+                guesses = (example | dict.fromkeys(moved, size) for size in values)
                 fitting = (each for each in guesses if evaluate(guard, each) < 0 and holds(earlier, each))
                 if found := next(fitting, None):
                     yield found

@@ -15,6 +15,7 @@ from headrace.onnx.writing.translator import Options
 from headrace.ops.control.define import EFFECTS
 from headrace.ops.higher_order import pulled_back
 from headrace.ops.registry import OPERATORS
+from headrace.ops.values import tensor_of
 from headrace.program.nesting import blocks_under
 
 __all__ = ["OnnxModel", "export", "is_fast"]
@@ -46,6 +47,12 @@ def export(trained: Trained, resizable: Container[str] = ()) -> tuple[OnnxModel,
 def _limits(trained: Trained, traced: Traced) -> Iterator[str]:
     """Some operators do one thing or another by a size, as `squeeze` does if it is 1. The graph does only one."""
     example = traced.example
+    for port, layout in zip(trained.inputs, traced.given):
+        tensor = tensor_of(traced.first[port.name])
+        assert tensor is not None
+        for axis, (size, found) in enumerate(zip(layout.shape, tensor.shape)):
+            if isinstance(found, int) and found != size:
+                yield f"the model's operators fix axis {axis} of the input {port.name} at {found}"
     for size in dict.fromkeys(example.values()):
         alike = [symbol for symbol in example if example[symbol] == size]
         for other in (1, size + 1, 2 * size):

@@ -59,9 +59,17 @@ def _broadcast_shape(shapes: Sequence[Shape]) -> Shape:
     return tuple(next((size for size in sizes if size != 1), 1) for sizes in axes)[::-1]
 
 
+def _without_leading_ones(x: Compact) -> Compact:
+    """Runtimes fuse a constant only if it is a scalar, and a bias only if it is a vector."""
+    tensor = x.tensor
+    while isinstance(tensor, np.ndarray) and tensor.shape[:1] == (1,):
+        tensor = tensor.reshape(tensor.shape[1:])
+    return Compact(tensor, tensor.shape) if isinstance(tensor, np.ndarray) else x
+
+
 @writes(Elementwise)
 def _elementwise(to: Translator, op: Elementwise, out: Value, *inputs: Value) -> Compact:
-    operands = [to.written[each] for each in inputs]
+    operands = [_without_leading_ones(to.written[each]) for each in inputs]
     result = apply(to, op.name, inputs[-1].dtype, *(each.tensor for each in operands))
     return Compact(result, _broadcast_shape([each.shape for each in operands]))
 

@@ -14,7 +14,7 @@ from headrace.graph.facts import Facts, recording
 from headrace.inference.tracing import Traced
 from headrace.onnx.writing import activations, images, loops, quantized, recurrent, suppression  # noqa: F401
 from headrace.onnx.writing.files import OnnxModel
-from headrace.onnx.writing.nodes import REFUSED, Declared, Names, operator_of
+from headrace.onnx.writing.nodes import REFUSED, Declared, Names, operator_of, stored_as
 from headrace.onnx.writing.translator import Compact, Options, Translator
 from headrace.ops.control.items import levels_of, rows_of
 from headrace.ops.values import Held, Ragged, tensor_of
@@ -51,9 +51,13 @@ def exported(traced: Traced, options: Options) -> OnnxModel:
     to.written[entropy] = Compact(to.add("Squeeze", to.cast(draw, INT64)), ())
 
     def declared(tensors: Mapping[str, Value]) -> list[Declared]:
-        return [Declared(name, each.dtype, _named(each.shape, sizes)) for name, each in tensors.items()]
+        return [Declared(name, stored_as(each.dtype), _named(each.shape, sizes)) for name, each in tensors.items()]
 
     body, needed = to.body(declared(inputs), zip(to.translate(graph), declared(outputs))).pruned()
+    # A runtime fuses some nodes only if it knows that their sizes are equal, which it loses track of at a Reshape.
+    whole = {x.tensor: value for value, x in to.written.items() if isinstance(x.tensor, str) and x.shape == value.shape}
+    reshaped = (node.outputs[0] for node in body.nodes if node.type == "Reshape")
+    body = replace(body, inner=declared({name: whole[name] for name in reshaped if name in whole}))
     refused = (node for node in body.all_nodes() if node.type == REFUSED)
     faults = [(node.site.origin, f"{operator_of(node.site)}: {node.attributes['reason']}") for node in refused]
     refuse([*faults, *_kept_state(traced, graph)])
@@ -73,7 +77,7 @@ def _tensors(names: Sequence[str], values: Mapping[str, Held], inputs: Mapping[s
             raise ProgramError(f"the output {name} holds {held.noun}, and not a tensor")
         parts = [rows_of(held), *levels_of(held)]
         while any(
-            (tensors.get(each) or inputs.get(each, part)) is not part
+            tensors.get(each, inputs.get(each, part)) is not part
             for each, part in zip([name, *offsets_names(name, len(parts) - 1)], parts)
         ):
             name += ".out"

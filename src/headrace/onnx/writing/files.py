@@ -85,5 +85,5 @@ def _graph(helper: Any, body: Body, name: str) -> Any:
             inputs.pop()
         return helper.make_node(node.type, inputs, node.outputs, f"{node.type}:{node.outputs[0]}", **attributes)
 
-    inputs, outputs = (list(map(declaration, side)) for side in (body.inputs, body.outputs))
-    return helper.make_graph(list(map(message, body.nodes)), name, inputs, outputs)
+    inputs, outputs, inner = (list(map(declaration, each)) for each in (body.inputs, body.outputs, body.inner))
+    return helper.make_graph(list(map(message, body.nodes)), name, inputs, outputs, value_info=inner)

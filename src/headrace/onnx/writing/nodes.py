@@ -46,6 +46,8 @@ class Body:
     inputs: Sequence[Declared]
     nodes: Sequence[Node]
     outputs: Sequence[Declared]
+    inner: Sequence[Declared] = ()
+    """The types of some other tensors, which a runtime could not infer."""
 
     def pruned(self) -> tuple[Body, set[str]]:
         """With only the nodes that its outputs need; and all the names that those read."""
@@ -93,10 +95,12 @@ class Names:
         return name
 
     def constant(self, array: Array, wanted: str = "") -> str:
-        key = (array.dtype, array.shape, array.tobytes()) if array.size <= _LARGEST_SHARED and not wanted else id(array)
+        """A large one is known by where it lies, so that a weight is stored once, however many views of it are made."""
+        contents = array.tobytes() if array.size <= _LARGEST_SHARED else (array.ctypes.data, array.strides)
+        key = (array.dtype, array.shape, contents)
         if key not in self._shared:
             self._shared[key] = name = self.new(wanted)
-            self.constants[name] = array.astype(stored_as(array.dtype)) if array.dtype == LIST else array
+            self.constants[name] = array.view(stored_as(array.dtype))
         return self._shared[key]
 
 
