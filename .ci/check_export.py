@@ -6,9 +6,9 @@ A name may be a glob. Each case must match or be refused by name, and only those
 training case, the forward program runs on its first batch. Of a Caffe case, the first forward pass is compared.
 """
 
-import contextlib
 import fnmatch
 import json
+import os
 import runpy
 import sys
 import tempfile
@@ -28,7 +28,7 @@ from headrace.conversion.writing import write_onnx
 from headrace.errors import ProgramError
 from headrace.inference import Trained
 
-SHARED = Path(sys.argv[1]).absolute()
+SHARED = Path(sys.argv[1]).resolve()
 FLUID, CAFFE = (runpy.run_path(str(SHARED / name / "check_cases.py")) for name in ("fluid", "caffe"))
 
 REFUSED = {"ssd_infer": "detection_map", "layer_python": "Python"} | dict.fromkeys(["ctr_dnn", "dcn", "deepfm"], "auc")
@@ -97,9 +97,9 @@ def check_caffe(folder, case, scratch):
     if folder.name in REFUSED:
         weights.touch()
         convert([definition, weights], "onnx", path)
-    with contextlib.chdir(folder):
-        for op in ops[:forward]:
-            getattr(player, f"op_{op['op']}")(**{key: value for key, value in op.items() if key != "op"})
+    os.chdir(folder)
+    for op in ops[:forward]:
+        getattr(player, f"op_{op['op']}")(**{key: value for key, value in op.items() if key != "op"})
     net = player.net
     net.save(str(weights))
     for name in net.inputs:

@@ -9,6 +9,7 @@ from headrace import Model, Sequences, fluid
 from headrace.errors import ProgramError
 from headrace.execution import interpreting
 from headrace.fluid import layers
+from headrace.fluid.contrib import QuantizeTranspiler
 from headrace.inference.quantizing import quantize
 from headrace.onnx.writing import export
 
@@ -206,6 +207,16 @@ def test_a_quantized_model_keeps_its_weights_in_8_bits():
     engine = Model(trained, 1, "onnxruntime")
     assert [part.engine for part in engine.parts] == ["onnxruntime"]
     assert_close(engine(feeds), session_of(model.serialized()).run(None, feeds)[0], "by the engine")
+
+
+def test_weights_that_are_quantized_in_each_run_are_stored_so():
+    def build():
+        out = layers.fc(layers.relu(layers.conv2d(fluid.data("x", [None, 8, 3, 3]), 16, 3)), 5)
+        QuantizeTranspiler().training_transpile()
+        return out
+
+    agrees(trained := built(build), {"x": np.abs(floats(2, 8, 3, 3))})
+    assert sorted(x.size for x in export(trained)[0].constants.values() if x.dtype == "uint8") == [1, 80, 1152]
 
 
 def test_all_that_onnx_cannot_express_is_refused_together():

@@ -45,6 +45,7 @@ class OnnxRuntime:
         options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
         options.log_severity_level = _ONLY_FATAL  # errors are raised too
         options.add_session_config_entry("session.force_spinning_stop", "1")  # our own threads may be next
+        options.add_session_config_entry("session.qdq_matmulnbits_accuracy_level", "1")  # data stay float32
         if not model.needs_data_file:
             return self._runtime.InferenceSession(model.serialized(), options, providers=self._providers)
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:

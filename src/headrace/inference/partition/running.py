@@ -40,44 +40,33 @@ def _rows(fed: Fed) -> Array:
 
 class _Stage:
     def __init__(self, piece: Piece, engine: Engine, threads: int | None) -> None:
-        self._piece, self._threads, self._has_warned = piece, threads, False
-        self._dtypes = [port.dtype for port in piece.model.outputs]
-        self._function: Function | None = None
-        if not piece.is_ours:
-            try:
-                self._function = engine.build(piece.model, threads or backend().target.threads)
-            except ProgramError:
-                raise
-            except Exception as error:
-                warn(f"{engine.name} cannot build its part of {piece.model.source}, so headrace runs it: {error}")
+        self._offsets_from, self._dtypes = piece.offsets_from, [port.dtype for port in piece.model.outputs]
+        self._function = None if piece.is_ours else _built(engine, piece.model, threads)
+        self._ours = native_runnable(piece.model, threads) if self._function is None else None
         self.part = whole(piece.model, OURS if self._function is None else engine.name)
 
-    @cached_property
-    def _ours(self) -> Runnable:
-        return native_runnable(self._piece.model, self._threads)
-
     def run(self, scope: Scope, feeds: list[Fed]) -> list[Fed]:
-        if self._function is None:
+        if self._ours is not None:
             return self._ours.run(scope, feeds)
-        try:
-            return self._by_engine(self._function, feeds)
-        except Exception as error:
-            failure = str(error)
-        results = self._ours.run(scope, feeds)  # which names the cause, if the inputs are at fault
-        if not self._has_warned:
-            self._has_warned = True
-            warn(f"{self.part.engine} failed on its part of {self._piece.model.source}, so headrace ran it: {failure}")
-        return results
-
-    def _by_engine(self, function: Function, feeds: list[Fed]) -> list[Fed]:
+        assert self._function is not None
         results: list[Fed] = []
-        given = function(list(map(_rows, feeds)))
-        for result, dtype, source in zip(given, self._dtypes, self._piece.offsets_from, strict=True):
+        given = self._function(list(map(_rows, feeds)))
+        for result, dtype, source in zip(given, self._dtypes, self._offsets_from, strict=True):
             array, like = np.asarray(result, order="C"), None if source is None else feeds[source]
             if array.dtype != dtype or (like is not None and len(array) != len(_rows(like))):
                 raise ValueError(f"it gave {array.dtype}{list(array.shape)}, which the model does not")
             results.append(Sequences(array, list(map(np.array, like.levels))) if isinstance(like, Sequences) else array)
         return results
+
+
+def _built(engine: Engine, part: Trained, threads: int | None) -> Function | None:
+    try:
+        return engine.build(part, threads or backend().target.threads)
+    except ProgramError:
+        raise
+    except Exception as error:
+        warn(f"{engine.name} cannot build its part of {part.source}, so headrace runs it: {error}")
+        return None
 
 
 class Split:
@@ -86,6 +75,7 @@ class Split:
     def __init__(self, trained: Trained, engine: Engine, threads: int | None) -> None:
         self._trained, self._engine, self._threads = trained, engine, threads
         self._inputs, self._outputs = trained.inputs, [port.name for port in trained.outputs]
+        self._has_warned = False
         self._plans: dict[Pattern, list[_Stage]] = {}
         self._planning, log = threading.Lock(), Log()
         try:
@@ -109,8 +99,21 @@ class Split:
         if not (stages := self._plans.get(pattern) or self._plan(pattern, list(values.values()))):
             return self._ours.run(scope, feeds)
         for stage in stages:
-            values.update(zip(stage.part.outputs, stage.run(scope, [values[name] for name in stage.part.inputs])))
-        return [values[name] for name in self._outputs]
+            try:
+                results = stage.run(scope, [values[name] for name in stage.part.inputs])
+            except Exception as error:
+                if stage.part.engine == OURS and not isinstance(error, ProgramError):
+                    raise
+                failure = f"{stage.part.engine} failed on its part of {self._trained.source}: {error}"
+                break
+            values.update(zip(stage.part.outputs, results))
+        else:
+            return [values[name] for name in self._outputs]
+        results = self._ours.run(scope, feeds)  # which names the cause, if the inputs are at fault
+        if not self._has_warned:
+            self._has_warned = True
+            warn(f"{failure}\nheadrace runs the whole model whenever that happens")
+        return results
 
     @cached_property
     def _ours(self) -> Runnable:

@@ -40,7 +40,7 @@ def exported(traced: Traced, options: Options) -> OnnxModel:
     entropy = _value(traced.first[RANDOM_STATE])
     graph = replace(traced.graph, inputs=[*inputs.values(), *traced.stored, entropy], outputs=list(outputs.values()))
     with recording(Facts()):
-        graph = prepare(graph if options.checks else replace(graph, checks=()))
+        graph = prepare(graph if options.checks else replace(graph, checks=())).rewritten(quantized.dequantize_last)
 
     to = Translator(Names({*inputs, *outputs}), options)
     sizes = _bind_inputs(to, inputs)

@@ -9,10 +9,13 @@ from headrace import graph as g
 from headrace.graph import Value
 from headrace.graph.core import DType, Primitive, Type
 from headrace.graph.elementwise import Cast
+from headrace.graph.rewrite import Pass, rule
+from headrace.graph.views import Reshape, Transpose
 from headrace.onnx.writing.forms import form, node
 from headrace.onnx.writing.nodes import Operand
 from headrace.onnx.writing.translator import Translator, writes
 from headrace.ops.attributes import Ints
+from headrace.runtime.scope import Array
 
 _INT8, _LARGEST_CODE = np.dtype(np.int8), 127
 
@@ -29,16 +32,30 @@ class _Linear(Primitive):
 
 
 @writes(_Linear)
-def _write(to: Translator, op: _Linear, out: Value, x: Value, steps: Value) -> str:
+def _write(to: Translator, op: _Linear, out: Value, x: Value, steps: Value) -> str | Array:
     """Stored codes are made unsigned, since ONNX Runtime's sums with signed ones saturate on x86 without VNNI."""
-    codes, zero = to.known(x), np.zeros((), _INT8)
-    if codes is None or codes.dtype != _INT8 or codes.shape != x.shape or to.options.signed_weights:
-        tensor: Operand = to[x]
-    else:
-        tensor, zero = codes.view(np.uint8) ^ np.uint8(128), np.array(128, np.uint8)
+    stored, sizes, zero = to.known(x), to.known(steps), np.zeros((), _INT8)
+    tensor: Operand = to[x]
+    if stored is not None and stored.shape == x.shape:
+        if op.dtype == _INT8 and sizes is not None:
+            codes = stored / sizes.reshape(sizes.shape + (1,) * (x.rank - sizes.ndim))
+            return np.asarray(np.trunc(codes + np.copysign(0.5, codes)).clip(-_LARGEST_CODE, _LARGEST_CODE), _INT8)
+        if x.dtype == _INT8 and not to.options.signed_weights:
+            tensor, zero = stored.view(np.uint8) ^ np.uint8(128), np.array(128, np.uint8)
     if not steps.rank:
         return to.add(op.type, tensor, to[steps], zero)
     return to.add(op.type, tensor, to[steps], to.add("Expand", zero, to.shape(steps.shape)), axis=0)
+
+
+@rule(Reshape, Transpose)
+def _move_codes(op: Reshape | Transpose, x: Value) -> Value | None:
+    if x.op != _Linear("DequantizeLinear", x.dtype) or x.inputs[1].rank:
+        return None
+    return x.op(op(x.inputs[0]), x.inputs[1])
+
+
+dequantize_last = Pass(_move_codes)
+"""ONNX Runtime multiplies codes only if both come straight from their nodes. Otherwise it rounds the data again."""
 
 
 def _linear(node_type: str, dtype: DType, x: Value, steps: Value) -> Value:
