@@ -27,16 +27,13 @@ from headrace.sizes import Size, Symbol, product, substitute, symbols_of, total
 TABLE_LOOKUP = "a look-up in a growing table"
 
 _RANKING = ("lod_rank_table", "lod_tensor_to_array", "reorder_lod_tensor_by_rank")
+_TIME_MAJOR = ("cudnn_lstm", "headrace_padded_rnn")
 _KEEP_SEQUENCES_APART = {
-    **dict.fromkeys((*_RANKING, "array_to_lod_tensor", "shrink_rnn_memory", "while", TABLE_LOOKUP), 0),
-    **dict.fromkeys(("gru", "lstm", "lstmp", "crf_decoding", "row_conv", "im2sequence", "add_position_encoding"), 0),
-    **{f"sequence_{name}": 0 for name in ("pool", "softmax", "conv", "enumerate", "reverse", "erase", "slice")},
-    **{f"sequence_{name}": 0 for name in ("expand", "expand_as", "concat", "reshape", "pad", "unpad")},
-    "fused_embedding_seq_pool": 0,
-    "cudnn_lstm": 1,
+    *(*_RANKING, "array_to_lod_tensor", "shrink_rnn_memory", "while", *_TIME_MAJOR, "gru", "lstm", "lstmp"),
+    *("crf_decoding", "row_conv", "im2sequence", "add_position_encoding", "fused_embedding_seq_pool", TABLE_LOOKUP),
+    *(f"sequence_{name}" for name in ("pool", "softmax", "conv", "enumerate", "reverse", "erase", "slice")),
+    *(f"sequence_{name}" for name in ("expand", "expand_as", "concat", "reshape", "pad", "unpad")),
 }
-"""With the axis of their operands that must be the batch."""
-
 _KEEP_ANY_AXIS_OF_THE_SAME_SIZE = (
     *(Elementwise, Cast, Check, StopGradient, Alias, Differentiated),
     *(Transpose, Broadcast, Pad, Concat, Unfold, Fold, Reduce, Contract),
@@ -98,7 +95,8 @@ class Independence:
             self._check_scan(value, op, own)
         elif kind in _KEEP_SEQUENCES_APART:
             for operand in (each for each in own if each.site.origin != value.site.origin and not _is_index(each)):
-                if self._axis(operand, value) != _KEEP_SEQUENCES_APART[kind] or self._repeats_of([operand], value) != 1:
+                axis = int(kind in _TIME_MAJOR and operand.rank == 3)
+                if self._axis(operand, value) != axis or self._repeats_of([operand], value) != 1:
                     raise self._blame(value)
         elif isinstance(op, Reshape):
             self._check_reshape(value)

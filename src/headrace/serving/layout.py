@@ -23,13 +23,9 @@ def models_in(paths: Sequence[Path]) -> dict[str, Path] | None:
     """The folders NAME of a folder of NAME/VERSION/. None if `paths` are those of one model."""
     if len(paths) > 1 or not paths[0].is_dir() or _holds_a_model(paths[0]):
         return None
-    models = {folder.name: folder for folder in _folders(paths[0]) if _numbered(folder)}
+    models = {name: folder for name, folder in named_folders(paths[0]).items() if has_versions(folder)}
     is_one_model = any(map(_holds_a_model, _numbered(paths[0]).values())) or (_numbered(paths[0]) and not models)
     return None if is_one_model else models
-
-
-def named_folders(root: Path) -> dict[str, Path]:
-    return {folder.name: folder for folder in _folders(root)}
 
 
 def versions_in(paths: Sequence[Path]) -> dict[str, Sequence[Path]]:
@@ -44,8 +40,9 @@ def has_versions(folder: Path) -> bool:
     return bool(_numbered(folder))
 
 
-def _folders(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.iterdir() if not path.name.startswith(".") and path.is_dir())
+def named_folders(folder: Path) -> dict[str, Path]:
+    visible = (path for path in folder.iterdir() if path.name.isprintable() and not path.name.startswith("."))
+    return {path.name: path for path in sorted(visible) if path.is_dir()}
 
 
 def _numbered(folder: Path) -> dict[int, Path]:

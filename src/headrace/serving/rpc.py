@@ -1,6 +1,7 @@
 """The Open Inference Protocol over gRPC."""
 
 import asyncio
+import sys
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
@@ -14,6 +15,11 @@ from headrace.serving import messages
 from headrace.serving.messages import MESSAGES
 from headrace.serving.protocol import Refusal, Status
 from headrace.serving.service import Service, Ticket, as_refusal
+
+if sys.version_info >= (3, 11):  # wait_for would cost a task for each call
+    from asyncio import timeout
+else:
+    from async_timeout import timeout
 
 grpc = library("grpc", "serve")
 
@@ -109,7 +115,8 @@ class RpcServer:
         if not is_open:
             self._authorise(context)
         try:
-            data = await asyncio.wait_for(context.read(), seconds := self._service.settings.client_seconds)
+            async with timeout(seconds := self._service.settings.client_seconds):
+                data = await context.read()
         except asyncio.TimeoutError:
             raise Refusal(f"the message took over {seconds:g} s to come", Status.TOO_SLOW) from None
         if not isinstance(data, bytes):  # gRPC has told the client why, if it is still there

@@ -9,7 +9,8 @@ from headrace.execution import Sequences
 from headrace.graph.core import Array
 from headrace.inference import Port
 
-_WIDTHS = (8, 64, 224, 1)
+_WIDTHS = (8, 64, 224, 2, 1)
+"""The last are sizes of the trial too, for a model whose batch is the second axis of one input."""
 
 
 class Guess(NamedTuple):
