@@ -55,18 +55,20 @@ def _recur(
     rows, input_weights, input_bias = _projection(x.values, width)
     biases = g.concat([g.reshape(by_gate(each), (1, width)) for each in (input_bias, bias)], 1)
     steps = largest(g.measure(g.maximum(g.reduce_max(x.lengths), 0)), 1)
-    sources = g.reshape(g.iota([steps, x.count], 0) + x.starts, (steps * x.count,))
+    # Each runs forwards, with its padding last. OpenVINO would run backwards from the end of the padding.
+    times = g.iota([steps, x.count], 0)
+    sources = g.reshape(x.starts + (x.lengths - 1 - times if is_reverse else times), (steps * x.count,))
+    places = g.take_rows(x.lengths, x.owners) - 1 - x.positions if is_reverse else x.positions
     padded = g.reshape(g.take_rows(rows, sources), (steps, x.count, rows.shape[1]))
     stacked = node(
         node_type,
         ((steps, 1, x.count, size), rows.dtype),
-        *(padded, by_gate(input_weights), by_gate(weights), biases, g.cast(x.lengths, g.INT32)),
+        *(padded, by_gate(input_weights), by_gate(weights), biases, None),
         *(None if each is None else g.reshape(each, (1, *each.shape)) for each in extra),
         hidden_size=size,
-        direction="reverse" if is_reverse else "forward",
         activations=[_ACTIVATIONS[name] for name in activations],
     )
-    return g.take_rows(g.reshape(stacked, (steps * x.count, size)), x.positions * x.count + x.owners)
+    return g.take_rows(g.reshape(stacked, (steps * x.count, size)), places * x.count + x.owners)
 
 
 @form("gru", "Hidden")
