@@ -16,6 +16,8 @@ from headrace.errors import ProgramError
 from headrace.execution import interpreting
 from headrace.fluid import layers
 from headrace.fluid.core import AnalysisConfig, PaddleTensor, create_paddle_predictor
+from headrace.inference.quantizing import quantize
+from headrace.onnx.engines import TensorRT
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")  # as when we stand in for an engine that has failed
 
@@ -235,6 +237,16 @@ def test_tensorrt_gets_the_predictors_settings(tmp_path, sessions, with_tensorrt
         "trt_min_subgraph_size": 7,
         "trt_max_workspace_size": 1 << 25,
     }
+
+
+def test_tensorrt_gets_signed_weights(sessions, with_tensorrt, monkeypatch):
+    models, session = [], TensorRT.session
+    monkeypatch.setattr(TensorRT, "session", lambda *given: models.append(given[1]) or session(*given))
+    Model(quantize(built(lambda: layers.fc(fluid.data("x", [None, 4]), 5)), [X]), 1, TensorRT(precision="int8"))
+    assert [array.dtype for array in models[0].constants.values() if array.shape == (4, 5)] == ["int8"]
+    assert sessions[0][1]["TensorrtExecutionProvider"]["trt_int8_enable"]
+    with pytest.raises(ProgramError, match="the precision must be one of"):
+        TensorRT(precision="half")
 
 
 def test_tensorrt_that_does_not_start_is_an_error(tmp_path, sessions, with_tensorrt, monkeypatch):
