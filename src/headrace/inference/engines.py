@@ -1,7 +1,6 @@
 """What runs a model: our own engine, or another that was found by entry point, with ours for the rest."""
 
 from collections.abc import Callable
-from importlib.metadata import entry_points
 
 from headrace.errors import user_line
 from headrace.inference.native import native_runnable
@@ -15,6 +14,8 @@ GROUP = "headrace.engines"
 
 def find_engine(name: str) -> Callable[..., Engine]:
     """What makes that engine."""
+    from importlib.metadata import entry_points  # which is slow to import
+
     installed = entry_points(group=GROUP)
     if name not in installed.names:
         raise user_line().error(f"there is no engine {name!r}: the engines are {sorted({OURS, *installed.names})}")
