@@ -89,6 +89,10 @@ def scaled(x: Tensor, factor: float) -> Tensor:
     return x if factor == 1 else multiply(x, factor)
 
 
+def saturated(x: Tensor, dtype: DType) -> Tensor:
+    return cast(minimum(maximum(x, np.iinfo(dtype).min), np.iinfo(dtype).max), dtype)
+
+
 def round_half_even(x: Tensor) -> Tensor:
     away = emit("round", x)
     is_tie = at_least(emit("abs", subtract(away, x)), 0.5)

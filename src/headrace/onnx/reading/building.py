@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from itertools import count
@@ -97,13 +97,17 @@ class Builder:
     def block(self) -> BlockDesc:
         return self.program.blocks[self._block]
 
+    def nested(self) -> AbstractContextManager[BlockDesc]:
+        """As `inside`, for a new block."""
+        self.program.blocks.append(BlockDesc(len(self.program.blocks), self._block))
+        return self.inside(self.program.blocks[-1])
+
     @contextmanager
-    def nested(self) -> Iterator[BlockDesc]:
-        """Operators go into a new block meanwhile."""
-        outer, self._block = self._block, len(self.program.blocks)
-        self.program.blocks.append(BlockDesc(self._block, outer))
+    def inside(self, block: BlockDesc) -> Iterator[BlockDesc]:
+        """Operators go into that block meanwhile."""
+        outer, self._block = self._block, block.idx
         try:
-            yield self.block
+            yield block
         finally:
             self._block = outer
 

@@ -49,8 +49,12 @@ def checked(node: NodeProto, attributes: Mapping[str, AttributeProto], opsets: M
     require(not _domain(node.domain), f"the domain {node.domain} is not supported")
     require("" in opsets, "the model does not say which opset it uses")
     version = opsets[""]
-    require(OLDEST_OPSET <= version <= NEWEST_OPSET, f"opset {version} is not among {OLDEST_OPSET} to {NEWEST_OPSET}")
+    unknown = f"opset {version} is not among {OLDEST_OPSET} to {NEWEST_OPSET}"
+    require(0 < version <= NEWEST_OPSET, unknown)
     schema, declared = _schema(node.op_type, version)
+    require(
+        version >= OLDEST_OPSET or schema.since_version == _schema(node.op_type, OLDEST_OPSET)[0].since_version, unknown
+    )
     require(schema.min_input <= len(node.input) <= schema.max_input, f"cannot take {len(node.input)} inputs")
     for name, formal in zip(node.input, schema.inputs):
         require(bool(name) or formal.option != formal.option.Single, f"the input {formal.name} is missing")

@@ -3,11 +3,17 @@
 from headrace.onnx.reading.converters import CONVERTERS
 from headrace.onnx.reading.nodes import (
     activations,
+    control,
+    detection,
     elementwise,
     indexing,
     normalization,
     products,
+    quantization,
+    recurrent,
     reductions,
+    resizing,
+    sequences,
     shapes,
     sources,
     windows,

@@ -10,6 +10,7 @@ from headrace.onnx.reading import arithmetic as a
 from headrace.onnx.reading.building import Tensor, emit
 from headrace.onnx.reading.converters import converts
 from headrace.onnx.reading.elements import dtype_of
+from headrace.onnx.reading.idioms import BIAS, SCALE, as_layer_norm, into_layer_norm
 
 
 def _unary(op_type: str) -> Callable[[Tensor], Tensor]:
@@ -24,10 +25,7 @@ for _name in "Abs Acos Asin Atan Ceil Cos Erf Exp Floor Log Log1p Reciprocal Sig
     converts(_name)(_unary(_name.lower()))
 
 for _name, _combine in {
-    "Add": a.add,
     "Sub": a.subtract,
-    "Mul": a.multiply,
-    "Div": a.divide,
     "Less": a.less,
     "LessOrEqual": a.at_most,
     "Greater": a.greater,
@@ -38,6 +36,9 @@ for _name, _combine in {
 }.items():
     converts(_name)(_combine)
 
+converts("Add")(lambda x, y: into_layer_norm(BIAS, x, y) or a.add(x, y))
+converts("Mul")(lambda x, y: into_layer_norm(SCALE, x, y) or into_layer_norm(SCALE, y, x) or a.multiply(x, y))
+converts("Div")(lambda x, y: as_layer_norm(x, y) or a.divide(x, y))
 converts("Neg")(a.negative)
 converts("Not")(a.negation)
 converts("Round")(a.round_half_even)

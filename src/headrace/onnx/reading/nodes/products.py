@@ -34,9 +34,9 @@ def gemm(
     transA: int = 0,
     transB: int = 0,
 ) -> Tensor:
-    require(x.rank == y.rank == 2, f"needs two matrices, got {x} and {y}")
+    require(y.rank == 2, f"B must be a matrix, got {y}")
     require(x.dtype.kind == "f" or alpha % 1 == beta % 1 == 0, "a fraction for alpha or beta needs floats")
-    x, y = (s.transpose(each, [1, 0]) if swap else each for each, swap in ((x, transA), (y, transB)))
+    x, y = (s.move_axis(each, -1, -2) if swap and each.rank > 1 else each for each, swap in ((x, transA), (y, transB)))
     product = a.scaled(matmul(x, y), alpha)
     return a.add(product, a.scaled(c, beta)) if c and beta else product
 

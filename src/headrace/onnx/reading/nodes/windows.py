@@ -175,7 +175,10 @@ def max_pool(
 
 @converts("AveragePool", attributes=WINDOW_ATTRIBUTES)
 def average_pool(x: Tensor, *, ceil_mode: int = 0, count_include_pad: int = 0, **placing: Any) -> Tensor:
-    return _pooled(x, Window.over(x, **placing), "avg", ceil_mode, bool(count_include_pad))
+    window = Window.over(x, **placing)
+    is_disputed = ceil_mode and count_include_pad and max(window.dilations) > 1  # ONNX Runtime and ONNX's tests differ
+    require(not is_disputed, "dilations are not supported together with ceil_mode and count_include_pad")
+    return _pooled(x, window, "avg", ceil_mode, bool(count_include_pad))
 
 
 def _norm(x: Tensor, p: float, add_up: Callable[[Tensor], Tensor]) -> Tensor:
