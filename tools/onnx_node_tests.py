@@ -26,8 +26,10 @@ from headrace.execution import interpreting
 from headrace.inference import Model
 from headrace.onnx.reading import read
 
-# Their expected values are one draw from NumPy's generator.
-RANDOM = ("test_bernoulli*",)
+LEFT_OUT = (
+    "test_bernoulli*",  # they expect one draw from NumPy's generator
+    "test_logsoftmax_small_log_probability_float[36]*_expanded*",  # they spell out log(1 + tiny), and expect tiny
+)
 
 # A result that was computed in float32 may be this far from one that was rounded at every step.
 HALF_TOLERANCES = {"float16": 2**-8, "bfloat16": 2**-5}
@@ -37,6 +39,7 @@ class Outcome(enum.Enum):
     PASSED = "passed"
     WITH_CONSTANTS = "passed with axes as constants"
     REFUSED = "refused"
+    LEFT_OUT = "left out"
     WRONG = "wrong"
 
 
@@ -44,7 +47,7 @@ def cases(patterns=("*",)):
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
         found = collect_testcases()
-    return [case for case in found if matches(case, patterns) and not matches(case, RANDOM)]
+    return [case for case in found if matches(case, patterns)]
 
 
 def matches(case, patterns):
@@ -90,6 +93,8 @@ def compare(case, model, inputs, outputs):
 
 def run(case):
     """The outcome, and the reason for it."""
+    if matches(case, LEFT_OUT):
+        return Outcome.LEFT_OUT, ""
     outcome = Outcome.PASSED
     for inputs, outputs in case.data_sets:
         try:

@@ -18,7 +18,7 @@ def convert(sources: Sequence[Path], target: str, output: Path) -> list[str]:
 
 
 def _to_fluid(source: Source, folder: Path) -> list[str]:
-    from headrace.conversion import from_caffe, to_fluid, writing
+    from headrace.conversion import from_caffe, from_onnx, to_fluid, writing
 
     require_unused(folder)
     if source.format == "caffe":
@@ -26,7 +26,7 @@ def _to_fluid(source: Source, folder: Path) -> list[str]:
         network = from_caffe.describe(source.definition, source.weights)
         write_folder(folder, to_fluid.files_of(network))
         return network.notes
-    trained = read(source)
+    trained = from_onnx.as_fluid(read(source)) if source.format == "onnx" else read(source)
     writing.write_fluid(trained, folder)
     return trained.notes
 

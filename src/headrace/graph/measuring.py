@@ -57,6 +57,7 @@ _ARITHMETIC: dict[str, Callable[..., Any]] = {
     "negative": np.negative,
     "maximum": np.frompyfunc(largest, 2, 1),
     "minimum": np.frompyfunc(smallest, 2, 1),
+    "absolute": np.frompyfunc(lambda a: largest(a, -a), 1, 1),
     "floor_divide": np.frompyfunc(_quotient, 2, 1),
     "fmod": np.frompyfunc(_remainder, 2, 1),
     "equal": np.frompyfunc(lambda a, b: int(_equal(a, b)), 2, 1),

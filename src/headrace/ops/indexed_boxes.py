@@ -146,7 +146,7 @@ def headrace_roi_align(
     half_pixel: bool = True,
     takes_max: bool = False,
 ) -> Value:
-    """As `roi_align` without `half_pixel`. With it, an element lies at the centre of its cell, and a box may be tiny."""
+    """As `roi_align` without `half_pixel`. With it, elements lie at their cells' centres, and a box may be tiny."""
     fits = x.rank == 4 and images.rank == 1 and g.shapes_equal(boxes.shape, (images.size, 4))
     g.require(fits, f"needs images, rows of 4 coordinates and the image of each, got {x}, {boxes} and {images}")
     fits = min(pooled_height, pooled_width) > 0 and sampling_ratio < _FARTHEST

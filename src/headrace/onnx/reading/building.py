@@ -152,8 +152,7 @@ class Builder:
     def _constant_op(self, array: Array, var: VarDesc) -> OpDesc:
         op_type, values = "assign_value", {_LISTED.get(array.dtype, ""): array.ravel().astype(object).tolist()}
         if array.size == 1:
-            number = int(array.item()) if array.dtype == bool else array.item()
-            op_type, values = "fill_constant", {"value": number, "str_value": repr(number)}
+            op_type, values = "fill_constant", filling_with(array)
         return self.describe(op_type, {}, {"Out": [var.name]}, shape=array.shape, dtype=var.dtype, **values)
 
     def describe(
@@ -204,12 +203,18 @@ class Builder:
     def _result(self, name: str, value: Value, maker: Maker) -> Tensor:
         tensor, known = Tensor(parameter(value.shape, value.dtype), name, maker=maker), g.known_integers(value)
         self.declare(tensor)
+        if known is None and value.size == 1 and value.dtype == g.INT64 and _is_of_sizes(maker):
+            known = [self.new_size() - self.new_size()]  # an integer of either sign, which only the sizes fed decide
         if known is None:
             return tensor
         if all(isinstance(size, int) for size in known):
             return constant(np.array(known, g.INT64).reshape(as_declared(value.shape)), value.dtype)
         tensor.traced = g.reshape(g.concat([g.full((1,), size, value.dtype) for size in known], 0), value.shape)
         return tensor
+
+
+def _is_of_sizes(maker: Maker) -> bool:
+    return maker.type.startswith("elementwise_") and all(isinstance(x, Tensor) and x.known for x in maker.inputs)
 
 
 def _folded(op: OpDesc, operands: Sequence[Tensor], results: Sequence[Value]) -> list[Tensor]:
@@ -220,6 +225,12 @@ def _folded(op: OpDesc, operands: Sequence[Tensor], results: Sequence[Value]) ->
     large = {x.traced: x.array for x in operands if x.array is not None and not _is_inline(x.array)}
     arrays = interpret(traced_graph(list(large), results), list(large.values()))
     return [constant(array, label=max(operands, key=_count).label if operands else "") for array in arrays]
+
+
+def filling_with(array: Array) -> dict[str, Any]:
+    """Attributes of `fill_constant`. The text keeps every digit, but Fluid can read only a finite number from it."""
+    number = int(array.item()) if array.dtype == bool else array.item()
+    return {"value": number, "str_value": repr(number) if np.isfinite(number) else ""}
 
 
 def _count(x: Tensor) -> int:

@@ -1,4 +1,4 @@
-"""Layer norm, which exporters spell out node by node before opset 17. What it replaces is dropped if nothing reads it."""
+"""Layer norm, which exporters spell out node by node before opset 17. Those nodes go if nothing reads them."""
 
 from headrace.onnx.reading.building import Tensor, emit
 

@@ -15,7 +15,7 @@ from headrace.graph import require
 from headrace.graph.core import Array
 from headrace.onnx.reading import arithmetic
 from headrace.onnx.reading.arithmetic import Number, as_tensor, broadcast_from, cast
-from headrace.onnx.reading.building import Maker, Tensor, builder, constant, emit, unsure_of
+from headrace.onnx.reading.building import Maker, Tensor, builder, constant, emit, filling_with, unsure_of
 from headrace.ops.diagnostics import MAX_RANK
 from headrace.program.desc import ELEMENT_TYPES
 from headrace.sizes import Size, surely_at_least
@@ -127,7 +127,8 @@ def reshape(x: Tensor, sizes: Sequence[Extent]) -> Tensor:
     listed = [size if isinstance(size, int) else 0 if at in kept else -1 for at, size in enumerate(wanted)]
     if listed.count(-1) <= 1 and None not in wanted:
         return emit("reshape2", x, shape=listed)
-    return emit("reshape2", x, vector(sizes))
+    is_sure = all(isinstance(size, int) or _is_natural(size) for size in sizes)  # or else one may turn out to be -1
+    return unsure_of(emit("reshape2", x, vector(sizes)), () if is_sure else range(len(sizes)))
 
 
 def unsqueeze(x: Tensor, axes: Iterable[int]) -> Tensor:
@@ -217,8 +218,7 @@ def expand(x: Tensor, sizes: Sequence[Extent]) -> Tensor:
 def full(sizes: Sequence[Extent], fill: Tensor) -> Tensor:
     if fill.array is None or not sizes:
         return expand(scalar(fill), sizes)
-    number = int(fill.array.item()) if fill.dtype == bool else fill.array.item()
-    attrs = {"dtype": ELEMENT_TYPES[fill.dtype], "value": number, "str_value": repr(number)}
+    attrs = filling_with(fill.array) | {"dtype": ELEMENT_TYPES[fill.dtype]}
     if all(isinstance(size, int) for size in sizes):
         return emit("fill_constant", shape=sizes, **attrs)
     return emit("fill_constant", None, vector(sizes), **attrs)

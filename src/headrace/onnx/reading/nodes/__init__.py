@@ -16,5 +16,6 @@ from headrace.onnx.reading.nodes import (
     sequences,
     shapes,
     sources,
+    spectra,
     windows,
 )

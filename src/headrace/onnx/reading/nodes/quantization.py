@@ -3,6 +3,7 @@
 Fluid's fake-quantize operators would not do: they round halves away from zero, and have no code -128.
 """
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from headrace.graph import require
 from headrace.graph.core import DType
 from headrace.onnx.reading import arithmetic as a
 from headrace.onnx.reading import shaping as s
-from headrace.onnx.reading.building import Tensor, weight
+from headrace.onnx.reading.building import Tensor, constant, weight
 from headrace.onnx.reading.converters import converts
 from headrace.onnx.reading.elements import dtype_of
 from headrace.onnx.reading.nodes.indexing import gather
@@ -22,6 +23,10 @@ from headrace.onnx.reading.nodes.windows import WINDOW_ATTRIBUTES, convolution
 
 _WHOLE = 1.5 * 2**23
 """Floats of this size are whole, so adding it rounds a small one, with halves going to even."""
+
+
+_EXACT_TERMS = 2**24 // 128**2
+"""Float32 holds any sum of this many products of int8."""
 
 
 def _spread(numbers: Tensor, x: Tensor, axis: int, block_size: int = 0) -> Tensor:
@@ -99,16 +104,43 @@ def quantize_dynamically(x: Tensor) -> tuple[Tensor, ...]:
     return quantize(x, scale, zero), scale, zero
 
 
+def _signed(codes: Tensor, zero: Tensor | None, axis: int) -> tuple[Tensor, Tensor]:
+    """As int8, and the int32 to add to those to centre them."""
+    middle = 128 if codes.dtype == "uint8" else 0
+    shifted = a.cast(a.subtract(a.cast(codes, g.FLOAT32), middle), "int8") if middle else codes
+    return shifted, a.subtract(middle, a.cast(_spread(zero, codes, axis), g.INT32) if zero else constant(0, g.INT32))
+
+
+def _byte_product(x: Tensor, constant, weights: Tensor) -> Tensor:
+    """Written in floats, in which form the compiler knows it for a product of int8."""
+    parts = []
+    for start in range(0, s.fixed_size(weights, 0), _EXACT_TERMS):
+        rows = weight(s.values_of(s.cut(weights, 0, start, start + _EXACT_TERMS), "B"), weights.label)
+        columns = s.cut(x, x.rank - 1, start, start + _EXACT_TERMS)
+        parts.append(a.cast(matmul(a.cast(columns, g.FLOAT32), a.cast(rows, g.FLOAT32)), g.INT32))
+    return reduce(a.add, parts)
+
+
 @converts("MatMulInteger")
 def integer_matmul(x: Tensor, y: Tensor, of_x: Tensor | None = None, of_y: Tensor | None = None) -> Tensor:
-    return matmul(_centred(x, of_x, g.INT32, -2), _centred(y, of_y, g.INT32, -1))
+    """With weights, the zero points are taken out of the sum. Otherwise it is in float64, which holds it exactly."""
+    if y.array is None or y.rank != 2 or x.rank < 2 or not y.array.size:
+        return a.cast(matmul(_centred(x, of_x, g.FLOAT64, -2), _centred(y, of_y, g.FLOAT64, -1)), g.INT32)
+    require(x.shape[-1] == y.shape[0] or not isinstance(x.shape[-1], int), f"cannot multiply {x} by {y}")
+    (x, to_x), (y, to_y) = _signed(x, of_x, -2), _signed(y, of_y, -1)
+    sums = _byte_product(x, y)
+    if not _is_zero(to_x):
+        sums = a.add(sums, a.multiply(to_x, reduced("reduce_sum", a.add(a.cast(y, g.INT32), to_y), [0])))
+    if not _is_zero(to_y):
+        sums = a.add(sums, a.multiply(reduced("reduce_sum", a.cast(x, g.INT32), [-1]), to_y))
+    return sums
 
 
 @converts("ConvInteger", attributes=f"group {WINDOW_ATTRIBUTES}")
 def integer_convolution(
     x: Tensor, filters: Tensor, of_x: Tensor | None = None, of_filters: Tensor | None = None, **attrs: Any
 ) -> Tensor:
-    return convolution(_centred(x, of_x, g.INT32), _centred(filters, of_filters, g.INT32), **attrs)
+    return a.cast(convolution(_centred(x, of_x, g.FLOAT64), _centred(filters, of_filters, g.FLOAT64), **attrs), g.INT32)
 
 
 def _requantized(sums: Tensor, first: Tensor, second: Tensor, scale: Tensor, zero: Tensor) -> Tensor:
@@ -126,5 +158,6 @@ def quantized_matmul(*inputs: Tensor) -> Tensor:
 @converts("QLinearConv", attributes=f"group {WINDOW_ATTRIBUTES}")
 def quantized_convolution(*inputs: Tensor, **attrs: Any) -> Tensor:
     x, x_scale, x_zero, filters, filter_scale, filter_zero, scale, zero, *bias = inputs
-    sums = convolution(_centred(x, x_zero, g.INT32), _centred(filters, filter_zero, g.INT32), *bias, **attrs)
+    sums = integer_convolution(x, filters, x_zero, filter_zero, **attrs)
+    sums = a.add(sums, s.along(bias[0], 1, sums.rank)) if bias else sums
     return _requantized(sums, s.scalar(x_scale), _spread(filter_scale, sums, 1), scale, zero)

@@ -57,7 +57,7 @@ def _layer(
     ways, usual, size = _DIRECTIONS[direction], _USUAL[cell.partition("_")[0]], s.fixed_size(recurrent, 2)
     require(hidden_size in (0, size) and recurrent.shape[0] == len(ways), f"{recurrent} does not suit the attributes")
     names = [name.lower() for name in activations] or usual * len(ways)
-    lists = {
+    lists: dict[str, Sequence[object]] = {
         "functions": names,
         "alphas": _dealt(names, activation_alpha, _ALPHAS),
         "betas": _dealt(names, activation_beta, _BETAS),
