@@ -82,11 +82,14 @@ def _matmul(op: OpDesc, inputs: Inputs) -> None:
 
 @_rule(*(f"reduce_{name}" for name in ("sum", "mean", "max", "min", "prod", "any", "all")))
 def _reduction(op: OpDesc, inputs: Inputs) -> Tensor | None:
-    """Fluid cannot keep the axes if it reduces them all."""
-    [x] = inputs["X"]
-    if len(op.attrs["dim"].value) < x.rank:
+    """Fluid cannot keep the axes if it reduces them all, and gives garbage if it reduces some of more than four."""
+    [x], axes, keeps = inputs["X"], op.attrs["dim"].value, op.attrs["keep_dim"].value
+    others = [axis for axis in range(x.rank) if axis not in axes]
+    if others and x.rank <= 4:
         return None
-    return s.reshape(emit(op.type, x, reduce_all=True), [1] * (x.rank if op.attrs["keep_dim"].value else 1))
+    rows = emit("flatten2", s.transpose(x, [*others, *axes]), axis=len(others))
+    sizes = [s.extent(x, axis) if axis in others else 1 for axis in (range(x.rank) if keeps else others)]
+    return s.reshape(emit(op.type, rows, dim=[1]), sizes or [1])
 
 
 @_rule("batch_norm")

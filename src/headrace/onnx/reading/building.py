@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from headrace import graph as g
-from headrace.errors import Origin
+from headrace.errors import OperandError, Origin
 from headrace.graph import Value
 from headrace.graph.closed import parameter, traced_graph
 from headrace.graph.core import Array, DType
@@ -32,10 +32,17 @@ from headrace.sizes import Shape, Size, Symbol, total
 SHORT = 16
 """Integers up to this many may be a shape, so the compiler must see them."""
 
+MOST_BLOCKS = 5000
+"""Those that are dropped count too: a loop whose sizes grow is converted again, with all the loops in it."""
+
 _LARGEST_MADE = 1 << 16
 """A constant that is larger than this, and than what it is made from, is left for the program to compute."""
 
 _LISTED = {g.BOOL: "bool_values", g.INT32: "int32_values", g.INT64: "int64_values"}
+
+
+class TooLarge(OperandError):
+    """It ends the reading at once."""
 
 
 @dataclass(eq=False, repr=False)
@@ -99,6 +106,8 @@ class Builder:
 
     def nested(self) -> AbstractContextManager[BlockDesc]:
         """As `inside`, for a new block."""
+        if len(self.program.blocks) > MOST_BLOCKS:
+            raise TooLarge(f"its loops and branches come to more than {MOST_BLOCKS}")
         self.program.blocks.append(BlockDesc(len(self.program.blocks), self._block))
         return self.inside(self.program.blocks[-1])
 

@@ -13,14 +13,14 @@ from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, SparseTen
 from headrace.errors import OperandError, Origin, ProgramError
 from headrace.graph import require
 from headrace.onnx.reading import schemas
-from headrace.onnx.reading.building import Tensor, builder, constant
+from headrace.onnx.reading.building import Tensor, TooLarge, builder, constant
 from headrace.onnx.reading.converters import Body, Held
 from headrace.onnx.reading.elements import dtype_of
 from headrace.onnx.reading.files import read_array, read_sparse_array
 from headrace.onnx.reading.nodes import CONVERTERS
 from headrace.traversal import post_order
 
-MOST_NODES = 500_000
+MOST_NODES = 200_000
 """With every call of a function written out."""
 
 DEEPEST = 24
@@ -59,6 +59,8 @@ class Reading:
             yield
         except _AlreadyReported:
             pass
+        except TooLarge:
+            raise
         except (OperandError, *_MISFITS) as error:
             text = str(error).removeprefix(f"{current.origin}: ").partition("\nhint: ")[0]
             text = (

@@ -111,7 +111,7 @@ def _signed(codes: Tensor, zero: Tensor | None, axis: int) -> tuple[Tensor, Tens
     return shifted, a.subtract(middle, a.cast(_spread(zero, codes, axis), g.INT32) if zero else constant(0, g.INT32))
 
 
-def _byte_product(x: Tensor, constant, weights: Tensor) -> Tensor:
+def _byte_product(x: Tensor, weights: Tensor) -> Tensor:
     """Written in floats, in which form the compiler knows it for a product of int8."""
     parts = []
     for start in range(0, s.fixed_size(weights, 0), _EXACT_TERMS):

@@ -1,0 +1,115 @@
+"""Whole models, compiled, against ONNX Runtime."""
+
+import numpy as np
+import pytest
+from onnx_models import assert_matches, convolutional, encoder, expected, ids, normal, saved, sentences
+
+import headrace
+from headrace.errors import ProgramError
+from headrace.execution import interpreting, native
+from headrace.onnx.reading import read
+
+
+@pytest.fixture
+def traces(monkeypatch):
+    made, trace = [], native.trace
+    monkeypatch.setattr(native, "trace", lambda *arguments: made.append(trace(*arguments)) or made[-1])
+    return made
+
+
+def operators(path):
+    return [op.type for op in read(path).program.blocks[0].ops]
+
+
+def test_a_convolutional_net_takes_any_size_with_one_compilation(tmp_path, traces):
+    model = headrace.load(path := convolutional(tmp_path))
+    assert [(port.name, port.shape) for port in model.outputs] == [("scores", (-1, 5)), ("map", (-1, 4, -1, -1))]
+    for shape in [(1, 3, 16, 16), (3, 3, 13, 22)]:
+        assert_matches(model, path, image=normal(*shape))
+    assert len(traces) == 1
+    assert {"conv2d", "batch_norm", "pool2d", "nearest_interp", "mul", "softmax"} <= set(operators(path))
+
+
+def test_shape_arithmetic_is_followed_back_to_sizes(tmp_path, traces):
+    model = headrace.load(path := encoder(tmp_path))
+    assert [(port.name, port.dtype, port.shape) for port in model.inputs] == [
+        ("words", np.int64, (-1, -1)),
+        ("mask", np.int64, (-1, -1)),
+    ]
+    for shape in [(1, 5), (3, 3), (2, 17), (1, 1)]:
+        assert_matches(model, path, **sentences(*shape))
+    assert [len(each.graph.measures) for each in traces] == [0]
+
+
+def test_a_layer_norm_that_is_spelt_out_becomes_the_operator(tmp_path):
+    found = operators(encoder(tmp_path))
+    assert found.count("layer_norm") == 1 and not {"reduce_mean", "sqrt"}.intersection(found)
+
+
+def test_loops_recurrence_and_suppression_compile(tmp_path):
+    text = """
+    net (float[T, N, 4] x, int32[N] lengths, int64 count, float[1, B, 4] boxes, float[1, 2, B] scores)
+        => (float[T, 2, N, 3] y, float[?, 2, N, 3] powers, int64[?, 3] kept) {
+        y, last = GRU <hidden_size = 3, direction = "bidirectional", linear_before_reset = 1> (x, w, r, b, lengths)
+        end, powers = Loop (count, , last) <body = step (int64 i, bool go, float[2, N, 3] old)
+            => (bool on, float[2, N, 3] new, float[2, N, 3] out) {
+            on = Identity (go)
+            new = Mul (old, last)
+            out = Neg (old)
+        }>
+        kept = NonMaxSuppression (boxes, scores, count, overlap)
+    }"""
+    path = saved(tmp_path, text, w=(2, 9, 4), r=(2, 9, 3), b=(2, 18), overlap=np.float32(0.1))
+    boxes = {"boxes": normal(1, 9, 4), "scores": normal(1, 2, 9)}
+    assert_matches(headrace.load(path), path, x=normal(5, 2, 4), lengths=np.int32([3, 5]), count=np.array(3), **boxes)
+
+
+def test_codes_are_rounded_as_onnx_does_and_multiplied_exactly(tmp_path):
+    text = """
+    net (float[N, 1100] x) => (int8[N, 1100] codes, float[N, 16] y, int32[N, 16] sums) {
+        codes = QuantizeLinear (x, half, zero)
+        a = DequantizeLinear (codes, half, zero)
+        b = DequantizeLinear (w, scales)
+        y = MatMul (a, b)
+        bytes = QuantizeLinear (x, half, low)
+        sums = MatMulInteger (bytes, top, low, low)
+    }"""
+    weights = {
+        "w": (ids(1100, 16, high=256) - 128).astype("int8"),
+        "top": (255 - ids(1100, 16, high=3)).astype("uint8"),
+    }
+    numbers = {"half": np.float32(0.5), "zero": np.int8(0), "low": np.uint8(3), "scales": 0.5 ** ids(16).astype("f")}
+    path = saved(tmp_path, text, **weights, **numbers)
+    x = np.stack([np.arange(-550, 550) / 4, np.full(1100, 200)]).astype("float32")  # with ties, and beyond both ends
+    assert_matches(headrace.load(path), path, x=x)
+    assert read(path).scope.find("w").storage.array.dtype == np.int8
+
+
+def test_an_error_in_the_data_names_the_node(tmp_path):
+    path = saved(tmp_path, "net (int64[N] i) => (float[N, 2] y) { [look] y = Gather (table, i) }", table=(3, 2))
+    with interpreting(), pytest.raises(ProgramError, match=r"model.onnx, node 'look': .*the id 3 at \[1\] is outside"):
+        headrace.load(path)(np.array([-3, 3]))
+
+
+def test_half_precision_is_widened_with_a_warning(tmp_path):
+    path = saved(tmp_path, "net (float16[2] x) => (float16[2] y) { y = Mul (x, w) }", w=np.float16([0.5, 3]))
+    trained = read(path)
+    assert "widened to float32" in trained.notes[0]
+    with interpreting():
+        result = headrace.inference.Model(trained)(np.float16([1, 2]))
+    np.testing.assert_array_equal(result, np.float32([0.5, 6]), strict=True)
+
+
+@pytest.mark.slow
+def test_minilm_matches_onnx_runtime_with_one_compilation(traces):
+    hub = pytest.importorskip("huggingface_hub")
+    try:
+        path = hub.hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    except Exception as error:  # of whichever HTTP client it uses
+        pytest.skip(f"the hub cannot be reached: {error}")
+    model = headrace.load(path)
+    for shape in [(1, 9), (4, 33), (2, 2), (1, 128)]:
+        feeds = {"input_ids": ids(*shape, high=30522), "token_type_ids": ids(*shape, high=2)}
+        feeds["attention_mask"] = sentences(*shape)["mask"]
+        np.testing.assert_allclose(model(feeds), expected(path, feeds)[0], atol=5e-5, strict=True)
+    assert len(traces) == 1
