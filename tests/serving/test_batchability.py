@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from onnx import TensorProto, helper, numpy_helper
 from serving.models import saved, words
 
 from headrace import fluid
@@ -209,6 +210,22 @@ def test_a_model_that_mixes_requests_is_not_batched(tmp_path, name):
     version = version_of(tmp_path, build)
     assert reason in version.unbatched_because
     assert version.cold_because == ""
+
+
+@pytest.mark.parametrize(("shape", "reason"), [(["n", "time", 2], ""), (["time", 5, 2], "across the batch")])
+def test_an_onnx_recurrent_layer_is_batched_unless_its_first_axis_is_time(tmp_path, shape, reason):
+    weights = [numpy_helper.from_array(np.full((2, 6, 2), 0.1, "float32"), name) for name in "wr"]
+    nodes = [
+        helper.make_node("Transpose", ["x"], ["steps"], perm=[0, 1, 2] if reason else [1, 0, 2]),
+        helper.make_node("GRU", ["steps", "w", "r"], ["y"], direction="bidirectional"),
+    ]
+    x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, each) for name, each in (("x", shape), ("y", None)))
+    model = helper.make_model(
+        helper.make_graph(nodes, "net", [x], [y], weights), opset_imports=[helper.make_opsetid("", 17)]
+    )
+    (tmp_path / "net.onnx").write_bytes(model.SerializeToString())
+    version = Version("1", "onnx", read(find_source([tmp_path])), Settings())
+    assert version.unbatched_because.endswith(reason) and bool(version.unbatched_because) == bool(reason)
 
 
 def test_a_trial_catches_what_the_proof_would_miss(tmp_path, monkeypatch):
