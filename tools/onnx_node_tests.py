@@ -28,7 +28,8 @@ from headrace.onnx.reading import read
 
 LEFT_OUT = (
     "test_bernoulli*",  # they expect one draw from NumPy's generator
-    "test_logsoftmax_small_log_probability_float[36]*_expanded*",  # they spell out log(1 + tiny), and expect tiny
+    "test_logsoftmax_small_log_probability_float[36]*_expanded",  # these spell out log(1 + tiny), and expect tiny
+    "test_logsoftmax_small_log_probability_float[36]*_expanded_ver18",
     "test_dft_inverse",  # these expect a rounding error of twice their tolerance, where the answer is 0
     "test_dft_inverse_opset19",
 )

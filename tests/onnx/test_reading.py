@@ -5,8 +5,12 @@ import pytest
 from onnx_models import assert_matches, convolutional, encoder, expected, ids, normal, saved, sentences
 
 import headrace
+from headrace.compiler import integers
+from headrace.compiler.host import backend
 from headrace.errors import ProgramError
 from headrace.execution import interpreting, native
+from headrace.inference import Model
+from headrace.inference.quantizing import quantize
 from headrace.onnx.reading import read
 
 
@@ -15,6 +19,21 @@ def traces(monkeypatch):
     made, trace = [], native.trace
     monkeypatch.setattr(native, "trace", lambda *arguments: made.append(trace(*arguments)) or made[-1])
     return made
+
+
+@pytest.fixture
+def in_integers(monkeypatch):
+    """For each product of codes, whether it got the int8 kernel."""
+    if backend().target.dot is None:
+        pytest.skip("the processor has no products of integers")
+    found, product = [], integers._product
+
+    def watched(*arguments):
+        found.append((result := product(*arguments)) is not None)
+        return result
+
+    monkeypatch.setattr(integers, "_product", watched)
+    return found
 
 
 def operators(path):
@@ -64,7 +83,7 @@ def test_loops_recurrence_and_suppression_compile(tmp_path):
     assert_matches(headrace.load(path), path, x=normal(5, 2, 4), lengths=np.int32([3, 5]), count=np.array(3), **boxes)
 
 
-def test_codes_are_rounded_as_onnx_does_and_multiplied_exactly(tmp_path):
+def test_codes_are_rounded_as_onnx_does_and_multiplied_exactly(tmp_path, in_integers):
     text = """
     net (float[N, 1100] x) => (int8[N, 1100] codes, float[N, 16] y, int32[N, 16] sums) {
         codes = QuantizeLinear (x, half, zero)
@@ -83,6 +102,29 @@ def test_codes_are_rounded_as_onnx_does_and_multiplied_exactly(tmp_path):
     x = np.stack([np.arange(-550, 550) / 4, np.full(1100, 200)]).astype("float32")  # with ties, and beyond both ends
     assert_matches(headrace.load(path), path, x=x)
     assert read(path).scope.find("w").storage.array.dtype == np.int8
+    assert in_integers == [True] * 3  # the long integer sum is in two parts
+
+
+def test_a_convolution_of_symmetric_codes_runs_in_int8(tmp_path, in_integers):
+    text = """
+    net (float[N, 8, 6, 6] x) => (float[N, 16, 6, 6] y) {
+        codes = QuantizeLinear (x, scale, zero)
+        a = DequantizeLinear (codes, scale, zero)
+        b = DequantizeLinear <axis = 0> (w, scales)
+        y = Conv <pads = [1, 1, 1, 1]> (a, b, bias)
+    }"""
+    weights = {"w": (ids(16, 8, 3, 3, high=256) - 128).astype("int8"), "scales": normal(16) ** 2 / 500, "bias": (16,)}
+    path = saved(tmp_path, text, scale=np.float32(0.02), zero=np.int8(0), **weights)
+    assert_matches(headrace.load(path), path, x=normal(2, 8, 6, 6))
+    assert in_integers == [True]
+
+
+def test_its_layers_can_be_quantized_after_training(tmp_path):
+    trained, batch = read(convolutional(tmp_path)), {"image": normal(4, 3, 12, 12)}
+    with interpreting():
+        quantized = quantize(trained, [batch])
+        np.testing.assert_allclose(Model(quantized)(batch)[0], Model(trained)(batch)[0], atol=0.02)
+    assert [op.type for op in quantized.program.blocks[0].ops].count("dequantize_abs_max") == 2
 
 
 def test_an_error_in_the_data_names_the_node(tmp_path):
@@ -96,7 +138,7 @@ def test_half_precision_is_widened_with_a_warning(tmp_path):
     trained = read(path)
     assert "widened to float32" in trained.notes[0]
     with interpreting():
-        result = headrace.inference.Model(trained)(np.float16([1, 2]))
+        result = Model(trained)(np.float16([1, 2]))
     np.testing.assert_array_equal(result, np.float32([0.5, 6]), strict=True)
 
 
@@ -112,4 +154,31 @@ def test_minilm_matches_onnx_runtime_with_one_compilation(traces):
         feeds = {"input_ids": ids(*shape, high=30522), "token_type_ids": ids(*shape, high=2)}
         feeds["attention_mask"] = sentences(*shape)["mask"]
         np.testing.assert_allclose(model(feeds), expected(path, feeds)[0], atol=5e-5, strict=True)
+    assert len(traces) == 1
+
+
+def test_sizes_may_come_from_the_data_or_be_zero(tmp_path, traces):
+    """As a detector's last steps and a decoder's cache have them."""
+    text = """
+    net (float[B, 4] boxes, float[B] scores, float[P, 4] past) => (float[?, 4] best, float[?, ?] cache) {
+        is_good = Greater (scores, least)
+        found = NonZero (is_good)
+        rows = Squeeze (found, first)
+        good = Gather (boxes, rows)
+        chances = Gather (scores, rows)
+        count = Shape (chances)
+        k = Min (count, most)
+        top, order = TopK (chances, k)
+        chosen = Gather (good, order)
+        column = Unsqueeze (top, second)
+        shape = Shape (chosen)
+        factors = Expand (column, shape)
+        best = Mul (chosen, factors)
+        all = Concat <axis = 0> (past, best)
+        turned = Transpose (all)
+        cache = MatMul (best, turned)
+    }"""
+    model = headrace.load(path := saved(tmp_path, text, least=np.float32(0), first=[0], second=[1], most=[3]))
+    for scores, past in [([1, 2, -1, 4, 3], 2), ([-1, -2], 0), ([-1, 5, -2], 0), ([2], 1)]:
+        assert_matches(model, path, boxes=normal(len(scores), 4), scores=np.float32(scores), past=normal(past, 4))
     assert len(traces) == 1

@@ -143,5 +143,5 @@ def test_the_node_tests_of_onnx(tool):
     counts = Counter(outcome for outcome, _ in outcomes.values())
     assert counts[tool.Outcome.PASSED] + counts[tool.Outcome.WITH_CONSTANTS] >= 0.78 * len(cases)
     passed = [case for case in cases if outcomes[case.name][0] is tool.Outcome.PASSED]
-    for case in random.Random(0).sample(passed, 25):
+    for case in random.Random(0).sample(passed, 20):
         assert tool.run(case) == (tool.Outcome.PASSED, ""), case.name

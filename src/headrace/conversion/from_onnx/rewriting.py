@@ -14,8 +14,9 @@ from headrace.graph.closed import parameter
 from headrace.graph.core import Array
 from headrace.inference import Trained
 from headrace.onnx.reading import arithmetic as a
-from headrace.onnx.reading.building import Builder, Tensor, builder, building, constant, emit
+from headrace.onnx.reading.building import Builder, builder, building, emit
 from headrace.onnx.reading.shaping import FAR
+from headrace.onnx.reading.tensors import Tensor, constant
 from headrace.program import pruning
 from headrace.program.desc import NUMPY_TYPES, Attribute, AttrType, OpDesc, ProgramDesc, VarDesc, VarType
 from headrace.program.nesting import held_blocks, outer_reads

@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 from headrace.onnx.reading import arithmetic as a
 from headrace.onnx.reading import shaping as s
-from headrace.onnx.reading.building import Tensor, constant, emit
+from headrace.onnx.reading.building import emit
+from headrace.onnx.reading.tensors import Tensor, constant
 from headrace.program.desc import Attribute, AttrType, OpDesc
 
 Inputs = dict[str, list[Tensor]]

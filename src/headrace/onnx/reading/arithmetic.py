@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from headrace.graph.core import DType
-from headrace.onnx.reading.building import Tensor, constant, emit, unsure_of
+from headrace.onnx.reading.building import emit, unsure_of
+from headrace.onnx.reading.tensors import Tensor, constant
 from headrace.program.desc import ELEMENT_TYPES
 from headrace.sizes import Shape
 

@@ -7,7 +7,7 @@ the others from `shape` operators, which are followed back again when it is comp
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -15,7 +15,6 @@ from itertools import count
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
 
 from headrace import graph as g
 from headrace.errors import OperandError, Origin
@@ -24,13 +23,11 @@ from headrace.graph.closed import parameter, traced_graph
 from headrace.graph.core import Array, DType
 from headrace.graph.facts import Facts, UnknownSize, recording
 from headrace.graph.interpreter import interpret
+from headrace.onnx.reading.tensors import LIST_ATTRIBUTES, Maker, Operand, Tensor, constant, filling_with, is_inline
 from headrace.ops import OPERATORS, lower, make_attribute
 from headrace.ops.lowering import AnyContext, as_declared
 from headrace.program.desc import ELEMENT_TYPES, BlockDesc, OpDesc, ProgramDesc, VarDesc
-from headrace.sizes import Shape, Size, Symbol, total
-
-SHORT = 16
-"""Integers up to this many may be a shape, so the compiler must see them."""
+from headrace.sizes import Shape, Symbol, total
 
 MOST_BLOCKS = 5000
 """Those that are dropped count too: a loop whose sizes grow is converted again, with all the loops in it."""
@@ -38,53 +35,9 @@ MOST_BLOCKS = 5000
 _LARGEST_MADE = 1 << 16
 """A constant that is larger than this, and than what it is made from, is left for the program to compute."""
 
-_LISTED = {g.BOOL: "bool_values", g.INT32: "int32_values", g.INT64: "int64_values"}
-
 
 class TooLarge(OperandError):
     """It ends the reading at once."""
-
-
-@dataclass(eq=False, repr=False)
-class Tensor:
-    """A variable of the program, or a constant, which becomes one when an operator first reads it."""
-
-    traced: Value
-    name: str = ""
-    array: Array | None = None
-    label: str = ""
-    """What the file calls a constant."""
-    maker: Maker | None = None
-
-    @property
-    def shape(self) -> Shape:
-        return self.traced.shape
-
-    @property
-    def dtype(self) -> DType:
-        return self.traced.dtype
-
-    @property
-    def rank(self) -> int:
-        return self.traced.rank
-
-    @property
-    def known(self) -> list[Size] | None:
-        """Its elements, if they are a few integers that follow from constants and shapes."""
-        return g.known_integers(self.traced)
-
-    def __repr__(self) -> str:
-        return f"{self.dtype}{as_declared(self.shape)}"
-
-
-Operand = Tensor | Sequence[Tensor] | None
-
-
-@dataclass(frozen=True)
-class Maker:
-    type: str
-    inputs: Sequence[Operand]
-    attrs: Mapping[str, Any]
 
 
 @dataclass
@@ -152,14 +105,14 @@ class Builder:
             assert array is not None
             tensor.name = self.new_name(tensor.label)
             var = self.declare(tensor, first)
-            if _is_inline(array):
+            if is_inline(array):
                 first.ops.append(self._constant_op(array, var))
             else:
                 var.persistable, self.weights[var.name] = True, array
         return tensor.name
 
     def _constant_op(self, array: Array, var: VarDesc) -> OpDesc:
-        op_type, values = "assign_value", {_LISTED.get(array.dtype, ""): array.ravel().astype(object).tolist()}
+        op_type, values = "assign_value", {LIST_ATTRIBUTES.get(array.dtype, ""): array.ravel().astype(object).tolist()}
         if array.size == 1:
             op_type, values = "fill_constant", filling_with(array)
         return self.describe(op_type, {}, {"Out": [var.name]}, shape=array.shape, dtype=var.dtype, **values)
@@ -231,29 +184,13 @@ def _folded(op: OpDesc, operands: Sequence[Tensor], results: Sequence[Value]) ->
     assert isinstance(room, int)
     if op.type != "where_index" and not (isinstance(made, int) and made <= room):
         return []
-    large = {x.traced: x.array for x in operands if x.array is not None and not _is_inline(x.array)}
+    large = {x.traced: x.array for x in operands if x.array is not None and not is_inline(x.array)}
     arrays = interpret(traced_graph(list(large), results), list(large.values()))
     return [constant(array, label=max(operands, key=_count).label if operands else "") for array in arrays]
 
 
-def filling_with(array: Array) -> dict[str, Any]:
-    """Attributes of `fill_constant`. The text keeps every digit, but Fluid can read only a finite number from it."""
-    number = int(array.item()) if array.dtype == bool else array.item()
-    return {"value": number, "str_value": repr(number) if np.isfinite(number) else ""}
-
-
 def _count(x: Tensor) -> int:
     return 0 if x.array is None else x.array.size
-
-
-def _is_inline(array: Array) -> bool:
-    return array.size == 1 or (array.dtype in _LISTED and 0 < array.size <= SHORT)
-
-
-def constant(values: ArrayLike, dtype: DTypeLike | None = None, label: str = "") -> Tensor:
-    array = np.asarray(values) if dtype is None else np.asarray(values).astype(dtype, copy=False)
-    traced = g.constant(array, array.dtype) if _is_inline(array) else parameter(array.shape, array.dtype)
-    return Tensor(traced, array=array, label=label)
 
 
 _current: ContextVar[Builder] = ContextVar("builder")

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from headrace.onnx.reading.building import Tensor
+from headrace.onnx.reading.tensors import Tensor
 
 Held = Tensor | list[Tensor] | None
 """A tensor, a sequence of them, or an optional one that is absent."""

@@ -13,11 +13,12 @@ from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, SparseTen
 from headrace.errors import OperandError, Origin, ProgramError
 from headrace.graph import require
 from headrace.onnx.reading import schemas
-from headrace.onnx.reading.building import Tensor, TooLarge, builder, constant
+from headrace.onnx.reading.building import TooLarge, builder
 from headrace.onnx.reading.converters import Body, Held
 from headrace.onnx.reading.elements import dtype_of
 from headrace.onnx.reading.files import read_array, read_sparse_array
 from headrace.onnx.reading.nodes import CONVERTERS
+from headrace.onnx.reading.tensors import Tensor, constant
 from headrace.traversal import post_order
 
 MOST_NODES = 200_000

@@ -1,6 +1,7 @@
 """Layer norm, which exporters spell out node by node before opset 17. Those nodes go if nothing reads them."""
 
-from headrace.onnx.reading.building import Tensor, emit
+from headrace.onnx.reading.building import emit
+from headrace.onnx.reading.tensors import Tensor
 
 SCALE, BIAS = 1, 2
 """Their places among the operator's inputs."""

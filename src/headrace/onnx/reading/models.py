@@ -8,12 +8,13 @@ from headrace.errors import OperandError, Origin, ProgramError, blame
 from headrace.graph import require
 from headrace.inference import Trained
 from headrace.onnx.reading import schemas
-from headrace.onnx.reading.building import Builder, Tensor, builder, building
+from headrace.onnx.reading.building import Builder, builder, building
 from headrace.onnx.reading.converters import Held
 from headrace.onnx.reading.elements import dtype_of
 from headrace.onnx.reading.files import parse_model
 from headrace.onnx.reading.graphs import REFUSED, Reading, Scope
 from headrace.onnx.reading.programs import finished
+from headrace.onnx.reading.tensors import Tensor
 from headrace.ops.diagnostics import MAX_RANK
 
 _MOST_PROBLEMS = 30

@@ -8,8 +8,8 @@ from onnx import AttributeProto, FunctionProto, NodeProto, OperatorSetIdProto, T
 
 from headrace.errors import OperandError
 from headrace.graph import require
-from headrace.onnx.reading.building import Tensor
 from headrace.onnx.reading.converters import Held
+from headrace.onnx.reading.tensors import Tensor
 
 Schema: TypeAlias = Any
 """`onnx.defs.OpSchema`, whose stub lacks much of it."""

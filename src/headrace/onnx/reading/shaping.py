@@ -15,7 +15,8 @@ from headrace.graph import require
 from headrace.graph.core import Array
 from headrace.onnx.reading import arithmetic
 from headrace.onnx.reading.arithmetic import Number, as_tensor, broadcast_from, cast
-from headrace.onnx.reading.building import Maker, Tensor, builder, constant, emit, filling_with, unsure_of
+from headrace.onnx.reading.building import builder, emit, unsure_of
+from headrace.onnx.reading.tensors import Maker, Tensor, constant, filling_with
 from headrace.ops.diagnostics import MAX_RANK
 from headrace.program.desc import ELEMENT_TYPES
 from headrace.sizes import Size, surely_at_least

@@ -7,9 +7,10 @@ import numpy as np
 from headrace.graph import require
 from headrace.onnx.reading import arithmetic as a
 from headrace.onnx.reading import shaping as s
-from headrace.onnx.reading.building import Tensor, constant, emit
+from headrace.onnx.reading.building import emit
 from headrace.onnx.reading.converters import converts
 from headrace.onnx.reading.nodes.reductions import reduced
+from headrace.onnx.reading.tensors import Tensor, constant
 
 converts("Relu")(lambda x: emit("relu", x))
 converts("Sigmoid")(lambda x: emit("sigmoid", x))

@@ -7,9 +7,10 @@ from headrace.errors import OperandError
 from headrace.graph import require
 from headrace.onnx.reading import arithmetic as a
 from headrace.onnx.reading import shaping as s
-from headrace.onnx.reading.building import Tensor, builder, constant, emit
+from headrace.onnx.reading.building import builder, emit
 from headrace.onnx.reading.converters import Body, Held, converts
 from headrace.onnx.reading.nodes.indexing import gather
+from headrace.onnx.reading.tensors import Tensor, constant
 from headrace.program.desc import BlockDesc, VarDesc, VarType
 from headrace.program.nesting import outer_reads, outer_writes
 from headrace.sizes import Shape

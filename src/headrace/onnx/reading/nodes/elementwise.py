@@ -7,10 +7,11 @@ from functools import partial, reduce
 from headrace import graph as g
 from headrace.graph import require
 from headrace.onnx.reading import arithmetic as a
-from headrace.onnx.reading.building import Tensor, emit
+from headrace.onnx.reading.building import emit
 from headrace.onnx.reading.converters import converts
 from headrace.onnx.reading.elements import dtype_of
 from headrace.onnx.reading.idioms import BIAS, SCALE, as_layer_norm, into_layer_norm
+from headrace.onnx.reading.tensors import Tensor
 
 
 def _unary(op_type: str) -> Callable[[Tensor], Tensor]:

@@ -6,8 +6,9 @@ from headrace import graph as g
 from headrace.graph import require
 from headrace.onnx.reading import arithmetic as a
 from headrace.onnx.reading import shaping as s
-from headrace.onnx.reading.building import SHORT, Tensor, constant, emit, emit_all
+from headrace.onnx.reading.building import emit, emit_all
 from headrace.onnx.reading.converters import converts
+from headrace.onnx.reading.tensors import SHORT, Tensor, constant
 from headrace.program.desc import ELEMENT_TYPES
 
 

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from headrace.graph import require
 from headrace.onnx.reading import arithmetic as a
 from headrace.onnx.reading import shaping as s
-from headrace.onnx.reading.building import Tensor, emit
+from headrace.onnx.reading.building import emit
 from headrace.onnx.reading.converters import converts
 from headrace.onnx.reading.nodes.reductions import reduced
+from headrace.onnx.reading.tensors import Tensor
 
 
 @converts("MatMul")

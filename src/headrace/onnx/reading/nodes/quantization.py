@@ -13,13 +13,14 @@ from headrace.graph import require
 from headrace.graph.core import DType
 from headrace.onnx.reading import arithmetic as a
 from headrace.onnx.reading import shaping as s
-from headrace.onnx.reading.building import Tensor, constant, weight
+from headrace.onnx.reading.building import weight
 from headrace.onnx.reading.converters import converts
 from headrace.onnx.reading.elements import dtype_of
 from headrace.onnx.reading.nodes.indexing import gather
 from headrace.onnx.reading.nodes.products import matmul
 from headrace.onnx.reading.nodes.reductions import reduced
 from headrace.onnx.reading.nodes.windows import WINDOW_ATTRIBUTES, convolution
+from headrace.onnx.reading.tensors import Tensor, constant
 
 _WHOLE = 1.5 * 2**23
 """Floats of this size are whole, so adding it rounds a small one, with halves going to even."""

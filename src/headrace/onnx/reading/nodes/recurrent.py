@@ -7,9 +7,10 @@ from typing import Any
 from headrace.graph import require
 from headrace.onnx.reading import arithmetic as a
 from headrace.onnx.reading import shaping as s
-from headrace.onnx.reading.building import Tensor, constant, emit_all
+from headrace.onnx.reading.building import emit_all
 from headrace.onnx.reading.converters import converts
 from headrace.onnx.reading.nodes.products import matmul
+from headrace.onnx.reading.tensors import Tensor, constant
 
 _ATTRIBUTES = "activations activation_alpha activation_beta clip direction hidden_size layout"
 _DIRECTIONS = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}

@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterable, Sequence
 from headrace import graph as g
 from headrace.onnx.reading import arithmetic as a
 from headrace.onnx.reading import shaping as s
-from headrace.onnx.reading.building import Tensor, emit, emit_all
+from headrace.onnx.reading.building import emit, emit_all
 from headrace.onnx.reading.converters import converts
+from headrace.onnx.reading.tensors import Tensor
 
 Reducer = Callable[[Tensor, Sequence[int], bool], Tensor]
 

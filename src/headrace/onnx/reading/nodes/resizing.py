@@ -11,8 +11,9 @@ from headrace.errors import OperandError
 from headrace.graph import require
 from headrace.onnx.reading import arithmetic as a
 from headrace.onnx.reading import shaping as s
-from headrace.onnx.reading.building import Tensor, constant, emit
+from headrace.onnx.reading.building import emit
 from headrace.onnx.reading.converters import converts
+from headrace.onnx.reading.tensors import Tensor, constant
 
 _SMALL_TERM = 256
 """With a numerator and a denominator up to this, a scale times any size below 65,536 is exact in float32."""

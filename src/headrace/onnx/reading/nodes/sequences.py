@@ -4,8 +4,8 @@ from headrace import graph as g
 from headrace.errors import OperandError
 from headrace.graph import require
 from headrace.onnx.reading import shaping as s
-from headrace.onnx.reading.building import Tensor, constant
 from headrace.onnx.reading.converters import Held, converts
+from headrace.onnx.reading.tensors import Tensor, constant
 from headrace.ops.joining import MAX_PARTS
 
 converts("SequenceEmpty")(lambda *, dtype=0: [])

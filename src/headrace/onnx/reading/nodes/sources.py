@@ -12,9 +12,10 @@ from headrace.graph import require
 from headrace.graph.core import DType
 from headrace.onnx.reading import arithmetic as a
 from headrace.onnx.reading import shaping as s
-from headrace.onnx.reading.building import Tensor, builder, constant, emit
+from headrace.onnx.reading.building import builder, emit
 from headrace.onnx.reading.converters import converts
 from headrace.onnx.reading.elements import dtype_of
+from headrace.onnx.reading.tensors import Tensor, constant
 from headrace.program.desc import ELEMENT_TYPES
 
 

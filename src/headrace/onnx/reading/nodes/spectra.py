@@ -6,10 +6,10 @@ from headrace.errors import OperandError
 from headrace.graph import require
 from headrace.onnx.reading import arithmetic as a
 from headrace.onnx.reading import shaping as s
-from headrace.onnx.reading.building import Tensor, constant
 from headrace.onnx.reading.converters import converts
 from headrace.onnx.reading.nodes.indexing import gather
 from headrace.onnx.reading.nodes.products import matmul
+from headrace.onnx.reading.tensors import Tensor, constant
 
 LONGEST = 4096
 """The matrix grows with its square."""

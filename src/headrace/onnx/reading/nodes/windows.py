@@ -8,11 +8,12 @@ from headrace import graph as g
 from headrace.graph import require
 from headrace.onnx.reading import arithmetic as a
 from headrace.onnx.reading import shaping as s
-from headrace.onnx.reading.building import Tensor, constant, emit, emit_all
+from headrace.onnx.reading.building import emit, emit_all
 from headrace.onnx.reading.converters import converts
 from headrace.onnx.reading.nodes.indexing import scatter_elements
 from headrace.onnx.reading.nodes.reductions import reduced
 from headrace.onnx.reading.nodes.shapes import padded
+from headrace.onnx.reading.tensors import Tensor, constant
 
 Ints = Sequence[int]
 
