@@ -28,16 +28,18 @@ def of_codes(product, x_shape, weight_shape):
     return function
 
 
-def convolution(channels, filters, taps, stride=1, padding=0, dilation=1, groups=1):
+def convolution(channels, filters, taps, stride=1, padding=0, dilation=1, groups=1, image=(7, 6)):
     def product(x, w):
         return g.convolve(x, w, (stride,) * 2, [(padding, padding)] * 2, (dilation,) * 2, groups)
 
-    return of_codes(product, (BATCH, channels, 7, 6), (filters, channels // groups, taps, taps))
+    return of_codes(product, (BATCH, channels, *image), (filters, channels // groups, taps, taps))
 
 
 IN_INTEGERS = {
     "padded": lambda: convolution(36, 19, 3, padding=1),
     "narrow and dilated": lambda: convolution(4, 5, 2, stride=2, padding=2, dilation=2),
+    "one padded row": lambda: convolution(8, 5, 3, padding=1, image=(1, 5)),
+    "one padded pixel": lambda: convolution(8, 5, 3, padding=1, image=(1, 1)),
     "pointwise": lambda: convolution(40, 70, 1, stride=2),
     "long": lambda: of_codes(g.matmul, (BATCH, 3, 4100), (4100, 33)),
     "transposed": lambda: of_codes(lambda x, w: g.matmul(x, g.transpose(w, [1, 0])), (BATCH, 24), (50, 24)),
@@ -77,6 +79,16 @@ def test_sums_are_exact(name, target):
 @pytest.mark.parametrize("name", IN_FLOATS)
 def test_what_fills_no_words_is_multiplied_as_floats(name):
     IN_FLOATS[name]().check()
+
+
+def test_codes_that_were_padded_keep_their_fill():
+    def product(x, w):
+        padded = g.cast(g.pad(x, [(0, 0), (0, 0), (1, 1)], 7), "float32")
+        return g.convolve(padded, g.cast(w, "float32"), (1,), [(1, 0)], (1,), 1)
+
+    function = Function(product, ((BATCH, 8, 4), "int8"), ((5, 8, 3), "int8"))
+    function.computation = replace(function.computation, steady=function.inputs[1:])
+    function.check()
 
 
 class WithoutVnni(LlvmBackend):

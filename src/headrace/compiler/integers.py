@@ -106,9 +106,15 @@ def _stored(codes: Value, channel: int, dot: Dot) -> Value:
     is_unsigned = dot.first.kind == "u"
     if isinstance(codes.op, Unfold):
         return codes.op(_stored(codes.inputs[0], channel, dot))
-    if isinstance(op := codes.op, Pad) and codes.inputs[0].shape[channel] == codes.shape[channel]:
+    if isinstance(op := codes.op, Pad) and op.fill == 0 and _keeps_channels_last(codes, channel):
         return replace(op, fill=_UNSIGNED_ZERO * is_unsigned)(_stored(codes.inputs[0], channel, dot))
     if isinstance(op, Cast) and codes.inputs[0].dtype.kind == "f":  # narrowing first would waste shuffles
         codes = g.cast(codes.inputs[0], g.INT32)
     order = sorted(real_axes(codes.shape), key=lambda axis: axis == channel)
     return Arrange(tuple(order))(g.cast(g.cast(codes, g.INT32) + _UNSIGNED_ZERO if is_unsigned else codes, dot.first))
+
+
+def _keeps_channels_last(padded: Value, channel: int) -> bool:
+    """An axis of size 1 has no place in its value's order, and once padded might come after the channels."""
+    [bare] = padded.inputs
+    return bare.shape[channel] == padded.shape[channel] and real_axes(bare.shape) == real_axes(padded.shape)
