@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 from compiler.models import attention, layer
-from graphs import BATCH, Function, assert_close, backend
+from graphs import BATCH, FLOAT_TARGETS, Function, assert_close, backend
 from kernels.emulating import needs_arm_emulator, run_on_arm
 
 from headrace import graph as g
@@ -79,3 +79,10 @@ def test_the_matmul_tile_is_vectorised_and_stays_in_registers(target, instructio
     assert products >= 8
     assert len(tile) <= (4 if target == "sse2" else 2.2) * products, "address arithmetic belongs outside the loop"
     assert not [line for line in tile if register in line and re.search(r"\br?sp\b", line)], "a sum was spilled"
+
+
+@pytest.mark.parametrize("target", FLOAT_TARGETS)
+def test_padding_is_not_loaded_in_a_lane_that_is_left_over(target):
+    """On AVX2 these five lanes are a register and one more."""
+    summed = Function(lambda x: g.reduce_sum(g.pad(x, [(0, 0), (0, 0), (1, 1)]), [1]), ((BATCH, 3, 3), "int64"))
+    summed.check(target=target)

@@ -44,6 +44,23 @@ def _lanes_apart(builder: Builder, address: Address) -> list[Address]:
     return [Address(advance(builder, address.pointer, address.dtype, each), address.dtype) for each in distances]
 
 
+def _masked_load(builder: Builder, address: Address, when: Operand) -> Operand:
+    """Of a power of two of lanes. Left to widen a constant mask itself, LLVM may load a lane that it rules out."""
+    stored, lanes = stored_as(address.dtype), address.lanes
+    wide = 1 << (lanes - 1).bit_length()
+    if wide != lanes:
+        when = builder.shuffle(when, builder.splat(constant(0, BOOL), lanes), range(wide))
+    kind = type_name(stored, wide)
+    arguments = (
+        ("ptr", address.pointer),
+        ("i32", str(stored.itemsize)),
+        (when.type, when.text),
+        (kind, "zeroinitializer"),
+    )
+    call = builder.call(kind, f"llvm.masked.load.{type_suffix(stored, wide)}.p0", *arguments)
+    return builder.some_lanes(builder.pinned(call, stored, wide), 0, lanes)
+
+
 def load(builder: Builder, address: Address, when: Operand | None) -> Operand:
     stored, lanes = stored_as(address.dtype), address.lanes
     kind = type_name(stored, lanes)
@@ -56,19 +73,12 @@ def load(builder: Builder, address: Address, when: Operand | None) -> Operand:
         ]
         return builder.from_lanes([load(builder, *lane) for lane in zip(_lanes_apart(builder, address), conditions)])
     if when is not None and when.lanes > 1:
-        arguments = (
-            ("ptr", address.pointer),
-            ("i32", str(stored.itemsize)),
-            (when.type, when.text),
-            (kind, "zeroinitializer"),
-        )
-        instruction = builder.call(kind, f"llvm.masked.load.{type_suffix(stored, lanes)}.p0", *arguments)
+        loaded = _masked_load(builder, address, when)
     else:
         pointer = (
             address.pointer if when is None else builder.named(f"select {when}, ptr {address.pointer}, ptr @zeros")
         )
-        instruction = f"load {kind}, ptr {pointer}, align {stored.itemsize}"
-    loaded = builder.pinned(instruction, stored, lanes)
+        loaded = builder.pinned(f"load {kind}, ptr {pointer}, align {stored.itemsize}", stored, lanes)
     return builder.binary("icmp ne", loaded, constant(0, stored)) if address.dtype == BOOL else loaded
 
 
