@@ -83,6 +83,8 @@ def test_inputs_go_by_position_or_name(tmp_path):
         np.testing.assert_array_equal(doubled, 2 * X)
         assert (raised.dtype, raised.tolist()) == ("int32", [[2, 3, 4, 5]])
     assert list(model.run({"a": X, "b": b})) == [port.name for port in model.outputs]
+    with pytest.raises(ProgramError, match=r"run takes a dict of the inputs \['a', 'b'\], got list"):
+        model.run([X, b])
 
 
 @pytest.mark.parametrize(
@@ -109,6 +111,8 @@ def test_sequences_are_lists_or_rows_with_offsets(tmp_path):
         assert [list(level) for level in rows.levels] == [[0, 2, 2, 3]]
     with pytest.raises(ProgramError, match="ids takes a list of sequences"):
         model([1, 2])
+    with pytest.raises(ProgramError, match="offsets of ids must be an array of int64, got float64"):
+        model(headrace.Sequences(ids, [[0, 1.5, 3]]))
 
 
 def test_nested_sequences_are_nested_lists(tmp_path):

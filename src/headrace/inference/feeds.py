@@ -14,7 +14,8 @@ def as_feed(port: Port, given: Any) -> Array | Sequences:
     if isinstance(given, np.ndarray):
         return _as_array(port, given)
     if isinstance(given, Sequences):
-        return Sequences(_as_array(port, given.rows), given.levels)
+        offsets = Port(f"each level of offsets of {port.name}", np.dtype("int64"), (-1,), 0)
+        return Sequences(_as_array(port, given.rows), [_as_array(offsets, level) for level in given.levels])
     if callable(getattr(given, "lod", None)):  # Fluid's LoDTensor
         return Sequences(_as_array(port, given), given.lod()) if given.lod() else _as_array(port, given)
     return _joined(port, given) if port.lod_level and isinstance(given, list | tuple) else _as_array(port, given)

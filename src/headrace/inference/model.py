@@ -33,6 +33,9 @@ class Model:
 
     def run(self, inputs: Mapping[str, Any]) -> dict[str, Array | Sequences]:
         """Its outputs by name."""
+        if not isinstance(inputs, Mapping):
+            message = f"run takes a dict of the inputs {self._names}, got {type(inputs).__name__}"
+            raise user_line().error(message, "to give them in order, call the model itself")
         return {port.name: each for port, each in zip(self.outputs, self._results(self._in_order((), inputs)))}
 
     @property
