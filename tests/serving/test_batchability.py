@@ -113,9 +113,8 @@ def detecting():
     return layers.multiclass_nms(dense(3, 4), dense(2, 3, name="scores"), 0.1, 5, 5)
 
 
-def by_size(x):
-    is_small = layers.cast(layers.shape(x)[0] < 50, "int32")
-    return [0, is_small + 1, -1]
+def by_size(x, is_special=lambda size: size < 50):
+    return [0, layers.cast(is_special(layers.shape(x)[0]), "int32") + 1, -1]
 
 
 def centred(x):
@@ -160,6 +159,7 @@ UNBATCHED = {
     "its size": (lambda: (x := dense()) / layers.cast(layers.shape(x)[0], "float32"), "across"),
     "its first rows": (lambda: dense()[:50], "batch"),
     "a threshold": (lambda: layers.reshape(x := dense(), by_size(x)), "depends on the size of the batch"),
+    "one odd size": (lambda: layers.reshape(x := dense(), by_size(x, lambda size: size == 8)), "size of the batch"),
     "fixed batch": (lambda: fluid.data("x", [2, 4]) * 2, "first size of x"),
     "squeezed": (lambda: layers.squeeze(dense(1, 4), []), "in a trial"),
     "random": (lambda: dense() + layers.uniform_random([4]), "random"),

@@ -16,10 +16,11 @@ from headrace.serving.independence import TABLE_LOOKUP, Independence, Mixes
 from headrace.serving.joining import Cut, Joining
 from headrace.serving.samples import Guess
 from headrace.serving.signature import flattened
-from headrace.sizes import Shape, Size, Symbol, evaluate, symbols_of
+from headrace.sizes import Shape, Size, Symbol, bounds_of, smallest, substitute, symbols_of
 
 _UNLIKELY_COUNTS = (37, 41, 43, 47, 53, 59, 61, 67)
 """For the sequences of each level and then the rows, so that none is by chance a size of the model's own."""
+_LARGEST_COUNT = 2**30
 
 
 class Survey:
@@ -107,12 +108,13 @@ class Survey:
                 raise Mixes(f"each call changes {name}")
 
     def _require_no_threshold(self) -> None:
-        """The graph holds only within its guards. One may rule out a single size, but not all small or large ones."""
+        """The graph holds only within its guards, so they must hold for any batch. A size of 1 is left to the trial."""
+        any_count = smallest(Symbol("count"), _LARGEST_COUNT) + 2
         for guard in self._guards:
-            if len(counts := symbols_of(guard) & self._counts) == 1:
-                for sizes in ((2, 3), (2**30, 2**30 + 1)):
-                    if all(evaluate(guard, self._example | dict.fromkeys(counts, size)) < 0 for size in sizes):
-                        raise Mixes("what it computes depends on the size of the batch")
+            for example in {self._example[symbol] for symbol in symbols_of(guard) & self._counts}:
+                alike = {symbol: any_count for symbol in self._counts if self._example[symbol] == example}
+                if bounds_of(substitute(guard, {**self._example, **alike}))[0] < 0:
+                    raise Mixes("what it computes depends on the size of the batch")
 
     def _cut(self, at: int, proof: Independence, batch: Sequence[Symbol]) -> Cut | None:
         tensor, levels = self._results[at, -1], self._levels(at)
