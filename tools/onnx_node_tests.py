@@ -26,7 +26,7 @@ from headrace.execution import interpreting
 from headrace.inference import Model
 from headrace.onnx.reading import read
 
-LEFT_OUT = (
+KNOWN_FAILURES = (
     "test_bernoulli*",  # they expect one draw from NumPy's generator
     "test_logsoftmax_small_log_probability_float[36]*_expanded",  # these spell out log(1 + tiny), and expect tiny
     "test_logsoftmax_small_log_probability_float[36]*_expanded_ver18",
@@ -42,7 +42,7 @@ class Outcome(enum.Enum):
     PASSED = "passed"
     WITH_CONSTANTS = "passed with axes as constants"
     REFUSED = "refused"
-    LEFT_OUT = "left out"
+    KNOWN_FAILURE = "failed for a known reason"
     WRONG = "wrong"
 
 
@@ -96,8 +96,6 @@ def compare(case, model, inputs, outputs):
 
 def run(case):
     """The outcome, and the reason for it."""
-    if matches(case, LEFT_OUT):
-        return Outcome.LEFT_OUT, ""
     outcome = Outcome.PASSED
     for inputs, outputs in case.data_sets:
         try:
@@ -112,7 +110,7 @@ def run(case):
         try:
             compare(case, model, inputs, outputs)
         except (AssertionError, ProgramError) as error:
-            return Outcome.WRONG, str(error)
+            return Outcome.KNOWN_FAILURE if matches(case, KNOWN_FAILURES) else Outcome.WRONG, str(error)
     return outcome, ""
 
 
