@@ -133,6 +133,13 @@ def test_an_error_in_the_data_names_the_node(tmp_path):
         headrace.load(path)(np.array([-3, 3]))
 
 
+@pytest.mark.parametrize("engine", [None, "onnxruntime"])
+def test_an_input_must_have_all_its_axes(tmp_path, engine):
+    model = headrace.load(saved(tmp_path, "net (float[N, 3] x) => (float[] y) { y = Relu (x) }"), engine=engine)
+    with pytest.raises(ProgramError, match=r"x was fed float32\[3\], but is declared float32\[-1, 3\]"):
+        model(normal(3))
+
+
 def test_half_precision_is_widened_with_a_warning(tmp_path):
     path = saved(tmp_path, "net (float16[2] x) => (float16[2] y) { y = Mul (x, w) }", w=np.float16([0.5, 3]))
     trained = read(path)

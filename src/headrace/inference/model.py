@@ -20,6 +20,8 @@ class Model:
         self.inputs, self.outputs = trained.inputs, trained.outputs
         trained.scope.is_frozen = True
         self._trained, self._names = trained, [port.name for port in self.inputs]
+        declared = trained.program.blocks[0].vars
+        self._checked = [(at, port) for at, port in enumerate(self.inputs) if declared[port.name].need_check_feed]
         self._runnable = runnable(trained, engine, checked_threads(threads))
 
     def __call__(self, /, *inputs: Any, **named: Any) -> Any:
@@ -55,7 +57,12 @@ class Model:
         return f"<Model {self._trained.source} ({inputs}) -> ({outputs})>"
 
     def _results(self, inputs: tuple[Any, ...]) -> list[Array | Sequences]:
-        return self._runnable.run(self._trained.scope, list(map(as_feed, self.inputs, inputs)))
+        feeds = list(map(as_feed, self.inputs, inputs))
+        for at, port in self._checked:  # a step would let the last axes be left out, as only Fluid's scripts may
+            if not isinstance(fed := feeds[at], Sequences) and fed.ndim < len(port.shape):
+                found, wanted = f"{fed.dtype}{list(fed.shape)}", f"{port.dtype}{list(port.shape)}"
+                raise user_line().error(f"{port.name} was fed {found}, but is declared {wanted}")
+        return self._runnable.run(self._trained.scope, feeds)
 
     def _in_order(self, first: tuple[Any, ...], named: Mapping[str, Any]) -> tuple[Any, ...]:
         rest = self._names[len(first) :]
