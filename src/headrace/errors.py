@@ -61,13 +61,13 @@ working_for: ContextVar[Origin | None] = ContextVar("working_for", default=None)
 
 
 def user_line() -> Origin:
-    """The innermost caller outside headrace and the standard library."""
+    """The innermost caller outside headrace and the standard library. A command has none, and speaks for itself."""
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
         if _is_users(frame):
             return Origin(frame.f_code.co_filename, frame.f_lineno)
         frame = frame.f_back
-    return working_for.get() or Origin("<unknown>")
+    return working_for.get() or Origin("headrace")
 
 
 def _is_users(frame: FrameType) -> bool:

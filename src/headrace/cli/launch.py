@@ -41,7 +41,7 @@ def _command(options: argparse.Namespace) -> None:
         status = _launch(options)
     except (ProgramError, PeerError, ModuleNotFoundError, OSError) as error:
         note_exit_status(1)  # for the other copies, if there are any
-        raise SystemExit(f"headrace: {str(error).removeprefix('<unknown>: ')}") from None
+        raise SystemExit(f"headrace: {str(error).removeprefix('headrace: ')}") from None
     raise SystemExit(status)
 
 

@@ -113,7 +113,7 @@ class Version:
         text = "; ".join(line for line in str(error).splitlines() if not line.startswith("    "))
         for path in self._private:
             text = text.replace(path, os.path.basename(path))
-        return text.removeprefix("<unknown>: ")
+        return text.removeprefix("headrace: ")
 
     def _surveyed(self) -> tuple[Survey | None, Sequence[Guess]]:
         """And the guesses that are worth a try. Another engine may run what ours cannot trace."""

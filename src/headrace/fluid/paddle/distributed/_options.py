@@ -27,7 +27,7 @@ def run_and_exit(start: Callable[[argparse.Namespace], int], options: argparse.N
     try:
         raise SystemExit(start(options))
     except (ProgramError, PeerError, OSError) as error:
-        raise SystemExit(f"headrace: {str(error).removeprefix('<unknown>: ')}") from None
+        raise SystemExit(f"headrace: {str(error).removeprefix('headrace: ')}") from None
 
 
 def _truth(text: str) -> bool:
