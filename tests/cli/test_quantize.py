@@ -83,6 +83,27 @@ def test_a_caffe_net(command, interpreted):
     assert 0 < error_of("net.prototxt", "int8") < 0.02
 
 
+def test_a_caffe_net_in_onnx_keeps_its_free_sizes(command, interpreted):
+    Path("net.prototxt").write_text(
+        """input: "data" input_shape { dim: 1 dim: 2 dim: 4 dim: 4 }
+        layer { name: "c" type: "Convolution" bottom: "data" top: "c"
+                convolution_param { num_output: 3 kernel_size: 3 weight_filler { type: "xavier" } } }"""
+    )
+    caffe.Net("net.prototxt", caffe.TEST).save("net.caffemodel")
+    command("net.prototxt --data images.npy -o int8.onnx")
+    assert headrace.load("int8.onnx").inputs[0].shape == (-1, 2, -1, -1)
+
+
+def test_the_model_is_never_written_over(command, interpreted):
+    convert([Path("model")], "onnx", path := Path("float.onnx"))
+    before = path.read_bytes()
+    with pytest.raises(SystemExit, match="is a file of the model that is being read"):
+        command("float.onnx --data images.npy -o model/../float.onnx")
+    with pytest.raises(ValueError, match="is a file of the model that is being read"):
+        convert([Path("model")], "onnx", Path("model/__model__"))
+    assert path.read_bytes() == before
+
+
 def test_an_onnx_model(command, interpreted):
     pytest.importorskip("onnx")
     convert([Path("model")], "onnx", Path("float.onnx"))
@@ -163,6 +184,13 @@ def test_files_are_cut_into_batches(tmp_path):
     assert sizes(tmp_path / "a.npy", 4) == [4, 4]
     with pytest.raises(ValueError, match="has 1 samples, and the model takes batches of 4"):
         sizes(tmp_path, 4)
+
+
+@pytest.mark.parametrize("shape", [(), (1,)])
+def test_every_batch_gets_a_scalar(tmp_path, shape):
+    np.savez(tmp_path / "a.npz", x=IMAGES, heat=2.0)
+    batches = DataFiles([tmp_path], [port("x", -1, 2, 4, 4), port("heat", *shape)], 8)
+    assert [(len(batch["x"]), batch["heat"].shape) for batch in batches] == [(8, shape), (3, shape)]
 
 
 def test_sequences_are_cut_whole(tmp_path):

@@ -8,6 +8,7 @@ import pytest
 from onnx_models import convolutional, encoder, expected, ids, normal, saved, sentences
 
 import headrace
+from headrace.cli import main
 from headrace.conversion import convert
 from headrace.errors import ProgramError
 from headrace.execution import interpreting
@@ -93,3 +94,34 @@ def test_what_fluid_lacks_is_refused_by_name(tmp_path):
     assert "headrace_resample: Fluid has no such operator (node 'grow')" in str(raised.value)
     assert "matmul: Fluid has no kernel for int64 (node 'square')" in str(raised.value)
     assert not (tmp_path / "fluid").exists()
+
+
+def quantized(monkeypatch, path, **feeds):
+    np.savez(data := path.with_name("data.npz"), **feeds)
+    folder = path.with_name("int8")
+    monkeypatch.setattr("sys.argv", ["headrace", "quantize", str(path), "--data", str(data), "-o", str(folder)])
+    with interpreting():
+        main()
+    return folder
+
+
+def test_quantizing_writes_only_fluids_own_operators(tmp_path, monkeypatch):
+    folder = quantized(monkeypatch, encoder(tmp_path), **MODELS[encoder])
+    types = {op.type for op in read_program(folder / "__model__").blocks[0].ops}
+    assert "dequantize_abs_max" in types and not [each for each in types if each.startswith("headrace_")]
+    if "FLUID_PYTHON" in os.environ:
+        np.savez(folder / "feeds.npz", **MODELS[encoder])
+        subprocess.run([os.environ["FLUID_PYTHON"], "-I", "-c", IN_FLUID, folder], check=True, timeout=120)
+        with interpreting():
+            assert_close(np.load(folder / "results.npz").values(), headrace.load(folder).run(MODELS[encoder]).values())
+
+
+def test_quantizing_warns_if_fluid_cannot_run_the_result(tmp_path, monkeypatch, capsys):
+    text = """
+    net (float[N, 1, 4, 4] x) => (float[] y) {
+        large = Resize <mode = "cubic"> (x, , twice)
+        y = Conv (large, w)
+    }"""
+    path = saved(tmp_path, text, twice=np.float32([1, 1, 2, 2]), w=(2, 1, 3, 3))
+    assert headrace.load(quantized(monkeypatch, path, x=normal(2, 1, 4, 4))).outputs[0].shape == (-1, 2, 6, 6)
+    assert "warning: only headrace can run the result" in capsys.readouterr().err

@@ -9,9 +9,11 @@ from contextvars import copy_context
 from typing import TYPE_CHECKING
 
 from headrace.errors import Origin, ProgramError, working_for
+from headrace.extras import library
 from headrace.files import as_path
 
 if TYPE_CHECKING:
+    from headrace.inference import Trained
     from headrace.inference.quantizing import Distance, Layer
 
 
@@ -57,14 +59,20 @@ def _quantize(options: argparse.Namespace) -> Iterator[str]:
 
     working_for.set(Origin("headrace quantize"))
     output, method = as_path(options.output), options.method or DEFAULT_METHOD
-    if not (is_onnx := output.suffix.lower() == ".onnx"):
+    source = sources.find_source(list(map(as_path, options.model)))
+    if is_onnx := output.suffix.lower() == ".onnx":
+        library("onnx", "onnx")  # before the long wait for calibration
+        destination.require_apart(output, source)
+    else:
         destination.require_unused(output)
-    trained = sources.read(sources.find_source(list(map(as_path, options.model))))
+    trained = sources.read(source)
+    if source.format == "onnx" and not is_onnx:
+        trained = _for_fluid(trained)
     batches = DataFiles(list(map(as_path, options.data)), trained.inputs, options.batch_size)
     quantized = quantize(trained, batches, method, options.skip, options.depthwise)
     found = distances(trained, quantized, batches)
     if is_onnx:
-        quantized.notes.extend(writing.write_onnx(quantized, output))
+        quantized.notes.extend(writing.write_onnx(quantized, output, writing.resizable_inputs(trained, source)))
     else:
         writing.write_fluid(quantized, output)
     for note in quantized.notes:
@@ -74,6 +82,17 @@ def _quantize(options: argparse.Namespace) -> Iterator[str]:
     yield "\nOn the calibration data, against float:"
     yield from (f"  {name}: {_described(distance)}" for name, distance in found.items())
     yield f"\nwrote {options.output}, with scales by {method}"
+
+
+def _for_fluid(trained: Trained) -> Trained:
+    """One that Fluid cannot run is still of use to headrace."""
+    from headrace.conversion.from_onnx import as_fluid
+
+    try:
+        return as_fluid(trained)
+    except ProgramError as error:
+        trained.notes.append(f"only headrace can run the result. {error}")
+        return trained
 
 
 def _layer_lines(layers: list[Layer]) -> Iterator[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from headrace.conversion.destination import require_unused, write_folder
+from headrace.conversion.destination import require_apart, require_unused, write_folder
 from headrace.conversion.sources import Source, find_source, read
 from headrace.errors import ProgramError
 
@@ -32,9 +32,8 @@ def _to_fluid(source: Source, folder: Path) -> list[str]:
 
 
 def _to_onnx(source: Source, path: Path) -> list[str]:
-    from headrace.conversion.writing import write_onnx
+    from headrace.conversion.writing import resizable_inputs, write_onnx
 
+    require_apart(path, source)
     trained = read(source)
-    # The sizes in a prototxt are only those to begin with, and what its layers can resize is left unchecked.
-    unchecked = [port.name for port in trained.inputs if not trained.program.blocks[0].vars[port.name].need_check_feed]
-    return trained.notes + write_onnx(trained, path, unchecked if source.format == "caffe" else ())
+    return trained.notes + write_onnx(trained, path, resizable_inputs(trained, source))

@@ -1,10 +1,12 @@
 """Writing a folder whole or not at all, and never over anything."""
 
+import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from headrace.conversion.sources import Source
 from headrace.errors import Origin
 from headrace.files import is_draft, is_there, new_folder, write_together
 
@@ -21,6 +23,17 @@ def require_unused(folder: Path) -> None:
     with writing_to(folder):
         if is_there(folder) and not (folder.is_dir() and all(map(is_draft, folder.iterdir()))):
             raise Origin(str(folder)).error("exists, and is not an empty folder", "remove it, or name a new one")
+
+
+def require_apart(file: Path, source: Source) -> None:
+    """An ONNX file replaces any other, but never one that it is made from."""
+    if _located(file) in map(_located, filter(None, (source.definition, source.weights))):
+        raise Origin(str(file)).error("is a file of the model that is being read", "name another for the result")
+
+
+def _located(file: Path) -> str:
+    """It may be a URL."""
+    return os.path.realpath(file) if isinstance(file, Path) else str(file)
 
 
 @contextmanager

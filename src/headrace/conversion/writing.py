@@ -4,6 +4,7 @@ from collections.abc import Container
 from pathlib import Path
 
 from headrace.conversion.destination import filling, writing_to
+from headrace.conversion.sources import Source
 from headrace.errors import Origin
 from headrace.extras import library
 from headrace.fluid.io.inference import MODEL_FILE
@@ -36,6 +37,12 @@ def _record(trained: Trained, name: str) -> TensorRecord:
     if tensor is None or tensor.storage is None:
         raise Origin(trained.source).error(f"the persistable variable {name} has no value")
     return TensorRecord(tensor.storage.array, [list(map(int, level)) for level in tensor.offsets])
+
+
+def resizable_inputs(trained: Trained, source: Source) -> list[str]:
+    """The sizes in a prototxt are only those to begin with, and what its layers can resize is left unchecked."""
+    declared = trained.program.blocks[0].vars
+    return [x.name for x in trained.inputs if source.format == "caffe" and not declared[x.name].need_check_feed]
 
 
 def write_onnx(trained: Trained, path: Path, resizable: Container[str] = ()) -> list[str]:

@@ -53,15 +53,21 @@ class DataFiles:
         if not self._batch_size:
             yield feeds
             return
-        counts = {name: len(x.levels[0]) - 1 if isinstance(x, Sequences) else len(x) for name, x in feeds.items()}
+        cut = {port.name: feeds[port.name] for port in self._ports if not _is_scalar(port, feeds[port.name])}
+        counts = {name: len(x.levels[0]) - 1 if isinstance(x, Sequences) else len(x) for name, x in cut.items()}
         if len(set(counts.values())) > 1:
             hint = "with a batch size of 0, each set of inputs is one batch"
             raise origin.error(f"the inputs have different numbers of samples: {counts}", hint)
-        count, size = max(counts.values(), default=0), self._batch_size
+        count, size = max(counts.values(), default=1), self._batch_size
         if self._is_fixed and count < size:
             raise origin.error(f"has {count} samples, and the model takes batches of {size}")
         for start in range(0, count - count % size if self._is_fixed else count, size):
-            yield {name: _part(feed, start, start + size) for name, feed in feeds.items()}
+            yield feeds | {name: _part(feed, start, start + size) for name, feed in cut.items()}
+
+
+def _is_scalar(port: Port, feed: Feed) -> bool:
+    """Such as a temperature, which every batch gets."""
+    return port.shape in ((), (1,)) and not isinstance(feed, Sequences) and feed.shape == port.shape
 
 
 def _offset_names(port: Port) -> list[str]:
@@ -102,6 +108,8 @@ def _feed(port: Port, arrays: dict[str, Array], origin: Origin) -> Feed:
     values = arrays[port.name]
     if values.dtype.kind not in ("biuf" if port.dtype.kind == "f" else "biu"):
         raise origin.error(f"{port.name} must be an array of {port.dtype}, got {values.dtype}")
+    if not (port.shape or port.lod_level) and values.size == 1:
+        return values.reshape(())
     if values.ndim == len(port.shape) - 1 and values.ndim and port.shape[-1] == 1 and values.shape != port.shape[1:]:
         values = values[..., np.newaxis]
     elif not values.ndim or (values.ndim == len(port.shape) - 1 and not port.lod_level):
