@@ -221,3 +221,8 @@ def test_an_exported_model_takes_sequences_as_the_original_does(client, models, 
     with server(tmp_path / "words.onnx") as exported:
         for inputs in ([ids(1, 2, 5)], [ids(1, 2, 5), tensor("ids.offsets", [0, 1, 3], "INT64")]):
             assert exported.infer("words", *inputs) == client.infer("words", *inputs)
+
+
+def test_an_id_that_cannot_be_sent_back_is_the_clients_fault(client):
+    status, answer = client.send("/v2/models/double/infer", {"id": "\ud800", "inputs": [tensor("x", [[np.nan, 1]])]})
+    assert status == 400 and "id must be valid Unicode" in answer["error"]

@@ -72,7 +72,10 @@ def read_request(body: bytes, json_length: int | None, version: str) -> tuple[Re
         for each in _objects(fields, "outputs")
     }
     request = Request(tensors, list(wanted), version, protocol.patience_of(parameters.get("timeout")), len(body))
-    return request, Reply(_field(fields, "id", str), wanted, is_binary)
+    label = _field(fields, "id", str)
+    if label and label.encode(errors="replace").decode() != label:  # which the parser that takes NaN lets through
+        raise Refusal(f"id must be valid Unicode, got {quoted(label)}")
+    return request, Reply(label, wanted, is_binary)
 
 
 def write_answer(model: str, answer: Answer, reply: Reply) -> tuple[bytes, int | None]:
