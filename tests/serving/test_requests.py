@@ -224,5 +224,7 @@ def test_an_exported_model_takes_sequences_as_the_original_does(client, models, 
 
 
 def test_an_id_that_cannot_be_sent_back_is_the_clients_fault(client):
-    status, answer = client.send("/v2/models/double/infer", {"id": "\ud800", "inputs": [tensor("x", [[np.nan, 1]])]})
+    status, answer = client.send(
+        "/v2/models/double/infer", {"id": "\ud800", "inputs": [tensor("x", [[float("nan"), 1]])]}
+    )
     assert status == 400 and "id must be valid Unicode" in answer["error"]
