@@ -22,6 +22,11 @@ class Port(NamedTuple):
     """How many levels of offsets cut the rows into sequences."""
 
 
+def offsets_names(name: str, depth: int) -> list[str]:
+    """Where sequences travel as plain tensors. Outermost first: each level cuts the next, and the last the rows."""
+    return [name + ".offsets" * (depth - level) for level in range(depth)]
+
+
 @dataclass(frozen=True)
 class Trained:
     program: ProgramDesc

@@ -11,15 +11,11 @@ from headrace.execution import Sequences
 from headrace.graph import INT64
 from headrace.graph.core import Array
 from headrace.inference import Port
+from headrace.inference.trained import offsets_names
 from headrace.serving.protocol import DATATYPES, Refusal, quoted
 
 Tensors: TypeAlias = list[Array | Sequences]
 """One for each of a model's inputs, or each of its outputs."""
-
-
-def offsets_names(name: str, depth: int) -> list[str]:
-    """Outermost first, as ONNX export names them."""
-    return [name + ".offsets" * (depth - level) for level in range(depth)]
 
 
 def flattened(ports: Sequence[Port]) -> dict[str, Port]:

@@ -12,7 +12,7 @@ import numpy as np
 from headrace.errors import Origin
 from headrace.execution import Sequences
 from headrace.files import files_below
-from headrace.inference.trained import Port
+from headrace.inference.trained import Port, offsets_names
 from headrace.notices import warn
 from headrace.runtime.scope import Array
 
@@ -30,7 +30,8 @@ class DataFiles:
     """
 
     def __init__(self, paths: Sequence[Path], ports: Sequence[Port], batch_size: int | None = None) -> None:
-        self._ports, self._names = ports, [name for port in ports for name in (port.name, *_offset_names(port))]
+        self._ports = ports
+        self._names = [name for port in ports for name in (port.name, *offsets_names(port.name, port.lod_level))]
         fixed = [port.shape[0] for port in ports if not port.lod_level and port.shape and port.shape[0] > 0]
         self._is_fixed = batch_size is None and bool(fixed)
         self._batch_size = [*fixed, DEFAULT_BATCH_SIZE][0] if batch_size is None else batch_size
@@ -68,11 +69,6 @@ class DataFiles:
 def _is_scalar(port: Port, feed: Feed) -> bool:
     """Such as a temperature, which every batch gets."""
     return port.shape in ((), (1,)) and not isinstance(feed, Sequences) and feed.shape == port.shape
-
-
-def _offset_names(port: Port) -> list[str]:
-    """Outermost first."""
-    return [port.name + ".offsets" * times for times in range(port.lod_level, 0, -1)]
 
 
 def _files(path: Path) -> list[Path]:
@@ -119,7 +115,7 @@ def _feed(port: Port, arrays: dict[str, Array], origin: Origin) -> Feed:
         warn(f"{port.name} is declared {list(port.shape)}, but the data has samples of {list(values.shape[1:])}")
 
     levels, items = list[Array](), len(values)
-    for name in reversed(_offset_names(port)):
+    for name in reversed(offsets_names(port.name, port.lod_level)):
         level = arrays[name]
         is_list = level.ndim == 1 and level.size and level.dtype.kind in "iu"
         if not (is_list and level[0] == 0 and level[-1] == items and (level[1:] >= level[:-1]).all()):

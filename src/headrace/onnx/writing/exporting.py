@@ -12,6 +12,7 @@ from headrace.graph import INT64, Value
 from headrace.graph.closed import Graph
 from headrace.graph.facts import Facts, recording
 from headrace.inference.tracing import Traced
+from headrace.inference.trained import offsets_names
 from headrace.onnx.writing import activations, images, loops, quantized, recurrent, suppression  # noqa: F401
 from headrace.onnx.writing.files import OnnxModel
 from headrace.onnx.writing.nodes import REFUSED, Declared, Names, operator_of, stored_as
@@ -21,11 +22,6 @@ from headrace.ops.values import Held, Ragged, tensor_of
 from headrace.sizes import Shape, Size, symbols_of
 
 Fault = tuple[Origin, str]
-
-
-def offsets_names(name: str, depth: int) -> list[str]:
-    """Outermost first. The innermost level cuts the rows, and each further one cuts the sequences of the last."""
-    return [name + ".offsets" * (depth - level) for level in range(depth)]
 
 
 def refuse(faults: Sequence[Fault]) -> None:
