@@ -307,7 +307,7 @@ def test_buckets_leave_while_the_backward_pass_is_running(monkeypatch):
     executor.run(feed={"x": np.ones((4, 256), "float32")})
     assert events == [2] * 4 + ["wait"] * 4
 
-    [(_, _, executable, _)] = [each.step._latest for each in fluid.default_main_program()._steps.values()]
+    [(_, executable, _)] = [each.step._latest for each in fluid.default_main_program()._steps.values()]
     ops = fluid.default_main_program().global_block().ops
     waves = [wave.launches for wave in executable._plan.code]
     is_backward = [any(ops[n].type == "mul_grad" for each in wave for n in each.cost.operators) for wave in waves]

@@ -13,7 +13,7 @@ from itertools import count
 from headrace.compiler.arena import Block
 from headrace.graph.core import measured_in
 from headrace.graph.measuring import LARGEST_SIZE
-from headrace.kernels.expressions import BOOL, INT64, Buffer, Const, Element, Expr, Index, apply
+from headrace.kernels.expressions import INT64, Buffer, Element, Expr, Index, apply
 from headrace.kernels.statements import Assign, Fail, If, Kernel, Let, Statement, assign
 from headrace.runtime.plan import Header
 from headrace.runtime.scope import ALIGNMENT
@@ -120,8 +120,9 @@ class Setup:
             statements.append(assign(word(Header.ARENA_BYTES), Index(self.top - self.frame.arena)))
         elif self._uses_heap or self.top != self.bottom:
             shortfall = apply("subtract", Index(self.top + ALIGNMENT), self._heap)
-            failure: list[Statement] = [assign(word(Header.SHORTFALL), shortfall), Fail(Const(True, BOOL))]
-            statements.append(If(apply("less", 0, shortfall), failure))
+            is_short, note = apply("less", 0, shortfall), assign(word(Header.SHORTFALL), shortfall)
+            # The profiler reads the room that is left there. Loops side by side must not write over a failure.
+            statements += [note if self._heap.index == Header.HEAP else If(is_short, [note]), Fail(is_short)]
         known = [each for each in Kernel("setup", statements).arguments if isinstance(each, Symbol)]
         return (
             Kernel("setup", [*(Let(each, word(self.slots[each])) for each in known), *statements])
