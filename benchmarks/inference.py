@@ -59,11 +59,11 @@ def turn(worker, seconds):
 
 
 def compare(folder, contenders, options):
-    """Median seconds for each. They take turns, so that all meet the same noise."""
+    """Seconds for each, in its best turn. Other guests of a virtual machine's host can halve its speed for seconds."""
     with ExitStack() as stack:
         workers = [stack.enter_context(start(each, folder, options.threads)) for each in contenders]
         rounds = [[turn(worker, options.seconds) for worker in workers] for _ in range(1 + options.rounds)]
-    times, ours = dict(zip(contenders, np.median(rounds[1:], 0))), np.load(folder / "headrace.npy")
+    times, ours = dict(zip(contenders, np.min(rounds[1:], 0))), np.load(folder / "headrace.npy")
     for each, seconds in times.items():
         if np.isnan(seconds):
             print(f"{each} failed:", *(folder / f"{each}.log").read_text().strip().splitlines()[-3:], sep="\n  ")
@@ -82,8 +82,8 @@ def main():
     parser.add_argument("--peers", nargs="*", choices=list(FILES)[1:], default=[*RIVALS, "paddle"])
     parser.add_argument("--batches", nargs="+", type=int, default=[1, 16])
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--seconds", type=float, default=0.5, help="of each turn")
+    parser.add_argument("--rounds", type=int, default=10)
+    parser.add_argument("--seconds", type=float, default=0.25, help="of each turn")
     parser.add_argument("--keep", type=Path, help="a folder in which to keep the models between runs")
     options, ratios = parser.parse_args(), []
     print(describe_machine())

@@ -17,7 +17,8 @@ from headrace.runtime.profiling.recording import recorder
 from headrace.runtime.profiling.task_log import Listing
 from headrace.runtime.scope import ALIGNMENT, Array, Storage, address_of, aligned_empty
 
-_KERNEL = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p)
+_SETUP = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p)
+"""It keeps the GIL, which would take longer to get back than it runs."""
 _BYTE = np.dtype("uint8")
 _WORD_BYTES = 8
 _FIRST_ARENA_BYTES = 8 << 20
@@ -68,7 +69,7 @@ class Executable:
         """`operators` are what the plan's costs refer to by number."""
         self._plan, self._device = plan._replace(objects={}), device
         self._library = device.load(plan.objects)
-        self._setup = _KERNEL(self._library.addresses[plan.setup])
+        self._setup = _SETUP(self._library.addresses[plan.setup])
         self._constants = [Storage.copy_of(np.frombuffer(data, _BYTE)) for data in plan.constants]
         self._constant_addresses = [constant.address for constant in self._constants]
         self._idle_frames: list[_Frame] = []

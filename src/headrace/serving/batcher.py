@@ -17,6 +17,8 @@ from headrace.serving.version import Version, Work
 
 log = logging.getLogger(__package__)
 
+_WORTH_A_BATCH, _FADING = 8, 0.99
+
 
 @dataclass(eq=False, slots=True)
 class _Job:
@@ -36,6 +38,8 @@ class Batcher:
         self._changed = threading.Condition(threading.Lock())
         self._is_running = self._is_closed = False
         self._paused_until = 0.0
+        self._crowd = 0.0
+        """The most requests that have been running or waiting at once, lately."""
         metrics.queued.set_function(self._waiting.__len__)
         threading.Thread(target=self._work, name=f"headrace serve {name}", daemon=True).start()
 
@@ -109,6 +113,7 @@ class Batcher:
             version, reason = batch[0].version, batch[0].version.unbatched_because
             outcomes = version.run([job.work for job in batch])
             self._metrics.ran(len(batch), began - batch[0].arrived, time.monotonic() - began)
+            self._crowd = max(len(batch) + len(self._waiting), self._crowd * _FADING)
             _deliver(batch, outcomes)
             if version.unbatched_because != reason:
                 log.warning("%s is no longer batched: %s", self._name, version.unbatched_because)
@@ -120,7 +125,9 @@ class Batcher:
         batch: list[_Job] = []
         passed: list[_Job] = []
         items, size = self._settings.max_batch, self._settings.max_request_bytes
-        while self._waiting and items > 0:
+        # Clients that are answered together come back together. In two halves, one runs while the other is read.
+        most = max(self._crowd / 2, _WORTH_A_BATCH)
+        while self._waiting and items > 0 and len(batch) < most:
             job = self._waiting.popleft()
             if job.version is not self.version:
                 with suppress(Refusal):  # the version that took it can still answer it
