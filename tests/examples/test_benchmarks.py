@@ -37,3 +37,11 @@ def test_sharing_prints_the_share_of_each_job(tmp_path):
 def test_scaling_compares_a_ring_with_independent_copies(tmp_path):
     *_, last = printed(tmp_path, sys.executable, BENCHMARKS / "scaling.py", "ring", "mlp", "--runs=1", "--peers=")
     assert re.fullmatch(r"headrace ring +[\d.]+ ms a step.*", last)
+
+
+@pytest.mark.slow
+def test_inference_is_checked_against_a_peer(tmp_path, monkeypatch):
+    monkeypatch.delenv("PEER_PYTHON", raising=False)
+    flags = ["--peers=onnxruntime", "--batches=3", "--rounds=1", "--seconds=0"]
+    _, line, _ = printed(tmp_path, sys.executable, BENCHMARKS / "inference.py", "tagger", *flags)
+    assert re.fullmatch(r"tagger +batch +3: +headrace [\d.]+ ms +onnxruntime [\d.]+ ms +[\d.]+x", line)

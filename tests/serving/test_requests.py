@@ -148,6 +148,16 @@ def test_a_batch_has_a_limit(models):
         assert client.metric("batch_size_count", model="double") == 3
 
 
+def test_a_crowd_runs_in_halves(models):
+    with server(models, "double") as client:
+        for _ in range(2):  # the first shows how many there are
+            before = client.metric("batch_size_count", model="double") or 0
+            with ThreadPoolExecutor(24) as pool, client.gathering("double", 24):
+                answers = [pool.submit(client.factor, "double") for _ in range(24)]
+            assert [answer.result() for answer in answers] == [("3", 2)] * 24
+        assert client.metric("batch_size_count", model="double") == before + 2
+
+
 def test_a_bad_request_does_not_fail_its_batch(client):
     with ThreadPoolExecutor(3) as pool, client.gathering("words", 3):
         answers = [pool.submit(client.infer, "words", ids(0, number)) for number in (1, 77, 2)]
