@@ -9,7 +9,7 @@ from typing import Any
 
 from headrace.fluid.missing import Refused
 from headrace.fluid.refusals import refusal_of
-from headrace.legacy.aliases import real_name
+from headrace.legacy.aliases import ALIASES, real_name
 
 
 @dataclass(frozen=True)
@@ -37,9 +37,9 @@ def of_import(name: str) -> Meaning:
     root, *parts = name.split(".")
     if root == "headrace" and parts[:1] == ["fluid"]:
         root = "paddle"
-    if root == "headrace" and parts[:1] == ["caffe"]:
+    if root == "headrace" and parts[:1] in (["caffe"], ["visualdl"]):
         root, *parts = parts
-    if root not in ("paddle", "caffe"):
+    if root not in ALIASES:
         return None
     meaning: Meaning = Known(root, importlib.import_module(real_name(root) or root))
     for position, part in enumerate(parts, start=1):

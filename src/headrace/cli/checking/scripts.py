@@ -1,4 +1,4 @@
-"""One Python file: its syntax, the names that it takes from Paddle or Caffe, and how it calls them."""
+"""One Python file: its syntax, the names that it takes from Paddle, Caffe or VisualDL, and how it calls them."""
 
 from __future__ import annotations
 
@@ -66,6 +66,11 @@ class _Scope:
         assigned = {
             target: each.value for each in self._nodes if isinstance(each, ast.Assign) for target in each.targets
         }
+        for each in self._nodes:
+            if isinstance(each, ast.withitem) and each.optional_vars is not None:
+                assigned[each.optional_vars] = ast.Call(
+                    ast.Attribute(each.context_expr, "__enter__", ast.Load()), [], []
+                )
         for each in self._nodes:
             match each:
                 case ast.Import() | ast.ImportFrom():
