@@ -5,7 +5,8 @@ from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 
 from headrace import graph as g
-from headrace.compiler.factoring import as_factor, product_with, reshaped
+from headrace.compiler.factoring import as_factor, product_with, relettered, reshaped
+from headrace.errors import Site
 from headrace.graph import Value
 from headrace.graph.core import building, topological
 from headrace.graph.elementwise import Cast, Elementwise
@@ -45,6 +46,13 @@ class _Affine:
                 factor = moved
         return factor
 
+    @property
+    def scales_weights(self) -> bool:
+        op = self.product.op
+        if self.scale is None or not (self.has_fixed_weights and isinstance(op, Contract)):
+            return False
+        return relettered(self.scale, op.result, op.right) is not None
+
     def value(self) -> Value:
         x, folded = self.product, None
         if self.scale is not None:
@@ -58,8 +66,11 @@ class _Affine:
         return x
 
 
-def fold_scales(outputs: Sequence[Value], fixed: Container[Value]) -> list[Value]:
-    """`fixed` values do not depend on what is fed. Nothing is folded past a value that has another use."""
+def fold_scales(outputs: Sequence[Value], fixed: Container[Value], folded: dict[Site, Site]) -> list[Value]:
+    """`fixed` values do not depend on what is fed. Nothing is folded past a value that has another use.
+
+    Notes in `folded` each scaling that weights took over, with the product whose they are.
+    """
     values = topological(outputs)
     uses = Counter([*outputs, *(source for value in values for source in value.inputs)])
     new: dict[Value, Value] = {}
@@ -75,6 +86,8 @@ def fold_scales(outputs: Sequence[Value], fixed: Container[Value]) -> list[Value
                 with building(value.site):
                     if longer := _extended(chains[source], value, position, new, fixed):
                         chains[value], new[value] = longer, longer.value()
+                        if longer.scale is not chains[source].scale and longer.scales_weights:
+                            folded[value.site] = longer.product.site
     return [new[output] for output in outputs]
 
 

@@ -17,6 +17,7 @@ from headrace.compiler.storage import Storage, heap_as
 from headrace.compiler.units import Stage, Task, Unit
 from headrace.compiler.updates import update_in_place
 from headrace.compiler.waves import in_waves
+from headrace.errors import Site
 from headrace.graph import Value
 from headrace.graph.closed import Graph, measures_used_by
 from headrace.graph.core import INT64, Multiple, Result, topological
@@ -48,6 +49,8 @@ class Lowering:
         """Buffers that seldom change from call to call, as the weights of a trained model."""
         self.once: list[list[Launchable]] = []
         """Waves that need run only when one of those has changed."""
+        self.folded: dict[Site, Site] = {}
+        """What was folded into weights, and the product whose they are. It is only for showing."""
 
     def section(
         self, graph: Graph, inputs: Sequence[Buffer], updates: Mapping[int, int], loop: Loop | None = None

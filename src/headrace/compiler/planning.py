@@ -41,16 +41,16 @@ class Computation:
     """The number by which the plan refers to what was made at each origin."""
 
 
-def _for_inference(steady: Container[Primitive], target: Target, outputs: Sequence[Value]) -> Sequence[Value]:
-    if target.dot is not None:
-        outputs = multiply_in_integers(outputs, fixed_values(outputs, steady), target.dot)
-    return simplify(fold_scales(outputs, fixed_values(outputs, steady)))
+def _for_inference(steady: Container[Primitive], lowering: Lowering, outputs: Sequence[Value]) -> Sequence[Value]:
+    if (dot := lowering.target.dot) is not None:
+        outputs = multiply_in_integers(outputs, fixed_values(outputs, steady), dot)
+    return simplify(fold_scales(outputs, fixed_values(outputs, steady), lowering.folded))
 
 
 def lower(computation: Computation, lowering: Lowering) -> Section:
     graph = prepare(computation.graph)
     if computation.steady:
-        graph = graph.rewritten(partial(_for_inference, {x.op for x in computation.steady}, lowering.target))
+        graph = graph.rewritten(partial(_for_inference, {x.op for x in computation.steady}, lowering))
     positions = {value: position for position, value in enumerate(graph.inputs)}
     updates = {new: positions[old] for new, old in enumerate(computation.destinations) if isinstance(old, Value)}
     inputs = [Buffer(f"in{number}", x.dtype, x.size) for x, number in positions.items()]

@@ -62,6 +62,10 @@ class NativeStep:
             backend().runner()  # so that loading it counts as compiling
             return found
 
+    def computation(self, signature: Signature) -> Computation:
+        """What `find` compiles for `signature`, if nothing that is loaded serves it."""
+        return self._computation(self._pattern(signature), signature)
+
     def _loaded(self, signature: Signature) -> tuple[Executable, list[int]] | None:
         for variant in self._variants:
             sizes = _run_time_sizes(variant.pattern, signature)
