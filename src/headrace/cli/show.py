@@ -1,0 +1,92 @@
+"""`headrace show`: a model as a page."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from collections.abc import Callable
+from contextvars import copy_context
+from pathlib import Path
+
+from headrace.errors import Origin, ProgramError, working_for
+from headrace.files import as_path, write_bytes
+
+_FORMATS = {"fluid": "Fluid", "caffe": "Caffe", "onnx": "ONNX"}
+_LARGEST_SIZE = 2**31 - 1
+
+
+def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
+    parser = add_parser(
+        "show",
+        help="draw a model on a page, with its shapes, costs and kernels",
+        description="Write one HTML file with a model's graph, shapes, parameters, FLOPs and what the compiler fuses.",
+        epilog="example:\n  headrace show resnet50.onnx -o resnet50.html --shape image=8,3,224,224",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add = parser.add_argument
+    add("model", nargs="+", metavar="MODEL", help="a Fluid, Caffe or ONNX model (and its weights), or a run's folder")
+    add("-o", "--output", metavar="PAGE.html", help="default: the model's name with .html, in the current folder")
+    add(
+        "--shape",
+        action="append",
+        type=_shape,
+        default=[],
+        metavar="NAME=SIZES",
+        help="the shape of an input for which to count FLOPs; default: a batch of 1",
+    )
+    parser.set_defaults(command=_command)
+
+
+def _shape(text: str) -> tuple[str, tuple[int, ...]]:
+    name, _, sizes = text.rpartition("=")
+    words = [word.strip() for word in sizes.split(",")]
+    if not name or not all(word.isdecimal() and 0 < int(word) <= _LARGEST_SIZE for word in words):
+        raise argparse.ArgumentTypeError(f"must be a name and sizes from 1, such as image=1,3,224,224; got {text!r}")
+    return name, tuple(map(int, words))
+
+
+def _command(options: argparse.Namespace) -> None:
+    encoding = sys.stdout.encoding or "utf-8"
+    try:
+        output = copy_context().run(_show, options)
+    except (ProgramError, ImportError, OSError) as error:
+        sys.exit("; ".join(line.strip() for line in str(error).splitlines()))
+    except KeyboardInterrupt:
+        sys.exit(130)
+    print(f"wrote {output}".encode(encoding, "backslashreplace").decode(encoding))
+
+
+def _show(options: argparse.Namespace) -> Path:
+    from headrace.conversion import destination, sources  # which import NumPy
+    from headrace.showing import describe, render
+
+    working_for.set(Origin("headrace show"))
+    first, *rest = map(as_path, options.model)
+    source = sources.find_source([_saved_model(first), *rest])
+    title = _title(first)
+    output = as_path(options.output or f"{title}.html")
+    destination.require_apart(output, source)
+    if output.is_dir():
+        raise Origin(str(output)).error("is a folder, and a page is a file", f"name one, such as {output}/model.html")
+    document = describe(sources.read(source), title, _FORMATS[source.format], dict(options.shape))
+    with destination.writing_to(output):
+        write_bytes(output, render(document))
+    for note in document["notes"]:
+        print(f"warning: {note}", file=sys.stderr)
+    return output
+
+
+def _saved_model(path: Path) -> Path:
+    """A run of `headrace train` keeps its model in a subfolder."""
+    if not (path.is_dir() and (path / "run.json").is_file()):
+        return path
+    if not (path / "model").exists():
+        raise Origin(str(path)).error("this run has saved no model yet")
+    return path / "model"
+
+
+def _title(path: Path) -> str:
+    path = Path(os.path.abspath(path)) if isinstance(path, Path) else path  # "." has no name, and a URL is no Path
+    name = path.name if path.is_dir() else path.parent.name if path.name == "__model__" else path.stem
+    return name or "model"
