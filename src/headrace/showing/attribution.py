@@ -24,7 +24,7 @@ _VIEWS = Broadcast, Pad, Reshape, Slice, Transpose, Unfold
 
 
 class AttributedLowering(Lowering):
-    """Makes the same kernels, since no pass looks at a site."""
+    """Makes the same kernels, since no pass decides anything by a site."""
 
     def section(
         self, graph: Graph, inputs: Sequence[Buffer], updates: Mapping[int, int], loop: Loop | None = None
