@@ -32,6 +32,7 @@ def test_a_block_is_a_box_inside_its_operators(tmp_path):
     nodes = drawn(program, tmp_path)
     assert "while_0/conditional_block_0/fc_0/tanh" in nodes
     assert nodes["mean"].input[0].startswith("while_0/while")
+    assert "less_than" in nodes["while_0/while"].input
     operators = [node for node in nodes.values() if node.op not in ("Variable", "Placeholder")]
     assert len(operators) == sum(len(block.ops) for block in program.blocks)
 

@@ -71,12 +71,11 @@ class _Walk:
 
     def __init__(self, program: ProgramDesc) -> None:
         self.nodes: list[_Node] = []
-        self._blocks = program.blocks
+        self._unvisited = dict(enumerate(program.blocks[1:], start=1))
         self._declared = {name: var for block in reversed(program.blocks) for name, var in block.vars.items()}
         ops = [op for block in program.blocks for op in block.ops if op.type != "feed"]
         self._written = {name for op in ops for name in op.output_names()}
         self._writers: dict[str, tuple[_Node, int]] = {}
-        self._entered = {0}
         self._bodies: Counter[str] = Counter()
         self._add_block(program.blocks[0], (), ())
 
@@ -90,19 +89,20 @@ class _Walk:
             self._add_op(block, op, outer + own[shared:])
 
     def _add_op(self, block: BlockDesc, op: OpDesc, scope: Scope) -> None:
-        reads, writes, layer = op.input_names(), op.output_names(), _layer_of(op)
-        for index in held_blocks(op):
-            if index in range(len(self._blocks)) and index not in self._entered:
-                self._entered.add(index)
-                body, layer = self._blocks[index], ""
-                scope = (*scope, f"{op.type}_{self._bodies[op.type]}")
-                self._bodies[op.type] += 1
-                self._add_block(body, scope, _scope_of(op))
-                # The operator stands at the end of its box, and hands on what the body wrote.
-                used = set(outer_reads(body))
-                reads = [name for name in reads if name not in used] + outer_writes(body)
-        inputs = [self._writer(block, name, scope, layer) for name in dict.fromkeys(reads)]
-        node = _Node(scope, layer, op.type, op.type, inputs, [self._var(block, name) for name in writes], _details(op))
+        bodies = [self._unvisited.pop(index) for index in held_blocks(op) if index in self._unvisited]
+        layer = "" if bodies else _layer_of(op)
+        if bodies:
+            scope = (*scope, f"{op.type}_{self._bodies[op.type]}")
+            self._bodies[op.type] += 1
+        read_inside = {name for body in bodies for name in outer_reads(body)}
+        inputs = [self._writer(block, name, scope, layer) for name in op.input_names() if name not in read_inside]
+        for body in bodies:  # the operator stands at the end of its box, and hands on what the body wrote
+            self._add_block(body, scope, _scope_of(op))
+            inputs += [self._writer(block, name, scope, layer) for name in outer_writes(body)]
+        writes = op.output_names()
+        outputs = [self._var(block, name) for name in writes]
+        kind = "copy" if op.type == "assign" else op.type  # TensorBoard draws the arrow of an assignment backwards
+        node = _Node(scope, layer, op.type, kind, list(dict.fromkeys(inputs)), outputs, _details(op))
         self.nodes.append(node)
         self._writers |= {name: (node, port) for port, name in enumerate(writes)}
 
