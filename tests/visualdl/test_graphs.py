@@ -45,3 +45,17 @@ def test_a_saved_model_with_awkward_names(tmp_path):
     nodes = drawn(tmp_path / "model", tmp_path / "log")
     assert [name for name, node in nodes.items() if node.op == "Placeholder"] == ["relu", "_a_b_1"]
     assert list(nodes.values())[-1].op == "fetch"
+
+
+def test_a_recurrent_net_with_its_backward_pass(tmp_path):
+    program = fluid.Program()
+    with fluid.program_guard(program, fluid.Program()):
+        words, rnn = fluid.data("words", [None, 4], lod_level=1), fluid.layers.DynamicRNN()
+        with rnn.block():
+            word, state = rnn.step_input(words), rnn.memory(shape=[4])
+            rnn.update_memory(state, following := fluid.layers.fc([word, state], 4))
+            rnn.output(following)
+        fluid.optimizer.SGD(0.1).minimize(fluid.layers.mean(rnn()))
+    nodes = drawn(program, tmp_path).values()
+    assert [node.name for node in nodes if node.op == "Placeholder"] == ["words"]
+    assert sum(node.op not in ("Variable", "Placeholder") for node in nodes) == sum(len(b.ops) for b in program.blocks)
