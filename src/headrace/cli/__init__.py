@@ -4,7 +4,21 @@ import argparse
 import sys
 
 from headrace import __version__
-from headrace.cli import caffe, check, convert, job_options, launch, quantize, run, serve, submit
+from headrace.cli import (
+    caffe,
+    check,
+    convert,
+    evaluate,
+    job_options,
+    launch,
+    predict,
+    quantize,
+    run,
+    serve,
+    show,
+    submit,
+    train,
+)
 
 
 def main() -> None:
@@ -21,12 +35,16 @@ def main() -> None:
     submit.add_command(commands.add_parser)
     check.add_command(commands.add_parser)
     caffe.add_command(commands.add_parser)
+    train.add_command(commands.add_parser)
+    evaluate.add_command(commands.add_parser)
+    predict.add_command(commands.add_parser)
     convert.add_command(commands.add_parser)
     quantize.add_command(commands.add_parser)
     serve.add_command(commands.add_parser)
+    show.add_command(commands.add_parser)
 
     words = sys.argv[1:]
-    splitters = {"caffe": caffe, "launch": job_options, "submit": job_options}
+    splitters = {"caffe": caffe, "launch": job_options, "submit": job_options, "train": train}
     ours, others = splitters.get("".join(words[:1]), run).split_arguments(words)
     options = parser.parse_args(ours, argparse.Namespace(arguments=others))
     options.command(options)

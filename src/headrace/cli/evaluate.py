@@ -1,0 +1,42 @@
+"""`headrace eval`: one run's metrics, or several runs side by side."""
+
+import argparse
+from collections.abc import Callable
+from typing import Any
+
+from headrace.cli.library import add_reading_options, new_command, print_json, print_table, reading_options
+
+
+def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
+    examples = ("eval runs/first", "eval runs/first runs/second --data photos/test")
+    parser = new_command(add_parser, "eval", _evaluate, "evaluate runs, and compare them", *examples)
+    parser.add_argument("runs", nargs="+", metavar="RUN", help="a folder that `headrace train` wrote")
+    parser.add_argument("--data", metavar="PATH", help="labelled examples; by default those that training held out")
+    add_reading_options(parser)
+
+
+def _evaluate(options: argparse.Namespace) -> None:
+    from headrace.models import Run
+    from headrace.models.records import read_record
+    from headrace.models.settings import flag_of
+
+    runs = [Run(folder, **reading_options(options)) for folder in options.runs]
+    records = [read_record(run.folder) for run in runs]
+    metrics = [run.evaluate(options.data) for run in runs]
+    data = [options.data or record.data["held_out"]["sha256"][:8] for record in records]
+    facts: list[dict[str, Any]] = [
+        {"run": name, "model": x.model, "data": checksum, "epochs done": x.epochs_done, "seconds": x.seconds}
+        for name, x, checksum in zip(options.runs, records, data)
+    ]
+    if options.json:
+        return print_json(each | {"settings": x.settings, "metrics": y} for each, x, y in zip(facts, records, metrics))
+    settings = [{flag_of(name): value for name, value in record.settings.items()} for record in records]
+    differing = [row for row in _rows(settings) if len(set(row[1:])) > 1]
+    print_table(_rows(facts) + differing + _rows(metrics))
+    if len(set(data)) > 1:
+        print("\nThese runs held out different data. To compare them on the same, give --data.")
+
+
+def _rows(columns: list[dict[str, Any]]) -> list[list[Any]]:
+    names = dict.fromkeys(name for column in columns for name in column)
+    return [[name, *(column.get(name) for column in columns)] for name in names]

@@ -1,0 +1,68 @@
+"""`headrace predict` and `headrace index`."""
+
+import argparse
+import os
+import sys
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from headrace.cli.library import add_reading_options, as_text, new_command, print_json, reading_options
+from headrace.errors import user_line
+from headrace.files import as_path, is_url
+
+
+def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
+    examples = ("predict runs/reviews 'Well worth the money'", "predict runs/ssd photos --draw drawn")
+    parser = new_command(add_parser, "predict", _predict, "answer with a run's model", *examples)
+    parser.add_argument("run", metavar="RUN", help="a folder that `headrace train` wrote")
+    parser.add_argument("inputs", nargs="+", metavar="INPUT", help="a file, a folder of images, a text, or - for lines")
+    parser.add_argument(
+        "--top", type=int, metavar="K", help="the most classes, boxes, translations or matches for each"
+    )
+    parser.add_argument("--draw", metavar="FOLDER", help="write the images there, with their boxes")
+    add_reading_options(parser)
+
+    summary = "compute the vectors of the corpus that a run searches"
+    parser = new_command(add_parser, "index", _index, summary, "index runs/search documents.txt")
+    parser.add_argument("run", metavar="RUN", help="of two-tower or image-search")
+    parser.add_argument("corpus", metavar="CORPUS", help="a file of texts, or a folder of images")
+    add_reading_options(parser)
+
+
+def _predict(options: argparse.Namespace) -> None:
+    from headrace.models import Run
+    from headrace.models.catalogue import MODELS
+    from headrace.models.data.images import image_files
+    from headrace.models.vision.detection import SSD
+    from headrace.models.vision.drawing import draw_all
+
+    run = Run(options.run, **reading_options(options))
+    if options.draw and not issubclass(MODELS[run.model], SSD):
+        raise user_line().error(f"--draw needs boxes, which {run.model} does not give")
+    inputs = [each for word in options.inputs for each in _inputs(word)]
+    answers: Iterable[dict[str, Any]] = run.predict(inputs, options.top)
+    if options.draw:
+        answers = list(answers)
+        draw_all((file for each in inputs for file in image_files(each)), answers, as_path(options.draw))
+    if options.json:
+        return print_json(answers)
+    for answer in answers:
+        print(*map(as_text, answer.values()), sep="\t")
+
+
+def _inputs(word: str) -> list[Path | str]:
+    """A word that only looks like a file's name is a mistake, and not a text to answer."""
+    from headrace.models.data.text import TEXT_SUFFIXES
+
+    if word == "-":
+        return [line.strip() for line in sys.stdin if line.strip()]
+    is_named_as_file = word.lower().endswith(TEXT_SUFFIXES) and (is_url(word) or " " not in os.path.basename(word))
+    return [as_path(word) if os.path.exists(word) or is_named_as_file else word]
+
+
+def _index(options: argparse.Namespace) -> None:
+    from headrace.models import Run
+
+    count = Run(options.run, **reading_options(options)).index(options.corpus)
+    print_json([{"documents": count}]) if options.json else print(f"indexed {count} documents")

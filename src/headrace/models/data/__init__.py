@@ -1,0 +1,1 @@
+"""Reading data in the forms in which users have it."""

@@ -1,0 +1,132 @@
+"""Images with boxes round their objects, in the forms of Pascal VOC and COCO."""
+
+import json
+import math
+from collections.abc import Iterable, Iterator
+from pathlib import Path, PureWindowsPath
+from typing import Any, NamedTuple
+from xml.etree import ElementTree
+
+from headrace.errors import Origin
+from headrace.models.data.images import SUFFIXES, Picture, is_hidden, read_pictures
+from headrace.models.data.text import place, read_lines
+
+
+class Thing(NamedTuple):
+    label: str
+    box: tuple[float, ...]
+    """Left, top, right and bottom, in pixels."""
+    is_difficult: bool
+    """Neither finding it nor missing it counts."""
+
+
+class Scene(NamedTuple):
+    picture: Picture
+    things: tuple[Thing, ...] = ()
+
+
+class _Entry(NamedTuple):
+    origin: Origin
+    image: Path
+    things: list[Thing]
+
+
+def read_scenes(path: Path, shorter_side: int) -> list[Scene]:
+    entries = list(_entries(path))
+    pictures = read_pictures([each.image for each in entries], shorter_side, [each.origin for each in entries])
+    for entry, (width, height) in zip(entries, (picture.size for picture in pictures)):
+        for label, (left, top, right, bottom), _ in entry.things:
+            if not (max(left, 0) < min(right, width) and max(top, 0) < min(bottom, height)):
+                box = f"from ({left:g}, {top:g}) to ({right:g}, {bottom:g})"
+                raise entry.origin.error(f"the box of {label}, {box}, covers none of the {width}x{height} image")
+    return [Scene(picture, tuple(entry.things)) for picture, entry in zip(pictures, entries)]
+
+
+def _entries(path: Path) -> Iterable[_Entry]:
+    if path.suffix.lower() == ".json":
+        return _coco(path)
+    if path.suffix.lower() == ".txt" and len(path.absolute().parents) > 2:  # ImageSets/Main/train.txt
+        folder = path.absolute().parents[2] / "Annotations"
+        return (_voc(folder / f"{line.split()[0]}.xml") for line in read_lines(path, "utf-8") if line)
+    if files := _files_in(path, ".xml"):
+        return map(_voc, files)
+    if len(files := _files_in(path, ".json")) == 1:
+        return _coco(files[0])
+    if files:
+        names = ", ".join(file.name for file in files)
+        raise Origin(str(path)).error(f"there are several JSON files: {names}", "name one of them")
+    raise Origin(str(path)).error("there are neither VOC's XML files nor COCO's JSON file")
+
+
+def _files_in(folder: Path, suffix: str) -> list[Path]:
+    inner = [each for each in folder.iterdir() if each.name.lower() == "annotations"] if folder.is_dir() else []
+    files = (file for each in (folder, *inner) if each.is_dir() for file in each.iterdir())
+    return sorted(file for file in files if file.suffix.lower() == suffix and not is_hidden(file))
+
+
+def _voc(path: Path) -> _Entry:
+    origin = Origin(str(path))
+    try:
+        root = ElementTree.fromstring(path.read_bytes())
+    except ElementTree.ParseError as error:
+        raise place(path, error.position[0]).error(f"the XML cannot be read: {error.msg}") from None
+    except (ValueError, LookupError) as error:
+        raise origin.error(f"the XML cannot be read: {error}", "save it as UTF-8") from None
+    things = []
+    for number, each in enumerate(root.findall("object"), 1):
+        corners = [each.findtext(f"bndbox/{name}") for name in ("xmin", "ymin", "xmax", "ymax")]
+        if not (label := each.findtext("name", "").strip()):
+            raise origin.error(f"object {number} has no name")
+        is_difficult = each.findtext("difficult", "").strip() == "1"
+        things.append(Thing(label, _four_numbers(corners, origin, f"object {number}"), is_difficult))
+    # Tools leave a stale <filename> behind when files are renamed, so the annotation's own name goes first.
+    names = [path.stem + each for suffix in SUFFIXES for each in (suffix, suffix.upper())]
+    names.append(PureWindowsPath(root.findtext("filename", "").strip()).name or names[0])
+    above = path.absolute().parent.parent
+    folders = [above / "JPEGImages", path.parent, above / "images"]
+    return _Entry(
+        origin, _first_file((folder / name for name in names for folder in folders), origin, names[-1]), things
+    )
+
+
+def _coco(path: Path) -> Iterator[_Entry]:
+    try:
+        whole = json.loads(path.read_bytes())
+        labels = {each["id"]: str(each["name"]) for each in whole["categories"]}
+        names = {each["id"]: str(each["file_name"]).replace("\\", "/") for each in whole["images"]}
+        things: dict[Any, list[Thing]] = {number: [] for number in names}
+        for at, each in enumerate(whole["annotations"]):
+            origin = Origin(f"{path}: annotations[{at}]")
+            for key, known in (("image_id", names), ("category_id", labels)):
+                if each[key] not in known:
+                    raise origin.error(f"there is no {key} {each[key]!r}")
+            left, top, width, height = _four_numbers(each["bbox"], origin, "it")
+            if width or height:
+                box = (left, top, left + width, top + height)
+                things[each["image_id"]].append(Thing(labels[each["category_id"]], box, bool(each.get("iscrowd"))))
+    except json.JSONDecodeError as error:
+        raise place(path, error.lineno).error(f"the JSON cannot be read: {error.msg}") from None
+    except (KeyError, TypeError, UnicodeDecodeError, RecursionError) as error:
+        reason = f"{error} is missing" if isinstance(error, KeyError) else error
+        raise Origin(str(path)).error(f"this is not in COCO's form: {reason}") from None
+    part, above = path.stem.rpartition("_")[2], path.absolute().parent.parent  # instances_val2017.json
+    folders = [root / name for root in (path.parent, above) for name in (part, f"images/{part}", "images", "")]
+    for at, (number, name) in enumerate(names.items()):
+        origin = Origin(f"{path}: images[{at}]")
+        yield _Entry(origin, _first_file((folder / name for folder in folders), origin, name), things[number])
+
+
+def _four_numbers(given: Any, origin: Origin, owner: str) -> tuple[float, ...]:
+    try:
+        numbers = tuple(map(float, given))
+    except (ValueError, TypeError, OverflowError):
+        numbers = ()
+    if len(numbers) != 4 or not all(map(math.isfinite, numbers)):
+        raise origin.error(f"{owner} should have a box of four numbers, but has {given!r}")
+    return numbers
+
+
+def _first_file(candidates: Iterable[Path], origin: Origin, name: str) -> Path:
+    if (found := next((each for each in candidates if each.is_file()), None)) is None:
+        raise origin.error(f"cannot find the image {name}")
+    return found

@@ -1,0 +1,31 @@
+"""The texts that a model is asked about."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from headrace.errors import user_line
+from headrace.models.data.tables import find_header, read_rows, require_width, title, used_columns, usual_width
+from headrace.models.data.text import read_lines
+
+
+def texts_in(given: Path | str, titles: Sequence[str], encoding: str, chosen: str = "") -> list[str]:
+    """A text itself, the lines of a file, or one column of a table: the `chosen` one, or one with a usual title."""
+    if isinstance(given, str):
+        if not given.strip():
+            raise user_line().error("the input is empty")
+        return [given.strip()]
+    if given.suffix.lower() not in (".csv", ".tsv", ".tab"):
+        return list(filter(None, read_lines(given, encoding)))
+    rows, chosen = read_rows(given, encoding), title(chosen.strip())
+    width = usual_width(rows)
+    if not chosen.isdecimal() and (header := find_header(rows, [[chosen, *titles] if chosen else titles])):
+        rows, columns = rows[header[0] + 1 :], header[1]
+    else:
+        columns = [int(chosen) - 1] if chosen.isdecimal() else used_columns(rows, width)
+    if len(columns) != 1 or not 0 <= (column := columns[0]) < width:
+        hint = "name it with --columns, or give a .txt file with a text on each line"
+        raise rows[0].origin.error(f"cannot find the column {chosen or titles[0]}", hint)
+    require_width(rows, width)
+    for row in (row for row in rows if not row.cells[column]):
+        raise row.origin.error(f"the {titles[0]} is empty")
+    return [row.cells[column] for row in rows]

@@ -1,0 +1,38 @@
+"""Text files."""
+
+import re
+from pathlib import Path
+
+from headrace.errors import Origin, user_line
+from headrace.extras import library
+
+TEXT_SUFFIXES = (".txt", ".csv", ".tsv", ".tab")
+
+_LINE_END = re.compile(r"\r\n?|\n")
+
+
+def place(path: Path, line: int) -> Origin:
+    """Errors there do not quote the line, which may be long or not be text."""
+    return Origin(f"{path}:{line}")
+
+
+def read_text(path: Path, encoding: str) -> str:
+    """A byte-order mark overrides `encoding`. All lines end in LF."""
+    webencodings = library("webencodings", "models")
+    if webencodings.lookup(encoding) is None:
+        raise user_line().error(f"there is no encoding {encoding!r}")
+    try:
+        text, _ = webencodings.decode(path.read_bytes(), encoding, "strict")
+    except UnicodeDecodeError as error:
+        hint = "save it as UTF-8, or name its encoding, as in --encoding cp1252 or --encoding gb18030"
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise place(path, line).error(f"the text is not {error.encoding}", hint) from None
+    text = _LINE_END.sub("\n", text)
+    if (at := text.find("\0")) >= 0:
+        raise place(path, text.count("\n", 0, at) + 1).error("there is a zero byte, so this is not a text file")
+    return text
+
+
+def read_lines(path: Path, encoding: str) -> list[str]:
+    """All of them, stripped, but for the blank ones at the end."""
+    return [line.strip() for line in read_text(path, encoding).rstrip().split("\n")]

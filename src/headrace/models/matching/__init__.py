@@ -1,0 +1,1 @@
+"""Models that match queries with documents, and users with items."""

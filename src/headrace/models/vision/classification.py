@@ -1,0 +1,53 @@
+"""Image classifiers."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from headrace.fluid import Variable, layers
+from headrace.models.classes import class_loss, class_metrics, likeliest
+from headrace.models.recipe import Answer, Metrics, Models, Outputs
+from headrace.models.vision.image_models import Depth, ImageModel, Labelled
+
+
+@dataclass
+class _Classifier(ImageModel):
+    default_top = 1
+
+    def logits(self, features: Variable) -> Variable:
+        return layers.fc(features, len(self.classes), param_attr="fc.weight", bias_attr="fc.bias")
+
+    def loss(self) -> Variable:
+        return class_loss(self.logits(self.features()))
+
+    def outputs(self) -> Outputs:
+        logits = self.logits(features := self.features())
+        return {"probabilities": layers.softmax(logits), "logits": logits, "features": features}
+
+    def evaluate(self, models: Models, examples: Sequence[Labelled]) -> Metrics:
+        labels = [example.label for example in examples]
+        return class_metrics(self.results(models, examples, "probabilities"), self.classes, labels)
+
+    def predict(self, models: Models, examples: Sequence[Labelled], top: int) -> Iterable[Answer]:
+        names = (str(example.picture.path) for example in examples)
+        return likeliest(names, self.results(models, examples, "probabilities"), self.classes, top)
+
+
+@dataclass
+class ResNet(_Classifier):
+    name = "resnet"
+    summary = "Classifies images with a residual network, from scratch or from pretrained weights"
+
+    depth: Depth = 0
+
+    def backbone_settings(self) -> dict[str, Any]:
+        return {"kind": "resnet", "depth": self.depth}
+
+
+@dataclass
+class MobileNet(_Classifier):
+    name = "mobilenet"
+    summary = "Classifies images with depthwise convolutions, for small devices"
+
+    def backbone_settings(self) -> dict[str, Any]:
+        return {"kind": "mobilenet"}
