@@ -12,16 +12,14 @@ from headrace.fluid.io.tables import saving_tables
 from headrace.inference import Trained
 from headrace.onnx.writing import export
 from headrace.program import folders
-from headrace.program.desc import VarType
+from headrace.program.desc import NOT_DATA
 from headrace.program.tensors import TensorRecord
-
-_NOT_DATA = (VarType.FEED_MINIBATCH, VarType.FETCH_LIST, VarType.READER, VarType.RAW)
 
 
 def write_fluid(trained: Trained, folder: Path) -> None:
     """As an inference model with a file for each variable. The folder must be new or empty."""
     declared = (var for block in trained.program.blocks for var in block.vars.values())
-    saved = {var.name: var for var in declared if var.persistable and var.type not in _NOT_DATA}
+    saved = {var.name: var for var in declared if var.persistable and var.type not in NOT_DATA}
     tables = [name for name, var in saved.items() if var.is_growing_table]
     if MODEL_FILE in saved:
         raise Origin(trained.source).error(f"the variable {MODEL_FILE} has the name of the program's file")

@@ -15,6 +15,10 @@ class Sequences(NamedTuple):
     """The offsets of each level, outermost first."""
 
 
+def plain_rows(value: Array | Sequences) -> Array:
+    return value.rows if isinstance(value, Sequences) else value
+
+
 def _falls(level: Array) -> bool:
     """A single sequence is the commonest case in serving, and needs no NumPy call."""
     return len(level) > 2 and bool((level[1:] < level[:-1]).any())

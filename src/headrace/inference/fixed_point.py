@@ -20,22 +20,23 @@ def with_codes_marked(trained: Trained) -> ProgramDesc:
         return trained.program
     program = trained.program.copy()
     block = program.blocks[0]
-    block.ops = [each for op in block.ops for each in _marked(op, block, trained)]
+    written = {name for op in block.ops for name in op.output_names()}
+    block.ops = [each for op in block.ops for each in _marked(op, block, written, trained)]
     return program
 
 
 def _bits(op: OpDesc) -> int:
-    return int(op.attrs["bit_length"].value) if "bit_length" in op.attrs else 8
+    return int(op.value_of("bit_length", 8))
 
 
 def _gives_codes(op: OpDesc) -> bool:
     return op.type.startswith(_ROUNDING) and _bits(op) <= 8 and len(op.outputs.get("Out", ())) == 1
 
 
-def _marked(op: OpDesc, block: BlockDesc, trained: Trained) -> Iterator[OpDesc]:
+def _marked(op: OpDesc, block: BlockDesc, written: set[str], trained: Trained) -> Iterator[OpDesc]:
     if op.type in _PRODUCTS:
         for slot, names in op.inputs.items():
-            if len(names) == 1 and _holds_codes(names[0], block, trained):
+            if len(names) == 1 and names[0] not in written and _holds_codes(names[0], trained):
                 op.inputs[slot] = [f"{names[0]}@CODES"]
                 yield from _there_and_back(op, names[0], *op.inputs[slot])
     declared = block.vars.get(op.outputs["Out"][0]) if _gives_codes(op) else None
@@ -50,10 +51,10 @@ def _marked(op: OpDesc, block: BlockDesc, trained: Trained) -> Iterator[OpDesc]:
         yield OpDesc("fake_dequantize_max_abs", inputs, {"Out": [out]}, {"max_range": span}, op.origin)
 
 
-def _holds_codes(name: str, block: BlockDesc, trained: Trained) -> bool:
+def _holds_codes(name: str, trained: Trained) -> bool:
     """A frozen model's weights are codes, saved as floats unless they were converted to int8."""
     tensor = trained.scope.find(name)
-    if tensor is None or tensor.storage is None or any(name in op.output_names() for op in block.ops):
+    if tensor is None or tensor.storage is None:
         return False
     values = tensor.storage.array
     return values.dtype in (np.float32, np.int8) and bool((np.clip(np.rint(values), -128, 127) == values).all())

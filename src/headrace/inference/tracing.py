@@ -164,7 +164,7 @@ def holds(guards: Iterable[Size], sizes: Example) -> bool:
 
 def _trace(trained: Trained, given: list[Layout], facts: Facts, watcher: Watcher) -> Traced:
     inputs, blocks, layouts = trained.inputs, trained.program.blocks, given
-    flow = analyse(blocks[0], [port.name for port in inputs], [port.name for port in trained.outputs], blocks[1:])
+    flow = analyse(blocks[0], [port.name for port in inputs], trained.output_names, blocks[1:])
     while True:
         with recording(facts):
             first, stored = _read_from_scope(trained, flow)

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from headrace.errors import Origin
 from headrace.graph.core import DType
 from headrace.program import pruning
 from headrace.program.desc import NUMPY_TYPES, ProgramDesc
@@ -41,19 +40,23 @@ class Trained:
     """Reads what has been saved to its growing tables since. It may be running meanwhile."""
 
     def __post_init__(self) -> None:
-        block = self.program.blocks[0]
-        for name in pruning.feed_names(block) + pruning.fetch_names(block):
-            if name not in block.vars:
-                message = f"the program is damaged: it feeds or fetches {name}, but does not declare it"
-                raise Origin(self.source).error(message)
+        pruning.inputs_and_outputs(self.program, self.source)
+
+    @property
+    def input_names(self) -> list[str]:
+        return pruning.feed_names(self.program.blocks[0])
+
+    @property
+    def output_names(self) -> list[str]:
+        return pruning.fetch_names(self.program.blocks[0])
 
     @property
     def inputs(self) -> list[Port]:
-        return self._ports(pruning.feed_names(self.program.blocks[0]))
+        return self._ports(self.input_names)
 
     @property
     def outputs(self) -> list[Port]:
-        return self._ports(pruning.fetch_names(self.program.blocks[0]))
+        return self._ports(self.output_names)
 
     def _ports(self, names: list[str]) -> list[Port]:
         declared = (self.program.blocks[0].vars[name] for name in names)

@@ -96,7 +96,7 @@ class _Sessions:
 
     def __init__(self, engine: OnnxRuntime, part: Trained, threads: int) -> None:
         self._engine, self._part, self._threads = engine, part, threads
-        self._names, self._layouts = [port.name for port in part.inputs], declared_layouts(part.inputs)[0]
+        self._names, self._layouts = part.input_names, declared_layouts(part.inputs)[0]
         self._variants: list[_Variant] = []
         self._latest: tuple[list[tuple[int, ...]], Any] | None = None
         self._building, traced = threading.Lock(), None

@@ -46,6 +46,9 @@ class VarType(IntEnum):
     __str__ = __repr__
 
 
+NOT_DATA = (VarType.FEED_MINIBATCH, VarType.FETCH_LIST, VarType.READER, VarType.RAW)
+"""Variables of these types are never saved."""
+
 NUMPY_TYPES: dict[VarType, np.dtype[Any]] = {
     VarType.BOOL: np.dtype("bool"),
     VarType.INT8: np.dtype("int8"),
@@ -116,6 +119,9 @@ class OpDesc:
 
     def output_names(self) -> list[str]:
         return [name for names in self.outputs.values() for name in names if name != EMPTY]
+
+    def value_of(self, attribute: str, default: Any = None) -> Any:
+        return self.attrs[attribute].value if attribute in self.attrs else default
 
     def copy(self) -> "OpDesc":
         inputs, outputs = ({slot: list(names) for slot, names in side.items()} for side in (self.inputs, self.outputs))

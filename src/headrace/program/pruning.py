@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 
+from headrace.errors import Origin
 from headrace.program.desc import Attribute, AttrType, BlockDesc, OpDesc, ProgramDesc, VarType
 from headrace.program.nesting import blocks_under, writes_in_part
 from headrace.program.roles import OpRole, role_of
@@ -102,7 +103,7 @@ def set_test_mode(program: ProgramDesc) -> None:
 
 def _by_column(block: BlockDesc, op_type: str) -> list[OpDesc]:
     found = [op for op in block.ops if op.type == op_type]
-    return sorted(found, key=lambda op: op.attrs["col"].value if "col" in op.attrs else 0)
+    return sorted(found, key=lambda op: op.value_of("col", 0))
 
 
 def feed_names(block: BlockDesc) -> list[str]:
@@ -113,3 +114,23 @@ def feed_names(block: BlockDesc) -> list[str]:
 def fetch_names(block: BlockDesc) -> list[str]:
     """The outputs of an inference model, in order."""
     return [name for op in _by_column(block, "fetch") for name in op.input_names()]
+
+
+def inputs_and_outputs(desc: ProgramDesc, source: str) -> tuple[list[str], list[str]]:
+    """Their names. The program must declare them all."""
+    feeds, fetches = feed_names(desc.blocks[0]), fetch_names(desc.blocks[0])
+    for name in feeds + fetches:
+        if name not in desc.blocks[0].vars:
+            raise Origin(source).error(f"the program is damaged: it feeds or fetches {name}, but does not declare it")
+    return feeds, fetches
+
+
+def between_ends(inputs: Iterable[str], ops: Iterable[OpDesc], outputs: Iterable[str]) -> list[OpDesc]:
+    """With the feed and fetch operators of an inference model."""
+
+    def column(number: int) -> dict[str, Attribute]:
+        return {"col": Attribute(AttrType.INT, number)}
+
+    feeds = (OpDesc("feed", {}, {"Out": [name]}, column(at)) for at, name in enumerate(inputs))
+    fetches = (OpDesc("fetch", {"X": [name]}, {}, column(at)) for at, name in enumerate(outputs))
+    return [*feeds, *ops, *fetches]

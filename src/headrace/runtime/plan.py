@@ -147,9 +147,8 @@ def positions_of(code: Sequence[Wave | Jump]) -> list[int]:
 
 def launch_positions(code: Sequence[Wave | Jump]) -> Iterator[tuple[int, Launch]]:
     """Where `encode` puts each launch."""
-    position = 0
-    for each in code:
-        position += 3 if isinstance(each, Jump) else 2
+    for each, start in zip(code, positions_of(code)):
+        position = start + 2
         for launch in () if isinstance(each, Jump) else each.launches:
             yield position, launch
             position += 3 + len(launch.arguments)

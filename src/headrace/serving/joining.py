@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from headrace.execution import Sequences
+from headrace.execution.sequences import plain_rows
 from headrace.graph.core import Array
 from headrace.serving.independence import Mixes
 from headrace.serving.signature import Tensors
@@ -27,7 +28,7 @@ def counts_of(feeds: Tensors) -> list[int]:
     for feed in feeds:
         if isinstance(feed, Sequences):
             counts += [len(level) - 1 for level in feed.levels]
-        counts.append(len(_rows(feed)))
+        counts.append(len(plain_rows(feed)))
     return counts
 
 
@@ -42,7 +43,7 @@ class Joining:
         """Requests of one kind can be joined. One of no kind must run alone, or it would shift the others' rows."""
         if 0 in counts or counts != [counts[at] for at in self.same_as]:
             return None
-        return tuple([_rows(feed).shape[1:] for feed in feeds])
+        return tuple([plain_rows(feed).shape[1:] for feed in feeds])
 
     def join(self, requests: Sequence[Tensors]) -> Tensors:
         return [_joined(parts) for parts in zip(*requests)]
@@ -53,10 +54,6 @@ class Joining:
             for result, cut in zip(results, self.cuts)
         ]
         return [list(row) for row in zip(*columns)]
-
-
-def _rows(tensor: Array | Sequences) -> Array:
-    return tensor.rows if isinstance(tensor, Sequences) else tensor
 
 
 def _joined(parts: Sequence[Any]) -> Array | Sequences:
@@ -74,7 +71,7 @@ def _end_to_end(levels: Sequence[Array]) -> Array:
 
 
 def _parts(result: Array | Sequences, cut: Cut, counts: list[int]) -> Tensors:
-    rows = _rows(result)
+    rows = plain_rows(result)
     if rows.ndim != cut.rank:
         raise Mixes("the rank of an output depends on the sizes of the inputs")
     items = len(result.levels[0]) - 1 if isinstance(result, Sequences) else rows.shape[cut.axis]

@@ -20,7 +20,7 @@ Shapes = Mapping[str, Sequence[int]]
 
 def resized(trained: Trained, shapes: Shapes) -> Trained:
     """With other fixed sizes where `shapes` differ from those declared. Raises if an input cannot take its shape."""
-    program, names = trained.program.copy(), [port.name for port in trained.inputs]
+    program, names = trained.program.copy(), trained.input_names
     for name, shape in shapes.items():
         if name not in names:
             raise Origin(trained.source).error(f"has no input {name!r}; its inputs are {', '.join(map(repr, names))}")

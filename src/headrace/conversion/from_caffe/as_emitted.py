@@ -8,9 +8,9 @@ from headrace.conversion.from_caffe.probing import Probes
 from headrace.conversion.from_caffe.screening import screened
 from headrace.errors import Origin
 from headrace.inference import Trained
-from headrace.ops import make_attribute
 from headrace.program.caffe.prototxt import FilePath
 from headrace.program.desc import BlockDesc, OpDesc, ProgramDesc, VarDesc
+from headrace.program.pruning import between_ends
 from headrace.runtime.scope import Scope
 
 
@@ -42,9 +42,5 @@ def as_emitted(definition: FilePath, weights: FilePath) -> Trained:
     for top, shape in probes.inputs.items():
         sizes = (-1 if top in probes.batched else shape[0], *shape[1:])
         variables[top.name] = VarDesc(top.name, shape=sizes, need_check_feed=top not in probes.resizable)
-    ends: list[tuple[str, dict[str, list[str]], dict[str, list[str]]]]
-    ends = [("feed", {}, {"Out": [top.name]}) for top in probes.inputs]
-    ends += [("fetch", {"X": [name]}, {}) for name in wiring.outputs]
-    marks = [OpDesc(*end, {"col": make_attribute("", "col", column)}) for column, end in enumerate(ends)]
-    block = BlockDesc(vars=variables, ops=[*marks[: len(probes.inputs)], *ops, *marks[len(probes.inputs) :]])
+    block = BlockDesc(vars=variables, ops=between_ends((top.name for top in probes.inputs), ops, wiring.outputs))
     return Trained(ProgramDesc([block]), scope, str(definition), notes)

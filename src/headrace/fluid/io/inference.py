@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from headrace.errors import Origin, user_line
+from headrace.errors import user_line
 from headrace.fluid.backward import variable_names
 from headrace.fluid.executor import Executor
 from headrace.fluid.framework import Program, Variable, program_guard
@@ -19,7 +19,7 @@ from headrace.fluid.io.variables import (
 from headrace.fluid.layer_helper import LayerHelper
 from headrace.notices import warn
 from headrace.program import folders, pruning, wire
-from headrace.program.desc import ProgramDesc, VarType
+from headrace.program.desc import VarType
 
 MODEL_FILE = "__model__"
 
@@ -133,15 +133,7 @@ def load_inference_model(
     else:
         raise user_line().error("with no dirname, model_filename must be the bytes of the model")
 
-    feeds, fetches = inputs_and_outputs(desc, source)
+    feeds, fetches = pruning.inputs_and_outputs(desc, source)
     program = Program._construct_from_desc(desc)
     load_persistables(executor, dirname, program, params_filename)
     return [program, feeds, [program.global_block().var(name) for name in fetches]]
-
-
-def inputs_and_outputs(desc: ProgramDesc, source: str) -> tuple[list[str], list[str]]:
-    feeds, fetches = pruning.feed_names(desc.blocks[0]), pruning.fetch_names(desc.blocks[0])
-    for name in feeds + fetches:
-        if name not in desc.blocks[0].vars:
-            raise Origin(source).error(f"the program is damaged: it feeds or fetches {name}, but does not declare it")
-    return feeds, fetches

@@ -19,13 +19,11 @@ from headrace.fluid.lod_tensor import LoDTensor
 from headrace.fluid.scope import Scope, _fetch_var, global_scope
 from headrace.notices import warn
 from headrace.program import folders
-from headrace.program.desc import VarDesc, VarType
+from headrace.program.desc import NOT_DATA, VarDesc, VarType
 from headrace.program.tensors import TensorRecord, read_tensors
 from headrace.runtime.scope import Array
 
 Predicate = Callable[[Variable], bool]
-
-_NOT_DATA = (VarType.FEED_MINIBATCH, VarType.FETCH_LIST, VarType.READER, VarType.RAW)
 
 
 def is_parameter(var: Variable) -> bool:
@@ -34,7 +32,7 @@ def is_parameter(var: Variable) -> bool:
 
 def is_persistable(var: Variable) -> bool:
     """Whether `var` holds data that lasts from one run to the next."""
-    return var.persistable and var.type not in _NOT_DATA
+    return var.persistable and var.type not in NOT_DATA
 
 
 def is_belong_to_optimizer(var: Variable) -> bool:
@@ -74,7 +72,7 @@ def descriptions(
             raise TypeError(f"vars takes Variables, got {type(var).__name__}")
         if var.type == VarType.LOD_TENSOR or var._desc.is_growing_table:
             chosen[var.name] = var._desc
-        elif var.type not in _NOT_DATA:
+        elif var.type not in NOT_DATA:
             raise user_line().error(f"{var.name} is a {var.type.name}, which cannot be saved or loaded yet")
     return chosen
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from headrace.errors import user_line
 from headrace.execution import Sequences
-from headrace.execution.sequences import checked_offsets
+from headrace.execution.sequences import checked_offsets, plain_rows
 from headrace.fluid.feeding.feeds import Fed
 from headrace.program.desc import VarDesc
 
@@ -62,7 +62,7 @@ def merged(name: str, parts: Sequence[Fed]) -> Fed:
     """The places' values of a variable, one after another."""
     if len(parts) == 1:
         return parts[0]
-    arrays = [part.rows if isinstance(part, Sequences) else part for part in parts]
+    arrays = list(map(plain_rows, parts))
     if len({array.shape[1:] for array in arrays}) > 1:
         shapes = [list(array.shape) for array in arrays]
         raise user_line().error(f"cannot join the places' values of {name}: {shapes}", "pass return_merged=False")

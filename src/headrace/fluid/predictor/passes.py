@@ -67,7 +67,7 @@ class MkldnnQuantizerConfig:
         self._types = {*op_types, *(("fc", "mul") if {"fc", "mul"} & set(op_types) else ())}
 
     def _applied_to(self, trained: Trained) -> Trained:
-        names = [port.name for port in trained.inputs]
+        names = trained.input_names
         if len(self._data) != len(names):
             message = f"the quantizer needs data for the inputs {names}, but has {len(self._data)} tensors"
             raise user_line().error(message, "call config.quantizer_config().set_quant_data")

@@ -18,10 +18,6 @@ def new_op(type: str, inputs: Slots, outputs: Slots, role: int = OpRole.Forward,
     return OpDesc(type, next(slots), next(slots), typed, user_line())
 
 
-def value_of(op: OpDesc, attribute: str, default: Any = None) -> Any:
-    return op.attrs[attribute].value if attribute in op.attrs else default
-
-
 def set_ops(block: Block, ops: Sequence[OpDesc]) -> None:
     """Those that stay keep the Operator objects that a script may hold."""
     held = {id(op._desc): op for op in block.ops}

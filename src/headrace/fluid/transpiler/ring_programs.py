@@ -12,7 +12,7 @@ from headrace.distributed.ring import current_ring
 from headrace.errors import user_line
 from headrace.fluid.framework import Block, Program
 from headrace.fluid.parallel.stages import parameter_gradients
-from headrace.fluid.transpiler.editing import new_op, set_ops, value_of
+from headrace.fluid.transpiler.editing import new_op, set_ops
 from headrace.ops import OPERATORS
 from headrace.ops.control.access import Blocks
 from headrace.program.desc import NUMPY_TYPES, OpDesc, VarType
@@ -168,8 +168,8 @@ def synchronise_batch_norm(program: Program) -> None:
 
 
 def _uses_batch_statistics(op: OpDesc) -> bool:
-    is_fixed = value_of(op, "is_test") and not value_of(op, "trainable_statistics")
-    return op.type in ("batch_norm", "batch_norm_grad") and not (is_fixed or value_of(op, "use_global_stats"))
+    is_fixed = op.value_of("is_test") and not op.value_of("trainable_statistics")
+    return op.type in ("batch_norm", "batch_norm_grad") and not (is_fixed or op.value_of("use_global_stats"))
 
 
 def _synchronised(op: OpDesc) -> OpDesc:

@@ -6,7 +6,7 @@ from typing import Any
 from headrace.distributed.blocks import Block
 from headrace.execution.lookups import LOOKUPS
 from headrace.fluid.framework import Program
-from headrace.fluid.transpiler.editing import new_op, set_ops, value_of
+from headrace.fluid.transpiler.editing import new_op, set_ops
 from headrace.fluid.transpiler.layout import STEP_COUNTER, Layout
 from headrace.program.desc import OpDesc, ProgramDesc
 from headrace.program.roles import OpRole
@@ -39,7 +39,7 @@ def _is_only_looked_up(program: ProgramDesc, table: str) -> bool:
     """Whether it is read only by sparse look-ups, outside any loop."""
     readers = [(block, op) for block in program.blocks for op in block.ops if table in op.input_names()]
     return bool(readers) and all(
-        block.idx == 0 and op.type.removesuffix("_grad") in LOOKUPS and value_of(op, "is_sparse")
+        block.idx == 0 and op.type.removesuffix("_grad") in LOOKUPS and op.value_of("is_sparse")
         for block, op in readers
     )
 

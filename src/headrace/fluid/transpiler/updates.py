@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 
 from headrace.errors import user_line
 from headrace.fluid.parallel.stages import parameter_gradients
-from headrace.fluid.transpiler.editing import value_of
 from headrace.ops.control.access import Blocks
 from headrace.program.desc import BlockDesc, OpDesc, ProgramDesc, VarDesc, VarType
 from headrace.program.nesting import held_blocks
@@ -77,7 +76,7 @@ def _traced(block: BlockDesc, state: dict[str, list[str]], is_synchronous: bool)
     updates = Updates(state)
     owners: dict[str, str | None] = dict(updates.held)
     for op in filter(parameter_gradients, block.ops):
-        pairs = value_of(op, "op_role_var")
+        pairs = op.value_of("op_role_var")
         owners |= {gradient: name for name, gradient in zip(pairs[::2], pairs[1::2]) if name in state}
     for op in _leading_to(updates.held, block, is_synchronous):
         if not owners.keys().isdisjoint(op.input_names()):
@@ -101,7 +100,7 @@ def _leading_to(held: Iterable[str], block: BlockDesc, is_synchronous: bool) -> 
     """In this step or a later one. An asynchronous update takes one trainer's gradient, so that trainer can clip it."""
     needed, found = set(held), []
     for op in reversed(block.ops):
-        is_clip = "gradient_clip" in value_of(op, "op_namescope", "")
+        is_clip = "gradient_clip" in op.value_of("op_namescope", "")
         is_update = role_of(op) == OpRole.Optimize and not held_blocks(op) and (is_synchronous or not is_clip)
         if (is_update or "ParamOut" in op.outputs) and not needed.isdisjoint(op.output_names()):
             found.append(op)
@@ -126,7 +125,7 @@ def _add(
         is_gradient = name in op.inputs.get("Grad", ()) or variables[name].type == VarType.SELECTED_ROWS
         if name not in owners and (is_gradient or tuple(variables[name].shape) == shape != (1,)):
             owners[name] = parameter
-    is_partial = is_synchronous and op.type == "reduce_sum" and bool(value_of(op, "reduce_all"))
+    is_partial = is_synchronous and op.type == "reduce_sum" and bool(op.value_of("reduce_all"))
     owners |= dict.fromkeys(op.output_names(), None if is_partial else parameter)
     own = {name for name in op.input_names() if owners.get(name)}.union(op.output_names())
     are_numbers = all(math.prod(variables[name].shape) == 1 for name in op.input_names() if name not in own)

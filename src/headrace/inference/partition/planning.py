@@ -19,7 +19,8 @@ from headrace.ops.control.items import Tensor, levels_of, rows_of
 from headrace.ops.lowering import as_declared
 from headrace.ops.registry import OPERATORS
 from headrace.ops.values import Held, Ragged
-from headrace.program.desc import ELEMENT_TYPES, Attribute, AttrType, OpDesc, ProgramDesc, VarDesc
+from headrace.program.desc import ELEMENT_TYPES, OpDesc, ProgramDesc, VarDesc
+from headrace.program.pruning import between_ends
 from headrace.traversal import post_order
 
 FEWEST_OPERATORS = 4
@@ -173,14 +174,8 @@ def _piece(trained: Trained, traced: Traced, stretch: _Stretch, also_fetched: li
         if name not in kept and isinstance(held, Value | Ragged):
             _, dtype, shape, depth = _port(name, held if stretch.is_ours else rows_of(held))
             variables[name] = VarDesc(name, dtype=ELEMENT_TYPES[dtype], shape=shape, lod_level=depth)
-    feeds = [OpDesc("feed", {}, {"Out": [name]}, _column(at)) for at, name in enumerate(inputs)]
-    fetches = [OpDesc("fetch", {"X": [name]}, {}, _column(at)) for at, name in enumerate(outputs)]
-    first = replace(block, vars=variables, ops=[*feeds, *stretch.ops, *fetches])
+    first = replace(block, vars=variables, ops=between_ends(inputs, stretch.ops, outputs))
     model = Trained(ProgramDesc([first, *trained.program.blocks[1:]]), trained.scope, trained.source)
     sources = {held.levels: at for at, held in enumerate(inputs.values()) if isinstance(held, Ragged)}
     offsets = [sources[x.levels] if isinstance(x, Ragged) and not stretch.is_ours else None for x in outputs.values()]
     return Piece(model, stretch.is_ours, offsets)
-
-
-def _column(number: int) -> dict[str, Attribute]:
-    return {"col": Attribute(AttrType.INT, number)}

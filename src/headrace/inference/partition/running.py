@@ -10,7 +10,7 @@ import numpy as np
 from headrace.compiler.host import backend
 from headrace.errors import ProgramError
 from headrace.execution import Sequences
-from headrace.execution.sequences import checked_offsets
+from headrace.execution.sequences import checked_offsets, plain_rows
 from headrace.inference.native import native_runnable
 from headrace.inference.partition.planning import Log, Piece, pieces
 from headrace.inference.partition.protocol import OURS, Engine, Function, Part, Runnable
@@ -34,10 +34,6 @@ def whole(trained: Trained, engine: str = OURS) -> Part:
     return Part(engine, operators, *([port.name for port in ports] for ports in (trained.inputs, trained.outputs)))
 
 
-def _rows(fed: Fed) -> Array:
-    return fed.rows if isinstance(fed, Sequences) else fed
-
-
 class _Stage:
     def __init__(self, piece: Piece, engine: Engine, threads: int | None) -> None:
         self._offsets_from, self._dtypes = piece.offsets_from, [port.dtype for port in piece.model.outputs]
@@ -50,10 +46,10 @@ class _Stage:
             return self._ours.run(scope, feeds)
         assert self._function is not None
         results: list[Fed] = []
-        given = self._function(list(map(_rows, feeds)))
+        given = self._function(list(map(plain_rows, feeds)))
         for result, dtype, source in zip(given, self._dtypes, self._offsets_from, strict=True):
             array, like = np.asarray(result, order="C"), None if source is None else feeds[source]
-            if array.dtype != dtype or (like is not None and len(array) != len(_rows(like))):
+            if array.dtype != dtype or (like is not None and len(array) != len(plain_rows(like))):
                 raise ValueError(f"it gave {array.dtype}{list(array.shape)}, which the model does not")
             results.append(Sequences(array, list(map(np.array, like.levels))) if isinstance(like, Sequences) else array)
         return results
@@ -74,7 +70,7 @@ class Split:
 
     def __init__(self, trained: Trained, engine: Engine, threads: int | None) -> None:
         self._trained, self._engine, self._threads = trained, engine, threads
-        self._inputs, self._outputs = trained.inputs, [port.name for port in trained.outputs]
+        self._inputs, self._outputs = trained.inputs, trained.output_names
         self._has_warned = False
         self._plans: dict[Pattern, list[_Stage]] = {}
         self._planning, log = threading.Lock(), Log()
@@ -137,7 +133,7 @@ class Split:
         for port, fed, (dtype, shape, _) in zip(self._inputs, feeds, pattern):
             if dtype != port.dtype or (variables[port.name].need_check_feed and shape != port.shape):
                 return None
-            sizes = tuple(unknown(size) if known < 0 else size for size, known in zip(_rows(fed).shape, shape))
+            sizes = tuple(unknown(size) if known < 0 else size for size, known in zip(plain_rows(fed).shape, shape))
             levels = fed.levels if isinstance(fed, Sequences) else ()
             layouts.append(Layout(sizes, tuple(unknown(len(level) - 1) for level in levels)))
         with self._planning:
@@ -149,7 +145,7 @@ class Split:
 
 
 def _pattern(port: Port, fed: Fed) -> tuple[np.dtype, tuple[int, ...], int]:
-    rows, depth = _rows(fed), len(fed.levels) if isinstance(fed, Sequences) else 0
+    rows, depth = plain_rows(fed), len(fed.levels) if isinstance(fed, Sequences) else 0
     declared = port.shape if len(port.shape) == rows.ndim else (-1,) * rows.ndim
     shape = tuple(size if size == known else -1 for size, known in zip(rows.shape, declared))
     return rows.dtype, (-1, *shape[1:]) if depth else shape, depth

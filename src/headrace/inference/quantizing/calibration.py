@@ -8,6 +8,7 @@ import numpy as np
 
 from headrace.errors import Origin, user_line
 from headrace.execution import Sequences, Step
+from headrace.execution.sequences import plain_rows
 from headrace.inference.feeds import as_feed
 from headrace.inference.quantizing.usage import Usage
 from headrace.inference.trained import Trained
@@ -39,7 +40,7 @@ class Histogram(NamedTuple):
 
 
 def by_name(trained: Trained, batch: Batch) -> Mapping[str, Any]:
-    names = [port.name for port in trained.inputs]
+    names = trained.input_names
     named = batch if isinstance(batch, Mapping) else dict.fromkeys(names[:1], batch)
     if named.keys() != set(names):
         raise user_line().error(f"the model has the inputs {names}, but a batch has {list(named)}")
@@ -56,17 +57,13 @@ def insulated(trained: Trained) -> Trained:
     return replace(trained, scope=scope)
 
 
-def rows(value: Array | Sequences) -> Array:
-    return value.rows if isinstance(value, Sequences) else value
-
-
 class Calibration:
     """Making one goes through the batches, and `histograms` goes through them again."""
 
     def __init__(self, trained: Trained, names: Sequence[str], batches: Iterable[Batch]) -> None:
         self._trained, self._names = insulated(trained), names
         self._batches = list(batches) if isinstance(batches, Iterator) else batches
-        self._step = Step(trained.program, [port.name for port in trained.inputs], names)
+        self._step = Step(trained.program, trained.input_names, names)
         self.extents = dict.fromkeys(names, Extent())
         for name, values in self._values():
             seen = Extent(float(values.min()), float(values.max()), float(np.abs(values).min()))
@@ -102,5 +99,5 @@ class Calibration:
             named = by_name(self._trained, batch)
             results = self._step.run(self._trained.scope, [as_feed(port, named[port.name]) for port in ports])
             for name in reversed(self._names):
-                if (values := rows(results.pop())).size:
+                if (values := plain_rows(results.pop())).size:
                     yield name, values

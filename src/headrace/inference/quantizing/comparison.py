@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from headrace.execution.sequences import plain_rows
 from headrace.inference.model import Model
-from headrace.inference.quantizing.calibration import Batch, by_name, insulated, rows
+from headrace.inference.quantizing.calibration import Batch, by_name, insulated
 from headrace.inference.trained import Trained
 from headrace.runtime.scope import Array
 
@@ -53,5 +54,5 @@ def distances(original: Trained, changed: Trained, batches: Iterable[Batch]) -> 
     for batch in batches:
         expected, found = (model.run(by_name(original, batch)) for model in models)
         for name, distance in totals.items():
-            distance.add(rows(expected[name]), rows(found[name]))
+            distance.add(plain_rows(expected[name]), plain_rows(found[name]))
     return totals

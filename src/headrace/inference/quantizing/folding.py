@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from headrace.inference.quantizing.layers import Layer
-from headrace.inference.quantizing.usage import Usage, attribute, uses_running_statistics
+from headrace.inference.quantizing.usage import Usage, uses_running_statistics
 from headrace.program.desc import OpDesc
 from headrace.runtime.scope import Array
 
@@ -29,7 +29,7 @@ def fold(layer: Layer, channels: int, usage: Usage, block_ops: set[int]) -> Fold
     folded = Folded(np.ones(channels), np.zeros(channels), layer.out, [])
     for bias in map(usage.constant, layer.op.inputs.get("Bias", [])):
         folded = folded._replace(offsets=folded.offsets + np.ravel(bias))  # type: ignore[arg-type]
-    if attribute(layer.op, "activation_type", ""):
+    if layer.op.value_of("activation_type", ""):
         return folded
     while usage.is_temporary(folded.out) and len(readers := usage.readers[folded.out]) == 1:
         [op] = readers
@@ -56,20 +56,20 @@ def _as_affine(op: OpDesc, layer: Layer, channels: int, usage: Usage) -> Affine 
             return None
         given[slot] = values.astype(np.float64)
     if op.type == "scale" and not given:
-        factor, offset = attribute(op, "scale", 1.0), attribute(op, "bias", 0.0)
-        return factor, offset if attribute(op, "bias_after_scale", True) else offset * factor
+        factor, offset = op.value_of("scale", 1.0), op.value_of("bias", 0.0)
+        return factor, offset if op.value_of("bias_after_scale", True) else offset * factor
     if op.type in ("elementwise_add", "elementwise_mul") and _is_by_channel(op, given["Y"], layer, channels):
         return (1.0, given["Y"].ravel()) if op.type == "elementwise_add" else (given["Y"].ravel(), 0.0)
     if not _normalises_channels(op, layer) or any(each.shape != (channels,) for each in given.values()):
         return None
     if op.type == "affine_channel":
         return given["Scale"], given["Bias"]
-    factors = given["Scale"] / np.sqrt(given["Variance"] + attribute(op, "epsilon", 1e-5))
+    factors = given["Scale"] / np.sqrt(given["Variance"] + op.value_of("epsilon", 1e-5))
     return factors, given["Bias"] - given["Mean"] * factors
 
 
 def _is_by_channel(op: OpDesc, operand: Array, layer: Layer, channels: int) -> bool:
-    axis, shape = attribute(op, "axis", -1), operand.shape
+    axis, shape = op.value_of("axis", -1), operand.shape
     if operand.ndim > (layer.rank or 1) or (axis != -1 and layer.rank is None):
         return False
     if axis != -1 and layer.rank is not None:
@@ -82,6 +82,6 @@ def _normalises_channels(op: OpDesc, layer: Layer) -> bool:
     """Whether it is a batch norm or the like, along the axis that has the layer's channels."""
     if layer.rank is None or not (op.type == "affine_channel" or uses_running_statistics(op)):
         return False
-    layout = attribute(op, "data_layout", "NCHW" if op.type == "batch_norm" else "AnyLayout").upper()
+    layout = op.value_of("data_layout", "NCHW" if op.type == "batch_norm" else "AnyLayout").upper()
     is_last = layout == "NHWC" or (layout == "ANYLAYOUT" and op.type == "affine_channel")
     return layer.channel_axis == (-1 if is_last else 1 - layer.rank)

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 import numpy as np
 
 from headrace.errors import Origin
-from headrace.inference.quantizing.usage import Usage, attribute
+from headrace.inference.quantizing.usage import Usage
 from headrace.inference.trained import Trained
 from headrace.program.desc import OpDesc
 
@@ -41,19 +41,19 @@ class Layer:
     @property
     def weights_axis(self) -> int:
         """The axis of its weights that goes along the result's channels."""
-        return 0 if self.is_convolution or attribute(self.op, "transpose_Y", False) else 1
+        return 0 if self.is_convolution or self.op.value_of("transpose_Y", False) else 1
 
     @property
     def channel_axis(self) -> int:
         """Of its result, counted from the end."""
-        return -3 if self.is_convolution and attribute(self.op, "data_format", "NCHW") != "NHWC" else -1
+        return -3 if self.is_convolution and self.op.value_of("data_format", "NCHW") != "NHWC" else -1
 
     @property
     def rank(self) -> int | None:
         """That of its result, unless it depends on the data's."""
         if self.op.type == "matmul":
             return None
-        leading = attribute(self.op, "in_num_col_dims" if self.op.type == "fc" else "x_num_col_dims", 1)
+        leading = self.op.value_of("in_num_col_dims" if self.op.type == "fc" else "x_num_col_dims", 1)
         return 4 if self.is_convolution else int(leading) + 1
 
     def is_called(self, pattern: str) -> bool:
@@ -84,7 +84,7 @@ def find_layers(trained: Trained, skip: Collection[str] = (), depthwise: bool = 
 
 def _is_marked_to_skip(op: OpDesc) -> bool:
     """As Fluid's scripts do it, with `name_scope("skip_quant")`."""
-    return bool(attribute(op, "skip_quant", False)) or "skip_quant" in attribute(op, "op_namescope", "")
+    return bool(op.value_of("skip_quant", False)) or "skip_quant" in op.value_of("op_namescope", "")
 
 
 def _obstacle(layer: Layer, usage: Usage, depthwise: bool) -> str:
@@ -92,12 +92,12 @@ def _obstacle(layer: Layer, usage: Usage, depthwise: bool) -> str:
         return "already quantized"
     if (weights := usage.constant(layer.weights)) is None:
         return "no saved float32 weights"
-    if weights.ndim != (4 if layer.is_convolution else 2) or attribute(layer.op, "padding_weights", False):
+    if weights.ndim != (4 if layer.is_convolution else 2) or layer.op.value_of("padding_weights", False):
         return "weights of an unusual shape"
     if not np.isfinite(weights).all():
         return "weights that are NaN or infinite"
     if any(usage.constant(name) is None for name in layer.op.inputs.get("Bias", [])):
         return "a bias that is computed"
-    if attribute(layer.op, "groups", 1) > 1 and weights.shape[1] == 1 and not depthwise:
+    if layer.op.value_of("groups", 1) > 1 and weights.shape[1] == 1 and not depthwise:
         return "depthwise"
     return ""

@@ -13,7 +13,7 @@ from headrace.inference.quantizing.codes import weight_codes, weight_scales
 from headrace.inference.quantizing.folding import fold
 from headrace.inference.quantizing.layers import Layer, find_layers
 from headrace.inference.quantizing.thresholds import DEFAULT_METHOD, METHODS, thresholds
-from headrace.inference.quantizing.usage import Usage, attribute
+from headrace.inference.quantizing.usage import Usage
 from headrace.inference.trained import Trained
 from headrace.ops import OPERATORS, make_attribute
 from headrace.ops.quantization import largest_code
@@ -94,7 +94,7 @@ class _Rewriter:
 
         x = self._like(layer.out, "product")
         if op.type == "fc":
-            self._emit("mul", x, {"X": data, "Y": weights}, x_num_col_dims=attribute(op, "in_num_col_dims", 1))
+            self._emit("mul", x, {"X": data, "Y": weights}, x_num_col_dims=op.value_of("in_num_col_dims", 1))
         else:
             data_slot, weights_slot, out_slot = layer.slots
             inputs = op.inputs | {data_slot: [data], weights_slot: [weights]}
@@ -104,7 +104,7 @@ class _Rewriter:
         steps = [("elementwise_mul", {"Y": self._saved(f"{layer.weights}.factors", folded.factors * shares)})]
         if folded.offsets.any():
             steps.append(("elementwise_add", {"Y": self._saved(f"{layer.weights}.offsets", folded.offsets)}))
-        if activation := attribute(op, "activation_type", ""):
+        if activation := op.value_of("activation_type", ""):
             steps.append((activation, {}))
         for number, (op_type, operands) in enumerate(steps, 1):
             out = folded.out if number == len(steps) else self._like(layer.out, op_type.removeprefix("elementwise_"))

@@ -1,7 +1,6 @@
 """Who reads and writes each variable of a model."""
 
 from collections import defaultdict
-from typing import Any
 
 import numpy as np
 
@@ -10,13 +9,9 @@ from headrace.program.desc import OpDesc
 from headrace.runtime.scope import Array
 
 
-def attribute(op: OpDesc, name: str, default: Any) -> Any:
-    return op.attrs[name].value if name in op.attrs else default
-
-
 def uses_running_statistics(op: OpDesc) -> bool:
-    is_test = attribute(op, "is_test", False) and not attribute(op, "trainable_statistics", False)
-    return op.type == "batch_norm" and bool(is_test or attribute(op, "use_global_stats", False))
+    is_test = op.value_of("is_test", False) and not op.value_of("trainable_statistics", False)
+    return op.type == "batch_norm" and bool(is_test or op.value_of("use_global_stats", False))
 
 
 class Usage:
