@@ -9,8 +9,15 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 NOUNS, VERBS = ["cat", "dog", "bird", "fish", "horse", "mouse"], ["sees", "likes", "hears", "finds"]
-FRENCH = dict(zip(NOUNS + VERBS, ["chat", "chien", "oiseau", "poisson", "cheval", "souris", "voit", "aime", "entend", "trouve"]))
-CHINESE = {"nr": ["张三", "李四", "王小明"], "v": ["喜欢", "看", "研究"], "n": ["音乐", "书", "研究生"], "ns": ["北京", "上海"]}
+FRENCH = dict(
+    zip(NOUNS + VERBS, ["chat", "chien", "oiseau", "poisson", "cheval", "souris", "voit", "aime", "entend", "trouve"])
+)
+CHINESE = {
+    "nr": ["张三", "李四", "王小明"],
+    "v": ["喜欢", "看", "研究"],
+    "n": ["音乐", "书", "研究生"],
+    "ns": ["北京", "上海"],
+}
 
 
 def write_table(path, rows):
@@ -35,7 +42,7 @@ def stripes(folder, count=60, side=16):
     return folder
 
 
-def _scenes(count):
+def scenes(count):
     """A red square, a green disc or both, in images that are not square."""
     dice = random.Random(0)
     for number in range(count):
@@ -52,10 +59,13 @@ def _scenes(count):
 def voc(folder, count=200):
     for part in ("Annotations", "JPEGImages"):
         (folder / part).mkdir(parents=True)
-    for name, image, things in _scenes(count):
+    for name, image, things in scenes(count):
         image.save(folder / "JPEGImages" / name)
         corners = "<xmin>{}</xmin><ymin>{}</ymin><xmax>{}</xmax><ymax>{}</ymax>"
-        objects = "".join(f"<object><name>{x}</name><bndbox>{corners.format(*box)}</bndbox></object>" for x, box in things)
+        things = [(label, np.add(box, [1, 1, 0, 0])) for label, box in things]
+        objects = "".join(
+            f"<object><name>{x}</name><bndbox>{corners.format(*box)}</bndbox></object>" for x, box in things
+        )
         text = f"<annotation><filename>{name}</filename>{objects}</annotation>"
         (folder / "Annotations" / name).with_suffix(".xml").write_text(text)
     return folder
@@ -65,7 +75,7 @@ def coco(folder, count=200):
     (folder / "images").mkdir(parents=True)
     numbers = {"square": 7, "disc": 3}
     whole = {"images": [], "annotations": [], "categories": [{"id": at, "name": name} for name, at in numbers.items()]}
-    for number, (name, image, things) in enumerate(_scenes(count)):
+    for number, (name, image, things) in enumerate(scenes(count)):
         image.save(folder / "images" / name)
         whole["images"].append({"id": number, "file_name": name})
         for label, (x, y, right, bottom) in things:
@@ -109,7 +119,7 @@ def tagged(folder, count=300):
 
 
 def sentences(folder, count=400):
-    """The last word repeats the first. So of four tokens only two are a surprise, and the least perplexity is 24 ** (1 / 4)."""
+    """The last word repeats the first, so with the end the least perplexity is (6 * 4) ** (1 / 4)."""
     dice = random.Random(0)
     lines = (f"{(noun := dice.choice(NOUNS))} {dice.choice(VERBS)} {noun}\n" for _ in range(count))
     folder.mkdir(parents=True)

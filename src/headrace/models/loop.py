@@ -27,6 +27,8 @@ from headrace.models.search import Searches
 from headrace.program.desc import VarType
 from headrace.visualdl import LogWriter
 
+CHECKPOINTS = "checkpoints"
+
 _EVALUATIONS = 4
 _STEPS_BETWEEN_POINTS = 20
 _FEEDS_AHEAD = 4
@@ -43,7 +45,7 @@ class Loop:
 
     def run(self, program: Program, loss_and_rate: list[Variable], training: list[Any], testing: list[Any]) -> None:
         recipe, every = self._recipe, os.environ.get(CHECKPOINT_EVERY, "").strip() or "1m"
-        self._checkpoints = checkpoints = fluid.Checkpoints(self._folder / "checkpoints", program, every, keep=2)
+        self._checkpoints = checkpoints = fluid.Checkpoints(self._folder / CHECKPOINTS, program, every, keep=2)
         with ExitStack() as stack:
             if self._role.is_first:
                 self._log = stack.enter_context(LogWriter(str(self._folder / "logs")))
@@ -112,7 +114,8 @@ class Loop:
         for var in self._graphs[MAIN].list_vars():
             if var.persistable and var.type == VarType.LOD_TENSOR and len(var.shape) > 1:
                 values = np.array(fluid.global_scope().var(var.name).get_tensor()).ravel()
-                self._log.add_histogram(f"weights/{var.name}", values[:: len(values) // _HISTOGRAM_VALUES | 1], step)
+                some = values[:: len(values) // _HISTOGRAM_VALUES | 1]
+                self._log.add_histogram(f"weights/{var.name}", some, step, buckets=30)
         return metrics
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from headrace import fluid
+from headrace.errors import Origin, working_for
 from headrace.fluid import Program, Variable, layers
 from headrace.fluid.io.inference import MODEL_FILE, append_fetch_ops, prepend_feed_ops
 from headrace.fluid.io.variables import get_program_persistable_vars, write_variables
@@ -23,6 +24,16 @@ def building(seed: int = 0) -> Iterator[tuple[Program, Program]]:
     main.random_seed = startup.random_seed = seed + 1  # 0 would mean none
     with fluid.program_guard(main, startup), fluid.unique_name.guard():
         yield main, startup
+
+
+@contextmanager
+def made_by(function: Callable[..., Any]) -> Iterator[None]:
+    """Under a command there is no script, so operators name this function as the Python that made them."""
+    token = working_for.set(Origin(function.__code__.co_filename, function.__code__.co_firstlineno))
+    try:
+        yield
+    finally:
+        working_for.reset(token)
 
 
 def seed_each_apart(startup: Program) -> None:

@@ -1,8 +1,9 @@
 """What a run folder says of itself."""
 
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from headrace import __version__
 from headrace.errors import Origin
@@ -38,9 +39,12 @@ class Record:
 
 def write_record(folder: Path, record: Record, learned: dict[str, Any] | None = None) -> None:
     contents = ({} if learned is None else {_LEARNED_FILE: learned}) | {RECORD_FILE: asdict(record)}
-    encoded = {folder / name: manifest_bytes(_KINDS[name], _VERSION, each) for name, each in contents.items()}
     folder.mkdir(parents=True, exist_ok=True)
-    write_together({path: lambda file, data=data: file.write(data) for path, data in encoded.items()})  # type: ignore[misc]
+    write_together({folder / name: partial(_write, name, each) for name, each in contents.items()})
+
+
+def _write(name: str, contents: dict[str, Any], file: BinaryIO) -> None:
+    file.write(manifest_bytes(_KINDS[name], _VERSION, contents))
 
 
 def read_record(folder: Path) -> Record:

@@ -27,7 +27,7 @@ class Role:
         self._fleet.init(PaddleCloudRoleMaker(is_collective=not self._has_servers))
         strategy = None if self._has_servers else collective.DistributedStrategy(mode="collective")
         self._fleet.distributed_optimizer(optimizer, strategy).minimize(loss)
-        return self._fleet.main_program  # type: ignore[no-any-return]
+        return self._fleet.main_program
 
     def start(self, weights: Mapping[str, Array]) -> None:
         self._fleet.init_worker()

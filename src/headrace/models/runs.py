@@ -25,7 +25,7 @@ def saved_models(recipe: Recipe[Any], folder: Path) -> Models:
 
 
 class Run:
-    """A run folder. `reading` may change the settings `encoding` and `columns`, for other files than it learned from."""
+    """A run folder. `reading` may change its settings `encoding` and `columns`, for files of another form."""
 
     def __init__(self, folder: PathName, **reading: str) -> None:
         self.folder = as_path(folder)

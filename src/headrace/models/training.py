@@ -13,7 +13,7 @@ from headrace.models import programs
 from headrace.models.catalogue import recipe_named
 from headrace.models.data import parts
 from headrace.models.data.batches import batch_count
-from headrace.models.loop import Loop
+from headrace.models.loop import CHECKPOINTS, Loop
 from headrace.models.progress import say
 from headrace.models.recipe import Metrics, Recipe
 from headrace.models.records import RECORD_FILE, Record, read_learned, read_record, write_record
@@ -38,7 +38,7 @@ def train(
         raise user_line().error(f"a batch is too small to be divided among {role.trainers} trainers")
 
     record = Record(model, {name: getattr(recipe, name) for name in settings_of(kind)}, described)
-    if (folder / RECORD_FILE).exists():
+    if (folder / RECORD_FILE).exists() and _has_work(folder):
         record = _continued(read_record(folder), record, folder)
         vars(recipe).update(read_learned(folder))
     else:
@@ -49,10 +49,11 @@ def train(
         return record.metrics if role.is_first else {}
 
     with fluid.scope_guard(fluid.Scope()), programs.building(recipe.seed) as (_, startup):
-        loss = recipe.loss()
-        programs.seed_each_apart(startup)
-        rate = programs.learning_rate(recipe, recipe.epochs * batch_count(len(training), recipe.batch_size))
-        program = role.minimize(recipe.optimizer(rate), loss)
+        with programs.made_by(recipe.loss):
+            loss = recipe.loss()
+            programs.seed_each_apart(startup)
+            rate = programs.learning_rate(recipe, recipe.epochs * batch_count(len(training), recipe.batch_size))
+            program = role.minimize(recipe.optimizer(rate), loss)
         weights = recipe.first_weights()
         if role.is_server:
             role.serve(weights)
@@ -70,6 +71,11 @@ def _local_folder(output: PathName) -> Path:
     if is_url(output):
         raise user_line().error(f"a run folder cannot be a URL, got {os.fsdecode(output)}", "copy it there afterwards")
     return as_path(output).absolute()
+
+
+def _has_work(folder: Path) -> bool:
+    """One that failed before it saved anything may be begun again, in any way."""
+    return read_record(folder).epochs_done is not None or any((folder / CHECKPOINTS).glob("*"))
 
 
 def _claimed(folder: Path) -> Path:

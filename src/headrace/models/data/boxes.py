@@ -78,7 +78,8 @@ def _voc(path: Path) -> _Entry:
         if not (label := each.findtext("name", "").strip()):
             raise origin.error(f"object {number} has no name")
         is_difficult = each.findtext("difficult", "").strip() == "1"
-        things.append(Thing(label, _four_numbers(corners, origin, f"object {number}"), is_difficult))
+        left, top, right, bottom = _four_numbers(corners, origin, f"object {number}")
+        things.append(Thing(label, (left - 1, top - 1, right, bottom), is_difficult))  # VOC counts pixels from 1
     # Tools leave a stale <filename> behind when files are renamed, so the annotation's own name goes first.
     names = [path.stem + each for suffix in SUFFIXES for each in (suffix, suffix.upper())]
     names.append(PureWindowsPath(root.findtext("filename", "").strip()).name or names[0])

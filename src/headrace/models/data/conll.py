@@ -11,7 +11,8 @@ from headrace.models.data.tables import Row, usual_width
 from headrace.models.data.text import place, read_lines
 from headrace.models.data.vocabulary import is_unspaced
 
-_CHUNK = re.compile(r"([BIMESLU])[-_](.+)|([BIMES])")
+_CHUNK = re.compile(r"([BIMESLU])[-_](.+)|(?:(.+)-)?([BIMES])")
+"""As in B-PER, PER-B or B."""
 _CONLLU_COLUMNS = 10
 _OUTSIDE = "O"
 
@@ -58,7 +59,7 @@ def _tagged(tokens: Sequence[Sequence[str]], has_chunks: bool, is_spaced: bool) 
         text += " " * (is_spaced and bool(text))
         start, text = len(text), text + token
         if chunk := _CHUNK.fullmatch(tags[-1]) if has_chunks else None:
-            position, tag = chunk[1] or chunk[3], chunk[2] or "word"
+            position, tag = chunk[1] or chunk[4], chunk[2] or chunk[3] or "word"
             if position in "IMEL" and tag == open_tag:
                 start = spans.pop().start
             open_tag = tag if position in "BIM" else None

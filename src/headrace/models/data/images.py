@@ -53,8 +53,8 @@ def image_files(path: Path | str) -> list[Path]:
     """That file, or all the images below a folder."""
     if not (path := as_path(path)).is_dir():
         return [path]
-    hidden = lambda file: any(is_hidden(Path(part)) for part in file.relative_to(path).parts)  # noqa: E731
-    return [file for file in files_below(path) if file.suffix.lower() in SUFFIXES and not hidden(file)]
+    files = (file for file in files_below(path) if file.suffix.lower() in SUFFIXES)
+    return [file for file in files if not any(is_hidden(Path(part)) for part in file.relative_to(path).parts)]
 
 
 def read_pictures(files: Sequence[Path], shorter_side: int, named_at: Sequence[Origin] = ()) -> list[Picture]:

@@ -38,7 +38,8 @@ class Sentiment(ReadsTable[Opinion]):
     reads = "CSV or TSV of a text and its label"
     default_top = 1
 
-    epochs: int = 4
+    epochs: int = 6
+    learning_rate: float = 0.003
     batch_size: int = 32
     encoder: Encoder = "cnn"
     embedding: Embedding = 64

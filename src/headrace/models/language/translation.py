@@ -82,12 +82,13 @@ class Translator(ReadsTable[Pair]):
         source, before, after = (fluid.data(name, [None, 1], "int64", 1) for name in ("source", "before", "after"))
         net, (ids, lengths) = self._net, padded(before)
         encoded, steps = net.encode(source), places(ids)
-        future = layers.cast(layers.reshape(steps, [1, 1, 1, -1]) - layers.reshape(steps, [1, 1, -1, 1]) > 0, "float32") * NEVER
+        ahead = layers.reshape(steps, [1, 1, 1, -1]) - layers.reshape(steps, [1, 1, -1, 1])
+        future = layers.clip(ahead, 0, 1) * NEVER
         x = layers.sequence_unpad(net.decode(net.embed(ids, steps), encoded, future)[0], lengths)
         losses = layers.softmax_with_cross_entropy(layers.matmul(x, net.table(), transpose_y=True), after)
         # Label smoothing adds how far the right logit is above the mean one, which needs no further pass over them all.
         lead = x * (layers.gather(net.table(), layers.reshape(after, [-1])) - layers.reduce_mean(net.table(), 0))
-        return layers.mean(losses) + _SMOOTHING * layers.mean(layers.reduce_sum(lead, 1))  # type: ignore[arg-type]
+        return layers.mean(losses) + _SMOOTHING * layers.mean(layers.reduce_sum(lead, 1))
 
     def outputs(self) -> Outputs:
         encoded = self._net.encode(fluid.data("source", [None, 1], "int64", 1))

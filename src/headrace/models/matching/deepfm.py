@@ -39,7 +39,7 @@ class DeepFM(ReadsText[Impression]):
     summary = "Predicts clicks, with a factorization machine and a network on one growing table"
     reads = "CSV or TSV with a label of 0 or 1, whose other columns are features"
 
-    epochs: int = 8
+    epochs: int = 3
     batch_size: int = 256
     learning_rate: float = 0.005
     label: Annotated[str, About("the label's column, or its number from 1 if there is no header")] = ""
@@ -47,7 +47,7 @@ class DeepFM(ReadsText[Impression]):
     ignore: Annotated[str, About("the columns that are not features, as in id,time")] = ""
     embedding: Embedding = 16
     hidden: Hidden = 64
-    dropout: Dropout = 0.3
+    dropout: Dropout = 0.1
     penalty: Annotated[float, About("on the squares of the rows that a step looks up")] = 0.02
 
     fields: list[str] = field(init=False)

@@ -10,8 +10,8 @@ from headrace.fluid import ParamAttr, Variable, layers
 SMALL_SIDE = 64
 """Images up to this size are not shrunk by the first layers."""
 
-RESNET_BLOCKS = {18: (2, 2, 2, 2), 34: (3, 4, 6, 3), 50: (3, 4, 6, 3), 101: (3, 4, 23, 3), 152: (3, 8, 36, 3)}
-RESNET_BLOCKS |= {6 * count + 2: (count,) * 3 for count in (1, 2, 3, 5, 9)}  # those for CIFAR, in three stages
+_RESNET_BLOCKS = {18: [2, 2, 2, 2], 34: [3, 4, 6, 3], 50: [3, 4, 6, 3], 101: [3, 4, 23, 3], 152: [3, 8, 36, 3]}
+_RESNET_BLOCKS |= {6 * count + 2: [count] * 3 for count in (1, 2, 3, 5, 9)}  # those for CIFAR, in three stages
 
 _MOBILENET_STAGES = (1, 2, 2, 6, 2)
 
@@ -59,11 +59,8 @@ def residual_block(x: Variable, name: str, width: int, stride: int = 1, is_bottl
 
 
 def resnet(x: Variable, depth: int, width: int, is_small: bool) -> Variable:
-    if is_small:
-        x = conv_bn(x, "{}1", width)
-    else:
-        x = layers.pool2d(conv_bn(x, "{}1", width, 7, 2), 3, "max", 2, 1)
-    blocks = RESNET_BLOCKS[depth]
+    x = conv_bn(x, "{}1", width) if is_small else layers.pool2d(conv_bn(x, "{}1", width, 7, 2), 3, "max", 2, 1)
+    blocks = _RESNET_BLOCKS[depth]
     for stage, count in enumerate(blocks):
         for block in range(count):
             stride = 2 if stage and not block else 1

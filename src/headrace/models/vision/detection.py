@@ -90,7 +90,8 @@ class SSD(Recipe[Scene]):
         return {"detections": found}
 
     def feed(self, examples: Sequence[Scene]) -> Feed:
-        return {"image": np.stack([scene.picture.image().resize((self.side, self.side)) for scene in examples])}
+        images = (scene.picture.image().resize((self.side, self.side)) for scene in examples)
+        return {"image": np.stack(list(map(np.asarray, images)))}
 
     def training_feed(self, examples: Sequence[Scene], random: Random) -> Feed:
         images, truths = zip(*(self._varied(scene, random) for scene in examples))

@@ -113,7 +113,7 @@ class ImageModel(Recipe[Labelled]):
             fluid.data("image", [None, self.side, self.side, 3], "uint8"), self.mean, self.deviation
         )
         shape = dict(self.network)
-        x = (backbones.resnet if shape.pop("kind") == "resnet" else backbones.mobilenet)(x, **shape)  # type: ignore[operator]
+        x = (backbones.resnet if shape.pop("kind") == "resnet" else backbones.mobilenet)(x, **shape)
         features = layers.reduce_mean(x, [2, 3])
         if self.freeze:
             features.stop_gradient = True

@@ -60,7 +60,7 @@ class ImageSearch(ImageModel, Searches[Labelled]):
         weights = np.maximum(cosines[:, :_NEIGHBOURS], 0) ** 3
         wider = queries + np.einsum("qn,qnw->qw", weights, candidates[:, :_NEIGHBOURS])
         wider /= np.maximum(np.linalg.norm(wider, axis=1, keepdims=True), 1e-12)
-        return (cosines + np.einsum("qw,qnw->qn", wider, candidates)) / 2  # type: ignore[no-any-return]
+        return (cosines + np.einsum("qw,qnw->qn", wider, candidates)) / 2
 
     def evaluate(self, models: Models, examples: Sequence[Labelled]) -> Metrics:
         """Each image searches the others, for one of its class."""

@@ -82,7 +82,7 @@ class CRNN(ReadsTable[Labelled]):
         return self._scaled(examples, [min(self.padded_length(example), _WIDEST) for example in examples])
 
     def training_feed(self, examples: Sequence[Labelled], random: Random) -> Feed:
-        widths = np.minimum([*map(self.padded_length, examples)] * random.uniform(0.9, 1.1, len(examples)), _WIDEST)
+        widths = [min(self.padded_length(example) * random.uniform(0.9, 1.1), _WIDEST) for example in examples]
         # CTC needs a step for each character, and one between two that are the same.
         steps = [len(x.label) + sum(map(str.__eq__, x.label, x.label[1:])) for x in examples]
         labels = sequences([self._vocabulary.ids(example.label) for example in examples], "int32")

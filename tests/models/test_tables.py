@@ -1,0 +1,139 @@
+"""CSV and TSV as they are really saved."""
+
+import pytest
+
+from headrace.errors import ProgramError
+from headrace.models.catalogue import MODELS
+from headrace.models.data import parts
+
+CLEAN = 'text,label\n"Good, très bon",pos\n"It said ""no""",neg\n好,pos\nmeh; so-so,neg\n'
+ROWS = [("Good, très bon", "pos"), ('It said "no"', "neg"), ("好", "pos"), ("meh; so-so", "neg")]
+TABS = "text\tlabel\n" + "".join(f"{text}\t{label}\n" for text, label in ROWS)
+SEMICOLONS = 'text;label\nGood, très bon;pos\n"It said ""no""";neg\n好;pos\n"meh; so-so";neg\n'
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(contents, model="sentiment", **settings):
+        (path := tmp_path / "données 1.csv").write_bytes(contents.encode() if isinstance(contents, str) else contents)
+        return parts.read_part(MODELS[model](**settings).read, path)
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "contents",
+    [
+        CLEAN,
+        TABS,
+        SEMICOLONS,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.rstrip(),
+        CLEAN.replace("\n", "\n\n") + " \n,\n",
+        CLEAN.replace("\n", ",,\n"),
+        "".join(f",{line}\n" for line in CLEAN.splitlines()),
+        CLEAN.replace(",pos", ", pos ").replace("text,label", " Text , LABEL"),
+        "Reviews of May,\n,\n" + CLEAN,
+        "Reviews\n\n" + SEMICOLONS,
+        "sep=;\n" + SEMICOLONS,
+        TABS.replace('It said "no"', '"It said ""no"""').replace("\n", "\r\n").encode("utf-16"),
+        CLEAN.removeprefix("text,label\n"),
+        CLEAN.replace("text,label", "Kommentar,Bewertung"),
+        "".join(f"{label}\t{text}\n" for text, label in ROWS),
+        "id\tlabel\ttext_a\n" + "".join(f"{at}\t{label}\t{text}\n" for at, (text, label) in enumerate(ROWS)),
+    ],
+)
+def test_every_form_reads_like_the_clean_file(contents, read):
+    assert read(contents) == ROWS
+
+
+def test_an_encoding_can_be_named(read):
+    with pytest.raises(ProgramError, match=r"données 1.csv:2: the text is not utf-8\nhint: .* --encoding"):
+        read(CLEAN.encode("gb18030"))
+    assert read(CLEAN.encode("gb18030"), encoding="gb18030") == ROWS
+    with pytest.raises(ProgramError, match="there is no encoding 'klingon'"):
+        read(CLEAN, encoding="klingon")
+
+
+@pytest.mark.parametrize("columns", ["words,stars", "Words , STARS", "3,2"])
+def test_columns_can_be_chosen(columns, read):
+    assert read("id,stars,words\n1,5,fine\n2,1,poor\n3,5,great\n", columns=columns) == [
+        ("fine", "5"),
+        ("poor", "1"),
+        ("great", "5"),
+    ]
+
+
+def test_quotes_in_tsv(read):
+    """A program's stray quotes are text, and a spreadsheet's hold a cell together."""
+    assert read('text\tlabel\n"Great" it is\tpos\n"open\tneg\nshut"\tneg\n') == [
+        ('"Great" it is', "pos"),
+        ('"open', "neg"),
+        ('shut"', "neg"),
+    ]
+    assert read('text\tlabel\r\n"two\nlines"\tpos\r\n"a\ttab"\tneg\r\n') == [("two\nlines", "pos"), ("a\ttab", "neg")]
+
+
+@pytest.mark.parametrize(
+    ("contents", "message"),
+    [
+        (CLEAN + "good, I think,pos\n", r":6: the row has 3 cells, and should have 2\nhint: .*quotes"),
+        (CLEAN + "\nno label\n", ":7: the row has 1 cells"),
+        (CLEAN + '"two\nlines",pos\nfine,\n', ":8: the label is empty"),
+        (CLEAN + " ,pos\n", ":6: the text is empty"),
+        (CLEAN + '"never closed,pos\nmore,neg\n', ":6: the row cannot be read"),
+        ("sep=,\n" + CLEAN + "a,b,c\n", ":7: the row has 3 cells"),
+        ("a,b,c\n1,2,3\n", r":1: cannot find the columns text and label in \['a', 'b', 'c'\]\nhint: .*--columns"),
+        ("text,label\n", ": there are no examples"),
+        ("\n\n", ": the file has no rows"),
+        (b"PK\x03\x04\x00\x00", ":1: there is a zero byte"),
+    ],
+)
+def test_a_bad_row_is_named(contents, message, read):
+    with pytest.raises(ProgramError, match="données 1.csv" + message):
+        read(contents)
+
+
+def test_clicks(read):
+    clean = read("User ID,click,tags\n7,1,a|b\n8,0,\n", "deepfm")
+    assert [(each.values, each.is_click) for each in clean] == [
+        ({"user_id": "7", "tags": "a|b"}, True),
+        ({"user_id": "8", "tags": ""}, False),
+    ]
+    saved = read("\ufeffClicks;;;\r\nUser ID;Click;tags;\r\n7;TRUE;a|b;\r\n8;FALSE;;\r\n;;;\r\n", "deepfm")
+    assert parts.checksum(saved) == parts.checksum(clean)
+    assert read("1\t\tx\n0\t5\ty\n", "deepfm", label="1")[1].values == {"2": "5", "3": "y"}
+
+
+@pytest.mark.parametrize(
+    ("contents", "message"),
+    [
+        ("label,price\n1,2\n5,3\n", ":3: the label must be 0 or 1, but is '5'"),
+        ("label;price\n1;2\n0;3,50\n", ":3: price must be a number, but is '3,50'"),
+        ("label,price\n1,nan\n", ":2: price must be a number"),
+        ("bought,price\n1,2\n", ":1: there is no header with the column label or click"),
+        ("label,a,A\n1,2,3\n", ": two columns are called a"),
+    ],
+)
+def test_a_bad_click_is_named(contents, message, read):
+    with pytest.raises(ProgramError, match=message):
+        read(contents, "deepfm", numeric="price")
+
+
+def test_parallel_text_in_two_files(tmp_path):
+    (tmp_path / "train.en").write_text("\ufeffa cat\r\n\r\na dog\r\n", "utf-8")
+    (tmp_path / "train.fr").write_text("un chat\n\nun chien\n\n")
+
+    def read(columns):
+        return parts.read_part(MODELS["transformer"](columns=columns).read, parts.training_part(tmp_path))
+
+    assert read("fr,en") == [("un chat", "a cat"), ("un chien", "a dog")]
+    with pytest.raises(ProgramError, match="as in --columns en,fr"):
+        read("")
+    (tmp_path / "train.fr").write_text("un chat\nun chien\n")
+    with pytest.raises(ProgramError, match=r"train.en: it has 3 lines, but .*train.fr has 2"):
+        read("en,fr")
+    (tmp_path / "train.fr").write_text("un chat\noui\nun chien\n")
+    with pytest.raises(ProgramError, match=r"train.en:2: the line is empty"):
+        read("en,fr")
