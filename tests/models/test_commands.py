@@ -86,7 +86,7 @@ def test_boxes_are_drawn(toys, command, tmp_path):
     answer = json.loads(lines[0])
     drawn = Image.open(tmp_path / os.path.basename(answer["input"]).replace(".png", ".boxes.png"))
     changed = (np.array(drawn) != np.array(Image.open(answer["input"]))).any(2)
-    left, top, right, bottom = map(int, answer["box"])
+    left, _, right, bottom = map(int, answer["box"])
     assert changed[min(bottom, 39), left:right].all()
     assert not changed[bottom - 2, left + 2 : right - 2].any()
 
