@@ -26,7 +26,7 @@ RUNS = {
     "tagger": "--data news",
     "ngram-lm": "--data bible",
     "lstm-lm": "--data bible",
-    "transformer": "--data messages",
+    "transformer": "--data messages --epochs 8",
     "two-tower": "--data messages",
     "deepfm": "--data clicks",
 }
