@@ -1,27 +1,93 @@
 """Each elementwise function, compiled, on ordinary values and on the awkward ones."""
 
 import math
+import re
 
 import numpy as np
 import pytest
 from graphs import BATCH, FLOAT_TARGETS, Function
+from kernels.emulating import needs_arm_emulator, run_on_arm
+from kernels.exact import EXACT, arguments, worst_ulps
 
 from headrace import graph as g
+from headrace.backends.llvm import machine
+from headrace.backends.llvm.printer import print_kernel
 from headrace.graph.elementwise import FUNCTIONS, apply
 
 SPECIAL = [0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 3.0, 88.7, 89.0, -200.0, 1e30, -1e30, math.inf, -math.inf, math.nan]
-EXACT = {"exp": np.exp, "log": np.log, "tanh": np.tanh, "erf": np.vectorize(math.erf)}
+WIDTHS = ["float32", "float64"]
+
+
+def transcendentals(dtype):
+    return Function(lambda x: [apply(name, x) for name in EXACT], ((BATCH,), dtype))
+
+
+def assert_within_four_ulp(results):
+    errors = {name: worst_ulps(name, got) for name, got in zip(EXACT, results)}
+    assert all(error <= 4 for error in errors.values()), errors
 
 
 @pytest.mark.parametrize("target", FLOAT_TARGETS)
-@pytest.mark.parametrize("name", EXACT)
-def test_polynomials_are_within_four_ulp(name, target):
-    magnitudes = np.concatenate([np.geomspace(1e-30, 87, 100_000), np.linspace(0.4, 4.5, 100_000)])
-    others = np.geomspace(1.2e-38, 3e38, 100_000) if name == "log" else -magnitudes
-    x = np.concatenate([magnitudes, others]).astype("float32")
-    [got] = Function(getattr(g, name), (BATCH,)).compiled(target)([x], len(x))
-    exact = EXACT[name](x.astype("float64"))
-    assert np.max(np.abs(got - exact) / np.spacing(np.abs(exact).astype("float32"))) <= 4
+@pytest.mark.parametrize("dtype", WIDTHS)
+def test_polynomials_are_within_four_ulp(dtype, target):
+    x = arguments(dtype)
+    assert_within_four_ulp(transcendentals(dtype).compiled(target)([x], len(x)))
+
+
+@needs_arm_emulator
+@pytest.mark.parametrize("dtype", WIDTHS)
+def test_polynomials_are_within_four_ulp_on_neon(dtype, tmp_path):
+    x = arguments(dtype)
+    assert_within_four_ulp(run_on_arm(transcendentals(dtype), "neon", [x], [x] * len(EXACT), tmp_path))
+
+
+@pytest.mark.parametrize("target", FLOAT_TARGETS)
+@pytest.mark.parametrize("dtype", WIDTHS)
+def test_a_result_depends_on_neither_its_neighbours_nor_its_lane(dtype, target):
+    x, run = arguments(dtype)[:500], transcendentals(dtype).compiled(target)
+    alone = [run([x[at : at + 1].copy()], 1) for at in range(len(x))]
+    np.testing.assert_array_equal(np.concatenate(alone, axis=1), run([x], len(x)))
+
+
+@pytest.mark.parametrize("target", FLOAT_TARGETS)
+@pytest.mark.parametrize("dtype", WIDTHS)
+def test_floor_is_exact(dtype, target):
+    all_whole = 2.0 ** np.finfo(dtype).nmant
+    edges = np.array([0.5, 1.5, 2.5, all_whole - 0.5, all_whole, all_whole + 1], dtype)
+    x = np.concatenate([arguments(dtype), edges, -edges])
+    [got] = Function(g.floor, ((BATCH,), dtype)).compiled(target)([x], len(x))
+    np.testing.assert_array_equal(got, np.floor(x))
+    assert np.all((np.signbit(got) == np.signbit(x)) | np.isnan(x))
+
+
+def whole_powers(x):
+    return [g.power(x, exponent) for exponent in range(-8, 9) if exponent]
+
+
+@pytest.mark.parametrize("dtype", WIDTHS)
+def test_whole_powers(dtype):
+    x = np.array([*SPECIAL, *np.linspace(-9, 9, 100)], dtype)
+    function = Function(whole_powers, ((len(x),), dtype))
+    for got, expected in zip(function.compiled()([x]), function.interpreted([x])):
+        np.testing.assert_allclose(got, expected, rtol=5 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("target", ["avx512", "avx2", "sse2", "neon"])
+@pytest.mark.parametrize("dtype", WIDTHS)
+def test_maths_is_vector_code(dtype, target):
+    def build(x):
+        casts = [g.cast(g.cast(x, other), dtype) for other in (*WIDTHS, "int32", "bool")]
+        functions = [apply(name, x) for name in ("exp", "log", "tanh", "erf", "sqrt", "floor")]
+        return sum([*casts, *functions, *whole_powers(x)], g.where(x < 1, x, 2 * x))
+
+    calls = r"callq?|bl"
+    scalars = (
+        r"v?(add|sub|mul|div|sqrt|round|ucomi|fn?madd\d+)s[sd]|v?cvt\w*s[sd]\w*|(f(?!mov)\w+|[su]cvtf)\s+[sdwx]\d+,"
+    )
+    for kernel in Function(build, ((1024,), dtype)).kernels(target, threads=1):
+        text = machine.assembly(print_kernel(kernel), machine.machine_for(target))
+        found = {each[1] for each in re.finditer(rf"^\t({calls}|{scalars})\s", text, re.MULTILINE)}
+        assert not found
 
 
 def every_function(kind):

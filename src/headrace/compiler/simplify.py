@@ -20,6 +20,9 @@ from headrace.graph.views import Broadcast, Concat, Pad, Reshape, Slice, Transpo
 from headrace.graph.windows import Unfold
 from headrace.sizes import Size, surely_at_least
 
+_MOST_FACTORS = 8
+"""Of a power that is multiplied out. Each adds to the rounding error."""
+
 
 def _uniform(x: Value) -> Value | None:
     """The single element that `x` repeats."""
@@ -97,18 +100,22 @@ def drop_neutral_operand(op: Elementwise, *inputs: Value) -> Value | None:
     return inputs[1] if op.name in ("add", "multiply") and _number(inputs[0]) == neutral else None
 
 
+def _multiplied_out(x: Value, factors: int) -> Value:
+    if factors == 1:
+        return x
+    root = _multiplied_out(x, factors // 2)
+    return root * root * x if factors % 2 else root * root
+
+
 @rule(Elementwise)
 def spell_out_simple_power(op: Elementwise, *inputs: Value) -> Value | None:
     x = inputs[0]
     match _number(inputs[1]) if op.name == "power" else None:
-        case 2:
-            return x * x
-        case 3:
-            return x * x * x
         case 0.5:
             return g.sqrt(x)
-        case -1:
-            return 1 / x
+        case float(exponent) if exponent.is_integer() and 0 < abs(exponent) <= _MOST_FACTORS:
+            power = _multiplied_out(x, int(abs(exponent)))
+            return power if exponent > 0 else 1 / power
         case float(exponent) if x.dtype == g.FLOAT32 and 0 < exponent % 1 < 1:
             return g.exp(g.log(x) * exponent)  # these vectorise, and a negative base has no such power anyway
     return None

@@ -97,7 +97,10 @@ class AddressOf(Expr):
 
 @dataclass(frozen=True, eq=False)
 class Apply(Expr):
-    """A function named as in NumPy, or one of `where`, `multiply_add`, `cast`, `bitcast` and a `Dot`'s name."""
+    """A function named as in NumPy, or one of `where`, `multiply_add`, `cast`, `bitcast` and a `Dot`'s name.
+
+    `sin_where(test, x, otherwise)` is `where(test, sin(x), otherwise)` for a test that seldom holds; `cos_where` too.
+    """
 
     name: str
     arguments: tuple[Expr, ...]

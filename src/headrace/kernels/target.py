@@ -37,6 +37,8 @@ class Target:
     """The cache that one core has to itself, on the smaller chips of this kind."""
     dot: Dot | None = None
     """With none, codes are multiplied as floats."""
+    has_floor: bool = True
+    """Whether an instruction rounds a vector down."""
     threads: int = 1
     winograd: bool = True
     """Whether convolutions may use Winograd's algorithm, which rounds differently."""
@@ -59,6 +61,6 @@ TARGETS = {
         replace(_NEON, name="neon-dot", dot=SIGNED_BYTES),
         _NEON,
         # With no fused multiply-add, one of the 16 registers holds each product.
-        Target("sse2", vector_bytes=16, registers=15, cache_bytes=256 << 10, dot=PAIRS),
+        Target("sse2", vector_bytes=16, registers=15, cache_bytes=256 << 10, dot=PAIRS, has_floor=False),
     )
 }

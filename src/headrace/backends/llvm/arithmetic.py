@@ -6,6 +6,7 @@ since gradients find maxima by equality.
 
 from headrace.backends.llvm.builder import Builder, Operand, constant, type_name
 from headrace.backends.llvm.dots import DOTS
+from headrace.backends.llvm.rare import RARE_CALLS, call_where
 from headrace.kernels.expressions import BOOL, DType
 
 # For floats, signed integers, and unsigned integers or booleans.
@@ -24,7 +25,7 @@ _INSTRUCTIONS = {
     "right_shift": ("", "ashr", "lshr"),
 }
 _INTRINSICS = {"multiply_add": "fmuladd", "power": "pow", "absolute": "fabs"} | {
-    name: name for name in ("sqrt", "floor", "exp", "log", "sin", "cos")
+    name: name for name in ("sqrt", "floor", "exp", "log")
 }
 
 
@@ -37,6 +38,8 @@ def apply(builder: Builder, name: str, operands: list[Operand], dtype: DType) ->
         return builder.intrinsic(_INTRINSICS[name], *operands)
     if name in DOTS:
         return DOTS[name](builder, *builder.together(*operands))
+    if name in RARE_CALLS:
+        return call_where(builder, RARE_CALLS[name], *builder.together(*operands))
     match name:
         case "where":
             return builder.select(*operands)
@@ -58,8 +61,6 @@ def apply(builder: Builder, name: str, operands: list[Operand], dtype: DType) ->
             return builder.binary("frem", *operands)
         case "fmod" | "floor_divide":
             return _divide_integers(builder, name, *operands)
-        case "tanh" | "erf":
-            return _each_lane_in_libm(builder, name, x)
     raise AssertionError(f"no instruction for {name} on {x.dtype}")
 
 
@@ -117,10 +118,3 @@ def _divide_integers(builder: Builder, name: str, a: Operand, b: Operand) -> Ope
     rounded_up = builder.binary("and", builder.binary("icmp ne", remainder, zero), signs_differ)
     quotient = builder.binary("sub", builder.binary("sdiv", a, divisor), builder.select(rounded_up, one, zero))
     return builder.select(by_zero, zero, builder.select(by_minus_one, builder.binary("sub", zero, a), quotient))
-
-
-def _each_lane_in_libm(builder: Builder, name: str, x: Operand) -> Operand:
-    kind = type_name(x.dtype)
-    assert kind == "double", "float32 has been expanded into polynomials"
-    lanes = [builder.some_lanes(x, lane, 1) for lane in range(x.lanes)]
-    return builder.from_lanes([builder.value(builder.call(kind, name, (kind, lane.text)), x.dtype) for lane in lanes])

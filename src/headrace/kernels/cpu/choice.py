@@ -34,7 +34,7 @@ def schedule(group: Group, target: Target) -> list[Kernel]:
 def _scheduled(group: Group, target: Target) -> list[Kernel]:
     if points(group.ranges) == 0:
         return [kernel for total in group.totals for kernel in schedule(filling(total.buffer, 0), target)]
-    group = group.changed(expand_maths)
+    group = _with_plain_maths(group, target)
     if (is_winograd := suits_winograd(group, target)) or (group.slides and not group.is_matmul):
         if not group.sums_over_places:
             return _with_totals(schedule_winograd if is_winograd else schedule_depthwise, group, target)
@@ -63,7 +63,7 @@ def with_weights_packed(group: Group, unchanging: Collection[Buffer], target: Ta
     if suits_winograd(group, target):
         return None if group.sums_over_places else schedule(group, target)
     group, on_real_buffers = in_words(group, target)
-    group = merge_ranges(group.changed(expand_maths).without_slides())
+    group = merge_ranges(_with_plain_maths(group, target).without_slides())
     weights, ranges = group.reductions[0].term.operands[1], (group.ranges[-1], *group.reduced)
     count = points(ranges)
     if not (symbols_in(weights) <= {each.symbol for each in ranges} and isinstance(count, int) and count > 0):
@@ -73,8 +73,12 @@ def with_weights_packed(group: Group, unchanging: Collection[Buffer], target: Ta
 
 def in_one_kernel(group: Group, target: Target) -> Kernel:
     """For a group with no slides or totals."""
-    [kernel] = _whole(merge_ranges(group.changed(expand_maths)), target)
+    [kernel] = _whole(merge_ranges(_with_plain_maths(group, target)), target)
     return kernel
+
+
+def _with_plain_maths(group: Group, target: Target) -> Group:
+    return group.changed(lambda expressions: expand_maths(expressions, target))
 
 
 def _with_totals(chosen: Callable[[Group, Target], Sequence[Kernel]], group: Group, target: Target) -> list[Kernel]:
