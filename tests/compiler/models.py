@@ -20,7 +20,9 @@ def centred(x):
     return x - by_channel(g.reduce_mean(x, other_axes(x)), x)
 
 
-def layer(channels, filters, image, taps, padding=SAME, strides=None, dilations=None, groups=1, batch=BATCH):
+def layer(
+    channels, filters, image, taps, padding=SAME, strides=None, dilations=None, groups=1, batch=BATCH, dtype="float32"
+):
     """A convolution amid normalisations, with all its gradients. A pointwise one comes first, to put channels last."""
     ones = (1,) * len(taps)
 
@@ -29,7 +31,8 @@ def layer(channels, filters, image, taps, padding=SAME, strides=None, dilations=
         y = centred(g.convolve(x, weights * 0.05, strides or ones, padding, dilations or ones, groups))
         return [y, g.reduce_sum(y * y, other_axes(y)), *g.vjp({y: g.sin(y * 0.1)}, [x, weights])]
 
-    return Function(build, (batch, 2, *image), (channels, 2, *ones), (filters, channels // groups, *taps))
+    shapes = (batch, 2, *image), (channels, 2, *ones), (filters, channels // groups, *taps)
+    return Function(build, *[(shape, dtype) for shape in shapes])
 
 
 def attention(heads, length, width, dropout=0.0):

@@ -44,9 +44,10 @@ def names(function, **changes):
     return [kernel.name for wave in lower(function.computation, Lowering(target)).waves for kernel in wave]
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("name", WINOGRAD)
-def test_winograd(name):
-    function = WINOGRAD[name]()
+def test_winograd(name, dtype):
+    function = WINOGRAD[name](dtype=dtype)
     assert names(function).count("winograd") >= 2
     function.check(batches=(1, 5, 23))
 

@@ -33,6 +33,7 @@ def small_net():
 NETS = {
     "net": small_net,
     "winograd": lambda: layer(21, 35, (11, 14), (3, 3)),
+    "float64 winograd": lambda: layer(21, 35, (11, 14), (3, 3), dtype="float64"),
     "depthwise": lambda: layer(21, 21, (10, 9), (3, 3), strides=(2, 2), groups=21),
     "attention": lambda: attention(heads=3, length=21, width=10, dropout=0.2),
 }

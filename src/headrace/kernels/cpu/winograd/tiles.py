@@ -12,8 +12,8 @@ from headrace.kernels.statements import Block, Loop, let
 from headrace.kernels.target import Target
 from headrace.sizes import Size, Symbol, ceil_div, fixed, largest, product, smallest, symbols_of, typical
 
-_MOST_TERMS = 768
-"""Of each multiplication, so that a block of transformed tiles fits in scratch memory."""
+_MOST_TERM_BYTES = 3072
+"""Of the terms of each multiplication, so that a block of transformed tiles fits in scratch memory."""
 _TRANSFORM_COST = 12
 """Of one vector at one point, in multiply-adds."""
 _FILTER_COST = {True: 2, False: 10}
@@ -36,7 +36,7 @@ def _transformable(group: Group) -> list[Slide]:
 
 def suits_winograd(group: Group, target: Target) -> bool:
     """The choice rests on constant sizes, and takes an image of unknown size to be large."""
-    is_possible = group.is_matmul and len(_transformable(group)) == 2 and group.reductions[0].dtype == "float32"
+    is_possible = group.is_matmul and len(_transformable(group)) == 2 and group.reductions[0].dtype.kind == "f"
     return target.winograd and is_possible and Tiled(group, target).is_worthwhile()
 
 
@@ -69,7 +69,7 @@ class Tiled:
             return False
         terms, vectors = fixed(points(self.channels)), fixed(ceil_div(self.filters.extent, self.lanes))
         has_vectors = is_contiguous(self.image, self.channels[-1]) and is_contiguous(self.other, self.filters)
-        if terms > _MOST_TERMS or not has_vectors:
+        if terms * self.dtype.itemsize > _MOST_TERM_BYTES or not has_vectors:
             return False
         products = terms * vectors
         loaded = fixed(points(self.channels[:-1]) * ceil_div(self.channels[-1].extent, self.lanes))
