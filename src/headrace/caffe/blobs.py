@@ -8,20 +8,13 @@ from typing import Any
 import numpy as np
 
 from headrace.errors import user_line
-from headrace.runtime.scope import Array, Storage, Tensor, aligned_empty
+from headrace.runtime.scope import Array, Loan, Storage, Tensor, aligned_empty
 
 Shape = tuple[int, ...]
 
 FLOAT = np.dtype("float32")
 MOST_AXES, MOST_ELEMENTS = 32, 2**31 - 1
 """Caffe's own limits."""
-
-
-class _Loan:
-    """Every view that a user gets, and every view of those, keeps this alive."""
-
-    def __init__(self, array: Array) -> None:
-        self.array, self.__array_interface__ = array, array.__array_interface__
 
 
 class Buffer(Tensor):
@@ -36,7 +29,7 @@ class Buffer(Tensor):
         self.blank = 0.0
         """What it holds in place of zeros when it is new, is cleared or has grown."""
         self._unread: Array | None = None
-        self._loan: weakref.ref[_Loan] | None = None
+        self._loan: weakref.ref[Loan] | None = None
 
     def peek(self) -> Array:
         """The value, in any layout, for reading at once."""
@@ -65,7 +58,7 @@ class Buffer(Tensor):
         """A view that the user may write to at any time."""
         array = self.settled().array
         if self._loan is None or (loan := self._loan()) is None:
-            loan = _Loan(array)
+            loan = Loan(array)
             self._loan = weakref.ref(loan)
         return np.asarray(loan)
 

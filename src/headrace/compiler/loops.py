@@ -79,6 +79,7 @@ def _as_loop(op: Scan, node: Value, measures: dict[Symbol, Value]) -> list[Value
     checks = list(op.body.checks)
     if schedule.rows is None:
         rows: Size = 1
+        checks.append(SizeCheck(schedule.time, 0, node.site))  # keeps its measure for the stacks, if no input needs it
         given = states + [g.reshape(g.slice_axis(x, 0, schedule.time, 1), x.shape[1:]) for x in whole[: op.sliced]]
     else:
         rows, bounds = schedule.rows, [g.reshape(g.take_rows(table, g.reshape(time + k, (1,))), ()) for k in (0, 1)]

@@ -50,7 +50,7 @@ class NativeStep:
         if found := self._loaded(signature):
             return found
         with recorder.span(Activity.COMPILING), compiling:
-            operators = [Operator(op.type, op.origin, _chief_output(op)) for op in self._flow.all_ops]
+            operators = [Operator(op.called, op.origin, _chief_output(op)) for op in self._flow.all_ops]
             pattern = self._pattern(signature)
             known = {variant.number for variant in self._variants if variant.pattern == pattern}
             numbers = (number for number in count() if number not in known)
@@ -74,14 +74,17 @@ class NativeStep:
         return None
 
     def _pattern(self, signature: Signature) -> Pattern:
-        """A size varies if it is declared -1, counts sequences or their rows, or is fed and has had another value."""
+        """A size varies if it is declared -1, counts sequences or their rows, or has had another value.
+
+        That last holds for a stored variable only if it declares no shape.
+        """
         pattern, ragged = [], dict(self._flow.levels)
         for position, (name, (dtype, shape)) in enumerate(zip(self._flow.inputs, signature)):
             declared = self._flow.vars[name].shape if name in self._flow.vars else ()
             if name in ragged or position >= len(self._flow.feeds + self._flow.reads):
                 declared = (-1, *declared[1:])
-            is_fed = position < len(self._flow.feeds)
-            seen = [variant.pattern[position][1] for variant in self._variants] if is_fed else []
+            may_vary = position < len(self._flow.feeds) or (name in self._flow.vars and not declared)
+            seen = [variant.pattern[position][1] for variant in self._variants] if may_vary else []
             varying = {
                 axis
                 for axis, size in enumerate(declared[: len(shape) if len(declared) == len(shape) else 1])

@@ -5,11 +5,12 @@ from collections.abc import Callable, Sequence
 from headrace.graph.autodiff import Alias, Differentiated, is_differentiable, with_gradient
 from headrace.graph.closed import nested
 from headrace.graph.core import BOOL, Value
-from headrace.graph.elementwise import Cast, Elementwise, StopGradient, as_value, where
+from headrace.graph.elementwise import Cast, Elementwise, StopGradient, as_value, full, where
 from headrace.graph.loops import as_flag, while_loop
 from headrace.graph.reductions import Reduce
 from headrace.graph.sources import Constant, Extent, Input
 from headrace.graph.views import Broadcast, Concat, Reshape, Slice
+from headrace.sizes import symbols_of
 
 _TINY = 1024
 """Arithmetic on this many elements costs less than the barrier around a loop."""
@@ -21,6 +22,12 @@ class Branch:
     def __init__(self, body: Callable[[], Sequence[Value]]) -> None:
         with nested() as close:
             self._graph, self._captured = close([], body())
+
+    def blanks(self) -> list[Value]:
+        """Zeros like its results, and empty along any axis whose size only it can measure."""
+        own = self._graph.measures.keys()
+        shapes = ([size if own.isdisjoint(symbols_of(size)) else 0 for size in x.shape] for x in self._graph.outputs)
+        return [full(shape, 0, x.dtype) for shape, x in zip(shapes, self._graph.outputs)]
 
     def taken_if(self, condition: Value, otherwise: Sequence[Value]) -> list[Value]:
         """The body's results, or `otherwise`, which must have the same dtypes and ranks."""

@@ -7,11 +7,12 @@ step runs: so ask about those only what must be true.
 """
 
 from collections import ChainMap
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from itertools import count
+from typing import Any
 
 from headrace.errors import OperandError, Site
 from headrace.graph.core import Measured, Value, current_site, measured_in
@@ -48,6 +49,8 @@ class Facts:
     findings: Findings = field(default_factory=Findings)
     merger: Merger = field(default_factory=Merger)
     numbers: Iterator[int] = field(default_factory=count)
+    traces: dict[Hashable, Any] = field(default_factory=dict)
+    """For definitions that must not be traced twice from the same values, since they loop."""
 
     def new_symbol(self) -> Measured:
         return Measured(f"m{next(self.numbers)}")

@@ -11,6 +11,7 @@ ALIASES = {
     "caffe": "headrace.caffe",
     "paddle": "headrace.fluid.paddle",
     "paddle.fluid": "headrace.fluid",
+    "theano": "headrace.theano",
     "visualdl": "headrace.visualdl",
 }
 _PADDLE = ALIASES["paddle"]

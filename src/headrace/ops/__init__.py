@@ -90,6 +90,7 @@ from headrace.ops.control import (
     row_masks,
     scale_windows,
     static_rnn,
+    traced,
     user_functions,
 )
 from headrace.ops.lowering import gradient_ops, infer_outputs, lower

@@ -44,7 +44,7 @@ def _tensors(variables: Mapping[str, Held]) -> dict[str, Value]:
 
 def subject(op: OpDesc, operands: Mapping[str, Held], show: ShowShape) -> str:
     """How an error names an operator."""
-    return f"{op.type}({', '.join(f'{name}: {_described(held, show)}' for name, held in operands.items())})"
+    return f"{op.called}({', '.join(f'{name}: {_described(held, show)}' for name, held in operands.items())})"
 
 
 def _definition(op: OpDesc, operands: Mapping[str, Held]) -> Operator:

@@ -120,6 +120,11 @@ class OpDesc:
     def output_names(self) -> list[str]:
         return [name for names in self.outputs.values() for name in names if name != EMPTY]
 
+    @property
+    def called(self) -> str:
+        """In errors and profiles. An operator that stands for many says which."""
+        return str(self.value_of("called", self.type)) if self.type.startswith("headrace_") else self.type
+
     def value_of(self, attribute: str, default: Any = None) -> Any:
         return self.attrs[attribute].value if attribute in self.attrs else default
 

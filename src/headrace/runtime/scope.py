@@ -60,6 +60,13 @@ class Storage:
         return cls(array)
 
 
+class Loan:
+    """Every view that a user gets from `np.asarray` of this, and every view of those, keeps it alive."""
+
+    def __init__(self, array: Array) -> None:
+        self.array, self.__array_interface__ = array, array.__array_interface__
+
+
 class Tensor:
     """A variable's value: storage, once it has any, and the offsets of its sequences at each level."""
 

@@ -1,0 +1,108 @@
+"""Variables that hold a value between calls."""
+
+import weakref
+from typing import Any
+
+import numpy as np
+
+from headrace.graph.core import Array
+from headrace.runtime.scope import Loan, Storage, Tensor
+from headrace.theano.gof.graph import Variable
+from headrace.theano.problems import problem
+from headrace.theano.tensor.type import TensorType
+from headrace.theano.tensor.var import TensorVariable
+
+
+class Cell(Tensor):
+    """Its storage may be lent, and then a script can change it unseen."""
+
+    storage: Storage
+    loan: Any = None
+    """Gives something for as long as the storage is lent, and then None."""
+
+    def before_use(self, is_updated: bool) -> None:
+        """An update gets storage of its own, since what is lent may be an argument or another variable's too."""
+        if self.loan() is None:
+            self.loan = None
+        elif is_updated:
+            self.storage, self.loan = Storage.copy_of(self.storage.array), None
+        self.storage.changed()
+
+
+class SharedVariable(Variable):
+    """A function applies its `default_update`, if it has that attribute, whenever it reads it."""
+
+    def __init__(
+        self, name: str | None, type: TensorType, value: Any, strict: bool = False, allow_downcast: bool | None = None
+    ) -> None:
+        super().__init__(type, name=name)
+        self._cell, self._strict, self._allow_downcast = Cell(), strict, allow_downcast
+        SharedVariable.set_value(self, value)
+
+    def get_value(self, borrow: bool = False, return_internal_type: bool = False) -> Any:
+        """`return_internal_type` has no effect."""
+        cell = self._cell
+        if not borrow:
+            return cell.storage.array.view(self.type.dtype).copy()
+        if (lent := cell.loan and cell.loan()) is None:
+            lent = Loan(cell.storage.array)
+            cell.loan = weakref.ref(lent)
+        return np.asarray(lent) if self.type.dtype != "uint64" else np.asarray(lent).view(self.type.dtype)
+
+    def set_value(self, new_value: Any, borrow: bool = False) -> None:
+        what = f"the value of {self.name or 'a shared variable'}"
+        given, cell = self.type.filter(new_value, self._strict, self._allow_downcast, what), self._cell
+        array = given.view(self.type.inner_dtype)
+        if borrow and given is new_value and _can_be_storage(array):
+            cell.storage, cell.loan = Storage(array), lambda: given
+        elif cell.loan is None:
+            cell.assign(array)
+        else:
+            cell.storage, cell.loan = Storage.copy_of(array), None
+
+    def zero(self, borrow: bool = False) -> None:
+        self.set_value(np.zeros_like(self.get_value(borrow=True)))
+
+    def clone(self) -> Any:
+        """It holds the same value, now and later."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_cell": SharedVariable.get_value(self)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state | {"_cell": Cell()})
+        SharedVariable.set_value(self, state["_cell"])
+
+
+class TensorSharedVariable(TensorVariable, SharedVariable):
+    pass
+
+
+def _can_be_storage(array: Array) -> bool:
+    return array.flags.c_contiguous and array.flags.aligned
+
+
+def shared(
+    value: Any,
+    name: str | None = None,
+    strict: bool = False,
+    allow_downcast: bool | None = None,
+    borrow: bool = False,
+    broadcastable: Any = None,
+    target: str | None = None,
+) -> TensorSharedVariable:
+    """`target` has no effect."""
+    if isinstance(value, Variable):
+        raise problem(TypeError, f"shared takes a value, and {value} is symbolic", "use it as it is, or its eval()")
+    if (array := np.asarray(value)).dtype.kind not in "biufc":
+        raise problem(TypeError, f"a shared variable holds an array of numbers, got {type(value).__name__}")
+    kind = TensorType(array.dtype, [False] * array.ndim if broadcastable is None else broadcastable)
+    # With `borrow`, a large array is never copied.
+    first = np.zeros([int(is_one) for is_one in kind.broadcastable], kind.dtype) if borrow else array
+    variable = TensorSharedVariable(name, kind, first.astype(kind.dtype, copy=False), strict, allow_downcast)
+    if borrow:
+        variable.set_value(array.astype(kind.dtype, copy=False), borrow=True)
+    return variable

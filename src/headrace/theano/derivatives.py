@@ -1,0 +1,52 @@
+"""Jacobians, Hessians, and their products with vectors."""
+
+from typing import Any
+
+from headrace.theano.gradient import grad, like, listed
+from headrace.theano.problems import problem
+from headrace.theano.scan_module.scan import scan
+from headrace.theano.tensor.creation import arange, zeros_like
+from headrace.theano.tensor.var import as_tensor_variable
+
+__all__ = ["Lop", "Rop", "hessian", "jacobian"]
+
+
+def Lop(f: Any, wrt: Any, eval_points: Any, consider_constant: Any = None, disconnected_inputs: str = "raise") -> Any:
+    """`eval_points` times the Jacobian."""
+    known = dict(zip(listed(f), listed(eval_points), strict=True))
+    return grad(None, wrt, consider_constant, disconnected_inputs, known_grads=known)
+
+
+def Rop(
+    f: Any, wrt: Any, eval_points: Any, disconnected_outputs: str = "raise", return_disconnected: str = "zero"
+) -> Any:
+    """The Jacobian times `eval_points`. `Lop` is linear in its vector, so this is its own `Lop` with respect to that."""
+    results = []
+    for output in listed(f):
+        anywhere = zeros_like(output)
+        pulled = Lop(output, listed(wrt), [anywhere], disconnected_inputs="ignore")
+        known = dict(zip(pulled, listed(eval_points), strict=True))
+        results.append(grad(None, anywhere, None, disconnected_outputs, False, known, return_disconnected))
+    return like(f, results)
+
+
+def jacobian(expression: Any, wrt: Any, consider_constant: Any = None, disconnected_inputs: str = "raise") -> Any:
+    expression = as_tensor_variable(expression)
+    if expression.ndim > 1:
+        raise problem(ValueError, f"jacobian takes a vector or a scalar, got a {expression.type}", "flatten it")
+    if expression.ndim == 0:
+        return grad(expression, wrt, consider_constant, disconnected_inputs)
+    rows, _ = scan(
+        lambda at, *_: grad(expression[at], listed(wrt), consider_constant, disconnected_inputs),
+        arange(expression.shape[0]),
+        non_sequences=[expression],
+        return_list=True,
+    )
+    return like(wrt, rows)
+
+
+def hessian(cost: Any, wrt: Any, consider_constant: Any = None, disconnected_inputs: str = "raise") -> Any:
+    for each in (each for each in listed(wrt) if getattr(each, "ndim", None) != 1):
+        raise problem(ValueError, f"a Hessian is with respect to a vector, got {each!r}")
+    slopes = grad(cost, listed(wrt), consider_constant, disconnected_inputs)
+    return like(wrt, [jacobian(slope, x, consider_constant, "ignore") for slope, x in zip(slopes, listed(wrt))])

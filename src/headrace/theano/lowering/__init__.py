@@ -1,0 +1,1 @@
+"""From symbolic graphs to Programs and primitives."""
