@@ -20,7 +20,7 @@ RUNS = {
     "mobilenet": "--data fashion --epochs 4",
     "image-search": "--data fashion --epochs 3",
     "ssd": "--data scenes --epochs 6",
-    "faces": "--data faces",
+    "faces": "--data faces --epochs 24",
     "crnn": "--data lines --epochs 4",
     "sentiment": "--data reviews",
     "tagger": "--data news",

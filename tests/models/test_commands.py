@@ -1,3 +1,4 @@
+import io
 import json
 import os
 import pty
@@ -46,7 +47,7 @@ def test_predict_takes_texts_files_and_standard_input(toys, command, tmp_path, m
     folder = toys.run("sentiment").folder
     (tmp_path / "new.txt").write_text("\ufeffbad\r\n\r\nnot bad\r\n", "utf-8")
     (tmp_path / "new.csv").write_text('id;review\n1;"good;\n\x1b[2J"\n')
-    monkeypatch.setattr(sys, "stdin", ["not good\n"])
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"\xef\xbb\xbfnot good\r\n")))
     lines = command("predict", folder, "good", tmp_path / "new.txt", tmp_path / "new.csv", "-").splitlines()
     assert [line.split("\t")[:2] for line in lines] == [
         ["good", "pos"],
@@ -62,6 +63,7 @@ def test_predict_takes_texts_files_and_standard_input(toys, command, tmp_path, m
     ("words", "message"),
     [
         (["predict", "RUN", "missing.txt"], "No such file or directory: 'missing.txt'"),
+        (["predict", "RUN", "my reviews.csv"], "No such file"),
         (["predict", "RUN", " "], "the input is empty"),
         (["predict", "RUN", "good", "--top", "0"], "--top must be at least 1"),
         (["predict", "RUN", "good", "--draw", "out"], "--draw needs boxes"),

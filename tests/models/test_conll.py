@@ -39,3 +39,10 @@ def test_english_keeps_its_spaces(words):
 def test_a_bad_line_is_named(words):
     with pytest.raises(ProgramError, match=r"tagged.conll:4: a token's line should have 2 columns, but this has 1"):
         words("张三 nr\n爱 v\n\n北京\n")
+
+
+def test_one_odd_line_does_not_change_the_others(words):
+    text = "New B-LOC\nYork I-LOC\nsays O\n\nツ O\n"
+    assert words(text)[0] == [("New York", "LOC"), ("says", "O")]
+    with pytest.raises(ProgramError, match=r"conll:3: most tags are like B-PER, I-PER and O, but this is '0'"):
+        words(text.replace("says O", "says 0"))

@@ -24,6 +24,9 @@ def test_images_are_read_as_a_viewer_shows_them(tmp_path):
     assert pixels(tmp_path / "deep.png").tolist() == [[[0] * 3, [128] * 3]]
     Image.fromarray(np.array([[[9, 9, 9, 0], [9, 9, 9, 255]]], "uint8")).save(tmp_path / "clear.png")
     assert pixels(tmp_path / "clear.png").tolist() == [[[255] * 3, [9] * 3]]
+    Image.fromarray(np.array([[0.8]], "float32")).save(tmp_path / "float.tif")
+    with pytest.raises(ProgramError, match="32-bit values have no known range"):
+        pixels(tmp_path / "float.tif")
     (exif := Image.Exif())[0x0112] = 6
     Image.new("CMYK", (8, 4)).save(tmp_path / "turned.jpg", exif=exif)
     assert pixels(tmp_path / "turned.jpg").shape == (8, 4, 3)
@@ -111,6 +114,11 @@ def test_a_bad_annotation_of_voc_is_named(text, message, tmp_path):
         ("annotations", {"category_id": 99}, r"annotations\[1\]: there is no category_id 99"),
         ("annotations", {"bbox": [1, 2, "x", 4]}, r"annotations\[1\]: it should have a box of four numbers"),
         ("images", {"file_name": "gone.png"}, r"images\[1\]: cannot find the image gone.png"),
+        (
+            "images",
+            {"width": 480, "height": 400},
+            r"images\[1\]: its boxes are for an image of 480x400, but .* is 48x40",
+        ),
         ("categories", {"id": []}, "this is not in COCO's form"),
     ],
 )

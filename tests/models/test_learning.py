@@ -139,6 +139,7 @@ CHECKS = {
         pytest.param("lstm-lm", {"depth": 2, "epochs": 12}, marks=pytest.mark.slow),
         pytest.param("transformer", {"beams": 1, "depth": 2}, marks=pytest.mark.slow),
         pytest.param("image-search", {"backbone": "mobilenet", "depth": 0}, marks=pytest.mark.slow),
+        pytest.param("ssd", {"size": 32}, marks=pytest.mark.slow),
         pytest.param("mobilenet", {"size": 72, "width": 4, "epochs": 15}, marks=pytest.mark.slow),
     ],
 )

@@ -163,3 +163,34 @@ def test_recall_counts_what_reranking_changes_and_never_the_query_itself():
     recipe.rescored = lambda models, queries, candidates, cosines: -cosines
     found = recipe.recalls({}, index, index.vectors, "xxyy", [{label} for label in "xxyy"])
     assert (found["recall@1 before reranking"], found["recall@1"], found["recall@10"]) == (0.75, 0.25, 1)
+
+
+@pytest.mark.parametrize(
+    ("model", "contents", "message"),
+    [
+        ("sentiment", "text,label\ngood,1\nbad,0\n", r"training saw the labels \['neg', 'pos'\], and not \['0', '1'\]"),
+        ("deepfm", "user,tags,price,click\nu1,cat,3,1\n", "there is no column item"),
+        ("transformer", f"source,target\n{'cat ' * 600},chat\n", "'cat cat .* has 600 pieces"),
+    ],
+)
+def test_held_out_data_that_cannot_be_scored_is_refused_before_training(model, contents, message, toys, tmp_path):
+    (tmp_path / "held.csv").write_text(contents)
+    with pytest.raises(ProgramError, match=f"held.csv: {message}"):
+        train(model, toys.data(model), tmp_path / "run", tmp_path / "held.csv", **toys.settings(model))
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_score_on_training_data_is_marked(toys, capsys):
+    toys.run("sentiment").evaluate(toys.data("sentiment"))
+    assert "so its score there is too good" in capsys.readouterr().err
+
+
+def test_more_epochs_lose_neither_the_model_nor_the_users_index(toys, tmp_path):
+    shutil.copytree(toys.run("two-tower").folder, folder := tmp_path / "run")
+    (tmp_path / "corpus.txt").write_text("mine\n")
+    Run(folder).index(tmp_path / "corpus.txt")
+    with pytest.raises(ProgramError, match="no index of its present model"):
+        list(toys.train("two-tower", folder, epochs=6).predict(["anything"]))
+    shutil.rmtree(folder / "checkpoints")
+    with pytest.raises(ProgramError, match="its checkpoints are gone"):
+        toys.train("two-tower", folder, epochs=7)

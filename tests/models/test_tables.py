@@ -1,10 +1,12 @@
 """CSV and TSV as they are really saved."""
 
+import numpy as np
 import pytest
 
 from headrace.errors import ProgramError
 from headrace.models.catalogue import MODELS
 from headrace.models.data import parts
+from headrace.models.data.queries import texts_in
 
 CLEAN = 'text,label\n"Good, très bon",pos\n"It said ""no""",neg\n好,pos\nmeh; so-so,neg\n'
 ROWS = [("Good, très bon", "pos"), ('It said "no"', "neg"), ("好", "pos"), ("meh; so-so", "neg")]
@@ -85,6 +87,7 @@ def test_quotes_in_tsv(read):
         (CLEAN + '"never closed,pos\nmore,neg\n', ":6: the row cannot be read"),
         ("sep=,\n" + CLEAN + "a,b,c\n", ":7: the row has 3 cells"),
         ("a,b,c\n1,2,3\n", r":1: cannot find the columns text and label in \['a', 'b', 'c'\]\nhint: .*--columns"),
+        ("good; really,pos\nbad; truly,neg\n", ": semicolons and commas cut the rows equally well"),
         ("text,label\n", ": there are no examples"),
         ("\n\n", ": the file has no rows"),
         (b"PK\x03\x04\x00\x00", ":1: there is a zero byte"),
@@ -110,8 +113,9 @@ def test_clicks(read):
     ("contents", "message"),
     [
         ("label,price\n1,2\n5,3\n", ":3: the label must be 0 or 1, but is '5'"),
-        ("label;price\n1;2\n0;3,50\n", ":3: price must be a number, but is '3,50'"),
-        ("label,price\n1,nan\n", ":2: price must be a number"),
+        ("label;price\n1;2\n0;3,500\n", ":3: price must be a number, but is '3,500'"),
+        ("label;price\n1;2,5\n0;1.200\n", ":3: price must be a number, but is '1.200'"),
+        ("label,price\n1,inf\n", ":2: price must be a number"),
         ("bought,price\n1,2\n", ":1: there is no header with the column label or click"),
         ("label,a,A\n1,2,3\n", ": two columns are called a"),
     ],
@@ -137,3 +141,70 @@ def test_parallel_text_in_two_files(tmp_path):
     (tmp_path / "train.fr").write_text("un chat\noui\nun chien\n")
     with pytest.raises(ProgramError, match=r"train.en:2: the line is empty"):
         read("en,fr")
+
+
+def test_one_known_title_places_both_columns(read):
+    assert read("answer,prompt\nParis,capital?\n", "two-tower") == [("capital?", "Paris")]
+    assert read("English,Translation\ncat,chat\n", "transformer") == [("cat", "chat")]
+
+
+def test_a_row_like_a_header_amid_others_is_data(read, capsys):
+    assert len(read("Go\tVa\nHi\tSalut\ntranslation\tsource\nBye\tAdieu\n", "transformer")) == 4
+    assert "its first row is read as a pair" in capsys.readouterr().err
+
+
+def test_decimal_commas_and_missing_numbers(read):
+    def ids(text):
+        (recipe := MODELS["deepfm"](numeric="price")).fit(examples := read(text, "deepfm", numeric="price"))
+        return np.array(recipe.feed(examples)["ids"]).ravel().tolist()
+
+    found = ids("label,price\n1,12.5\n0,\n0,1.2\n1,12.6\n")
+    assert ids("label;price\n1;12,5\n0;#N/A\n0;1,200\n1;12,6\n") == found
+    assert (len(set(found)), found[0]) == (3, found[3])
+
+
+def test_clicks_to_predict_need_no_label(read, tmp_path):
+    (recipe := MODELS["deepfm"](label="1")).fit(read("1\ta\tx\n0\tb\ty\n", "deepfm", label="1"))
+    (path := tmp_path / "new.tsv").write_text("b\tx\n")
+    assert recipe.inputs(path)[0].values == {"2": "b", "3": "x"}
+    path.write_text("1\tb\tx\tz\n")
+    with pytest.raises(ProgramError, match=r"new.tsv:1: the row has 4 cells, and should have 3"):
+        recipe.inputs(path)
+
+
+@pytest.mark.parametrize(
+    ("contents", "trained_on", "asked", "expected"),
+    [
+        ("text,id\ngood,17\n", "2", "", ["good"]),
+        ("17,good\n", "2", "", ["good"]),
+        ("good\nbad\n", "2", "", ["good", "bad"]),
+        ("text,note\na,good\n", "", "2", ["good"]),
+        ("words,text\ngood,a\n", "words", "", ["good"]),
+        ("text,id\ngood,17\n", "", "nope", "cannot find the column nope"),
+        ("text\ngood, very\nbad, very\n", "", "", ":2: the row has 2 cells, and should have 1"),
+    ],
+)
+def test_the_column_to_predict(contents, trained_on, asked, expected, tmp_path):
+    (path := tmp_path / "new.csv").write_text(contents)
+    if isinstance(expected, list):
+        assert texts_in(path, ["text"], "utf-8", trained_on, asked) == expected
+    else:
+        with pytest.raises(ProgramError, match=expected):
+            texts_in(path, ["text"], "utf-8", trained_on, asked)
+
+
+@pytest.mark.parametrize(
+    ("entries", "training", "held_out"),
+    [
+        ("Training/a Testing/a", "Training", "Testing"),
+        ("car/1.png train/1.png", "", None),
+        ("train.csv train.xlsx valid.csv test.csv", "train.csv", "valid.csv"),
+        ("ImageSets/Main/train.txt ImageSets/Main/val.txt", "ImageSets/Main/train.txt", "ImageSets/Main/val.txt"),
+    ],
+)
+def test_parts(entries, training, held_out, tmp_path):
+    for path in map(tmp_path.joinpath, entries.split()):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
+    assert parts.training_part(tmp_path) == tmp_path / training
+    assert parts.held_out_part(tmp_path) == (held_out and tmp_path / held_out)

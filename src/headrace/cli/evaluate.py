@@ -34,7 +34,7 @@ def _evaluate(options: argparse.Namespace) -> None:
     differing = [row for row in _rows(settings) if len(set(row[1:])) > 1]
     print_table(_rows(facts) + differing + _rows(metrics))
     if len(set(data)) > 1:
-        print("\nThese runs held out different data. To compare them on the same, give --data.")
+        print("\nThese runs held out different data. To compare them, give --data that none of them trained on.")
 
 
 def _rows(columns: list[dict[str, Any]]) -> list[list[Any]]:

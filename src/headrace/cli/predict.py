@@ -9,7 +9,9 @@ from typing import Any
 
 from headrace.cli.library import add_reading_options, as_text, new_command, print_json, reading_options
 from headrace.errors import user_line
-from headrace.files import as_path, is_url
+from headrace.files import as_path
+
+_DATA_SUFFIXES = (".txt", ".csv", ".tsv", ".tab", ".json", ".jsonl", ".xlsx")
 
 
 def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
@@ -40,7 +42,8 @@ def _predict(options: argparse.Namespace) -> None:
     run = Run(options.run, **reading_options(options))
     if options.draw and not issubclass(MODELS[run.model], SSD):
         raise user_line().error(f"--draw needs boxes, which {run.model} does not give")
-    inputs = [each for word in options.inputs for each in _inputs(word)]
+    encoding = options.encoding or run.settings.get("encoding", "utf-8")
+    inputs = [each for word in options.inputs for each in _inputs(word, encoding)]
     answers: Iterable[dict[str, Any]] = run.predict(inputs, options.top)
     if options.draw:
         answers = list(answers)
@@ -51,14 +54,16 @@ def _predict(options: argparse.Namespace) -> None:
         print(*map(as_text, answer.values()), sep="\t")
 
 
-def _inputs(word: str) -> list[Path | str]:
+def _inputs(word: str, encoding: str) -> list[Path | str]:
     """A word that only looks like a file's name is a mistake, and not a text to answer."""
-    from headrace.models.data.text import TEXT_SUFFIXES
+    from headrace.models.data.text import decoded_text
 
     if word == "-":
-        return [line.strip() for line in sys.stdin if line.strip()]
-    is_named_as_file = word.lower().endswith(TEXT_SUFFIXES) and (is_url(word) or " " not in os.path.basename(word))
-    return [as_path(word) if os.path.exists(word) or is_named_as_file else word]
+        lines = decoded_text(sys.stdin.buffer.read(), Path("standard input"), encoding).split("\n")
+        return [line for line in lines if line.strip()]
+    if os.path.exists(word) or word.lower().endswith(_DATA_SUFFIXES):
+        return [as_path(word)]
+    return [os.fsencode(word).decode(errors="replace")]
 
 
 def _index(options: argparse.Namespace) -> None:

@@ -1,17 +1,30 @@
 """What all classifiers do with their probabilities."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import reprlib
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import numpy as np
 
 from headrace import fluid
+from headrace.errors import Origin
 from headrace.fluid import Variable, layers
+from headrace.models.progress import say
 from headrace.models.recipe import Answer, Metrics
 from headrace.runtime.scope import Array
 
 
 def class_loss(logits: Variable) -> Variable:
     return layers.mean(layers.softmax_with_cross_entropy(logits, fluid.data("label", [None, 1], "int64")))
+
+
+def check_labels(labels: Iterable[str], classes: Collection[str], origin: Origin) -> None:
+    counts = Counter(labels)
+    if unknown := sorted(counts.keys() - classes):
+        news = f"training saw the labels {reprlib.repr(list(classes))}, and not {reprlib.repr(unknown)}"
+        if len(unknown) == len(counts):
+            raise origin.error(news, "name labelled data with --held-out, or --data")
+        say(f"{origin}: {news}, so {sum(map(counts.__getitem__, unknown))} of {counts.total()} are sure to be missed")
 
 
 def class_metrics(probabilities: Sequence[Array], classes: Sequence[str], labels: Sequence[str]) -> Metrics:

@@ -34,6 +34,8 @@ def summarized(words: Variable, encoder: str, size: int) -> Variable:
     if encoder == "bow":
         return layers.sequence_pool(words, "sqrt")
     states = (
-        layers.sequence_conv(words, size, 3, act="relu") if encoder == "cnn" else bidirectional_gru(words, size // 2)
+        layers.sequence_conv(words, size, 3, act="relu")
+        if encoder == "cnn"
+        else bidirectional_gru(words, (size + 1) // 2)
     )
     return layers.concat([layers.sequence_pool(states, "max"), layers.sequence_pool(words, "sqrt")], 1)

@@ -23,7 +23,7 @@ from headrace.models.recipe import MAIN, Feed, Metrics, Recipe
 from headrace.models.records import Record, write_record
 from headrace.models.roles import Role
 from headrace.models.runs import saved_models
-from headrace.models.search import Searches
+from headrace.models.search import Index, Searches
 from headrace.program.desc import VarType
 from headrace.visualdl import LogWriter
 
@@ -77,7 +77,7 @@ class Loop:
                 )
                 if not math.isfinite(loss):
                     raise user_line().error(
-                        f"the loss is {loss} at step {checkpoints.step + 1}", "lower --learning-rate"
+                        f"the loss is {loss} at step {checkpoints.step + 1}", "lower --learning-rate, in a new run"
                     )
                 total, count = checkpoints.extra.get("losses", [0.0, 0])
                 checkpoints.extra["losses"] = [total + loss, count + 1]
@@ -106,7 +106,10 @@ class Loop:
         models = saved_models(recipe, self._folder)
         metrics = recipe.evaluate(models, testing) if testing else {}
         if isinstance(recipe, Searches) and done == recipe.epochs and training:
-            recipe.index_of(models, recipe.documents(training + testing)).write(self._folder, done)
+            if Index.is_users(self._folder):
+                say("the corpus that you indexed needs `headrace index` again, for the new model")
+            else:
+                recipe.index_of(models, recipe.documents(training + testing)).write(self._folder, done, is_users=False)
         self._record.epochs_done, self._record.metrics = done, metrics
         for name, value in metrics.items():
             if value is not None:

@@ -9,9 +9,11 @@ from typing import Annotated, Any, ClassVar, Generic, TypeAlias, TypeVar
 import numpy as np
 
 from headrace import fluid
+from headrace.errors import Origin
 from headrace.fluid import Variable
 from headrace.inference import Model
 from headrace.models.data.batches import chunks, for_each_example
+from headrace.models.data.queries import texts_in
 from headrace.models.settings import About
 from headrace.runtime.scope import Array
 
@@ -40,6 +42,8 @@ class Recipe(ABC, Generic[Example]):
     summary: ClassVar[str]
     reads: ClassVar[str]
     gradient_norm: ClassVar[float | None] = None
+    scored_with: ClassVar[tuple[str, ...]] = ()
+    """Libraries that evaluation needs, and that should be missed before training and not after."""
     default_top: ClassVar[int | None] = None
     """How many answers `predict` gives for an input. None if there is no choice."""
 
@@ -67,6 +71,10 @@ class Recipe(ABC, Generic[Example]):
     @abstractmethod
     def fit(self, examples: Sequence[Example]) -> None:
         """Learn the vocabulary, the classes and the like."""
+
+    def check(self, examples: Sequence[Example], origin: Origin) -> None:
+        """After `fit`, refuse what could not be trained on or scored. `origin` is where the examples are from."""
+        return
 
     def first_weights(self) -> Mapping[str, Array]:
         return {}
@@ -126,3 +134,10 @@ class ReadsText(Recipe[Example]):
 @dataclass
 class ReadsTable(ReadsText[Example]):
     columns: Annotated[str, About("which columns to read, by name or by number from 1, as in review,stars")] = ""
+    asked_columns = ""
+    """`columns`, if that was given for the file in hand and not for training."""
+
+    def texts(self, given: Path | str, titles: Sequence[str], position: int = 0) -> list[str]:
+        """One of the columns that training reads."""
+        trained_on, asked = (each.split(",")[position] for each in (self.columns, self.asked_columns))
+        return texts_in(given, titles, self.encoding, trained_on, asked)

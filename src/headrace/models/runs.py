@@ -11,6 +11,7 @@ from headrace.loading import load
 from headrace.models.catalogue import recipe_named
 from headrace.models.data import parts
 from headrace.models.data.batches import chunks
+from headrace.models.progress import say
 from headrace.models.recipe import Answer, Feed, Metrics, Models, Recipe
 from headrace.models.records import read_learned, read_record
 from headrace.models.search import Index, Searches
@@ -35,11 +36,11 @@ class Run:
             raise user_line().error(f"{flag_of(name)} cannot be changed after training")
         kind = recipe_named(record.model)
         self._recipe = kind(**checked_settings(kind, record.settings | reading))
-        vars(self._recipe).update(read_learned(self.folder))
+        vars(self._recipe).update(read_learned(self.folder), asked_columns=reading.get("columns", ""))
 
     def evaluate(self, data: PathName | None = None) -> Metrics:
         """On that data or, by default, on what training held out."""
-        return self._recipe.evaluate(self._models, self._held_out() if data is None else self._read(as_path(data)))
+        return self._recipe.evaluate(self._saved, self._held_out() if data is None else self._unseen(as_path(data)))
 
     def predict(self, inputs: Iterable[Path | str], top: int | None = None) -> Iterator[Answer]:
         """A Path is a file or folder. So is a str, except for a model of text, to which it is a text."""
@@ -59,7 +60,7 @@ class Run:
         if not isinstance(recipe := self._recipe, Searches):
             raise user_line().error(f"{self.model} searches nothing, so it has no index")
         index = recipe.index_of(self._saved, parts.read_part(recipe.read_corpus, as_path(corpus)))
-        index.write(self.folder, self._record.epochs_done)
+        index.write(self.folder, self._record.epochs_done, is_users=True)
         recipe.index = index
         return len(index.names)
 
@@ -72,6 +73,14 @@ class Run:
 
     def _read(self, path: Path) -> list[Any]:
         return parts.read_part(self._recipe.read, parts.held_out_part(path) or path)
+
+    def _unseen(self, path: Path) -> list[Any]:
+        self._recipe.check(examples := self._read(path), Origin(str(path)))
+        trained = self._record.data.get("train", {})
+        part = parts.split(examples, path)[0] if trained.get("is_split") and len(examples) > 1 else examples
+        if parts.checksum(part) == trained.get("sha256"):
+            say(f"{self.folder} was trained on {path}, so its score there is too good")
+        return examples
 
     def _held_out(self) -> list[Any]:
         if (described := self._record.data.get("held_out")) is None:

@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
@@ -37,25 +37,35 @@ class Index(NamedTuple):
             found.append(_best_first(places, np.take_along_axis(cosines, places, 1)))
         return np.concatenate([places for places, _ in found]), np.concatenate([scores for _, scores in found])
 
-    def write(self, folder: Path, epochs: int | None) -> None:
-        notes = json.dumps({"version": _VERSION, "epochs": epochs, "names": self.names}).encode()
+    def write(self, folder: Path, epochs: int | None, is_users: bool) -> None:
+        notes = json.dumps({"version": _VERSION, "epochs": epochs, "is_users": is_users, "names": self.names}).encode()
         with atomic_write(folder / _FILE) as file:
             np.savez(file, notes=np.frombuffer(notes, np.uint8), vectors=self.vectors)
 
     @staticmethod
     def read(folder: Path, epochs: int | None) -> "Index | None":
         """None unless there is one that the model made after so many epochs."""
-        if not (path := folder / _FILE).is_file():
-            return None
-        try:
-            with path.open("rb") as file, np.load(file) as arrays:
-                notes = json.loads(arrays["notes"].tobytes())
-                version, made_after, index = notes["version"], notes["epochs"], Index(notes["names"], arrays["vectors"])
-        except (zipfile.BadZipFile, ValueError, KeyError, TypeError, EOFError) as error:
-            raise Damaged(path, f"{error}. Make it again with `headrace index`") from None
-        if version != _VERSION:
-            raise Origin(str(path)).error(f"this is version {version} of an index, which needs a later headrace")
-        return index if made_after == epochs else None
+        notes, vectors = _stored(folder)
+        return Index(notes["names"], vectors) if notes and notes["epochs"] == epochs else None
+
+    @staticmethod
+    def is_users(folder: Path) -> bool:
+        """Whether there is one of a corpus that the user chose."""
+        return bool(_stored(folder)[0].get("is_users"))
+
+
+def _stored(folder: Path) -> tuple[dict[str, Any], Array]:
+    if not (path := folder / _FILE).is_file():
+        return {}, np.empty(0)
+    try:
+        with path.open("rb") as file, np.load(file) as arrays:
+            notes, vectors = json.loads(arrays["notes"].tobytes()), arrays["vectors"]
+        version = notes["version"]
+    except (zipfile.BadZipFile, ValueError, KeyError, TypeError, EOFError) as error:
+        raise Damaged(path, f"{error}. Make it again with `headrace index`") from None
+    if version != _VERSION:
+        raise Origin(str(path)).error(f"this is version {version} of an index, which needs a later headrace")
+    return notes, vectors
 
 
 def _best_first(places: Array, scores: Array) -> tuple[Array, Array]:
@@ -107,6 +117,8 @@ class Searches(Recipe[Example]):
         """The share of queries that find a document with a `wanted` key. If the queries are the index's own vectors,
         none may find itself."""
         is_own = queries is index.vectors
+        if is_own and len(queries) < 2:
+            return {f"recall@{k}": None for k in _RECALL_AT}
         places, cosines = index.nearest(queries, max(self.candidates, *_RECALL_AT) + is_own)
         if is_own:
             others = np.argsort(places == np.arange(len(places))[:, None], 1, "stable")[:, :-1]

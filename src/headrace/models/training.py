@@ -8,6 +8,7 @@ from typing import Any
 
 from headrace import fluid
 from headrace.errors import Origin, user_line
+from headrace.extras import library
 from headrace.files import PathName, as_path, is_draft, is_url
 from headrace.models import programs
 from headrace.models.catalogue import recipe_named
@@ -43,6 +44,10 @@ def train(
         vars(recipe).update(read_learned(folder))
     else:
         recipe.fit(training)
+    for name, each in examples.items():
+        recipe.check(each, Origin(described[name]["path"]))
+    for name in recipe.scored_with:
+        library(name, "models")
     if record.is_finished:
         if role.is_first:
             say(f"{folder} has finished its {recipe.epochs} epochs already")
@@ -60,6 +65,8 @@ def train(
             return {}
         if role.is_first:
             record.processes = role.trainers
+            classes = f" of {len(recipe.learned['classes'])} classes" if "classes" in recipe.learned else ""
+            say(f"{len(training)} examples{classes} to train on, and {len(testing)} held out")
             write_record(_claimed(folder), record, recipe.learned)
         role.start(weights)
         Loop(recipe, role, folder, record, began).run(program, [loss, rate], training, testing)
@@ -75,7 +82,11 @@ def _local_folder(output: PathName) -> Path:
 
 def _has_work(folder: Path) -> bool:
     """One that failed before it saved anything may be begun again, in any way."""
-    return read_record(folder).epochs_done is not None or any((folder / CHECKPOINTS).glob("*"))
+    return read_record(folder).epochs_done is not None or _has_checkpoints(folder)
+
+
+def _has_checkpoints(folder: Path) -> bool:
+    return any((folder / CHECKPOINTS).glob("*"))
 
 
 def _claimed(folder: Path) -> Path:
@@ -117,6 +128,10 @@ def _continued(earlier: Record, asked: Record, folder: Path) -> Record:
     if changes:
         hint = "give the same command to go on with it, or name a new folder"
         raise Origin(str(folder)).error(f"this is another run, which has {', '.join(changes)}", hint)
+    if earlier.is_finished and asked.settings["epochs"] > earlier.settings["epochs"] and not _has_checkpoints(folder):
+        raise Origin(str(folder)).error(
+            "its checkpoints are gone, so it cannot be trained further", "name a new folder"
+        )
     earlier.settings, earlier.data = asked.settings, asked.data
     return earlier
 

@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 from headrace.errors import Origin
 from headrace.models.data.images import SUFFIXES, Picture, is_hidden, read_pictures
 from headrace.models.data.text import place, read_lines
+from headrace.models.progress import say
 
 
 class Thing(NamedTuple):
@@ -29,12 +30,21 @@ class _Entry(NamedTuple):
     origin: Origin
     image: Path
     things: list[Thing]
+    size: tuple[Any, Any]
+    """The width and height that the annotation states, if it does."""
 
 
 def read_scenes(path: Path, shorter_side: int) -> list[Scene]:
     entries = list(_entries(path))
     pictures = read_pictures([each.image for each in entries], shorter_side, [each.origin for each in entries])
     for entry, (width, height) in zip(entries, (picture.size for picture in pictures)):
+        if all(str(each).strip().isdecimal() and int(each) for each in entry.size) and (width, height) != tuple(
+            map(int, entry.size)
+        ):
+            stated = "x".join(str(int(each)) for each in entry.size)
+            raise entry.origin.error(
+                f"its boxes are for an image of {stated}, but upright {entry.image} is {width}x{height}"
+            )
         for label, (left, top, right, bottom), _ in entry.things:
             if not (max(left, 0) < min(right, width) and max(top, 0) < min(bottom, height)):
                 box = f"from ({left:g}, {top:g}) to ({right:g}, {bottom:g})"
@@ -46,9 +56,10 @@ def _entries(path: Path) -> Iterable[_Entry]:
     if path.suffix.lower() == ".json":
         return _coco(path)
     if path.suffix.lower() == ".txt" and len(path.absolute().parents) > 2:  # ImageSets/Main/train.txt
-        folder = path.absolute().parents[2] / "Annotations"
-        return (_voc(folder / f"{line.split()[0]}.xml") for line in read_lines(path, "utf-8") if line)
+        return map(_voc, _listed(path))
     if files := _files_in(path, ".xml"):
+        if bare := {each.stem for each in path.iterdir() if each.suffix.lower() in SUFFIXES} - {x.stem for x in files}:
+            say(f"{path}: {len(bare)} images have no XML file, and are passed over")
         return map(_voc, files)
     if len(files := _files_in(path, ".json")) == 1:
         return _coco(files[0])
@@ -56,6 +67,13 @@ def _entries(path: Path) -> Iterable[_Entry]:
         names = ", ".join(file.name for file in files)
         raise Origin(str(path)).error(f"there are several JSON files: {names}", "name one of them")
     raise Origin(str(path)).error("there are neither VOC's XML files nor COCO's JSON file")
+
+
+def _listed(path: Path) -> Iterator[Path]:
+    for number, line in enumerate(read_lines(path, "utf-8"), 1):
+        if line and not (file := path.absolute().parents[2] / "Annotations" / f"{line.split()[0]}.xml").is_file():
+            raise place(path, number).error(f"there is no {file}")
+        yield from [file] if line else []
 
 
 def _files_in(folder: Path, suffix: str) -> list[Path]:
@@ -85,9 +103,8 @@ def _voc(path: Path) -> _Entry:
     names.append(PureWindowsPath(root.findtext("filename", "").strip()).name or names[0])
     above = path.absolute().parent.parent
     folders = [above / "JPEGImages", path.parent, above / "images"]
-    return _Entry(
-        origin, _first_file((folder / name for name in names for folder in folders), origin, names[-1]), things
-    )
+    image = _first_file((folder / name for name in names for folder in folders), origin, names[-1])
+    return _Entry(origin, image, things, (root.findtext("size/width"), root.findtext("size/height")))
 
 
 def _coco(path: Path) -> Iterator[_Entry]:
@@ -95,6 +112,7 @@ def _coco(path: Path) -> Iterator[_Entry]:
         whole = json.loads(path.read_bytes())
         labels = {each["id"]: str(each["name"]) for each in whole["categories"]}
         names = {each["id"]: str(each["file_name"]).replace("\\", "/") for each in whole["images"]}
+        sizes = {each["id"]: (each.get("width"), each.get("height")) for each in whole["images"]}
         things: dict[Any, list[Thing]] = {number: [] for number in names}
         for at, each in enumerate(whole["annotations"]):
             origin = Origin(f"{path}: annotations[{at}]")
@@ -114,7 +132,9 @@ def _coco(path: Path) -> Iterator[_Entry]:
     folders = [root / name for root in (path.parent, above) for name in (part, f"images/{part}", "images", "")]
     for at, (number, name) in enumerate(names.items()):
         origin = Origin(f"{path}: images[{at}]")
-        yield _Entry(origin, _first_file((folder / name for folder in folders), origin, name), things[number])
+        yield _Entry(
+            origin, _first_file((folder / name for folder in folders), origin, name), things[number], sizes[number]
+        )
 
 
 def _four_numbers(given: Any, origin: Origin, owner: str) -> tuple[float, ...]:

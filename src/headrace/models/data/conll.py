@@ -30,7 +30,7 @@ class Tagged(NamedTuple):
 
 def read_conll(path: Path, encoding: str) -> list[Tagged]:
     """The token is in the first column and its tag in the last. One that is in no chunk takes the second's."""
-    lines = [(place(path, number), line) for number, line in enumerate(read_lines(path, encoding), 1)]
+    lines = [(place(path, number), line) for number, line in enumerate(read_lines(path, encoding, " \t"), 1)]
     groups = (list(_token_rows(group)) for is_text, group in groupby(lines, lambda each: bool(each[1])) if is_text)
     if not (sentences := list(filter(None, groups))):
         return []
@@ -38,14 +38,18 @@ def read_conll(path: Path, encoding: str) -> list[Tagged]:
     width = max(usual_width(rows), 2)
     for origin, cells in (row for row in rows if len(row.cells) != width):
         raise origin.error(f"a token's line should have {width} columns, but this has {len(cells)}")
-    has_chunks = all(row.cells[-1] == _OUTSIDE or _CHUNK.fullmatch(row.cells[-1]) for row in rows)
-    is_spaced = not any(is_unspaced(row.cells[0]) for row in rows)
+    for origin, _ in (row for row in rows if not all(row.cells)):
+        raise origin.error("a column is empty")
+    odd = [row for row in rows if row.cells[-1] != _OUTSIDE and not _CHUNK.fullmatch(row.cells[-1])]
+    if (has_chunks := 2 * len(odd) < len(rows)) and odd:
+        raise odd[0].origin.error(f"most tags are like B-PER, I-PER and O, but this is {odd[0].cells[-1]!r}")
+    is_spaced = 2 * sum(is_unspaced(row.cells[0]) for row in rows) < len(rows)
     return [_tagged([row.cells for row in sentence], has_chunks, is_spaced) for sentence in sentences]
 
 
 def _token_rows(lines: Iterator[tuple[Origin, str]]) -> Iterator[Row]:
     for origin, line in lines:
-        cells = [cell.strip() for cell in line.split("\t")] if "\t" in line else line.split()
+        cells = re.split(" *\t *" if "\t" in line else " +", line)
         is_comment = line.startswith("#") and "\t" not in line and ("=" in line or line.startswith("# new"))
         if len(cells) == _CONLLU_COLUMNS and re.fullmatch(r"\d+([-.]\d+)?", cells[0]):
             yield from [Row(origin, [cells[1], cells[3]])] * cells[0].isdecimal()  # a range repeats its words

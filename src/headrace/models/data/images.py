@@ -94,7 +94,10 @@ def _read(path: Path, named_at: Origin | None, shorter_side: int) -> Picture:
 def decoded(data: bytes) -> Image:
     """As a viewer shows it: upright, in RGB, and with white behind what is transparent."""
     pillow = library("PIL.Image", "models")
-    image: Image = library("PIL.ImageOps", "models").exif_transpose(pillow.open(io.BytesIO(data), formats=_FORMATS))
+    stored = pillow.open(io.BytesIO(data), formats=_FORMATS)
+    if stored.mode in ("I", "F") and stored.format == "TIFF":
+        raise ValueError("its 32-bit values have no known range. Save it with 8 or 16 bits")
+    image: Image = library("PIL.ImageOps", "models").exif_transpose(stored)
     if image.mode.startswith("I"):  # 16 bits, which `convert` would clip
         image = pillow.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     if image.has_transparency_data:

@@ -8,6 +8,7 @@ from headrace.errors import Origin
 from headrace.models.data.parts import with_any_suffix
 from headrace.models.data.tables import read_columns
 from headrace.models.data.text import place, read_lines
+from headrace.models.progress import say
 
 
 class Pair(NamedTuple):
@@ -18,7 +19,10 @@ class Pair(NamedTuple):
 def read_pairs(path: Path, roles: Mapping[str, Sequence[str]], chosen: str, encoding: str) -> list[Pair]:
     """For two files, `path` lacks their suffixes and `chosen` has them."""
     if path.exists():
-        return [Pair(*row.cells) for row in read_columns(path, roles, chosen, encoding).rows]
+        rows, is_guess = read_columns(path, roles, chosen, encoding)
+        if is_guess:
+            say(f"{path} has no header that names {' and '.join(roles)}, so its first row is read as a pair")
+        return [Pair(*row.cells) for row in rows]
     by_suffix = {each.suffix[1:]: each for each in with_any_suffix(path)}
     suffixes = [word.strip() for word in chosen.split(",")]
     if len(suffixes) != 2 or not set(suffixes) <= by_suffix.keys():

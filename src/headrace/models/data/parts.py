@@ -8,10 +8,13 @@ from typing import Any, TypeVar
 import numpy as np
 
 from headrace.errors import Origin
+from headrace.models.data.images import is_hidden
 
 _Example = TypeVar("_Example")
 
-_HELD_OUT_NAMES = ("dev", "val", "valid", "validation", "test")
+_TRAINING_NAMES = ("train", "training")
+_HELD_OUT_NAMES = ("dev", "val", "valid", "validation", "test", "testing")
+_READABLE_SUFFIXES = (".csv", ".tsv", ".conll", ".conllu", ".txt", ".json")
 _MOST_HELD_OUT = 5000
 
 
@@ -20,20 +23,27 @@ def with_any_suffix(stem: Path) -> list[Path]:
     return sorted(each for each in siblings if each.stem == stem.name and each.suffix and each.is_file())
 
 
-def _part(folder: Path, name: str) -> Path | None:
-    """Several files with one stem are given as that stem."""
-    found = sorted(each for each in folder.iterdir() if each.stem.casefold() == name)
-    files = [each for each in found if each.is_file()]
-    return files[0].with_suffix("") if len(files) > 1 else next(iter(files or found), None)
+def _part(folder: Path, names: Sequence[str]) -> Path | None:
+    """The first that there is. Files with one stem, such as train.en and train.fr, are given as that stem."""
+    lists = folder / "ImageSets" / "Main"  # where VOC names its parts
+    entries = sorted((lists if lists.is_dir() else folder).iterdir()) if folder.is_dir() else []
+    for found in filter(None, ([each for each in entries if each.stem.casefold() == name] for name in names)):
+        files = [each for each in found if each.is_file()]
+        readable = [each for suffix in _READABLE_SUFFIXES for each in files if each.suffix.lower() == suffix]
+        return files[0].with_suffix("") if len(files) > 1 and not readable else (readable or files or found)[0]
+    return None
 
 
 def training_part(data: Path) -> Path:
-    return (_part(data, "train") if data.is_dir() else None) or data
+    if (part := _part(data, _TRAINING_NAMES)) is None:
+        return data
+    others = (each for each in data.iterdir() if each.is_dir() and each != part and not is_hidden(each))
+    is_a_class = part.is_dir() and any(others) and _part(data, _HELD_OUT_NAMES) is None  # as beside car and plane
+    return data if is_a_class else part
 
 
 def held_out_part(data: Path) -> Path | None:
-    parts = (_part(data, name) for name in _HELD_OUT_NAMES if training_part(data) != data)
-    return next(filter(None, parts), None)
+    return None if training_part(data) == data else _part(data, _HELD_OUT_NAMES)
 
 
 def read_part(read: Callable[[Path], list[_Example]], path: Path) -> list[_Example]:

@@ -29,13 +29,22 @@ def read_rows(path: Path, encoding: str) -> list[Row]:
     if stated := re.match(r'"?sep=(.)"?\n', text):  # Excel's own way to say it
         text, separator, skipped = text[stated.end() :], stated[1], 1
     else:
-        separator = max(_SEPARATORS, key=lambda each: _agreement(text, each))
+        separator = _separator(text, path)
     parsed = _plain_tabs(text) if separator == "\t" else None
     numbered = parsed or _quoted(text, separator, lambda line: place(path, line + skipped))
     rows = [Row(place(path, line + skipped), [cell.strip() for cell in cells]) for line, cells in numbered]
     if not (rows := [row for row in rows if any(row.cells)]):
         raise Origin(str(path)).error("the file has no rows")
     return rows
+
+
+def _separator(text: str, path: Path) -> str:
+    agreements = {each: _agreement(text, each) for each in _SEPARATORS}
+    best = max(agreements, key=agreements.__getitem__)
+    if best == ";" and agreements[best] == agreements[","]:
+        hint = "add a header, or a first line that says sep=; or sep=,"
+        raise Origin(str(path)).error("semicolons and commas cut the rows equally well", hint)
+    return best
 
 
 def _agreement(text: str, separator: str) -> int:
@@ -79,8 +88,9 @@ def find_header(rows: Sequence[Row], wanted: Sequence[Collection[str]]) -> tuple
     for at, row in enumerate(rows[:_FIRST_ROWS]):
         titles = list(map(title, row.cells))
         columns = [next((titles.index(name) for name in names if name in titles), -1) for names in wanted]
-        if -1 not in columns and len(set(columns)) == len(columns) and (at == 0 or sum(map(bool, titles)) > 1):
-            return at, columns
+        if -1 not in columns and len(set(columns)) == len(columns):
+            is_first_full = all(sum(map(bool, above.cells)) < sum(map(bool, titles)) for above in rows[:at])
+            return (at, columns) if is_first_full else None
     return None
 
 
@@ -115,20 +125,26 @@ def read_columns(path: Path, roles: Mapping[str, Sequence[str]], chosen: str, en
     header = None if is_by_number else find_header(rows, [[word] for word in words] or list(roles.values()))
     width = usual_width(rows) if header is None else len(rows[header[0]].cells)
     if header is not None:
-        rows, columns = rows[header[0] + 1 :], header[1]
+        rows, columns, is_guess = rows[header[0] + 1 :], header[1], False
     else:
         columns = [int(word) - 1 for word in words] if is_by_number else used_columns(rows, width)
         if not all(0 <= at < width for at in columns) or len(columns) != len(roles) or (words and not is_by_number):
             sought = " and ".join(words or roles)
             raise rows[0].origin.error(f"cannot find the columns {sought} in {_abridged(rows[0].cells)}", how)
-        if any(title(cell) in names for cell in rows[0].cells for names in roles.values()):
-            rows = rows[1:]
+        known = {at: role for at in columns for role, names in enumerate(roles.values()) if _titled(rows[0], at, names)}
+        if known and not is_by_number:
+            columns.sort(key=lambda at: known.get(at, len(roles) - 1 - min(known.values())))
+        rows, is_guess = rows[bool(known) :], not known
     require_width(rows, width)
     rows = [Row(origin, [cells[at] for at in columns]) for origin, cells in rows]
     for origin, cells in rows:
         if not all(cells):
             raise origin.error(f"the {list(roles)[cells.index('')]} is empty")
-    return Columns(rows, header is None)
+    return Columns(rows, is_guess)
+
+
+def _titled(row: Row, at: int, names: Collection[str]) -> bool:
+    return at < len(row.cells) and title(row.cells[at]) in names
 
 
 def _abridged(cells: Sequence[str]) -> list[str]:

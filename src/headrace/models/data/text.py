@@ -6,7 +6,7 @@ from pathlib import Path
 from headrace.errors import Origin, user_line
 from headrace.extras import library
 
-TEXT_SUFFIXES = (".txt", ".csv", ".tsv", ".tab")
+TABLE_SUFFIXES = (".csv", ".tsv", ".tab")
 
 _LINE_END = re.compile(r"\r\n?|\n")
 
@@ -17,12 +17,18 @@ def place(path: Path, line: int) -> Origin:
 
 
 def read_text(path: Path, encoding: str) -> str:
+    if path.is_dir():
+        raise Origin(str(path)).error("this is a folder with no part called train", "name a file in it")
+    return decoded_text(path.read_bytes(), path, encoding)
+
+
+def decoded_text(data: bytes, path: Path, encoding: str) -> str:
     """A byte-order mark overrides `encoding`. All lines end in LF."""
     webencodings = library("webencodings", "models")
     if webencodings.lookup(encoding) is None:
         raise user_line().error(f"there is no encoding {encoding!r}")
     try:
-        text, _ = webencodings.decode(path.read_bytes(), encoding, "strict")
+        text, _ = webencodings.decode(data, encoding, "strict")
     except UnicodeDecodeError as error:
         hint = "save it as UTF-8, or name its encoding, as in --encoding cp1252 or --encoding gb18030"
         line = error.object.count(b"\n", 0, error.start) + 1
@@ -33,6 +39,6 @@ def read_text(path: Path, encoding: str) -> str:
     return text
 
 
-def read_lines(path: Path, encoding: str) -> list[str]:
+def read_lines(path: Path, encoding: str, spaces: str | None = None) -> list[str]:
     """All of them, stripped, but for the blank ones at the end."""
-    return [line.strip() for line in read_text(path, encoding).rstrip().split("\n")]
+    return [line.strip(spaces) for line in read_text(path, encoding).rstrip().split("\n")]

@@ -9,14 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from headrace import fluid
-from headrace.errors import user_line
+from headrace.errors import Origin, user_line
 from headrace.fluid import Variable, layers
-from headrace.models.classes import class_loss, class_metrics, likeliest
+from headrace.models.classes import check_labels, class_loss, class_metrics, likeliest
 from headrace.models.data.batches import sequences
-from headrace.models.data.queries import texts_in
 from headrace.models.data.tables import read_columns
 from headrace.models.data.vocabulary import Vocabulary, frequent, pairs_of, tokens_of
 from headrace.models.encoders import Embedding, Encoder, Hidden, dropped, embedded, summarized
+from headrace.models.progress import say
 from headrace.models.recipe import Answer, Dropout, Feed, Metrics, Models, Outputs, Random, ReadsTable
 
 _ROLES = {
@@ -55,10 +55,12 @@ class Sentiment(ReadsTable[Opinion]):
         if is_guess and not self.columns and len({row[0] for row in cells}) < len({row[1] for row in cells}):
             cells = [row[::-1] for row in cells]  # the labels are what repeats
         is_header = is_guess and len(cells) > 2 and all(label != cells[0][1] for _, label in cells[1:])
+        if is_header:
+            say(f"{rows[0].origin} is taken for a header, since its label {cells[0][1]!r} does not recur")
         return [Opinion(*row) for row in cells[is_header:]]
 
     def inputs(self, given: Path | str) -> list[Opinion]:
-        return list(map(Opinion, texts_in(given, _ROLES["text"], self.encoding, self.columns.partition(",")[0])))
+        return list(map(Opinion, self.texts(given, _ROLES["text"])))
 
     def fit(self, examples: Sequence[Opinion]) -> None:
         self.classes = sorted({example.label for example in examples})
@@ -66,6 +68,9 @@ class Sentiment(ReadsTable[Opinion]):
             raise user_line().error(f"training needs two labels or more, but has only {self.classes}")
         texts = (tokens_of(example.text) for example in examples)
         self.tokens = frequent((tokens + pairs_of(tokens) for tokens in texts), 2, _MOST_TOKENS)
+
+    def check(self, examples: Sequence[Opinion], origin: Origin) -> None:
+        check_labels((example.label for example in examples), self.classes, origin)
 
     def logits(self) -> Variable:
         ids = fluid.data("tokens", [None, 2], "int64", lod_level=1)

@@ -11,12 +11,11 @@ from typing import Annotated, Any
 import numpy as np
 
 from headrace import fluid
-from headrace.errors import user_line
+from headrace.errors import Origin, user_line
 from headrace.extras import library
 from headrace.fluid import Variable, layers
 from headrace.models.data.batches import sequences
 from headrace.models.data.pairs import Pair, read_pairs
-from headrace.models.data.queries import texts_in
 from headrace.models.data.vocabulary import is_unspaced
 from headrace.models.language.beam_search import END, START, beam_search
 from headrace.models.language.transformer import NEVER, Transformer, padded, places
@@ -40,6 +39,7 @@ class Translator(ReadsTable[Pair]):
     reads = "CSV or TSV of a source and its translation, or two files such as train.en and train.fr"
     gradient_norm = 1.0
     default_top = 1
+    scored_with = ("sacrebleu",)
 
     learning_rate: float = 0.003
     pieces: Annotated[int, About("the most pieces of words, for both languages together", 300)] = 3000
@@ -62,7 +62,7 @@ class Translator(ReadsTable[Pair]):
         return read_pairs(path, _ROLES, self.columns, self.encoding)
 
     def inputs(self, given: Path | str) -> list[Pair]:
-        return list(map(Pair, texts_in(given, _ROLES["source"], self.encoding, self.columns.partition(",")[0])))
+        return list(map(Pair, self.texts(given, _ROLES["source"])))
 
     def fit(self, examples: Sequence[Pair]) -> None:
         options = {"model_type": "bpe", "byte_fallback": True, "normalization_rule_name": "identity", "minloglevel": 2}
@@ -77,6 +77,10 @@ class Translator(ReadsTable[Pair]):
         except RuntimeError as error:
             raise user_line().error(f"cannot learn {self.pieces} pieces: {error}", "raise --pieces") from None
         self.sentencepiece = base64.b64encode(model.getvalue()).decode()
+
+    def check(self, examples: Sequence[Pair], origin: Origin) -> None:
+        for text in (text for pair in examples for text in pair if 4 * len(text) >= _LONGEST):
+            self._pieces(text, origin)
 
     def loss(self) -> Variable:
         source, before, after = (fluid.data(name, [None, 1], "int64", 1) for name in ("source", "before", "after"))
@@ -112,15 +116,17 @@ class Translator(ReadsTable[Pair]):
         return {"BLEU": bleu(found, truth, by_characters), "exact": sum(map(str.__eq__, found, truth)) / len(truth)}
 
     def predict(self, models: Models, examples: Sequence[Pair], top: int) -> Iterable[Answer]:
+        if top > self.beams:
+            raise user_line().error(f"--top is {top}, but the model was saved with {self.beams} beams")
         for pair, found in zip(examples, self.all_results(models, examples, ["translations", "scores"])):
             for beam in np.argsort(-found["scores"], kind="stable")[:top]:
                 text = self._cutter.decode(found["translations"][beam].tolist())
                 yield {"input": pair.first, "translation": text, "score": float(found["scores"][beam])}
 
-    def _pieces(self, text: str) -> list[int]:
+    def _pieces(self, text: str, origin: Origin | None = None) -> list[int]:
         pieces: list[int] = self._cutter.encode(text)
         if len(pieces) > _LONGEST:
-            raise user_line().error(
+            raise (origin or user_line()).error(
                 f"{text[:60]!r}... has {len(pieces)} pieces, and the most is {_LONGEST}", "split it"
             )
         return pieces

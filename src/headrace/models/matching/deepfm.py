@@ -10,13 +10,13 @@ from typing import Annotated
 import numpy as np
 
 from headrace import fluid
-from headrace.errors import user_line
+from headrace.errors import Origin, user_line
 from headrace.files import as_path
 from headrace.fluid import ParamAttr, Variable, layers
 from headrace.models.data.batches import nested_sequences
 from headrace.models.data.tables import title
 from headrace.models.encoders import Embedding, Hidden, dropped
-from headrace.models.matching.impressions import Impression, bucket, read_impressions
+from headrace.models.matching.impressions import Impression, bucket, check_numbers, read_impressions
 from headrace.models.metrics import area_under_roc
 from headrace.models.recipe import Answer, Dropout, Feed, Metrics, Models, Outputs, Random, ReadsText
 from headrace.models.settings import About
@@ -51,19 +51,26 @@ class DeepFM(ReadsText[Impression]):
     penalty: Annotated[float, About("on the squares of the rows that a step looks up")] = 0.02
 
     fields: list[str] = field(init=False)
+    columns: int = field(init=False)
+    """How many the file had, besides its label."""
 
     def read(self, path: Path) -> list[Impression]:
         return self._checked(read_impressions(path, self.label, self.encoding))
 
     def inputs(self, given: Path | str) -> list[Impression]:
-        return self._checked(read_impressions(as_path(given), self.label, self.encoding, self.fields))
+        return self._checked(read_impressions(as_path(given), self.label, self.encoding, self.fields, self.columns))
 
     def fit(self, examples: Sequence[Impression]) -> None:
+        self.columns = len(examples[0].values)
         self.fields = [name for name in examples[0].values if name not in _titles(self.ignore)]
         for name in set(_titles(self.ignore) + _titles(self.numeric)) - examples[0].values.keys():
             raise user_line().error(f"there is no column {name}", f"the features are {', '.join(examples[0].values)}")
         if not self.fields:
             raise user_line().error("there is no column but the label")
+
+    def check(self, examples: Sequence[Impression], origin: Origin) -> None:
+        if missing := [name for name in self.fields if name not in examples[0].values]:
+            raise origin.error(f"there is no column {', '.join(missing)}")
 
     def rows(self) -> Variable:
         """For each field, its own weight and then its factors."""
@@ -91,7 +98,7 @@ class DeepFM(ReadsText[Impression]):
     def feed(self, examples: Sequence[Impression]) -> Feed:
         numeric = _titles(self.numeric)
         ids = [
-            [_ids(name, bucket(x, name) if name in numeric else x.values[name]) for name in self.fields]
+            [_ids(name, bucket(x.values[name]) if name in numeric else x.values[name]) for name in self.fields]
             for x in examples
         ]
         return {"ids": nested_sequences(ids)}
@@ -111,7 +118,6 @@ class DeepFM(ReadsText[Impression]):
 
     def _checked(self, examples: list[Impression]) -> list[Impression]:
         """So that a bad number is found before training."""
-        for example in examples:
-            for name in example.values.keys() & _titles(self.numeric):
-                bucket(example, name)
+        for name in (name for name in _titles(self.numeric) if examples and name in examples[0].values):
+            check_numbers(examples, name)
         return examples

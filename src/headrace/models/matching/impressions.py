@@ -1,6 +1,7 @@
 """Tables with a row for each time that something was shown, and whether it was clicked."""
 
 import math
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -10,6 +11,8 @@ from headrace.models.data.tables import Row, find_header, read_rows, require_wid
 
 _LABEL_TITLES = ("label", "click", "clicked", "is_click", "target", "y")
 _LABELS = {"0": False, "1": True, "false": False, "true": True, "no": False, "yes": True, "0.0": False, "1.0": True}
+_MISSING = ("", "na", "n/a", "#n/a", "nan", "null")
+_SURELY_DECIMAL = r"[-+]?(0,\d+|\d+,(\d{1,2}|\d{4,})|\d{4,},\d+)"
 
 
 class Impression(NamedTuple):
@@ -27,12 +30,18 @@ class Line(NamedTuple):
         return ""
 
 
-def read_impressions(path: Path, label: str, encoding: str, fields: Sequence[str] = ()) -> list[Impression]:
-    """With `fields`, only those are needed, and no label. A `label` that is a number says that there is no header."""
+def read_impressions(
+    path: Path, label: str, encoding: str, fields: Sequence[str] = (), features: int = 0
+) -> list[Impression]:
+    """With `fields`, only those are needed, and no label. A `label` that is a number says that there is no header.
+
+    Such a file then has as many other columns as training had `features`.
+    """
     rows = read_rows(path, encoding)
     label_titles = [title(label)] if label else _LABEL_TITLES
     if label.isdecimal():
-        titles = [str(number + 1) for number in range(usual_width(rows))]
+        titles = [str(number + 1) for number in range(features + 1 if fields else usual_width(rows))]
+        titles = [name for name in titles if name != label] if fields and usual_width(rows) == features else titles
     elif header := find_header(rows, [[name] for name in fields] or [label_titles]):
         titles, rows = list(map(title, rows[header[0]].cells)), rows[header[0] + 1 :]
     elif fields:
@@ -55,14 +64,23 @@ def _impression(row: Row, titles: Sequence[str], label: str) -> Impression:
     return Impression(values, bool(label) and _LABELS[values.pop(label).casefold()], Line(row.origin))
 
 
-def bucket(impression: Impression, name: str) -> str:
+def check_numbers(impressions: Sequence[Impression], name: str) -> None:
+    """A column that has decimal commas may have no points, and 1,200 alone could be either."""
+    has_commas = any(re.fullmatch(_SURELY_DECIMAL, each.values[name]) for each in impressions)
+    for values, _, line in impressions:
+        try:
+            bucket(text := values[name])
+            is_clear = ("." if has_commas else ",") not in text
+        except (ValueError, OverflowError):
+            is_clear = False
+        if not is_clear and line is not None:
+            hint = "write it with no separator of thousands, or leave it empty"
+            raise line.origin.error(f"{name} must be a number, but is {values[name]!r}", hint)
+
+
+def bucket(text: str) -> str:
     """A number's magnitude, to within a quarter."""
-    if not (text := impression.values[name]):
+    if text.casefold() in _MISSING:
         return ""
-    try:
-        number = float(text)
-        return f"{'-' * (number < 0)}{round(3 * math.log2(abs(number)))}" if number else "zero"
-    except (ValueError, OverflowError):
-        assert impression.line is not None
-        hint = "write it with a decimal point, and no separator of thousands"
-        raise impression.line.origin.error(f"{name} must be a number, but is {text!r}", hint) from None
+    number = float(text.replace(",", "."))
+    return f"{'-' * (number < 0)}{round(3 * math.log2(abs(number)))}" if number else "zero"

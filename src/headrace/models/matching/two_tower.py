@@ -15,7 +15,6 @@ from headrace.errors import user_line
 from headrace.fluid import ParamAttr, Variable, layers
 from headrace.models.data.batches import nested_sequences
 from headrace.models.data.pairs import Pair, read_pairs
-from headrace.models.data.queries import texts_in
 from headrace.models.data.vocabulary import tokens_of
 from headrace.models.encoders import Embedding, Encoder, Hidden, dropped, summarized
 from headrace.models.recipe import Dropout, Feed, Metrics, Models, Outputs, Random, ReadsTable
@@ -58,10 +57,10 @@ class TwoTower(ReadsTable[Pair], Searches[Pair]):
         return read_pairs(path, _ROLES, self.columns, self.encoding)
 
     def inputs(self, given: Path | str) -> list[Pair]:
-        return list(map(Pair, texts_in(given, _ROLES["query"], self.encoding, self.columns.partition(",")[0])))
+        return list(map(Pair, self.texts(given, _ROLES["query"])))
 
     def read_corpus(self, path: Path) -> list[Pair]:
-        texts = texts_in(path, (*_ROLES["document"], "text"), self.encoding, self.columns.rpartition(",")[2])
+        texts = self.texts(path, (*_ROLES["document"], "text"), -1)
         return list(map(Pair, dict.fromkeys(texts)))
 
     def fit(self, examples: Sequence[Pair]) -> None:

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from headrace.errors import Origin
 from headrace.fluid import Variable, layers
-from headrace.models.classes import class_loss, class_metrics, likeliest
+from headrace.models.classes import check_labels, class_loss, class_metrics, likeliest
 from headrace.models.recipe import Answer, Metrics, Models, Outputs
 from headrace.models.vision.image_models import Depth, ImageModel, Labelled
 
@@ -13,6 +14,9 @@ from headrace.models.vision.image_models import Depth, ImageModel, Labelled
 @dataclass
 class _Classifier(ImageModel):
     default_top = 1
+
+    def check(self, examples: Sequence[Labelled], origin: Origin) -> None:
+        check_labels((example.label for example in examples), self.classes, origin)
 
     def logits(self, features: Variable) -> Variable:
         return layers.fc(features, len(self.classes), param_attr="fc.weight", bias_attr="fc.bias")

@@ -8,8 +8,9 @@ from typing import Annotated, ClassVar
 import numpy as np
 
 from headrace import fluid
-from headrace.errors import user_line
+from headrace.errors import Origin, user_line
 from headrace.fluid import Variable, layers
+from headrace.models.classes import check_labels
 from headrace.models.data.batches import sequences
 from headrace.models.data.boxes import Scene, read_scenes
 from headrace.models.data.images import image_files, read_pictures, usual_side
@@ -20,6 +21,7 @@ from headrace.models.vision.backbones import conv_bn, normalized, residual_block
 from headrace.runtime.scope import Array
 
 _LARGEST_DEFAULT_SIDE, _SMALLEST_SIDE = 320, 32
+_MOST_BOXES = 100
 _ZOOM = 1.3
 
 
@@ -28,7 +30,7 @@ class SSD(Recipe[Scene]):
     name = "ssd"
     summary = "Finds objects and their boxes, with a single-shot detector"
     reads = "Pascal VOC's folders, or COCO's JSON file and its images"
-    default_top = 100
+    default_top = _MOST_BOXES
     aspect_ratios: ClassVar[list[float]] = [2.0]
     finest_stride: ClassVar[int] = 8
 
@@ -57,11 +59,14 @@ class SSD(Recipe[Scene]):
         usual = usual_side([scene.picture for scene in examples], _LARGEST_DEFAULT_SIDE)
         self.side = self.size or max(usual, _SMALLEST_SIDE)
 
+    def check(self, examples: Sequence[Scene], origin: Origin) -> None:
+        check_labels((thing.label for scene in examples for thing in scene.things), self.classes, origin)
+
     def heads(self) -> Sequence[Variable]:
         """The priors' deltas and logits, the priors, and their variances. Class 0 is the background."""
         image = normalized(fluid.data("image", [None, self.side, self.side, 3], "uint8"))
         x, maps = conv_bn(image, "{}1", self.width, stride=2), {}
-        for level in range(2, max(self.side // 3, 8).bit_length()):
+        for level in range(2, max(self.side // 3, 16).bit_length()):
             x = residual_block(x, f"layer{level}.0", self.width << min(level - 1, 3), stride=2)
             if 8 <= (stride := 2**level) <= 16:
                 x = residual_block(x, f"layer{level}.1", x.shape[1])
@@ -86,7 +91,7 @@ class SSD(Recipe[Scene]):
         return layers.mean(losses) / 10  # by images, since a batch may have no objects to divide by
 
     def outputs(self) -> Outputs:
-        found, _ = layers.detection_output(*self.heads(), nms_threshold=0.45, keep_top_k=100, return_index=True)  # type: ignore[arg-type, misc]
+        found, _ = layers.detection_output(*self.heads(), nms_threshold=0.45, keep_top_k=_MOST_BOXES, return_index=True)  # type: ignore[arg-type, misc]
         return {"detections": found}
 
     def feed(self, examples: Sequence[Scene]) -> Feed:
@@ -104,9 +109,13 @@ class SSD(Recipe[Scene]):
 
     def evaluate(self, models: Models, examples: Sequence[Scene]) -> Metrics:
         truths = [self._truth(scene) for scene in examples]
+        if not any(map(len, truths)):
+            return {"mAP": None}
         return {"mAP": mean_average_precision(self._found(models, examples), truths, len(self.classes) + 1)}
 
     def predict(self, models: Models, examples: Sequence[Scene], top: int) -> Iterable[Answer]:
+        if top > _MOST_BOXES:
+            raise user_line().error(f"--top is {top}, but the model keeps {_MOST_BOXES} boxes")
         for scene, found in zip(examples, self._found(models, examples)):
             for label, score, *box in found[found[:, 1] >= self.threshold][:top].tolist():
                 pixels = [round(share * side, 1) for share, side in zip(box, scene.picture.size * 2)]

@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from headrace.errors import Origin
 from headrace.extras import library
 from headrace.files import atomic_write
 from headrace.models.data.images import decoded
@@ -16,6 +17,8 @@ def draw_all(images: Iterable[Path], answers: Sequence[Answer], folder: Path) ->
     found: dict[str, list[Answer]] = {}
     for answer in answers:
         found.setdefault(answer["input"], []).append(answer)
+    if folder.is_file():
+        raise Origin(str(folder)).error("this is a file, and --draw takes a folder")
     folder.mkdir(parents=True, exist_ok=True)
     taken = set[str]()
     for path in dict.fromkeys(images):

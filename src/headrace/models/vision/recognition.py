@@ -37,6 +37,7 @@ class CRNN(ReadsTable[Labelled]):
     summary = "Reads a line of text from an image, with convolutions, a bi-GRU and CTC"
     reads = "CSV or TSV of an image's path and its text"
     gradient_norm = 5.0
+    scored_with = ("rapidfuzz",)
 
     batch_size: int = 32
     learning_rate: float = 0.004
