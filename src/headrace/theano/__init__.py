@@ -8,6 +8,7 @@ from headrace.theano.gradient import grad
 from headrace.theano.scan_module import clone, foldl, foldr, map, reduce, scan
 from headrace.theano.settings import config
 from headrace.theano.tensor import namespace as _namespace
+from headrace.theano.tensor import shared_randomstreams as _streams
 from headrace.theano.tensor.basic import dot, get_scalar_constant_value
 from headrace.theano.updates import OrderedUpdates
 

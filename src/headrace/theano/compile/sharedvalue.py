@@ -97,6 +97,10 @@ def shared(
     """`target` has no effect."""
     if isinstance(value, Variable):
         raise problem(TypeError, f"shared takes a value, and {value} is symbolic", "use it as it is, or its eval()")
+    if isinstance(value, np.random.RandomState):
+        from headrace.theano.tensor.sharedvar import RandomStateSharedVariable  # which is built on this
+
+        return RandomStateSharedVariable(value, name)
     if (array := np.asarray(value)).dtype.kind not in "biufc":
         raise problem(TypeError, f"a shared variable holds an array of numbers, got {type(value).__name__}")
     kind = TensorType(array.dtype, [False] * array.ndim if broadcastable is None else broadcastable)
