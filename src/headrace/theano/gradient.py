@@ -143,6 +143,10 @@ def _by_the_user(node: Apply, arriving: Mapping[int, Any], is_wanted: Callable[[
     return gradients
 
 
+def _is_disconnected(x: Variable) -> bool:
+    return (node := made_by(x, _altered)) is not None and str(node.op) == "disconnected_grad"
+
+
 class _Walk:
     """Over variables and nodes together. A variable that has a stable form leads to that, and not to its node."""
 
@@ -167,7 +171,7 @@ class _Walk:
     def _sources(self, item: Any) -> Sequence[Any]:
         if isinstance(item, Apply):
             sources: Sequence[Any] = item.inputs
-        elif item.owner is None or item in self._constant or (made_by(item, _altered) and "disc" in str(item.owner.op)):
+        elif item.owner is None or item in self._constant or _is_disconnected(item):
             sources = ()
         else:
             sources = [stable_form(item, self._opaque) or item.owner]

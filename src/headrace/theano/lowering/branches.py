@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property, partial
-from os.path import commonprefix
+from itertools import takewhile
 
 from headrace import graph as g
 from headrace.graph import Value
@@ -37,7 +37,8 @@ class _Closed(Native):
     def key(self) -> str:
         return digest("ifelse", [side.key for side in self._sides])
 
-    def trace(self, node: Apply, condition: Value, *inputs: Value) -> Sequence[Value]:
+    def trace(self, node: Apply, *given: Value) -> Sequence[Value]:
+        condition, *inputs = given
         if (known := g.known_integers(condition)) is not None and isinstance(known[0], int):
             return self._sides[not known[0]].trace(inputs)
         first, second = (Branch(partial(side.trace, inputs)) for side in self._sides)
@@ -69,8 +70,12 @@ def _sides_within(nodes: Sequence[Apply], outputs: Sequence[Variable]) -> dict[A
             is_side = isinstance(node.op, IfElse) and at > 0
             path = (*within[node], *[(number, at <= len(node.outputs))] * is_side)
             if source.owner:
-                within[source.owner] = commonprefix([within.get(source.owner, path), path])  # type: ignore[type-var]
+                within[source.owner] = _shared_start(within.get(source.owner, path), path)
     return within
+
+
+def _shared_start(a: Sequence[Side], b: Sequence[Side]) -> list[Side]:
+    return [side for side, _ in takewhile(lambda pair: pair[0] == pair[1], zip(a, b))]
 
 
 def _closed(node: Apply, own: Sequence[Apply]) -> Apply:

@@ -20,10 +20,10 @@ from headrace.theano.tensor.type import TensorType
 _numbers = count(secrets.randbits(48))
 """What a user's Python does cannot be hashed, so no other process may find these plans."""
 
+_by_number: "WeakValueDictionary[int, Performed]" = WeakValueDictionary()
+
 
 class Performed(Native):
-    _all: "WeakValueDictionary[int, Performed]" = WeakValueDictionary()
-
     def __init__(self, node: Apply) -> None:
         if not hasattr(node.op, "perform"):
             has_c = "has only c_code, which needs Python's C API" if hasattr(node.op, "c_code") else "has no perform"
@@ -31,7 +31,7 @@ class Performed(Native):
         for each in (each for each in (*node.inputs, *node.outputs) if not isinstance(each.type, TensorType)):
             raise node.origin.error(f"{node.op} uses the type {each.type}, and only tensors are supported")
         self._node, self._number = node, next(_numbers)
-        self._all[self._number] = self
+        _by_number[self._number] = self
 
     @classmethod
     def of(cls, node: Apply) -> "Performed":
@@ -82,4 +82,4 @@ class Performed(Native):
 
 @g.host_function
 def _perform(*arrays: Array, number: int) -> list[Array]:
-    return Performed._all[number](*arrays)
+    return _by_number[number](*arrays)

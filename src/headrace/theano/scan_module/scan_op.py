@@ -50,7 +50,8 @@ class Scan(Native):
         last, steps = stacked.owner.outputs[state], stacked.owner.outputs[-1]
         return apply(_last_step, [last, steps], last.dtype, last.broadcastable)
 
-    def trace(self, node: Apply, most: Value, *inputs: Value) -> Sequence[Value]:
+    def trace(self, node: Apply, *given: Value) -> Sequence[Value]:
+        most, *inputs = given
         sequences, rest = inputs[: self.sequences], inputs[self.sequences :]
         states, fixed = rest[: self.states], rest[self.states :]
         most = g.cast(most, g.INT64)

@@ -14,11 +14,11 @@ _PATTERNS = {"scalar": [], "vector": [False], "matrix": [False] * 2, "row": [Tru
 _PATTERNS |= {f"tensor{rank}": [False] * rank for rank in range(3, 8)}
 
 
-def tensor(dtype: DTypeLike, broadcastable: Iterable[bool], name: str | None = None) -> TensorVariable:
+def tensor(dtype: DTypeLike | None, broadcastable: Iterable[bool], name: str | None = None) -> TensorVariable:
     return TensorType(dtype, broadcastable)(name)
 
 
-def _one(pattern: list[bool], name: str | None = None, dtype: DTypeLike = None) -> TensorVariable:
+def _one(pattern: list[bool], name: str | None = None, dtype: DTypeLike | None = None) -> TensorVariable:
     return tensor(dtype, pattern, name)
 
 

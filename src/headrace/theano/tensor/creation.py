@@ -25,20 +25,20 @@ def alloc(value: Any, *shape: Any) -> TensorVariable:
     return apply(_alloc, [value, *sizes], value.dtype, pattern_of(sizes))
 
 
-def zeros(shape: Any, dtype: DTypeLike = None) -> TensorVariable:
+def zeros(shape: Any, dtype: DTypeLike | None = None) -> TensorVariable:
     return alloc(constant(0, dtype=dtype_name(dtype)), *sizes_in(shape))
 
 
-def ones(shape: Any, dtype: DTypeLike = None) -> TensorVariable:
+def ones(shape: Any, dtype: DTypeLike | None = None) -> TensorVariable:
     return alloc(constant(1, dtype=dtype_name(dtype)), *sizes_in(shape))
 
 
-def zeros_like(model: Any, dtype: DTypeLike = None, opt: bool = False) -> TensorVariable:
+def zeros_like(model: Any, dtype: DTypeLike | None = None, opt: bool = False) -> TensorVariable:
     """`opt` has no effect, here or in `ones_like`."""
     return second(model, constant(0, dtype=as_tensor_variable(model).dtype if dtype is None else dtype))
 
 
-def ones_like(model: Any, dtype: DTypeLike = None, opt: bool = False) -> TensorVariable:
+def ones_like(model: Any, dtype: DTypeLike | None = None, opt: bool = False) -> TensorVariable:
     return second(model, constant(1, dtype=as_tensor_variable(model).dtype if dtype is None else dtype))
 
 
@@ -51,7 +51,7 @@ def _arange(*bounds: Value, dtype: str) -> Value:
     return g.cast(start + g.cast(g.iota([count], 0), step.dtype) * step, inner_dtype(dtype))
 
 
-def arange(start: Any, stop: Any = None, step: Any = 1, dtype: DTypeLike = None) -> TensorVariable:
+def arange(start: Any, stop: Any = None, step: Any = 1, dtype: DTypeLike | None = None) -> TensorVariable:
     bounds = list(map(as_tensor_variable, (0, start, step) if stop is None else (start, stop, step)))
     if any(each.ndim for each in bounds):
         raise problem(TypeError, f"arange takes scalars, got {[each.type for each in bounds]}")
@@ -65,11 +65,11 @@ def _below_diagonal(rows: Any, columns: Any, k: Any) -> TensorVariable:
     return unbroadcast(arange(rows)[:, None] + k - arange(columns)[None, :], 0, 1)
 
 
-def eye(n: Any, m: Any = None, k: Any = 0, dtype: DTypeLike = None) -> TensorVariable:
+def eye(n: Any, m: Any = None, k: Any = 0, dtype: DTypeLike | None = None) -> TensorVariable:
     return cast(eq(_below_diagonal(n, m, k), 0), dtype_name(dtype))
 
 
-def tri(N: Any, M: Any = None, k: Any = 0, dtype: DTypeLike = None) -> TensorVariable:
+def tri(N: Any, M: Any = None, k: Any = 0, dtype: DTypeLike | None = None) -> TensorVariable:
     return cast(ge(_below_diagonal(N, M, k), 0), dtype_name(dtype))
 
 

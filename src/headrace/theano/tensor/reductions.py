@@ -65,7 +65,7 @@ def summed(variable: Variable) -> tuple[Any, Axes, bool] | None:
 
 
 def _accumulated(
-    name: str, combiner: Combiner, x: Any, axis: Any, dtype: DTypeLike, keep: bool, acc_dtype: DTypeLike
+    name: str, combiner: Combiner, x: Any, axis: Any, dtype: DTypeLike | None, keep: bool, acc_dtype: DTypeLike | None
 ) -> TensorVariable:
     x = as_tensor_variable(x)
     wide = x.dtype if x.type.is_float else "float64" if name == "mean" else "uint64" if x.dtype[0] == "u" else "int64"
@@ -77,7 +77,11 @@ def _accumulated(
 
 
 def sum(
-    input: Any, axis: Any = None, dtype: DTypeLike = None, keepdims: bool = False, acc_dtype: DTypeLike = None
+    input: Any,
+    axis: Any = None,
+    dtype: DTypeLike | None = None,
+    keepdims: bool = False,
+    acc_dtype: DTypeLike | None = None,
 ) -> TensorVariable:
     return _accumulated("sum", "add", input, axis, dtype, keepdims, acc_dtype)
 
@@ -85,9 +89,9 @@ def sum(
 def prod(
     input: Any,
     axis: Any = None,
-    dtype: DTypeLike = None,
+    dtype: DTypeLike | None = None,
     keepdims: bool = False,
-    acc_dtype: DTypeLike = None,
+    acc_dtype: DTypeLike | None = None,
     no_zeros_in_input: bool = False,
 ) -> TensorVariable:
     """`no_zeros_in_input` has no effect."""
@@ -97,10 +101,10 @@ def prod(
 def mean(
     input: Any,
     axis: Any = None,
-    dtype: DTypeLike = None,
+    dtype: DTypeLike | None = None,
     op: bool = False,
     keepdims: bool = False,
-    acc_dtype: DTypeLike = None,
+    acc_dtype: DTypeLike | None = None,
 ) -> TensorVariable:
     """`op` has no effect."""
     x = as_tensor_variable(input)

@@ -113,12 +113,13 @@ def _divide(match: _Matcher, out: Any) -> Any:
 
 def _last_step(match: _Matcher, out: Any) -> Any:
     """A scan whose earlier steps nobody reads need not keep them."""
-    whole, entries, operands = indexed_by(out) or (None, (), [])
-    last = getattr(whole.owner.op, "last_of", None) if whole.owner and match.inside(whole) is whole else None
-    is_one_step = (
-        last and entries[0] == "index" and len(operands) == 1 and "new" not in entries and not operands[0].ndim
-    )
-    return last(whole) if last and is_one_step and known_integer(operands[0]) == -1 else None
+    found = indexed_by(out)
+    assert found is not None
+    whole, entries, operands = found
+    last_of = getattr(whole.owner.op, "last_of", None) if whole.owner and match.inside(whole) is whole else None
+    if last_of is None or entries[0] != "index" or "new" in entries or len(operands) != 1 or operands[0].ndim:
+        return None
+    return last_of(whole) if known_integer(operands[0]) == -1 else None
 
 
 _RULES: dict[str, Callable[[_Matcher, Any], Any]] = {

@@ -21,7 +21,7 @@ all_dtypes = discrete_dtypes + float_dtypes
 _USUAL_NAMES = {(): "scalar", (False,): "vector", (False, False): "matrix", (True, False): "row", (False, True): "col"}
 
 
-def dtype_name(dtype: DTypeLike) -> str:
+def dtype_name(dtype: DTypeLike | None) -> str:
     """None and "floatX" are `config.floatX`."""
     if dtype is None or (isinstance(dtype, str) and dtype == "floatX"):
         return config.floatX
@@ -35,7 +35,7 @@ def dtype_name(dtype: DTypeLike) -> str:
 
 
 def upcast(dtype: DTypeLike, *dtypes: DTypeLike) -> str:
-    return np.result_type(*map(np.dtype, (dtype, *dtypes))).name
+    return np.result_type(*(np.dtype(each) for each in (dtype, *dtypes))).name
 
 
 def inner_dtype(dtype: DTypeLike) -> DType:
@@ -44,7 +44,7 @@ def inner_dtype(dtype: DTypeLike) -> DType:
 
 
 class TensorType(Type):
-    def __init__(self, dtype: DTypeLike, broadcastable: Iterable[Any], name: str | None = None) -> None:
+    def __init__(self, dtype: DTypeLike | None, broadcastable: Iterable[Any], name: str | None = None) -> None:
         self.dtype, self.broadcastable, self.name = dtype_name(dtype), tuple(map(bool, broadcastable)), name
 
     @property
@@ -75,7 +75,7 @@ class TensorType(Type):
             f"TensorType({self.dtype}, {_USUAL_NAMES.get(pattern) or (pattern if any(pattern) else f'{self.ndim}D')})"
         )
 
-    def clone(self, dtype: DTypeLike = None, broadcastable: Iterable[Any] | None = None) -> "TensorType":
+    def clone(self, dtype: DTypeLike | None = None, broadcastable: Iterable[Any] | None = None) -> "TensorType":
         return TensorType(
             self.dtype if dtype is None else dtype, self.broadcastable if broadcastable is None else broadcastable
         )
