@@ -1,1 +1,3 @@
 """`theano.tensor.signal`."""
+
+from headrace.theano.tensor.signal import conv, downsample, pool

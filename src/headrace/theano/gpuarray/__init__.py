@@ -1,0 +1,3 @@
+"""The names of Theano's later GPU back end. All of it runs on the CPU."""
+
+from headrace.theano.gpuarray import basic_ops, dnn
