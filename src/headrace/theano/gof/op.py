@@ -5,9 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
+import numpy as np
+
 from headrace.graph import Value
-from headrace.theano.gof.graph import Apply, Variable
+from headrace.theano.gof.graph import Apply, Constant, Variable
 from headrace.theano.problems import problem
+from headrace.theano.settings import config
 
 
 class Op:
@@ -15,6 +18,8 @@ class Op:
 
     default_output: int | None = None
     __props__: ClassVar[tuple[str, ...]]
+    passes_inputs_on: Any = False
+    """If so, its outputs are its last inputs, and it needs no `perform`."""
     itypes: Sequence[Any]
     otypes: Sequence[Any]
 
@@ -71,3 +76,35 @@ class Native(Op):
 
     def _identity(self) -> tuple[Any, ...]:
         return (self.key,)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The key of what holds a user's Op is good only for the original."""
+        return {name: value for name, value in vars(self).items() if name != "key"}
+
+
+def has_test_value(x: Variable) -> bool:
+    return isinstance(x, Constant) or hasattr(x, "get_value") or hasattr(x.tag, "test_value")
+
+
+def get_test_value(v: Any) -> Any:
+    if not isinstance(v, Variable):
+        return np.asarray(v)
+    if not has_test_value(v):
+        raise problem(AttributeError, f"{v} has no tag.test_value")
+    if isinstance(v, Constant):
+        return v.data
+    if hasattr(v, "get_value"):
+        return v.get_value()
+    return v.type.filter(v.tag.test_value, what=f"the test value of {v}")
+
+
+def get_debug_values(*args: Any) -> list[Any]:
+    """A list of one item, to loop over; or of none, if there are no test values."""
+    if config.compute_test_value == "off" or not all(has_test_value(x) for x in args if isinstance(x, Variable)):
+        return []
+    values = list(map(get_test_value, args))
+    return values if len(values) == 1 else [tuple(values)]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A key may stand for a user's code, which can be different in the process that unpickles it."""
+        return {name: each for name, each in vars(self).items() if name != "key"}

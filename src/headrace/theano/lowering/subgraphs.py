@@ -12,6 +12,7 @@ from headrace.graph.core import building, current_site
 from headrace.theano.gof.graph import Apply, Constant, Variable, ancestors, io_toposort, rebuilt
 from headrace.theano.gof.op import Native
 from headrace.theano.lowering.nodes import conformed, constant_key, constant_value, digest, node_key, trace_node
+from headrace.theano.settings import unwatched
 
 _LARGEST_INLINE = 256
 """Constants with more elements are passed in, and are no part of a plan."""
@@ -37,6 +38,7 @@ def frontier(
 class Subgraph:
     """A copy, in stable forms, with repeats merged and with branches closed. Its `inputs` are its own."""
 
+    @unwatched()
     def __init__(self, inputs: Sequence[Variable], outputs: Sequence[Variable]) -> None:
         from headrace.theano.lowering.branches import with_closed_branches  # which are subgraphs
         from headrace.theano.tensor.stability import stable_form  # which builds nodes
@@ -47,6 +49,10 @@ class Subgraph:
         self.nodes = io_toposort([], self.outputs)
         self.constants = [each for each in ancestors(self.outputs) if isinstance(each, Constant)]
 
+    def __getstate__(self) -> dict[str, Any]:
+        """The key of what holds a user's Op is good only for the original."""
+        return {name: value for name, value in vars(self).items() if name != "key"}
+
     @cached_property
     def key(self) -> str:
         numbers: dict[Variable, Any] = {each: at for at, each in enumerate(self.inputs)}
@@ -56,6 +62,10 @@ class Subgraph:
             lines.append((node_key(node), [numbers[each] for each in node.inputs]))
             numbers |= {each: (at, each.index) for each in node.outputs}
         return digest([each.type for each in self.inputs], lines, [numbers[each] for each in self.outputs])
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without its key, as for a `Native`."""
+        return {name: each for name, each in vars(self).items() if name != "key"}
 
     def trace(self, inputs: Sequence[Value]) -> list[Value]:
         """The work counts as that of the node in hand, and errors name the inner node's line too."""
