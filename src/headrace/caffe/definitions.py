@@ -1,13 +1,15 @@
 """Defining a type of layer, as a function from its bottoms to operators."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections import ChainMap
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
-from headrace.caffe.blobs import MOST_ELEMENTS, Shape
+from headrace.caffe.blobs import FLOAT, MOST_ELEMENTS, Shape
 from headrace.caffe.emitting import Emitter, Tensor
 from headrace.errors import Origin
 from headrace.graph import require
+from headrace.ops.user_defined import DEFINED, headrace_custom
 from headrace.program.caffe.schema import TRAIN, Message, pb
 from headrace.program.desc import OpDesc
 from headrace.sizes import product
@@ -28,7 +30,29 @@ class LayerType:
     is_loss: bool
 
 
-LAYER_TYPES: dict[str, LayerType] = {}
+def _custom_layer(layer: "LayerEmitter", *bottoms: Tensor) -> list[Tensor]:
+    spec = layer.spec
+    attrs = {"called": spec.type, "attributes": spec.python_param.param_str}
+    tops = layer.outputs(headrace_custom.type, bottoms, parts=len(spec.top), **attrs)
+    return [top if layer.traced(top.name).dtype == FLOAT else top.to_float() for top in tops]
+
+
+class _CustomTypes(Mapping[str, LayerType]):
+    """The operators that have been defined with `headrace.custom`."""
+
+    def __getitem__(self, name: str) -> LayerType:
+        if name not in DEFINED.by_name:
+            raise KeyError(name)
+        return LayerType(_custom_layer, (1, MANY), (1, MANY), is_loss=False)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(DEFINED.by_name)
+
+    def __len__(self) -> int:
+        return len(DEFINED.by_name)
+
+
+LAYER_TYPES = ChainMap[str, LayerType]({}, _CustomTypes())  # type: ignore[arg-type]
 
 
 def layer_type(

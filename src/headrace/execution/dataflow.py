@@ -11,6 +11,7 @@ from headrace.execution.lookups import with_lookups_joined
 from headrace.ops.control.access import Blocks
 from headrace.ops.control.files import expected_of_files
 from headrace.ops.imitation import imitates_lstm_gradient
+from headrace.ops.user_defined import any_user_defined, unrepeatable_key
 from headrace.program.desc import BlockDesc, OpDesc, VarDesc
 
 RANDOM_STATE = "@RANDOM_STATE@"
@@ -63,6 +64,8 @@ class Dataflow:
     @cached_property
     def digest(self) -> str:
         """Covers everything that a trace depends on, except the types of the inputs."""
+        if any_user_defined(self.all_ops):
+            return unrepeatable_key()
         nested = (self.blocks[1:], sorted(Blocks(self.blocks).arrays), *expected_of_files(Blocks(self.blocks)))
         variables = (self.feeds, self.reads, self.fetches, self.writes, self.tables, self.levels)
         content = repr((self.ops, nested, variables, self.checks_finite, imitates_lstm_gradient()))

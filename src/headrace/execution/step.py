@@ -21,6 +21,7 @@ from headrace.graph.core import Array
 from headrace.graph.interpreter import interpret
 from headrace.ops.control.define import EFFECTS
 from headrace.ops.growing_tables import running_scope, table_in
+from headrace.ops.user_defined import DEFINED, any_user_defined
 from headrace.program.desc import NUMPY_TYPES, ProgramDesc, VarDesc
 from headrace.runtime.executable import CheckFailed, Executable
 from headrace.runtime.host import is_rehearsal
@@ -69,6 +70,7 @@ class Step:
         self._native: dict[Mode, NativeStep] = {}
         self._latest: tuple[object, Executable, list[int]] | None = None
         self._frozen: _Stored | None = None
+        self._revision = DEFINED.revision
 
     @property
     def writes(self) -> Sequence[str]:
@@ -103,6 +105,10 @@ class Step:
             self._check_feeds(arrays)
             return self._deliver(scope, *_interpret(self._flow_in(mode), [*arrays, *stored.arrays, *offsets]))
 
+        if self._revision != DEFINED.revision:
+            if any_user_defined(self._flow.all_ops):
+                self._native, self._latest = {}, None
+            self._revision = DEFINED.revision
         key = mode, [(array.dtype, array.shape) for array in (*arrays, *offsets)], stored.signature
         latest = self._latest
         if latest is None or latest[0] != key:

@@ -75,6 +75,7 @@ from headrace.ops import (
     transcendental,
     tree_convolution,
     unary,
+    user_defined,
     warping,
 )
 from headrace.ops.control import (

@@ -18,7 +18,8 @@ from headrace.onnx.reading.converters import Body, Held
 from headrace.onnx.reading.elements import dtype_of
 from headrace.onnx.reading.files import read_array, read_sparse_array
 from headrace.onnx.reading.nodes import CONVERTERS
-from headrace.onnx.reading.tensors import Tensor, constant
+from headrace.onnx.reading.tensors import Maker, Tensor, constant
+from headrace.ops.user_defined import DEFINED, encoded, headrace_custom
 from headrace.traversal import post_order
 
 MOST_NODES = 200_000
@@ -139,6 +140,8 @@ class Scope:
         results: Sequence[Held]
         if (function := self.reading.functions.get(schemas.function_key(node))) is not None:
             results = self._call(function, inputs, attributes, self.caller and place)
+        elif node.op_type in DEFINED.by_name and not schemas.is_standard(node):
+            results = self._apply_custom(node, inputs, attributes)
         else:
             schema = schemas.checked(node, attributes, self.opsets)
             if node.op_type in CONVERTERS:
@@ -168,6 +171,16 @@ class Scope:
             inputs.pop()
         results = converter.function(*inputs, **keywords)
         return results if isinstance(results, tuple) else [results]
+
+    def _apply_custom(
+        self, node: NodeProto, inputs: list[Held], attributes: Mapping[str, AttributeProto]
+    ) -> Sequence[Held]:
+        if REFUSED in inputs:
+            raise _AlreadyReported
+        tensors = [x for x in inputs if isinstance(x, Tensor)]
+        require(len(tensors) == len(inputs), "a custom operator takes only tensors")
+        attrs = {"called": node.op_type, "attributes": encoded({k: self._value(v) for k, v in attributes.items()})}
+        return builder().apply(Maker(headrace_custom.type, [tensors], attrs), len(node.output))
 
     def _expand(
         self,

@@ -35,6 +35,10 @@ def full_name(node: NodeProto) -> str:
     return f"{node.domain}.{node.op_type}" if _domain(node.domain) else str(node.op_type)
 
 
+def is_standard(node: NodeProto) -> bool:
+    return not _domain(node.domain) and bool(defs.has(node.op_type))
+
+
 @cache
 def _schema(op_type: str, version: int) -> tuple[Schema, dict[str, Any]]:
     try:
