@@ -104,7 +104,3 @@ def get_debug_values(*args: Any) -> list[Any]:
         return []
     values = list(map(get_test_value, args))
     return values if len(values) == 1 else [tuple(values)]
-
-    def __getstate__(self) -> dict[str, Any]:
-        """A key may stand for a user's code, which can be different in the process that unpickles it."""
-        return {name: each for name, each in vars(self).items() if name != "key"}

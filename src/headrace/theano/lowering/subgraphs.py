@@ -63,10 +63,6 @@ class Subgraph:
             numbers |= {each: (at, each.index) for each in node.outputs}
         return digest([each.type for each in self.inputs], lines, [numbers[each] for each in self.outputs])
 
-    def __getstate__(self) -> dict[str, Any]:
-        """Without its key, as for a `Native`."""
-        return {name: each for name, each in vars(self).items() if name != "key"}
-
     def trace(self, inputs: Sequence[Value]) -> list[Value]:
         """The work counts as that of the node in hand, and errors name the inner node's line too."""
         values = {each: conformed(value, each.type) for each, value in zip(self.inputs, inputs, strict=True)}
