@@ -2,8 +2,27 @@
 
 from headrace.theano.lowering.sketches import get_scalar_constant_value, get_vector_length
 from headrace.theano.problems import NotScalarConstantError
+from headrace.theano.settings import config
+from headrace.theano.tensor.arranging import (
+    DimShuffle,
+    Rebroadcast,
+    choose,
+    horizontal_stack,
+    inverse_permutation,
+    is_flat,
+    mgrid,
+    ogrid,
+    permute_row_elements,
+    roll,
+    specify_shape,
+    split,
+    stacklists,
+    tile,
+    vertical_stack,
+)
 from headrace.theano.tensor.constructors import CONSTRUCTORS, tensor
 from headrace.theano.tensor.creation import alloc, arange, eye, identity_like, ones, ones_like, tri, zeros, zeros_like
+from headrace.theano.tensor.diagonals import diag, diagonal, fill_diagonal, fill_diagonal_offset, trace, tril, triu
 from headrace.theano.tensor.elemwise import (
     Elemwise,
     abs_,
@@ -18,6 +37,8 @@ from headrace.theano.tensor.elemwise import (
     arctanh,
     cast,
     ceil,
+    ceil_intdiv,
+    chi2sf,
     clip,
     cos,
     cosh,
@@ -25,18 +46,34 @@ from headrace.theano.tensor.elemwise import (
     divmod,
     eq,
     erf,
+    erfc,
+    erfcinv,
+    erfcx,
+    erfinv,
     exp,
     exp2,
     expm1,
     floor,
+    gamma,
+    gammainc,
+    gammaincc,
+    gammal,
+    gammaln,
+    gammau,
     ge,
     gt,
+    i0,
+    i1,
     int_div,
     inv,
     invert,
     iround,
     isinf,
     isnan,
+    iv,
+    j0,
+    j1,
+    jv,
     le,
     log,
     log1p,
@@ -51,6 +88,7 @@ from headrace.theano.tensor.elemwise import (
     neq,
     or_,
     pow,
+    psi,
     rad2deg,
     round,
     round_half_away_from_zero,
@@ -66,10 +104,21 @@ from headrace.theano.tensor.elemwise import (
     tan,
     tanh,
     tensor_copy,
+    tri_gamma,
     true_div,
     trunc,
     xor,
 )
+from headrace.theano.tensor.extra_ops import (
+    bartlett,
+    bincount,
+    compress,
+    ravel_multi_index,
+    repeat,
+    searchsorted,
+    unravel_index,
+)
+from headrace.theano.tensor.measures import allclose, cov, isclose, largest, norm, ptp, smallest
 from headrace.theano.tensor.products import batched_dot, batched_tensordot, dot, outer, tensordot
 from headrace.theano.tensor.reductions import (
     all,
@@ -85,6 +134,7 @@ from headrace.theano.tensor.reductions import (
     sum,
     var,
 )
+from headrace.theano.tensor.running import cumprod, cumsum
 from headrace.theano.tensor.shapes import (
     addbroadcast,
     concatenate,
@@ -103,7 +153,10 @@ from headrace.theano.tensor.shapes import (
     transpose,
     unbroadcast,
 )
+from headrace.theano.tensor.sort import argsort, argtopk, sort, topk, topk_and_argtopk
 from headrace.theano.tensor.subtensor import (
+    advanced_inc_subtensor1,
+    advanced_set_subtensor1,
     flatnonzero,
     inc_subtensor,
     nonzero,
@@ -127,5 +180,7 @@ from headrace.theano.tensor.var import TensorConstant, TensorVariable, as_tensor
 globals().update(CONSTRUCTORS)
 
 as_tensor, fill, where = as_tensor_variable, second, switch
+Tensor = TensorType
+scalar_from_tensor = tensor_from_scalar = as_tensor_variable
 power, square, floor_div = pow, sqr, int_div
 bitwise_and, bitwise_or, bitwise_xor, bitwise_not = and_, or_, xor, invert

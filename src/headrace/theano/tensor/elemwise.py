@@ -12,7 +12,7 @@ from headrace.theano.gof.graph import Constant, Variable
 from headrace.theano.lowering.traced import Traced, apply, made_by
 from headrace.theano.problems import problem
 from headrace.theano.settings import config
-from headrace.theano.tensor import formulas
+from headrace.theano.tensor import formulas, special
 from headrace.theano.tensor.type import discrete_dtypes, dtype_name, inner_dtype, upcast
 from headrace.theano.tensor.var import TensorVariable, as_tensor_variable
 
@@ -20,7 +20,8 @@ Elemwise = Traced
 
 Patterns = tuple[tuple[bool, ...], ...]
 
-_FORMULAS = formulas.SAME | formulas.BITWISE | formulas.FLOATING | formulas.TESTS
+_FLOATING = formulas.FLOATING | special.OF_ONE | special.OF_TWO
+_FORMULAS = formulas.SAME | formulas.BITWISE | _FLOATING | formulas.TESTS
 _FORMULAS |= {"switch": g.where, "second": lambda like, x: x}
 _ANY_NUMBER = ("add", "mul", "and_", "or_", "xor")
 _TAKE_TWO = (
@@ -38,6 +39,7 @@ _TAKE_TWO = (
     "ge",
     "eq",
     "neq",
+    *special.OF_TWO,
 )
 _LARGEST_UNROLLED_POWER = 16
 
@@ -88,7 +90,7 @@ def elementwise(name: str, *given: Any) -> TensorVariable:
     dtype = upcast(*(x.dtype for x in operands))
     if name in formulas.BITWISE and dtype not in discrete_dtypes:
         raise problem(TypeError, f"{name} takes integers or booleans, got {dtype}")
-    if name in formulas.FLOATING and dtype in discrete_dtypes:
+    if name in _FLOATING and dtype in discrete_dtypes:
         dtype = config.floatX if name == "true_div" else upcast(dtype, "float32")
     return _node(name, operands, [dtype] * len(operands), "bool" if name in formulas.TESTS else dtype)
 
@@ -111,6 +113,10 @@ sinh, cosh, tanh, arcsinh, arccosh, arctanh = map(_function, ("sinh", "cosh", "t
 arctan2, deg2rad, rad2deg, erf = map(_function, ("arctan2", "deg2rad", "rad2deg", "erf"))
 lt, le, gt, ge, eq, neq, isnan, isinf = map(_function, ("lt", "le", "gt", "ge", "eq", "neq", "isnan", "isinf"))
 and_, or_, xor, invert = map(_function, ("and_", "or_", "xor", "invert"))
+erfc, erfcx, erfinv, erfcinv = map(_function, ("erfc", "erfcx", "erfinv", "erfcinv"))
+gamma, gammaln, psi, tri_gamma = map(_function, ("gamma", "gammaln", "psi", "tri_gamma"))
+gammainc, gammaincc, gammal, gammau, chi2sf = map(_function, ("gammainc", "gammaincc", "gammal", "gammau", "chi2sf"))
+j0, j1, jv, i0, i1, iv = map(_function, ("j0", "j1", "jv", "i0", "i1", "iv"))
 sigmoid, softplus = map(_function, ("sigmoid", "softplus"))
 
 
@@ -126,13 +132,17 @@ def pow(x: Any, y: Any) -> TensorVariable:
     x, y = as_tensor_variable(x), as_tensor_variable(y)
     dtype = upcast(x.dtype, y.dtype)
     lowest = 0 if dtype in discrete_dtypes else -_LARGEST_UNROLLED_POWER
-    if isinstance(y, Constant) and y.ndim == 0 and y.data.item() in range(lowest, _LARGEST_UNROLLED_POWER + 1):
+    if isinstance(y, Constant) and y.type.ndim == 0 and y.data.item() in range(lowest, _LARGEST_UNROLLED_POWER + 1):
         return apply(_power, [x], dtype, x.broadcastable, exponent=int(y.data), dtype=dtype)
     return elementwise("pow", x, y)
 
 
 def divmod(x: Any, y: Any) -> tuple[TensorVariable, TensorVariable]:
     return int_div(x, y), mod(x, y)
+
+
+def ceil_intdiv(a: Any, b: Any) -> TensorVariable:
+    return int_div(a, b) + neq(mod(a, b), 0)
 
 
 def switch(cond: Any, ift: Any, iff: Any) -> TensorVariable:

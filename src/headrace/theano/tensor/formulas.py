@@ -11,7 +11,7 @@ from headrace.ops import activations, transcendental
 Formula = Callable[..., Value]
 
 
-def _with_slope(value: Value, x: Value, slope: Formula) -> Value:
+def with_slope(value: Value, x: Value, slope: Formula) -> Value:
     return g.with_gradient(value, [x], partial(_times_slope, slope))
 
 
@@ -32,12 +32,12 @@ def log1p(x: Value) -> Value:
 
 
 def softplus(x: Value) -> Value:
-    return _with_slope(g.where(x < 0, 0, x) + log1p(g.exp(-g.absolute(x))), x, activations.sigmoid)
+    return with_slope(g.where(x < 0, 0, x) + log1p(g.exp(-g.absolute(x))), x, activations.sigmoid)
 
 
 def expm1(x: Value) -> Value:
     half = g.tanh(x / 2)  # which keeps every digit near zero
-    return _with_slope(g.where(g.absolute(x) < 1, 2 * half / (1 - half), g.exp(x) - 1), x, g.exp)
+    return with_slope(g.where(g.absolute(x) < 1, 2 * half / (1 - half), g.exp(x) - 1), x, g.exp)
 
 
 def _sinh(x: Value) -> Value:
@@ -47,7 +47,7 @@ def _sinh(x: Value) -> Value:
 def _arcsinh(x: Value) -> Value:
     size = g.absolute(x)
     result = g.where(size < 1e8, log1p(size + size * size / (1 + g.sqrt(1 + size * size))), g.log(size) + math.log(2))
-    return _with_slope(g.sign(x) * result, x, _arcsinh_slope)
+    return with_slope(g.sign(x) * result, x, _arcsinh_slope)
 
 
 def _arcsinh_slope(x: Value) -> Value:
@@ -55,7 +55,7 @@ def _arcsinh_slope(x: Value) -> Value:
 
 
 def _inverse(function: Formula, slope: Formula) -> Formula:
-    return lambda x: _with_slope(function(x), x, slope)
+    return lambda x: with_slope(function(x), x, slope)
 
 
 def _arctan2(y: Value, x: Value) -> Value:
@@ -120,6 +120,8 @@ def _pow(x: Value, y: Value) -> Value:
     if x.dtype.kind == "f":
         return g.with_gradient(g.power(x, y), [x, y], _pow_slopes)
     result = g.full(x.shape, 1, x.dtype)
+    if x.dtype.kind == "i":  # a fraction is cut to 0
+        result = g.where((y < 0) & ~g.equal(g.absolute(x), 1), 0, result)
     for bit in range(7):  # enough for any base but 0 and 1 to overflow
         result, x = g.where(g.equal((y >> bit) & 1, 1), result * x, result), x * x
     return g.where(y >> 7 > 0, result * x, result) if y.dtype.itemsize > 1 else result

@@ -5,7 +5,10 @@ from typing import Literal
 
 from headrace import graph as g
 from headrace.graph import Value
+from headrace.graph.indexing import ReplaceRows
+from headrace.graph.sources import Input
 from headrace.graph.views import Pad, Slice
+from headrace.ops.selected_rows import distinct_ids
 from headrace.sizes import Size, product
 from headrace.theano.tensor.shapes import size_from
 
@@ -111,10 +114,34 @@ class Selection:
         rows = g.reshape(g.take_rows(rows, self._positions), (*self._picked, *self._rest))
         return g.transpose(rows, self._result_order())
 
+    def _is_rows_of_table(self, x: Value) -> bool:
+        """If so, a change to it costs only those rows when it updates a shared variable."""
+        is_table = x.rank > 0 and isinstance((x.inputs[0] if isinstance(x.op, ReplaceRows) else x).op, Input)
+        spans = zip(self._spans[1:], self._whole[1:])
+        are_whole = all(span == (0, 1, size) for span, size in spans) and {*self._indices, *self._flipped} <= {0}
+        return is_table and are_whole and len(self._whole) == x.rank
+
+    def _distinct_rows(self, part: Value, last_wins: bool) -> tuple[Value, Value]:
+        """Each position once, and the rows of `part` for it."""
+        start, step, count = self._spans[0]
+        positions = g.iota([count], 0) * step + start if self._positions is None else self._positions
+        rows = g.reshape(part, (*positions.shape, *self._whole[1:]))
+        if not self._picked:
+            return positions, g.flip(rows, [0]) if self._flipped else rows
+        distinct, numbers = distinct_ids(positions)
+        if last_wins:
+            last = g.scatter_rows(g.iota(numbers.shape, 0), numbers, distinct.shape[0], "maximum")
+            return distinct, g.take_rows(rows, last)
+        return distinct, g.scatter_rows(rows, numbers, distinct.shape[0])
+
     def added(self, x: Value, part: Value) -> Value:
+        if self._is_rows_of_table(x):
+            return _with_rows(x, *self._distinct_rows(part, last_wins=False), adds=True)
         return x + self._spread(part, last_wins=False)
 
     def replaced(self, x: Value, part: Value) -> Value:
+        if self._is_rows_of_table(x):
+            return _with_rows(x, *self._distinct_rows(part, last_wins=True), adds=False)
         is_hit = self._spread(g.full(self.shape, 1, g.INT32), last_wins=True) > 0
         return g.where(is_hit, self._spread(part, last_wins=True), x)
 
@@ -133,6 +160,21 @@ class Selection:
             x = g.transpose(g.reshape(rows, [self._sliced[axis] for axis in order]), _inverse(order))
         x = g.flip(x, self._flipped) if self._flipped else x
         return g.reshape(x if self._is_whole else Pad(*self._views(), tuple(self._whole), 0)(x), self._original)
+
+
+def _with_rows(x: Value, positions: Value, rows: Value, adds: bool) -> Value:
+    """Two changes in succession become one, or the table between them would have to be made."""
+    if not isinstance(x.op, ReplaceRows):
+        return _put(x, positions, rows, adds)
+    table, earlier, earlier_rows = x.inputs
+    both, numbers = distinct_ids(g.concat([earlier, positions], 0))
+    first, second = g.split(numbers, [*earlier.shape, *positions.shape], 0)
+    touched = g.replace_rows(g.take_rows(table, both), first, earlier_rows)
+    return g.replace_rows(table, both, _put(touched, second, rows, adds))
+
+
+def _put(x: Value, positions: Value, rows: Value, adds: bool) -> Value:
+    return g.replace_rows(x, positions, g.take_rows(x, positions) + rows if adds else rows)
 
 
 def _inverse(order: Sequence[int]) -> list[int]:

@@ -28,6 +28,11 @@ def _changed(x: Value, y: Value, *operands: Value, entries: tuple[Entry, ...], n
     return selection.replaced(x, y) if name == "set_subtensor" else selection.added(x, y)
 
 
+def _on_the_way(x: Value) -> Value:
+    """Marks what a slice with a fed step took, before the rest of its index applies."""
+    return x
+
+
 def _expanded(x: TensorVariable, index: Any) -> list[Any]:
     """With an item for each axis, old or new: None, a slice or a variable."""
     is_old_form = isinstance(index, list) and any(each is None or isinstance(each, slice) for each in index)
@@ -76,6 +81,7 @@ def subtensor_of(x: TensorVariable, index: Any) -> TensorVariable:
             ]
             if ends[2] is not None and known_integer(ends[2]) is None:
                 stepped = take(x, _stepped(x.shape[axis], *ends), axis)
+                stepped = apply(_on_the_way, [stepped], x.dtype, stepped.broadcastable)
                 return stepped[(*items[:at], _ALL, *items[at + 1 :])]
             entries.append((ends[0] is not None, ends[1] is not None, ends[2] is not None))
             operands += [end for end in ends if end is not None]
@@ -129,13 +135,23 @@ def inc_subtensor(
     if y.ndim > x.ndim:
         raise problem(TypeError, f"cannot put the {y.ndim} axes of {y} into a part that has {x.ndim}")
     whole, entries, operands = found
-    return apply(_changed, [whole, y, *operands], whole.dtype, whole.broadcastable, entries=entries, name=name)
+    changed = apply(_changed, [whole, y, *operands], whole.dtype, whole.broadcastable, entries=entries, name=name)
+    marker: Any = made_by(whole, _on_the_way)
+    return set_subtensor(marker.inputs[0], changed) if marker else changed
 
 
 def set_subtensor(
     x: TensorVariable, y: Any, inplace: bool = False, tolerate_inplace_aliasing: bool = False
 ) -> TensorVariable:
     return inc_subtensor(x, y, set_instead_of_inc=True)
+
+
+def advanced_inc_subtensor1(x: Any, y: Any, ilist: Any) -> TensorVariable:
+    return inc_subtensor(as_tensor_variable(x)[ilist], y)
+
+
+def advanced_set_subtensor1(x: Any, y: Any, ilist: Any) -> TensorVariable:
+    return set_subtensor(as_tensor_variable(x)[ilist], y)
 
 
 def take(a: Any, indices: Any, axis: int | None = None, mode: str = "raise") -> TensorVariable:

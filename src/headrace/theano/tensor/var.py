@@ -54,6 +54,8 @@ class TensorVariable(Variable):
     __matmul__, __rmatmul__ = _both_ways("dot")
     __lt__, __le__, __gt__, __ge__ = map(_method, ("lt", "le", "gt", "ge"))
     __neg__, __abs__, __invert__, __getitem__ = map(_method, ("neg", "abs_", "invert", "subtensor_of"))
+    __floor__, __ceil__, __trunc__ = map(_method, ("floor", "ceil", "trunc"))
+    __div__, __rdiv__ = __truediv__, __rtruediv__
     astype, sum, prod, mean, var, std = map(_method, ("cast", "sum", "prod", "mean", "var", "std"))
     max, min, argmax, argmin, any, all = map(_method, ("max", "min", "argmax", "argmin", "any", "all"))
     dot, flatten, clip, take, swapaxes = map(_method, ("dot", "flatten", "clip", "take", "swapaxes"))
@@ -99,6 +101,13 @@ class TensorVariable(Variable):
         twin.name = name
         return twin
 
+    def compress(self, condition: Any, axis: int | None = None) -> TensorVariable:
+        return _tensor().compress(condition, self, axis)
+
+    def transfer(self, target: str) -> TensorVariable:
+        """Has no effect: the compiler places tensors."""
+        return self
+
     def __pos__(self) -> TensorVariable:
         return self
 
@@ -134,9 +143,9 @@ class TensorVariable(Variable):
 
 
 _MORE_METHODS = frozenset(
-    """arccos arccosh arcsin arcsinh arctan arctanh argsort ceil choose compress cos cosh cumprod cumsum deg2rad diagonal exp
-    exp2 expm1 floor log log10 log1p log2 nonzero nonzero_values norm ones_like ptp rad2deg repeat round searchsorted sin sinh
-    sort sqrt squeeze tan tanh trace trunc zeros_like""".split()  # noqa: SIM905
+    """arccos arccosh arcsin arcsinh arctan arctanh argsort ceil choose cos cosh cumprod cumsum deg2rad diagonal exp
+    exp2 expm1 fill floor get_scalar_constant_value log log10 log1p log2 nonzero nonzero_values norm ones_like ptp
+    rad2deg repeat round searchsorted sin sinh sort sqrt squeeze tan tanh trace trunc zeros_like""".split()  # noqa: SIM905
 )
 
 
@@ -158,7 +167,9 @@ def _narrowest(number: float) -> str:
         return "float32" if config.floatX == "float32" or float(np.float32(number)) == number else "float64"
 
 
-def constant(x: Any, name: str | None = None, ndim: int | None = None, dtype: DTypeLike = None) -> TensorConstant:
+def constant(
+    x: Any, name: str | None = None, ndim: int | None = None, dtype: DTypeLike | None = None
+) -> TensorConstant:
     if dtype is None and isinstance(x, int | float) and not isinstance(x, bool | np.generic):
         dtype = _narrowest(x)
     try:

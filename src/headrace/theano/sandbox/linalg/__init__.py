@@ -1,0 +1,3 @@
+"""Where linear algebra was before Theano 0.7."""
+
+from headrace.theano.sandbox.linalg.ops import *  # noqa: F403
