@@ -41,6 +41,8 @@ class _AliasFinder:
         alias = "paddle" + name.removeprefix(_PADDLE) if name.startswith(f"{_PADDLE}.") else name
         if alias.startswith("paddle.") and (refused := _refused_spec(alias, is_question)) is not None:
             return refused
+        if not is_question and (theirs := name.removeprefix("headrace.")).startswith("theano."):
+            _refuse_if_left_out_of_theano(theirs)
         if (our_name := real_name(name)) is None:
             return None
         real = importlib.util.find_spec(our_name)
@@ -51,6 +53,13 @@ class _AliasFinder:
         spec = ModuleSpec(name, _AliasLoader(real), origin=real.origin)  # type: ignore[arg-type]
         spec.submodule_search_locations = real.submodule_search_locations
         return spec
+
+
+def _refuse_if_left_out_of_theano(name: str) -> None:
+    """The import fails, since libraries try for Theano's optional parts and do without."""
+    missing = sys.modules.get(f"{ALIASES['theano']}.missing")  # importing it here would come back here
+    if refusal := getattr(missing, "refusal_of", lambda _: None)(name):
+        raise ModuleNotFoundError(refusal, name=name)
 
 
 def _refused_spec(name: str, is_question: bool) -> ModuleSpec | None:

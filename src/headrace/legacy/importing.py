@@ -16,7 +16,7 @@ from headrace.legacy.rewrite import compile_script
 _STANDARD_LIBRARY = os.path.dirname(os.path.realpath(os.__file__)) + os.sep
 _HEADRACE = os.path.dirname(os.path.dirname(os.path.realpath(__file__))) + os.sep
 _INSTALL_FOLDERS = {"site-packages", "dist-packages"}
-_OLD_IMPORT = re.compile(rb"^\s*(import|from) +(paddle(\.| +import +)fluid|caffe)\b", re.MULTILINE)
+_OLD_IMPORT = re.compile(rb"^\s*(import|from) +(paddle(\.| +import +)fluid|caffe|theano)\b", re.MULTILINE)
 
 
 def is_users_file(path: str) -> bool:
@@ -28,7 +28,9 @@ def is_users_file(path: str) -> bool:
         return not real_path.startswith(_STANDARD_LIBRARY)
     with suppress(OSError), open(path, "rb") as file:
         source = file.read()
-        return (b"fluid" in source or b"caffe" in source) and _OLD_IMPORT.search(source) is not None
+        return (
+            any(name in source for name in (b"fluid", b"caffe", b"theano")) and _OLD_IMPORT.search(source) is not None
+        )
     return False
 
 

@@ -243,9 +243,9 @@ def grad(
 
 
 def __getattr__(name: str) -> Any:
-    """These are built on `scan`, which is built on this."""
-    from headrace.theano import derivatives
+    """These are built on `scan` and `function`, which are built on this."""
+    from headrace.theano import derivatives, gradient_tools
 
-    if name not in derivatives.__all__:
-        raise AttributeError(f"module 'theano.gradient' has no attribute {name!r}")
-    return getattr(derivatives, name)
+    for module in (module for module in (derivatives, gradient_tools) if name in module.__all__):
+        return getattr(module, name)
+    raise AttributeError(f"module 'theano.gradient' has no attribute {name!r}")

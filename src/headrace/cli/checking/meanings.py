@@ -37,7 +37,7 @@ def of_import(name: str) -> Meaning:
     root, *parts = name.split(".")
     if root == "headrace" and parts[:1] == ["fluid"]:
         root = "paddle"
-    if root == "headrace" and parts[:1] in (["caffe"], ["visualdl"]):
+    if root == "headrace" and parts[:1] in (["caffe"], ["theano"], ["visualdl"]):
         root, *parts = parts
     if root not in ALIASES:
         return None
@@ -58,6 +58,8 @@ def of_member(owner: Meaning, member: str) -> Meaning:
     except AttributeError:
         if refusal := refusal_of(name):
             return Unsupported(refusal.message(name))
+        if name.startswith("theano.") and (reason := _theano_refusal(name)):
+            return Unsupported(reason)
         if is_module:
             return _submodule(owner, member) or Unsupported(f"{name} is not provided by headrace")
         return None  # an instance may have more than its class shows
@@ -67,6 +69,12 @@ def of_member(owner: Meaning, member: str) -> Meaning:
         return None
     is_plain_function = inspect.isfunction(inspect.getattr_static(owner.value, member, None))
     return Known(name, value, is_method=owner.is_instance and is_plain_function)
+
+
+def _theano_refusal(name: str) -> str | None:
+    from headrace.theano.missing import refusal_of  # not for other scripts, since Theano reads its settings at import
+
+    return refusal_of(name)
 
 
 def _submodule(owner: Known, member: str) -> Known | None:

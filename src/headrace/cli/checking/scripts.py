@@ -1,4 +1,4 @@
-"""One Python file: its syntax, the names that it takes from Paddle, Caffe or VisualDL, and how it calls them."""
+"""One Python file: its syntax, the names that it takes from an old framework, and how it calls them."""
 
 from __future__ import annotations
 

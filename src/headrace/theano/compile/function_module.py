@@ -15,13 +15,15 @@ from headrace.graph.core import Array
 from headrace.notices import warn
 from headrace.runtime.scope import Scope, Storage, Tensor
 from headrace.theano.compile.io import In, Out
+from headrace.theano.compile.mode import Mode, get_mode
 from headrace.theano.compile.replacing import default_updates, replacements_in, updates_in
 from headrace.theano.compile.sharedvalue import SharedVariable, shared
 from headrace.theano.gof.graph import Constant, Variable, ancestors, rebuilt
+from headrace.theano.lowering.guards import FORBIDDEN, ForbiddenValue
 from headrace.theano.lowering.programs import Lowered
 from headrace.theano.lowering.subgraphs import Subgraph, is_inline
 from headrace.theano.problems import BadIndex, MissingInputError, UnusedInputError, problem
-from headrace.theano.settings import config
+from headrace.theano.settings import config, unwatched
 from headrace.theano.tensor.selections import OUTSIDE
 from headrace.theano.tensor.var import TensorVariable, as_tensor_variable
 
@@ -39,9 +41,11 @@ class Function:
         updates: Mapping[SharedVariable, Variable],
         name: str | None,
         origin: Origin,
+        mode: Mode,
     ) -> None:
         """`outputs` is a variable, a list or a dict. An input with an update has a shared variable as its value."""
         self._inputs, self._outputs, self._updates, self.name, self._origin = inputs, outputs, updates, name, origin
+        self._mode = mode
         results: list[Any] = _flat(outputs)
         self._fed = [each for each in inputs if each.update is None]
         fed, roots = [each.variable for each in self._fed], [*results, *updates.values()]
@@ -49,7 +53,8 @@ class Function:
         stored = [each for each in found if each not in fed]
         _require_no_missing(stored, roots, fed)
         self._graph = Subgraph([*fed, *stored], roots)
-        self._lowered = lowered = Lowered(self._graph, len(fed), [len(fed) + stored.index(x) for x in updates], origin)
+        updated = [len(fed) + stored.index(x) for x in updates]
+        self._lowered = lowered = Lowered(self._graph, len(fed), updated, origin, mode.guard)
         self._step, self._scope = Step(lowered.program, lowered.feeds, lowered.fetches), Scope()
         self._scope.tensors = dict(zip(lowered.stored, map(_tensor_of, stored)))
         self._shared = [each for each in stored if isinstance(each, SharedVariable)]
@@ -124,7 +129,7 @@ class Function:
 
     def _explained(self, error: ProgramError, feeds: Sequence[Array]) -> ProgramError:
         given = ", ".join(f"{name}: {x.dtype}{list(x.shape)}" for name, x in zip(self._lowered.feeds, feeds))
-        kind = BadIndex if OUTSIDE in str(error) else type(error)
+        kind = BadIndex if OUTSIDE in str(error) else ForbiddenValue if FORBIDDEN in str(error) else type(error)
         return kind(f"{error}\nin the call at {user_line()}" + (f", with {given}" if given else ""))
 
     def get_shared(self) -> list[SharedVariable]:
@@ -137,7 +142,7 @@ class Function:
         fgraph = SimpleNamespace(
             inputs=graph.inputs, outputs=graph.outputs, apply_nodes=set(graph.nodes), toposort=graph.nodes.copy
         )
-        return SimpleNamespace(fgraph=fgraph, env=fgraph, inputs=list(self._inputs))
+        return SimpleNamespace(fgraph=fgraph, env=fgraph, inputs=list(self._inputs), mode=self._mode)
 
     def copy(
         self,
@@ -154,13 +159,13 @@ class Function:
         kept = {} if delete_updates else self._updates
         outputs, new = _rebuilt_all(self._outputs, list(kept.values()), swaps)
         updates = updates_in([((swap or {}).get(old, old), each) for old, each in zip(kept, new)])
-        return Function([replace(each) for each in self._inputs], outputs, updates, name, self._origin)
+        return Function([replace(each) for each in self._inputs], outputs, updates, name, self._origin, self._mode)
 
     def free(self) -> None:
         """Has no effect: all functions share their working memory."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Function, (self._inputs, self._outputs, self._updates, self.name, self._origin)
+        return Function, (self._inputs, self._outputs, self._updates, self.name, self._origin, self._mode)
 
 
 def _tensor_of(variable: Any) -> Tensor:
@@ -224,6 +229,7 @@ def _input(given: Any, allow_downcast: bool | None) -> In:
     return taker
 
 
+@unwatched()
 def function(
     inputs: Sequence[Any],
     outputs: Any = None,
@@ -238,7 +244,7 @@ def function(
     profile: Any = None,
     on_unused_input: str | None = None,
 ) -> Function:
-    """`mode`, `accept_inplace`, `rebuild_strict` and `profile` have no effect."""
+    """`accept_inplace`, `rebuild_strict` and `profile` have no effect."""
     if not isinstance(inputs, list | tuple):
         raise problem(TypeError, f"the inputs must be a list, got {inputs!r}", "put even one in brackets")
     takers = [_input(each, allow_input_downcast) for each in inputs]
@@ -265,7 +271,7 @@ def function(
         changes |= dict(zip(implied, rebuilt(list(implied.values()), kept | given)))
     _report_unused(variables, [*_flat(outputs), *changes.values()], on_unused_input or config.on_unused_input)
     outputs, new = _rebuilt_all(outputs, list(changes.values()), kept | states)
-    return Function(takers, outputs, dict(zip(changes, new)), name, user_line())
+    return Function(takers, outputs, dict(zip(changes, new)), name, user_line(), get_mode(mode))
 
 
 def _report_unused(inputs: Sequence[Variable], outputs: Sequence[Variable], action: str) -> None:

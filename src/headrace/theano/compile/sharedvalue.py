@@ -1,6 +1,7 @@
 """Variables that hold a value between calls."""
 
 import weakref
+from pickle import UnpicklingError
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,10 @@ from headrace.theano.gof.graph import Variable
 from headrace.theano.problems import problem
 from headrace.theano.tensor.type import TensorType
 from headrace.theano.tensor.var import TensorVariable
+
+_PICKLE_VERSION = 1
+_OWN_ATTRIBUTES = {"type", "owner", "index", "name", "tag", "_cell", "_strict", "_allow_downcast", "_functions"}
+_OWN_ATTRIBUTES |= {"container", "auto_name"}  # Theano's
 
 
 class Cell(Tensor):
@@ -69,12 +74,45 @@ class SharedVariable(Variable):
         vars(twin).update(vars(self))
         return twin
 
+    __copy__ = clone
+
     def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"_cell": SharedVariable.get_value(self)}
+        """A stored format: trained models are kept in it."""
+        return {
+            "version": _PICKLE_VERSION,
+            "name": self.name,
+            "value": SharedVariable.get_value(self),
+            "broadcastable": self.type.broadcastable,
+            "strict": self._strict,
+            "allow_downcast": self._allow_downcast,
+            "tag": dict(vars(self.tag)),
+            "attributes": {name: value for name, value in vars(self).items() if name not in _OWN_ATTRIBUTES},
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state | {"_cell": Cell()})
-        SharedVariable.set_value(self, state["_cell"])
+        state = _from_theanos_state(state) if "container" in state else state
+        if (version := state.get("version")) != _PICKLE_VERSION:
+            message = f"a shared variable was pickled in format {version}, and this headrace reads {_PICKLE_VERSION}"
+            raise problem(UnpicklingError, message, "upgrade headrace")
+        value = np.asarray(state["value"])
+        kind = TensorType(value.dtype, state["broadcastable"])
+        SharedVariable.__init__(self, state["name"], kind, value, state["strict"], state["allow_downcast"])
+        vars(self.tag).update(state["tag"])
+        vars(self).update(state["attributes"])
+
+
+def _from_theanos_state(state: dict[str, Any]) -> dict[str, Any]:
+    container = state["container"]
+    return {
+        "version": _PICKLE_VERSION,
+        "name": state["name"],
+        "value": container.storage[0],
+        "broadcastable": state["type"].broadcastable,
+        "strict": container.strict,
+        "allow_downcast": getattr(container, "allow_downcast", None),
+        "tag": {name: value for name, value in vars(state["tag"]).items() if name != "trace"},
+        "attributes": {name: value for name, value in state.items() if name not in _OWN_ATTRIBUTES},
+    }
 
 
 class TensorSharedVariable(TensorVariable, SharedVariable):

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from copy import copy
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from headrace.errors import user_line
+from headrace.theano.settings import is_watching
 from headrace.traversal import post_order
 
 if TYPE_CHECKING:
@@ -68,7 +69,21 @@ class Constant(Variable):
         return copy(self)
 
 
+def _refuse_theanos_pickle() -> NoReturn:
+    hint = "under Theano, save only the shared variables or their values"
+    raise user_line().error("this pickle holds a graph that Theano made, which cannot be loaded", hint)
+
+
 class Apply:
+    def __new__(cls, *args: Any, **named: Any) -> Apply:
+        """Theano's pickles give no arguments. They come here before they fail on some Op's name."""
+        if not args and not named:
+            _refuse_theanos_pickle()
+        return super().__new__(cls)
+
+    def __getnewargs__(self) -> tuple[None]:
+        return (None,)
+
     def __init__(self, op: Op, inputs: Sequence[Variable], outputs: Sequence[Variable]) -> None:
         self.op, self.inputs, self.outputs, self.origin = op, list(inputs), list(outputs), user_line()
         self.tag = SimpleNamespace()
@@ -79,6 +94,15 @@ class Apply:
             if output.owner is not None:
                 raise self.origin.error(f"an output of {op} is computed by {output.owner.op} already")
             output.owner, output.index = self, index
+        if is_watching():
+            from headrace.theano.compile.watching import watch  # which is built on this
+
+            watch(self)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "origin" not in state:  # text pickles do not call __new__
+            _refuse_theanos_pickle()
+        vars(self).update(state)
 
     def __repr__(self) -> str:
         return f"{self.op}({', '.join(map(str, self.inputs))})"

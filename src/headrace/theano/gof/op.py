@@ -20,6 +20,8 @@ class Op:
     __props__: ClassVar[tuple[str, ...]]
     passes_inputs_on: Any = False
     """If so, its outputs are its last inputs, and it needs no `perform`."""
+    keeps_shapes = False
+    """If so, each output has the shape of the input at its position."""
     itypes: Sequence[Any]
     otypes: Sequence[Any]
 

@@ -15,6 +15,7 @@ from headrace.graph.core import Array
 from headrace.theano.gof.graph import Apply, Variable
 from headrace.theano.gof.op import Native
 from headrace.theano.lowering.subgraphs import Subgraph, is_inline
+from headrace.theano.settings import unwatched
 from headrace.theano.tensor.type import TensorType
 
 _numbers = count(secrets.randbits(48))
@@ -25,12 +26,14 @@ _by_number: "WeakValueDictionary[int, Performed]" = WeakValueDictionary()
 
 class Performed(Native):
     def __init__(self, node: Apply) -> None:
-        if not hasattr(node.op, "perform"):
+        if not (hasattr(node.op, "perform") or node.op.passes_inputs_on):
             has_c = "has only c_code, which needs Python's C API" if hasattr(node.op, "c_code") else "has no perform"
             raise node.origin.error(f"{node.op} {has_c}", "give it a perform method, or use headrace.custom.from_c")
         for each in (each for each in (*node.inputs, *node.outputs) if not isinstance(each.type, TensorType)):
             raise node.origin.error(f"{node.op} uses the type {each.type}, and only tensors are supported")
         self._node, self._number = node, next(_numbers)
+        self._backward: dict[int, tuple[Subgraph, list[bool]]] = {}
+        """Kept, since plans name the users' Ops in them."""
         _by_number[self._number] = self
 
     @classmethod
@@ -49,13 +52,30 @@ class Performed(Native):
 
     def trace(self, node: Apply, *inputs: Value) -> Sequence[Value]:
         kinds = [each.type for each in node.outputs]
-        types = [([1 if is_one else None for is_one in kind.broadcastable], kind.inner_dtype) for kind in kinds]
-        results = g.host_call(_perform, inputs, types, number=self._number)
+        types: list[Any] = [
+            ([1 if is_one else None for is_one in kind.broadcastable], kind.inner_dtype) for kind in kinds
+        ]
+        if node.op.keeps_shapes:
+            types = [(list(x.shape), x.dtype) for x in inputs]
+        if node.op.passes_inputs_on:
+            results = list(inputs[-len(kinds) :])
+        else:
+            results = g.host_call(_perform, inputs, types, number=self._number)
         rules = (partial(self._gradients, at) for at in range(len(results)))
         return [g.with_gradient(each, [*inputs, *results], rule) for each, rule in zip(results, rules)]
 
     def _gradients(self, position: int, cotangent: Value, *values: Value) -> list[Value | None]:
         """Inside a loop, where primitives are differentiated and not nodes."""
+        if position not in self._backward:
+            self._backward[position] = self._backward_graph(position)
+        graph, flows = self._backward[position]
+        found = iter(graph.trace([*values, cotangent]))
+        shaped = [g.reshape(next(found), x.shape) if does_flow else None for does_flow, x in zip(flows, values)]
+        return shaped + [None] * len(self._node.outputs)
+
+    @unwatched()
+    def _backward_graph(self, position: int) -> tuple[Subgraph, list[bool]]:
+        """From the inputs, the outputs and one output's gradient; and which of the inputs it gives gradients for."""
         from headrace.theano.gof.graph import inputs as roots
         from headrace.theano.gradient import input_gradients  # which is built on this
 
@@ -65,9 +85,7 @@ class Performed(Native):
         flowing, given = [each for each in gradients if each is not None], [*node.inputs, *node.outputs, arriving]
         for each in (each for each in roots(flowing, given) if each not in given and not is_inline(each)):
             raise node.origin.error(f"inside scan, the gradient of {node.op} can use only its inputs, but uses {each}")
-        found = iter(Subgraph(given, flowing).trace([*values, cotangent]))
-        shaped = [None if each is None else g.reshape(next(found), x.shape) for each, x in zip(gradients, values)]
-        return shaped + [None] * len(node.outputs)
+        return Subgraph(given, flowing), [each is not None for each in gradients]
 
     def __call__(self, *arrays: Array) -> list[Array]:  # type: ignore[override]
         node, cells = self._node, list[list[Any]]([None] for _ in self._node.outputs)

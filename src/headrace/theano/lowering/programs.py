@@ -8,7 +8,8 @@ from headrace.graph import Value
 from headrace.ops.control.traced import Definition, traced_op
 from headrace.program.desc import BlockDesc, OpDesc, ProgramDesc, VarDesc
 from headrace.theano.gof.graph import Constant, Variable
-from headrace.theano.lowering.nodes import constant_key, constant_value, node_key, trace_node
+from headrace.theano.lowering.guards import Guard
+from headrace.theano.lowering.nodes import constant_key, constant_value, digest, node_key, trace_node
 from headrace.theano.lowering.subgraphs import Subgraph
 
 
@@ -18,7 +19,7 @@ class Lowered:
     Its last outputs are the new values of the inputs at the positions `updated`, and the others are fetched.
     """
 
-    def __init__(self, graph: Subgraph, fed: int, updated: Sequence[int], origin: Origin) -> None:
+    def __init__(self, graph: Subgraph, fed: int, updated: Sequence[int], origin: Origin, guard: Guard | None) -> None:
         self._names: dict[Variable, str] = {}
         self._taken: set[str] = set()
         self._ops: list[OpDesc] = []
@@ -34,7 +35,8 @@ class Lowered:
                 [self._names[each] for each in node.inputs],
                 [self._name(each, str(node.op)) for each in node.outputs],
             )
-            self._add(str(node.op), node_key(node), partial(trace_node, node), sources, results, node.origin)
+            key, trace = (node_key(node), trace_node) if guard is None else (digest(node_key(node), guard), guard.trace)
+            self._add(str(node.op), key, partial(trace, node), sources, results, node.origin)
         self.fetches = [self._fresh("output") for _ in graph.outputs[len(updated) :]]
         # All at once, so that each new value is made from the old ones.
         sources, results = [self._names[each] for each in graph.outputs], self.fetches + [names[at] for at in updated]

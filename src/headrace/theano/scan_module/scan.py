@@ -7,10 +7,12 @@ from typing import Any
 from headrace.theano.compile.replacing import default_updates
 from headrace.theano.compile.sharedvalue import SharedVariable
 from headrace.theano.gof.graph import Apply, Constant, Variable, ancestors
+from headrace.theano.gof.op import get_test_value, has_test_value
 from headrace.theano.lowering.subgraphs import Subgraph, frontier
 from headrace.theano.problems import MissingInputError, problem
 from headrace.theano.scan_module.scan_op import Scan
 from headrace.theano.scan_module.scan_utils import Tapped, as_list, recurrence_from, sequence_from, sorted_out
+from headrace.theano.settings import is_watching
 from headrace.theano.tensor.elemwise import cast, minimum
 from headrace.theano.tensor.shapes import integer_scalar
 from headrace.theano.tensor.type import TensorType, upcast
@@ -19,7 +21,13 @@ from headrace.theano.updates import OrderedUpdates
 
 
 def _row_like(x: TensorVariable) -> TensorVariable:
-    return TensorType(x.dtype, x.broadcastable[1:])(x.name and f"{x.name}[t]")
+    return _with_test_value(TensorType(x.dtype, x.broadcastable[1:])(x.name and f"{x.name}[t]"), x, 0)
+
+
+def _with_test_value(inner: TensorVariable, outer: TensorVariable, index: Any) -> TensorVariable:
+    if is_watching() and has_test_value(outer):
+        inner.tag.test_value = get_test_value(outer)[index]
+    return inner
 
 
 def _shifted(sequence: Tapped, go_backwards: bool) -> list[TensorVariable]:
@@ -79,7 +87,7 @@ def scan(
     firsts = {at: _first_states(each) for at, each in enumerate(recurrences) if each}
     rows, pasts = (
         [_row_like(x) for x in series],
-        {at: [x.type(x.name) for x in states] for at, states in firsts.items()},
+        {at: [_with_test_value(x.type(x.name), x, ...) for x in states] for at, states in firsts.items()},
     )
     passed = [as_tensor_variable(each) for each in as_list(non_sequences)]
     tapped = [pasts[at][tap] for at, each in enumerate(recurrences) if each for tap in each.taps]

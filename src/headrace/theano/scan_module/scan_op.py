@@ -7,7 +7,7 @@ from typing import Any
 
 from headrace import graph as g
 from headrace.graph import Value
-from headrace.sizes import Size, Symbol, smallest
+from headrace.sizes import Shape, Size, Symbol, smallest
 from headrace.theano.gof.graph import Apply, Variable
 from headrace.theano.gof.op import Native
 from headrace.theano.lowering.nodes import digest
@@ -38,7 +38,7 @@ class Scan(Native):
 
     @cached_property
     def key(self) -> str:
-        return digest("scan", self.step.key, self.sequences, self.states, self.may_stop, self.truncation)
+        return digest("scan", self.step.key, self.sequences, self.states, self.newest, self.may_stop, self.truncation)
 
     def __repr__(self) -> str:
         return "scan"
@@ -77,13 +77,39 @@ class Scan(Native):
         self, start: Size, count: Size, sequences: Sequence[Value], states: Sequence[Value], fixed: Sequence[Value]
     ) -> tuple[list[Value], list[Value]]:
         rows = [each if count == each.shape[0] else g.slice_axis(each, 0, start, count) for each in sequences]
-        return g.scan(partial(self._advance, fixed), states, [*rows, g.iota([count], 0)])
+        shapes = self._probed_shapes(sequences, states, fixed)
+        return g.scan(partial(self._advance, fixed, shapes), states, [*rows, g.iota([count], 0)])
+
+    def _calls_python_for_shapes(self) -> bool:
+        ops = (node.op for node in self.step.nodes if any(not all(x.type.broadcastable) for x in node.outputs))
+        return any(
+            op._calls_python_for_shapes()
+            if isinstance(op, Scan)
+            else not (isinstance(op, Native) or op.passes_inputs_on or op.keeps_shapes)
+            for op in ops
+        )
+
+    def _probed_shapes(
+        self, sequences: Sequence[Value], states: Sequence[Value], fixed: Sequence[Value]
+    ) -> dict[int, Shape]:
+        """Only a user's Op knows the sizes of its results. Where a stack may need them, the first step runs twice."""
+        outputs = self.step.outputs[self.states : len(self.step.outputs) - self.may_stop]
+        unknown = [at for at, each in enumerate(outputs) if at not in self.newest and each.type.ndim]
+        if not unknown or not self._calls_python_for_shapes():
+            return {}
+        rows = [g.reshape(g.slice_axis(each, 0, 0, 1), each.shape[1:]) for each in sequences]
+        results = self.step.trace([*rows, *states, *fixed])
+        return {at: results[self.states + at].shape for at in unknown}
 
     def _advance(
-        self, fixed: Sequence[Value], time: Symbol, states: list[Value], rows: list[Value]
+        self, fixed: Sequence[Value], shapes: dict[int, Shape], time: Symbol, states: list[Value], rows: list[Value]
     ) -> tuple[Sequence[Value], Sequence[Value]]:
         results = self.step.trace([*rows[:-1], *states, *fixed])
-        return results[: self.states], results[self.states : len(results) - self.may_stop]
+        outputs = results[self.states : len(results) - self.may_stop]
+        for at, shape in (shapes | {at: states[state].shape for at, state in self.newest.items()}).items():
+            g.require(g.shapes_equal(outputs[at].shape, shape), f"a step gives {outputs[at]} in place of {list(shape)}")
+            outputs[at] = g.reshape(outputs[at], shape)
+        return results[: self.states], outputs
 
     def _steps_taken(
         self, most: Size, sequences: Sequence[Value], states: Sequence[Value], fixed: Sequence[Value]

@@ -1,0 +1,1 @@
+"""`theano.tests`: the helpers that users took for tests of their own."""
