@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module
-from typing import Any
+from typing import Any, ClassVar
 
 from headrace.theano.gof.graph import Apply, Type
 from headrace.theano.gof.op import Op
@@ -14,13 +14,13 @@ from headrace.theano.tensor.var import as_tensor_variable
 class ViewOp(Op):
     """The identity. A subclass that changes only the gradient stays compiled."""
 
-    __props__: Any = ()
+    __props__: ClassVar[tuple[str, ...]] = ()
 
     @property
     def passes_inputs_on(self) -> bool:
         return type(self).perform is ViewOp.perform
 
-    def make_node(self, x: Any) -> Apply:  # type: ignore[override]
+    def make_node(self, x: Any) -> Apply:
         x = as_tensor_variable(x)
         return Apply(self, [x], [x.type()])
 

@@ -18,8 +18,8 @@ from headrace.theano.tensor.shapes import size_from
 
 @dataclass(eq=False, repr=False)
 class Scan(Native):
-    """Its inputs are the most steps, sequences, first states and what the steps only read. Its outputs are the last states,
-    the stacked outputs of the steps, and how many there were.
+    """Its inputs are the most steps, sequences, first states and what the steps only read. Its outputs are the last
+    states, the stacked outputs of the steps, and how many there were.
 
     `step` takes a row of each sequence, the states and what is only read. It gives the next states, its outputs and, if
     it `may_stop`, whether this is the last step.

@@ -57,7 +57,7 @@ def real_dtype(dtype: Any, *parameters: TensorVariable) -> str:
 
 def is_one(n: Any) -> bool:
     n = as_tensor_variable(n)
-    return isinstance(n, Constant) and n.ndim == 0 and bool(n.data == 1)
+    return isinstance(n, Constant) and n.data.ndim == 0 and bool(n.data == 1)
 
 
 def uniform(

@@ -13,7 +13,7 @@ from headrace.theano.tensor.sharedvar import RandomStateSharedVariable, seed_fro
 from headrace.theano.tensor.var import TensorVariable, as_tensor_variable
 
 
-def _method(draw: Callable[..., raw_random.Drawn]) -> Callable[..., TensorVariable]:
+def _method(draw: Any) -> Callable[..., TensorVariable]:
     @wraps(draw)
     def method(self: "RandomStreams", *args: Any, **options: Any) -> TensorVariable:
         return self.gen(draw, *args, **options)
