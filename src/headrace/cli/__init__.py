@@ -24,7 +24,7 @@ from headrace.cli import (
 def main() -> None:
     parser = argparse.ArgumentParser(
         prog="headrace",
-        description="A compiled deep-learning framework that runs PaddlePaddle Fluid and Caffe programs unchanged.",
+        description="A compiled deep-learning framework that runs Fluid, Caffe and Theano programs unchanged.",
         epilog="example:\n  headrace run train.py --epochs 5",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
