@@ -322,7 +322,7 @@ def flatten_index(index: Iterable[Size], shape: Iterable[Size]) -> Size:
 def unflatten_index(position: Size, shape: Shape) -> Shape:
     """The index at a row-major `position`, which must lie inside `shape`."""
     index: list[Size] = []
-    for extent in reversed(shape[1:]):
+    for extent in (1 if size == 0 else size for size in reversed(shape[1:])):  # an empty shape is never read
         index.append(position % extent)
         position = position // extent
     return (position, *reversed(index)) if shape else ()
