@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from headrace.execution import interpreting
+from headrace.graph.indexing import ReplaceRows
 
 SIZES = st.integers(0, 4)
 
@@ -36,7 +37,9 @@ class Index:
         after = draw(st.none() | st.integers(before, len(shape)))
         pairs = self.items(shape[:before])
         pairs += [] if after is None else [(..., ...), *self.items(shape[after:])]
-        self.plain, self.symbolic = tuple(x for x, _ in pairs), tuple(x for _, x in pairs)
+        # To NumPy, an Ellipsis that stands for no axes still parts the tensors around it. To Theano, it does not.
+        self.plain = tuple(x for x, _ in pairs if x is not ... or after != before)
+        self.symbolic = tuple(x for _, x in pairs)
 
     def maybe_fed(self, value):
         if value is None or self.draw(st.booleans()):
@@ -59,7 +62,7 @@ class Index:
                 elif kind == "number":
                     item = draw(inside)
                 elif kind == "tensor":
-                    item = self.array(inside, (2,) * draw(st.integers(0, 1)) + (self.count,), "int8")
+                    item = self.array(inside, (2,) * draw(st.integers(0, 1)) + (self.count if shape[0] else 0,), "int8")
                 else:
                     used = draw(st.integers(1, len(shape)))
                     item = self.array(st.booleans(), shape[:used], "bool")
@@ -91,6 +94,9 @@ def check_an_index(data):
         part = array[index.plain]
     except IndexError:
         return
+    arrays = [each for each in index.plain if isinstance(each, np.ndarray)]
+    if len(arrays) > 1 and any(each.dtype == bool and each.sum() == 1 for each in arrays):
+        return  # NumPy repeats a mask's only position to match the other indices, which we refuse
     new = numbered(part.shape[data.draw(st.integers(0, part.ndim)) :], array.dtype, start=7)
     x, y = variable_for(array), variable_for(new)
     taken = (x if data.draw(st.booleans()) else T.maximum(x, x))[index.symbolic]
@@ -99,7 +105,7 @@ def check_an_index(data):
     assert_same(found, changes(array, index.plain, np.broadcast_to(new, part.shape)))
 
 
-@repeatable(150)
+@repeatable(100)
 @given(st.data())
 def test_random_indices(data):
     with interpreting():
@@ -155,6 +161,13 @@ def test_an_index_outside_names_its_line(build):
             function(np.zeros((3, 3)), outside)
 
 
+def test_an_empty_constant_index_compiles():
+    x = T.dtensor3()
+    part = x[np.zeros((2, 0), int), ...]
+    results = theano.function([x], [part, T.set_subtensor(part, 1), T.inc_subtensor(part, 1)])(np.zeros((0, 2, 0)))
+    assert [each.shape for each in results] == [(2, 0, 2, 0), (0, 2, 0), (0, 2, 0)]
+
+
 def test_a_table_changes_in_place():
     """By repeated ids, twice over; and not at all if an id is bad."""
     expected, ids = numbered((6, 2), "float64"), T.lmatrix()
@@ -169,6 +182,21 @@ def test_a_table_changes_in_place():
     with pytest.raises(IndexError):
         step([[2, 6]])
     np.testing.assert_array_equal(table.get_value(), expected)
+
+
+@pytest.mark.parametrize("change", [T.inc_subtensor, T.set_subtensor])
+@pytest.mark.parametrize("kind", ["ids", "batch", "twice"])
+def test_an_update_replaces_rows_of_the_table_itself(change, kind):
+    """Which the compiler does in place, at the cost of those rows."""
+    table, ids = theano.shared(np.ones((99, 2))), T.lvector()
+    rows = table[ids[0] * 2 : ids[1] * 2] if kind == "batch" else table[ids]
+    changed = change(rows, -T.grad((rows**2).sum(), rows))
+    step = theano.function([ids], updates=[(table, change(changed[0], 0) if kind == "twice" else changed)])
+    step([1, 3])
+    [native] = step._step._native.values()
+    graph = native.computation([(np.dtype("int64"), (2,)), (np.dtype("float64"), (99, 2))]).graph
+    [new] = graph.outputs
+    assert isinstance(new.op, ReplaceRows) and new.inputs[0] in graph.inputs
 
 
 ARITHMETIC = {

@@ -4,7 +4,7 @@ from typing import Any
 
 from headrace.theano.problems import problem
 from headrace.theano.tensor.creation import arange, tri, zeros, zeros_like
-from headrace.theano.tensor.elemwise import maximum, minimum, switch
+from headrace.theano.tensor.elemwise import cast, maximum, minimum, switch
 from headrace.theano.tensor.shapes import axis_of, unbroadcast
 from headrace.theano.tensor.subtensor import set_subtensor
 from headrace.theano.tensor.var import TensorVariable, as_tensor_variable
@@ -17,10 +17,8 @@ def matrix_from(given: Any, name: str) -> TensorVariable:
 
 
 def _diagonal_of_last_axes(x: TensorVariable, offset: Any) -> TensorVariable:
-    if isinstance(offset, int):
-        row, column = max(-offset, 0), max(offset, 0)
-    else:
-        row, column = maximum(-offset, 0), maximum(offset, 0)
+    offset = cast(offset, "int64")
+    row, column = maximum(-offset, 0), maximum(offset, 0)
     steps = arange(minimum(x.shape[-2] - row, x.shape[-1] - column))
     return x[..., steps + row, steps + column]
 

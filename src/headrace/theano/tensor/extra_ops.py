@@ -54,7 +54,7 @@ def compress(condition: Any, x: Any, axis: int | None = None) -> TensorVariable:
     return take(x, flatnonzero(condition), axis)
 
 
-def to_one_hot(y: Any, nb_class: Any, dtype: DTypeLike = None) -> TensorVariable:
+def to_one_hot(y: Any, nb_class: Any, dtype: DTypeLike | None = None) -> TensorVariable:
     y = as_tensor_variable(y)
     return set_subtensor(zeros([y.shape[0], nb_class], dtype)[arange(y.shape[0]), y], 1)
 
@@ -111,7 +111,7 @@ def bartlett(M: Any) -> TensorVariable:
 
 @g.host_function
 def _find_unique(x: Array, *, axis: int) -> list[Array]:
-    values, *others = np.unique(x, True, True, True, axis if x.ndim > 1 else None)  # type: ignore[call-overload]
+    values, *others = np.unique(x, True, True, True, axis if x.ndim > 1 else None)
     return [values, *(each.ravel() for each in others)]
 
 
