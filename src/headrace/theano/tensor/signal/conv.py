@@ -17,7 +17,7 @@ def conv2d(
     subsample: Any = (1, 1),
     **kargs: Any,
 ) -> TensorVariable:
-    """Each operand is a matrix or a stack of them, and each stack gives the result an axis. The shapes have no effect."""
+    """Each operand is a matrix or a stack of them, which gives the result an axis. The shapes have no effect."""
     operands = [as_tensor_variable(input), as_tensor_variable(filters)]
     for each in (each for each in operands if each.ndim not in (2, 3)):
         raise problem(TypeError, f"signal.conv2d takes tensors of 2 or 3 axes, got a {each.type}", "see nnet.conv2d")
