@@ -107,3 +107,8 @@ def test_models_learn_with_their_own_noise(cost_of, streams):
     for _ in range(60):
         train()
     assert error.eval() < 0.2
+
+
+def test_layers_can_tell_expressions_from_parameters():
+    variables = [T.matrix(), normal(2) + 1, normal(2), T.constant(1)]
+    assert [isinstance(each, T.TensorVariable) for each in variables] == [True, True, False, False]

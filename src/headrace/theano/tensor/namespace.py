@@ -11,6 +11,7 @@ from headrace.theano.gof.op import Op
 from headrace.theano.gradient import consider_constant, grad
 from headrace.theano.missing import missing_names
 from headrace.theano.tensor import basic, fft, nlinalg, nnet, signal, slinalg, xlogx  # noqa: F401
+from headrace.theano.tensor.var import PlainTensorVariable
 
 _MORE = (Apply, Constant, Variable, Op, Lop, Rop, grad, hessian, jacobian)
 _MODULES = ("basic", "elemwise", "extra_ops", "fft", "nlinalg", "nnet", "opt", "signal", "slinalg", "xlogx")
@@ -29,4 +30,5 @@ def _missing(name: str) -> Any:
 def fill(package: ModuleType) -> None:
     names = {name: each for name, each in vars(basic).items() if not name.startswith("_") and name != "CONSTRUCTORS"}
     names |= {each.__name__: each for each in _MORE} | {"consider_constant": consider_constant, "scal": scalar}
+    names["TensorVariable"] = PlainTensorVariable
     vars(package).update(names, __all__=[*names, *_MODULES], __getattr__=_missing)

@@ -81,9 +81,9 @@ class TensorType(Type):
         )
 
     def make_variable(self, name: str | None = None) -> Any:
-        from headrace.theano.tensor.var import TensorVariable  # which has one of these
+        from headrace.theano.tensor.var import PlainTensorVariable  # which has one of these
 
-        return TensorVariable(self, name=name)
+        return PlainTensorVariable(self, name=name)
 
     def fits(self, array: Array) -> bool:
         """By its shape."""

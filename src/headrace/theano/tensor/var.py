@@ -154,6 +154,10 @@ def _unpacked(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
     return tuple(() if arguments[0] is None else arguments[0]) if is_one_list else arguments
 
 
+class PlainTensorVariable(TensorVariable):
+    """What scripts know as `T.TensorVariable`, by which they tell expressions from constants and shared variables."""
+
+
 class TensorConstant(TensorVariable, Constant):
     def __repr__(self) -> str:
         return self.name or f"TensorConstant{{{np.array2string(self.data, threshold=6)}}}"
