@@ -49,10 +49,10 @@ $(BIN)/pip:
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
 	touch $@
 
-# LAC asks for Paddle itself, and its setup.py needs pkg_resources.
+# LAC asks for Paddle itself, and its setup.py needs pkg_resources. Lasagne asks for Theano.
 .venv/has-clients: .venv/has-dev
 	$(BIN)/python -m pip install --quiet "setuptools<80" wheel
-	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation jieba==0.42.1 lac==2.1.2
+	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation jieba==0.42.1 lac==2.1.2 lasagne==0.1
 	touch $@
 
 # In a prefix of its own, since its files have the same names as MPICH's.
