@@ -236,7 +236,11 @@ def test_mistakes_in_building():
         (lambda: list(x), TypeError, "cannot iterate over x"),
         (lambda: x[0.5], TypeError, "an index must be of integers"),
         (lambda: T.zeros((x.shape[0] / 2,)), TypeError, "divide with //"),
-        (lambda: theano.scan(lambda a: a * y, x, strict=True), theano.gof.MissingInputError, "may not use y"),
+        (
+            lambda: theano.scan(lambda a: a * shared(1.0, "w"), x, strict=True),
+            theano.gof.MissingInputError,
+            "not use w",
+        ),
         (
             lambda: theano.scan(lambda a, s: s + a, x, np.float32(0)),
             ValueError,

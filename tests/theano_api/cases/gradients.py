@@ -80,3 +80,8 @@ def inner_variables_as_inputs():
     cost = (hidden**2).sum()
     from_hidden = theano.function([hidden], [cost, T.grad(cost, hidden)])(X[:3])
     return [*from_hidden, theano.function([x], T.grad(cost, w), givens={hidden: x[:3] / 2})(X)]
+
+
+def a_given_that_reads_an_earlier_one():
+    a, b, x = T.dvectors(3)
+    return [theano.function([x], T.grad((a**2).sum(), a), givens=[(b, x * 2), (a, b + 1)])(X)]

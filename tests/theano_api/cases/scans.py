@@ -178,3 +178,26 @@ def special_cases():
         return [*folds, theano.map(T.dot, x, w)[0], *theano.map(lambda a: [a.sum(), a * 2], [x], go_backwards=True)[0]]
 
     return run(build, SERIES, STATE, WEIGHTS)
+
+
+def windows_at_a_fed_position():
+    def build(x, w):
+        windows, _ = theano.scan(lambda t: T.dot(x[t : t + 3], w), T.arange(x.shape[0] - 2))
+        counts, _ = theano.scan(T.arange, T.alloc(x.shape[1], 2))
+        return [windows, counts]
+
+    return run(build, SERIES, WEIGHTS)
+
+
+def strict_is_about_shared_variables():
+    def build(x, h, w):
+        calls = theano.shared(1.0)
+        return theano.scan(lambda x, h: (_cell(x, h, w) * calls, {calls: calls / 2}), x, h, strict=True)[0]
+
+    return run(build, SERIES, STATE, WEIGHTS)
+
+
+def an_unread_non_sequence_is_a_used_input():
+    x, unread = T.dmatrices(2)
+    doubled, _ = theano.scan(lambda row, unread: row * 2, x, non_sequences=unread)
+    return [theano.function([x, unread], doubled)(SERIES, WEIGHTS)]

@@ -16,7 +16,7 @@ from headrace.notices import warn
 from headrace.runtime.scope import Scope, Storage, Tensor
 from headrace.theano.compile.io import In, Out
 from headrace.theano.compile.mode import Mode, get_mode
-from headrace.theano.compile.replacing import default_updates, replacements_in, updates_in
+from headrace.theano.compile.replacing import default_updates, givens_in, replacements_in, updates_in
 from headrace.theano.compile.sharedvalue import SharedVariable, shared
 from headrace.theano.gof.graph import Constant, Variable, ancestors, rebuilt
 from headrace.theano.lowering.guards import FORBIDDEN, ForbiddenValue
@@ -256,7 +256,7 @@ def function(
     else:
         outputs = list(map(_output, outputs or [])) if isinstance(outputs, list | tuple | None) else _output(outputs)
 
-    given = replacements_in(givens, "givens")
+    given = givens_in(givens)
     for both in (each for each in variables if each in given):
         raise problem(ValueError, f"{both} is both an input and replaced by givens")
     states = {each.variable: each.value for each in takers if each.update is not None}

@@ -6,6 +6,7 @@ from typing import Any
 from headrace.theano.compile.sharedvalue import SharedVariable
 from headrace.theano.gof.graph import Variable, ancestors, rebuilt
 from headrace.theano.problems import problem
+from headrace.theano.tensor.elemwise import cast
 from headrace.theano.tensor.var import as_tensor_variable
 
 
@@ -20,6 +21,14 @@ def pairs_in(given: Any, what: str) -> list[tuple[Any, Any]]:
 
 def replacements_in(given: Any, what: str) -> dict[Variable, Variable]:
     return {old: old.type.filter_variable(new, f"what replaces {old}") for old, new in pairs_in(given, what)}
+
+
+def givens_in(given: Any) -> dict[Variable, Variable]:
+    """Each replacement is subject to those before it."""
+    done: dict[Variable, Variable] = {}
+    for old, new in replacements_in(given, "givens").items():
+        [done[old]] = rebuilt([new], done)
+    return done
 
 
 def updates_in(given: Any) -> dict[SharedVariable, Variable]:
@@ -52,9 +61,11 @@ def default_updates(
 def clone(
     output: Any, replace: Any = None, strict: bool = True, share_inputs: bool = True, copy_inputs: Any = None
 ) -> Any:
-    """Nodes that no replacement reaches are shared with the original. `strict` has no effect: types must agree."""
+    """Nodes that no replacement reaches are shared with the original. Unless `strict`, replacements are cast."""
     if not share_inputs or copy_inputs is False:
         raise problem(NotImplementedError, "clone does not support share_inputs=False", "name new inputs in `replace`")
+    if not strict:
+        replace = [(old, cast(new, old.dtype)) for old, new in pairs_in(replace, "replace")]
     is_list = isinstance(output, list | tuple)
     copies = rebuilt(
         list(map(as_tensor_variable, output if is_list else [output])), replacements_in(replace, "replace")

@@ -1,3 +1,5 @@
 """The names of Theano's later GPU back end. All of it runs on the CPU."""
 
 from headrace.theano.gpuarray import basic_ops, dnn
+
+pygpu_activated = False

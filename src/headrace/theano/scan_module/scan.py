@@ -6,7 +6,7 @@ from typing import Any
 
 from headrace.theano.compile.replacing import default_updates
 from headrace.theano.compile.sharedvalue import SharedVariable
-from headrace.theano.gof.graph import Apply, Constant, Variable, ancestors
+from headrace.theano.gof.graph import Apply, Variable, ancestors
 from headrace.theano.gof.op import get_test_value, has_test_value
 from headrace.theano.lowering.subgraphs import Subgraph, frontier
 from headrace.theano.problems import MissingInputError, problem
@@ -51,9 +51,9 @@ def _fed_back(output: TensorVariable, state: TensorVariable, at: int) -> TensorV
 
 
 def _require_all_passed(results: Sequence[Variable], passed: Sequence[Variable]) -> None:
+    """Theano asks this only of shared variables that the loop does not update."""
     for each in ancestors(results, passed):
-        is_random = getattr(each.tag, "is_rng", False)
-        if each.owner is None and each not in passed and not isinstance(each, Constant) and not is_random:
+        if isinstance(each, SharedVariable) and each not in passed:
             raise problem(
                 MissingInputError, f"with strict=True, the step may not use {each}", "add it to non_sequences"
             )
@@ -105,12 +105,13 @@ def scan(
         newest[at] = len(following) - 1
     varying = [*rows, *(state for states in pasts.values() for state in states)]
     ending, outside = [] if stop is None else [stop], [each for each in passed if not isinstance(each, SharedVariable)]
-    if strict:
-        _require_all_passed([*outputs, *updates.values(), *ending], [*varying, *passed])
     updates |= default_updates([*outputs, *updates.values(), *ending], [*varying, *outside], updates)
+    if strict:
+        _require_all_passed([*outputs, *updates.values(), *ending], [*varying, *passed, *updates])
 
     results = [*following, *updates.values(), *outputs, *ending]
-    fixed = frontier(results, [*varying, *updates], outside)
+    # What is passed counts as used even if no step reads it, so a function may take it as an input.
+    fixed = frontier([*results, *outside], [*varying, *updates], outside)
     initial = [*(state for states in firsts.values() for state in states), *updates]
     op = Scan(
         Subgraph([*varying, *updates, *fixed], results),

@@ -1,19 +1,26 @@
 """The node of a loop."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
 from headrace import graph as g
 from headrace.graph import Value
-from headrace.sizes import Shape, Size, Symbol, smallest
+from headrace.graph.branches import Branch
+from headrace.graph.facts import current_facts
+from headrace.sizes import Shape, Size, Symbol, smallest, symbols_of
 from headrace.theano.gof.graph import Apply, Variable
 from headrace.theano.gof.op import Native
 from headrace.theano.lowering.nodes import digest
 from headrace.theano.lowering.subgraphs import Subgraph
 from headrace.theano.lowering.traced import apply
 from headrace.theano.tensor.shapes import size_from
+
+
+class _MeasuredInTheStep(Exception):
+    """An output has a size that is not known before the loop."""
 
 
 @dataclass(eq=False, repr=False)
@@ -76,9 +83,17 @@ class Scan(Native):
     def _run(
         self, start: Size, count: Size, sequences: Sequence[Value], states: Sequence[Value], fixed: Sequence[Value]
     ) -> tuple[list[Value], list[Value]]:
+        if count == 0:
+            rows = [g.full(each.shape[1:], 0, each.dtype) for each in sequences]
+            blanks = Branch(partial(self.step.trace, [*rows, *states, *fixed])).blanks()
+            outputs = blanks[self.states : len(blanks) - self.may_stop]
+            return list(states), [g.full([0, *each.shape], 0, each.dtype) for each in outputs]
         rows = [each if count == each.shape[0] else g.slice_axis(each, 0, start, count) for each in sequences]
-        shapes = self._probed_shapes(sequences, states, fixed)
-        return g.scan(partial(self._advance, fixed, shapes), states, [*rows, g.iota([count], 0)])
+        rows.append(g.iota([count], 0))
+        if not self._calls_python_for_shapes():
+            with suppress(_MeasuredInTheStep):
+                return g.scan(partial(self._advance, fixed, None), states, rows)
+        return g.scan(partial(self._advance, fixed, self._probed_shapes(sequences, states, fixed)), states, rows)
 
     def _calls_python_for_shapes(self) -> bool:
         ops = (node.op for node in self.step.nodes if any(not all(x.type.broadcastable) for x in node.outputs))
@@ -92,23 +107,33 @@ class Scan(Native):
     def _probed_shapes(
         self, sequences: Sequence[Value], states: Sequence[Value], fixed: Sequence[Value]
     ) -> dict[int, Shape]:
-        """Only a user's Op knows the sizes of its results. Where a stack may need them, the first step runs twice."""
+        """Where only a step can tell the sizes that a stack needs, as of `x[t : t + 3]`, the first runs twice."""
         outputs = self.step.outputs[self.states : len(self.step.outputs) - self.may_stop]
         unknown = [at for at, each in enumerate(outputs) if at not in self.newest and each.type.ndim]
-        if not unknown or not self._calls_python_for_shapes():
+        if not unknown:
             return {}
+        for each in sequences:
+            g.require(g.size_at_least(each.shape[0], 1), "with no steps, the shapes of this scan's outputs are unknown")
         rows = [g.reshape(g.slice_axis(each, 0, 0, 1), each.shape[1:]) for each in sequences]
         results = self.step.trace([*rows, *states, *fixed])
         return {at: results[self.states + at].shape for at in unknown}
 
     def _advance(
-        self, fixed: Sequence[Value], shapes: dict[int, Shape], time: Symbol, states: list[Value], rows: list[Value]
+        self,
+        fixed: Sequence[Value],
+        shapes: dict[int, Shape] | None,
+        time: Symbol,
+        states: list[Value],
+        rows: list[Value],
     ) -> tuple[Sequence[Value], Sequence[Value]]:
         results = self.step.trace([*rows[:-1], *states, *fixed])
         outputs = results[self.states : len(results) - self.may_stop]
-        for at, shape in (shapes | {at: states[state].shape for at, state in self.newest.items()}).items():
+        for at, shape in ((shapes or {}) | {at: states[state].shape for at, state in self.newest.items()}).items():
             g.require(g.shapes_equal(outputs[at].shape, shape), f"a step gives {outputs[at]} in place of {list(shape)}")
             outputs[at] = g.reshape(outputs[at], shape)
+        own = {time, *current_facts().findings.measures}
+        if shapes is None and any(not own.isdisjoint(symbols_of(size)) for x in outputs for size in x.shape):
+            raise _MeasuredInTheStep
         return results[: self.states], outputs
 
     def _steps_taken(

@@ -1,16 +1,17 @@
 """Making sense of what `scan` is given, and of what its function returns."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from headrace.theano.compile.replacing import clone, updates_in
 from headrace.theano.compile.sharedvalue import SharedVariable
-from headrace.theano.gof.graph import Variable
+from headrace.theano.gof.graph import Variable, inputs
+from headrace.theano.lowering.subgraphs import Subgraph, is_inline
 from headrace.theano.problems import problem
 from headrace.theano.tensor.elemwise import cast
 from headrace.theano.tensor.var import TensorVariable, as_tensor_variable
 
-__all__ = ["clone", "until"]
+__all__ = ["clone", "equal_computations", "until"]
 
 
 class until:
@@ -20,6 +21,14 @@ class until:
         self.condition = cast(condition, "bool")
         if self.condition.ndim:
             raise problem(TypeError, f"until takes a scalar, got a {self.condition.type}", "use all or any")
+
+
+def equal_computations(xs: Sequence[Variable], ys: Sequence[Variable], in_xs: Any = None, in_ys: Any = None) -> bool:
+    """Whether they come in the same way from the same variables, with `in_xs` standing for `in_ys`."""
+    in_xs, in_ys = as_list(in_xs), as_list(in_ys)
+    roots = inputs([*xs, *ys], [*in_xs, *in_ys])
+    common = [each for each in roots if not is_inline(each) and each not in (*in_xs, *in_ys)]
+    return Subgraph([*in_xs, *common], xs).key == Subgraph([*in_ys, *common], ys).key
 
 
 class Tapped(NamedTuple):

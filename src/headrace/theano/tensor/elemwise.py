@@ -181,6 +181,20 @@ def iround(a: Any, mode: str | None = None) -> TensorVariable:
     return cast(round(a, mode), np.int64)
 
 
+def is_formula(variable: Variable) -> bool:
+    """Whether it is a floating function of its operands' elements, which depends on them all."""
+    node = made_by(variable, _elemwise, _power)
+    return node is not None and variable.type.is_float and str(node.op) not in ("switch", "second")
+
+
+def with_operands(node: Any, operands: Sequence[TensorVariable]) -> TensorVariable:
+    """The same formula of operands that have the same dtypes, but perhaps other shapes."""
+    params, dtype = node.op.params, node.outputs[0].dtype
+    if node.op.function is _power:
+        return apply(_power, operands, dtype, operands[0].broadcastable, **params)
+    return _node(params["name"], operands, params["dtypes"], dtype)
+
+
 def is_promoting(variable: Variable) -> bool:
     """Whether the node that made it would give the same for floats in place of its integers."""
     return made_by(variable, _elemwise, _power, _cast) is not None and variable.type.is_float

@@ -11,8 +11,9 @@ from headrace.theano.lowering.sketches import known_integer
 from headrace.theano.lowering.traced import Traced, made_by
 from headrace.theano.tensor import reductions
 from headrace.theano.tensor.elemwise import cast, exp, expm1, isinf, log, log1p, operands_of, sigmoid, softplus, switch
+from headrace.theano.tensor.masking import is_unbounded, masked_form
 from headrace.theano.tensor.shapes import REARRANGEMENTS, patternbroadcast
-from headrace.theano.tensor.softmaxes import logits_of, logsoftmax
+from headrace.theano.tensor.softmaxes import logits_of, logsoftmax, softmax
 from headrace.theano.tensor.subtensor import SELECTIONS, indexed_by
 from headrace.theano.tensor.var import TensorVariable
 
@@ -72,6 +73,8 @@ def _log(match: _Matcher, out: Any) -> Any:
     [x] = out.owner.inputs
     if (found := match.logarithm(x)) is not None:
         return found
+    if (exponent := match.argument(x, "exp")) is not None:
+        return exponent
     if (term := match.beside_one(x)) is not None:
         return log1p(cast(term, out.dtype))
     if (total := reductions.summed(match.inside(x))) and (logits := match.argument(total[0], "exp")) is not None:
@@ -102,8 +105,36 @@ def _subtract(match: _Matcher, out: Any) -> Any:
     return expm1(cast(x, out.dtype)) if _is_one(b) and (x := match.argument(a, "exp")) is not None else None
 
 
+def _summed_by_row(match: _Matcher, column: Any) -> Any:
+    """The `x` of `x.sum(1)` as a column, or a variable that matches nothing."""
+    total, is_kept = match.inside(column), True
+    node: Any = made_by(total, *REARRANGEMENTS, *SELECTIONS)
+    if node and node.op.params in ({"order": (0, "x")}, {"entries": ((False, False, False), "new")}):
+        total, is_kept = match.inside(node.inputs[0]), False
+    found = reductions.summed(total)
+    return found[0] if found and (tuple(found[1]), found[2]) == ((1,), is_kept) else column.type()
+
+
+def _multiply(match: _Matcher, out: Any) -> Any:
+    """A switch's zero stays zero, whatever the other factor is there."""
+    factors = out.owner.inputs
+    for chosen, other in (factors, factors[::-1]) if len(factors) == 2 else ():
+        if other.owner and is_unbounded(other.owner) and (operands := operands_of(match.inside(chosen), "switch")):
+            condition, *sides = operands
+            if any(map(_is_zero, sides)):
+                return switch(condition, *(side if _is_zero(side) else side * other for side in sides))
+    return None
+
+
+def _is_zero(x: Variable) -> bool:
+    return isinstance(x, Constant) and x.data.size == 1 and x.data.item() == 0
+
+
 def _divide(match: _Matcher, out: Any) -> Any:
     *above, below = out.owner.inputs
+    logits = match.argument(above[0], "exp") if above and out.ndim == 2 else None
+    if logits is not None and logits.ndim == 2 and match.argument(_summed_by_row(match, below), "exp") is logits:
+        return softmax(cast(logits, out.dtype))
     if (term := match.beside_one(below)) is None or (x := match.argument(term, "exp")) is None:
         return None
     if not above or _is_one(above[0]):
@@ -126,6 +157,7 @@ _RULES: dict[str, Callable[[_Matcher, Any], Any]] = {
     "log": _log,
     "log1p": _log1p,
     "sub": _subtract,
+    "mul": _multiply,
     "true_div": _divide,
     "inv": _divide,
     "subtensor": _last_step,
@@ -134,4 +166,5 @@ _RULES: dict[str, Callable[[_Matcher, Any], Any]] = {
 
 def stable_form(variable: Variable, opaque: Container[Variable] = ()) -> Variable | None:
     """An equal variable of the same type, which bypasses none that is `opaque`."""
-    return _Matcher(opaque).form(variable)
+    form = _Matcher(opaque).form
+    return form(variable) or masked_form(variable, form, opaque)

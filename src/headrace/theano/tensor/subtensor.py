@@ -49,6 +49,10 @@ def _expanded(x: TensorVariable, index: Any) -> list[Any]:
     missing -= sum(item is not None and item is not Ellipsis for item in items)
     if missing < 0 or len(dots) > 1:
         raise problem(BadIndex, f"there are too many indices for the {x.ndim} axes of {x}")
+    is_basic = not any(isinstance(item, Variable) and item.type.ndim for item in items)
+    if missing and not dots and is_basic and any(item is None for item in items) and all(x.broadcastable[-missing:]):
+        # Theano drops these axes, and scripts count on `column[:, None]` being that column.
+        return [*items, *[as_tensor_variable(0)] * missing]
     at = dots[0] if dots else len(items)
     return [*items[:at], *[_ALL] * missing, *items[at + 1 :]]
 
