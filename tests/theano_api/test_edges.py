@@ -68,5 +68,6 @@ def test_formulas_that_would_overflow_as_written():
 
 def test_equal_computations():
     x, y = T.dvectors(2)
+    assert theano.gof.graph.is_same_graph(x + 1, y + 1, {y: x})
     assert equal_computations([x * 2], [x * 2]) and equal_computations([x * 2], [y * 2], [x], [y])
     assert not equal_computations([x * 2], [y * 2]) and not equal_computations([x * 2], [x * 3])

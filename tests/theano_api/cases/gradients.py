@@ -85,3 +85,17 @@ def inner_variables_as_inputs():
 def a_given_that_reads_an_earlier_one():
     a, b, x = T.dvectors(3)
     return [theano.function([x], T.grad((a**2).sum(), a), givens=[(b, x * 2), (a, b + 1)])(X)]
+
+
+def running_averages_kept_through_a_clone():
+    x, mean = T.dvector(), theano.shared(X)
+    running = theano.clone(mean, share_inputs=False)
+    running.default_update = 0.5 * running + x
+    train = theano.function([x], T.grad((x * mean + 0 * running).sum(), x))
+    test = theano.function([x], x - mean)
+    return [train(X), test(X), train(X * 2), test(X), mean.get_value(), running.get_value()]
+
+
+def the_order_of_inputs():
+    a, b, c, d = each = T.dscalars(4)
+    return [[each.index(x) for x in theano.gof.graph.inputs([a * b, (c + a) * d, b])]]

@@ -16,7 +16,7 @@ from headrace.notices import warn
 from headrace.runtime.scope import Scope, Storage, Tensor
 from headrace.theano.compile.io import In, Out
 from headrace.theano.compile.mode import Mode, get_mode
-from headrace.theano.compile.replacing import default_updates, givens_in, replacements_in, updates_in
+from headrace.theano.compile.replacing import aliases_in, default_updates, givens_in, replacements_in, updates_in
 from headrace.theano.compile.sharedvalue import SharedVariable, shared
 from headrace.theano.gof.graph import Constant, Variable, ancestors, rebuilt
 from headrace.theano.lowering.guards import FORBIDDEN, ForbiddenValue
@@ -271,7 +271,10 @@ def function(
         changes |= dict(zip(implied, rebuilt(list(implied.values()), kept | given)))
     _report_unused(variables, [*_flat(outputs), *changes.values()], on_unused_input or config.on_unused_input)
     outputs, new = _rebuilt_all(outputs, list(changes.values()), kept | states)
-    return Function(takers, outputs, dict(zip(changes, new)), name, user_line(), get_mode(mode))
+    aliases: dict[Variable, Any] = aliases_in([*_flat(outputs), *new, *changes], variables)
+    outputs, new = _rebuilt_all(outputs, new, kept | aliases)
+    changes = {aliases[old]: each for old, each in zip(changes, new)}
+    return Function(takers, outputs, changes, name, user_line(), get_mode(mode))
 
 
 def _report_unused(inputs: Sequence[Variable], outputs: Sequence[Variable], action: str) -> None:

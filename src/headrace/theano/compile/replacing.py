@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from headrace.theano.compile.sharedvalue import SharedVariable
-from headrace.theano.gof.graph import Variable, ancestors, rebuilt
+from headrace.theano.gof.graph import Variable, ancestors, inputs, rebuilt
 from headrace.theano.problems import problem
 from headrace.theano.tensor.elemwise import cast
 from headrace.theano.tensor.var import as_tensor_variable
@@ -58,16 +58,23 @@ def default_updates(
     return found
 
 
+def aliases_in(variables: Sequence[Variable], stops: Iterable[Variable]) -> dict[Variable, Variable]:
+    """For each shared variable that they read, the first that holds the very same value, as its clones do."""
+    firsts: dict[int, Variable] = {}
+    read = (each for each in ancestors(variables, set(stops)) if isinstance(each, SharedVariable))
+    return {each: firsts.setdefault(id(each._cell), each) for each in read}
+
+
 def clone(
     output: Any, replace: Any = None, strict: bool = True, share_inputs: bool = True, copy_inputs: Any = None
 ) -> Any:
     """Nodes that no replacement reaches are shared with the original. Unless `strict`, replacements are cast."""
-    if not share_inputs or copy_inputs is False:
-        raise problem(NotImplementedError, "clone does not support share_inputs=False", "name new inputs in `replace`")
     if not strict:
         replace = [(old, cast(new, old.dtype)) for old, new in pairs_in(replace, "replace")]
     is_list = isinstance(output, list | tuple)
     copies = rebuilt(
         list(map(as_tensor_variable, output if is_list else [output])), replacements_in(replace, "replace")
     )
+    if not share_inputs or copy_inputs is False:
+        copies = rebuilt(copies, {each: each.clone() for each in inputs(copies)})
     return copies if is_list else copies[0]

@@ -146,7 +146,14 @@ def ancestors(variable_list: Iterable[Variable], blockers: Container[Variable] |
 
 
 def inputs(variable_list: Iterable[Variable], blockers: Container[Variable] | None = None) -> list[Variable]:
-    return [each for each in ancestors(variable_list, blockers) if each.owner is None]
+    """The last variable's come first. Libraries order their parameters by this, and saved weights with them."""
+    return [each for each in ancestors(list(variable_list)[::-1], blockers) if each.owner is None]
+
+
+def is_same_graph(var1: Variable, var2: Variable, givens: Any = None) -> bool:
+    from headrace.theano.scan_module.scan_utils import clone, equal_computations  # which are built on this
+
+    return equal_computations([clone(var1, givens)], [clone(var2, givens)])
 
 
 def io_toposort(inputs: Iterable[Variable], outputs: Iterable[Variable]) -> list[Apply]:
