@@ -45,7 +45,7 @@ class _Side:
         for _ in range(_DEEPEST):
             found = {x: form(x) or x for x in level if x not in opaque and x not in self._nodes}
             self._is_masked |= any(made_by(x, _masked) for x in level)
-            nodes = {x: same.owner for x, same in found.items() if elemwise.is_formula(same)}
+            nodes: dict[Variable, Any] = {x: same.owner for x, same in found.items() if elemwise.is_formula(same)}
             self._nodes |= nodes
             level = list(dict.fromkeys(x for node in nodes.values() for x in node.inputs))
 
