@@ -1,4 +1,4 @@
-"""Time one Theano script on headrace and on PyTensor's faster back end, on one thread.
+"""Time one Theano script on headrace and on PyTensor's faster back end, on the same cores.
 
     python benchmarks/theano_speed.py [MODEL...] [--dtypes float64,float32] [--modes CVM,NUMBA] [--cold]
 
@@ -23,13 +23,14 @@ from workloads import describe_machine
 
 PEER = os.environ.get("PEER_PYTHON", sys.executable)
 BLAS = os.environ.get("PEER_BLAS")
+THREADS = str(len(os.sched_getaffinity(0)))
 SCRIPT = Path(__file__).with_name("with_theano.py")
 TOLERANCES = {"float64": 1e-9, "float32": 1e-4}
 
 
 def run(mode, arguments, cache=None):
     """`mode` is "headrace" or one of PyTensor's."""
-    settings = dict.fromkeys(["HEADRACE_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
+    settings = dict.fromkeys(["HEADRACE_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], THREADS)
     if mode == "headrace":
         command = [sys.executable, "-m", "headrace", "run", SCRIPT]
         settings["HEADRACE_CACHE_DIR"] = cache
@@ -69,7 +70,7 @@ def compare(model, dtype, is_cold, args):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("models", nargs="*", default=["mlp", "lenet", "lstm"])
+    parser.add_argument("models", nargs="*", default=["mlp", "wide", "lenet", "lstm"])
     parser.add_argument("--dtypes", default="float64,float32")
     parser.add_argument("--modes", default="CVM,NUMBA")
     parser.add_argument("--rounds", type=int, default=2)

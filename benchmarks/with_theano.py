@@ -7,7 +7,7 @@ import time
 import numpy as np
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("model", choices=["mlp", "lenet", "lstm"])
+parser.add_argument("model", choices=["mlp", "wide", "lenet", "lstm"])
 parser.add_argument("dtype", choices=["float64", "float32"])
 parser.add_argument("--pytensor", metavar="MODE", help="run on PyTensor, in this mode")
 parser.add_argument("--seconds", type=float, default=1)
@@ -57,6 +57,12 @@ def dense(x, inputs, outputs):
 
 
 def mlp(x, batch):
+    """The sizes of the classic tutorial."""
+    return dense(T.tanh(dense(x, 784, 500)), 500, 10)
+
+
+def wide(x, batch):
+    """Nearly all of this is matrix products."""
     return dense(T.tanh(dense(T.tanh(dense(x, 784, 500)), 500, 500)), 500, 10)
 
 
@@ -85,7 +91,7 @@ def lstm(words, batch, width=128):
 
 
 def main():
-    model, batch = {"mlp": (mlp, 128), "lenet": (lenet, 64), "lstm": (lstm, 16)}[args.model]
+    model, batch = {"mlp": (mlp, 20), "wide": (wide, 128), "lenet": (lenet, 64), "lstm": (lstm, 16)}[args.model]
     count = batch * BATCHES
     if model is lstm:
         data = random.randint(1, 2000, (count, 50)) * (np.arange(50) < random.randint(25, 51, (count, 1)))

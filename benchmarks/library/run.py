@@ -2,7 +2,7 @@
 
     python benchmarks/library/run.py OUT [MODEL...]
 
-Each model trains into OUT/runs, from an empty code cache, and is then scored on the test part, which training never reads.
+Each model trains into OUT/runs, from an empty code cache, and is then scored on the test part.
 """
 
 import json

@@ -20,7 +20,7 @@ def Lop(f: Any, wrt: Any, eval_points: Any, consider_constant: Any = None, disco
 def Rop(
     f: Any, wrt: Any, eval_points: Any, disconnected_outputs: str = "raise", return_disconnected: str = "zero"
 ) -> Any:
-    """The Jacobian times `eval_points`. `Lop` is linear in its vector, so this is its own `Lop` with respect to that."""
+    """The Jacobian times `eval_points`. `Lop` is linear in its vector, so this is `Lop` of `Lop`."""
     results = []
     for output in listed(f):
         anywhere = zeros_like(output)

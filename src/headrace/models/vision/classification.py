@@ -5,10 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from headrace.errors import Origin
-from headrace.fluid import Variable, layers
+from headrace.fluid import ParamAttr, Variable, layers
 from headrace.models.classes import check_labels, class_loss, class_metrics, likeliest
 from headrace.models.recipe import Answer, Metrics, Models, Outputs
 from headrace.models.vision.image_models import Depth, ImageModel, Labelled
+
+_NEW_LAYERS_HASTE = 20
+"""In fine-tuning, the last layer has all to learn, and the others little."""
 
 
 @dataclass
@@ -19,7 +22,9 @@ class _Classifier(ImageModel):
         check_labels((example.label for example in examples), self.classes, origin)
 
     def logits(self, features: Variable) -> Variable:
-        return layers.fc(features, len(self.classes), param_attr="fc.weight", bias_attr="fc.bias")
+        haste = _NEW_LAYERS_HASTE if self.pretrained and not self.freeze else 1
+        weight, bias = (ParamAttr(name, learning_rate=haste) for name in ("fc.weight", "fc.bias"))
+        return layers.fc(features, len(self.classes), param_attr=weight, bias_attr=bias)
 
     def loss(self) -> Variable:
         return class_loss(self.logits(self.features()))

@@ -55,7 +55,7 @@ class ImageModel(Recipe[Labelled]):
     @classmethod
     def defaults_for(cls, given: Mapping[str, Any]) -> dict[str, Any]:
         is_fine_tuning = given.get("pretrained") and not given.get("freeze")
-        return {"learning_rate": 0.0005, "batch_size": 16} if is_fine_tuning else {}
+        return {"learning_rate": 0.002, "batch_size": 16} if is_fine_tuning else {}
 
     @abstractmethod
     def backbone_settings(self) -> dict[str, Any]:
