@@ -140,7 +140,9 @@ CHECKS = {
         pytest.param("transformer", {"beams": 1, "depth": 2}, marks=pytest.mark.slow),
         pytest.param("image-search", {"backbone": "mobilenet", "depth": 0}, marks=pytest.mark.slow),
         pytest.param("ssd", {"size": 32}, marks=pytest.mark.slow),
-        pytest.param("mobilenet", {"size": 72, "width": 4, "epochs": 15}, marks=pytest.mark.slow),
+        pytest.param(
+            "mobilenet", {"size": 66, "epochs": 20, "crop": 0.0, "learning_rate": 0.01}, marks=pytest.mark.slow
+        ),
     ],
 )
 def test_other_forms_learn(model, changes, toys, tmp_path):

@@ -38,12 +38,15 @@ class Role:
         """Until the trainers have stopped."""
         self._fleet.init_server()
         if weights:  # a server holds blocks of rows, which only loading cuts out
+            own = self._fleet.main_program.list_vars()
+            given = [var for var in own if (var._part_of[0].name if var._part_of else var.name) in weights]
             with tempfile.TemporaryDirectory() as folder:
                 with fluid.scope_guard(fluid.Scope()):
-                    self.executor.run(fluid.default_startup_program())
                     _set(weights)
-                    self._fleet.save_persistables(self.executor, folder)
-                fluid.io.load_persistables(self.executor, folder, self._fleet.main_program)
+                    fluid.io.save_vars(
+                        self.executor, folder, self._fleet._origin_program, None, lambda x: x.name in weights
+                    )
+                fluid.io.load_vars(self.executor, folder, vars=given)
         self._fleet.run_server()
 
     def stop(self) -> None:
