@@ -98,9 +98,19 @@ class _Matmul:
         large = largest(rows // _LARGE_TASK_ROWS, 1) * largest(self.column.extent // _LARGE_TASK_COLUMNS, 1) * batch
         wanted = largest(smallest(tasks, threads * largest(large // threads, 1)) // batch, 1)
         most = 1 if self.column.collides else self.panels.count
-        column_parts = clamp(wanted // clamp(rows // _LARGE_TASK_ROWS, 1, wanted), 1, most)
+        by_rows = largest(rows // _LARGE_TASK_ROWS, rows // ROWS_WORTH_A_PACKING * self._is_update_of_few_terms())
+        column_parts = clamp(wanted // clamp(by_rows, 1, wanted), 1, most)
         row_parts = clamp(ceil_div(wanted, even_parts(most, column_parts, self.target)), 1, units)
         return row_parts, clamp(wanted // row_parts, 1, most)
+
+    def _is_update_of_few_terms(self) -> Size:
+        """1 for the gradient of a dense layer's weights on a small batch, and otherwise 0.
+
+        The forward pass gives each thread whole rows of the weights, which stay in its cache if it updates the same.
+        """
+        group = self.group
+        is_dense = len(group.ranges) == 2 and len(group.reduced) == 1 and isinstance(points(group.ranges), int)
+        return clamp(ROWS_WORTH_A_PACKING - group.reduced[0].extent, 0, 1) if is_dense else 0
 
     def packing_kernel(self) -> Kernel:
         work = 4 * self.panels.buffer.size
