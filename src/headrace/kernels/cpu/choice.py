@@ -1,5 +1,6 @@
 """Chooses the schedule for a group, and whether to share out its terms as well as its results."""
 
+import functools
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
@@ -49,7 +50,7 @@ def _scheduled(group: Group, target: Target) -> list[Kernel]:
     parts = _parts_of_weights(group, target)
     if parts == 1 or (few_rows := clamp(ROWS_WORTH_A_PACKING - group.ranges[0].extent, 0, 1)) == 0:
         return _whole(group, target)
-    return _only_if(few_rows, _in_parts(group, parts * few_rows, target)) + _only_if(
+    return _only_if(few_rows, _in_parts(group, parts * few_rows, target, has_few_rows=True)) + _only_if(
         1 - few_rows, _whole(group, target)
     )
 
@@ -91,15 +92,16 @@ def _with_totals(chosen: Callable[[Group, Target], Sequence[Kernel]], group: Gro
     return [*earlier, last, *_whole(final, target)]
 
 
-def _whole(group: Group, target: Target, work: Size | None = None) -> list[Kernel]:
-    chosen = schedule_matmul if group.is_matmul else schedule_reduce if group.reduced else schedule_map
+def _whole(group: Group, target: Target, work: Size | None = None, has_few_rows: bool = False) -> list[Kernel]:
+    matmul = functools.partial(schedule_matmul, has_few_rows=has_few_rows)
+    chosen: Callable[..., Kernel] = matmul if group.is_matmul else schedule_reduce if group.reduced else schedule_map
     work = group.work() if work is None else work
     return _with_totals(lambda each, _: [replace(chosen(each, target, work), flops=each.flops())], group, target)
 
 
-def _in_parts(group: Group, parts: Size, target: Target) -> list[Kernel]:
+def _in_parts(group: Group, parts: Size, target: Target, has_few_rows: bool = False) -> list[Kernel]:
     partial, final = split_reduction(group, parts)
-    [kernel] = _whole(partial, target, group.work())
+    [kernel] = _whole(partial, target, group.work(), has_few_rows)
     return [replace(kernel, flops=group.flops()), *_whole(final, target)]
 
 

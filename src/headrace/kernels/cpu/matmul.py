@@ -32,8 +32,8 @@ _TASK_ROW, _TASK_ROW_STOP, _TASK_PANEL_STOP = map(Symbol, ["task_row", "task_row
 _ROW = Symbol("row")
 
 
-def schedule_matmul(group: Group, target: Target, work: Size) -> Kernel:
-    return _Matmul(group, target).kernel(work)
+def schedule_matmul(group: Group, target: Target, work: Size, has_few_rows: bool = False) -> Kernel:
+    return _Matmul(group, target, has_few_rows=has_few_rows).kernel(work)
 
 
 def schedule_packed_matmul(group: Group, target: Target) -> tuple[Kernel, Kernel]:
@@ -43,9 +43,9 @@ def schedule_packed_matmul(group: Group, target: Target) -> tuple[Kernel, Kernel
 
 
 class _Matmul:
-    def __init__(self, group: Group, target: Target, is_packed_once: bool = False) -> None:
+    def __init__(self, group: Group, target: Target, is_packed_once: bool = False, has_few_rows: bool = False) -> None:
         [reduction] = group.reductions
-        self.group, self.dtype, self.target = group, reduction.dtype, target
+        self.group, self.dtype, self.target, self.has_few_rows = group, reduction.dtype, target, has_few_rows
         assert isinstance(reduction.term, Apply)
         self.multiply, (a, b) = reduction.term.name, reduction.term.operands
 
@@ -56,7 +56,8 @@ class _Matmul:
 
         reading, strided = choose_reading(a, self.rows, group.reduced[-1]), not is_contiguous(a, group.reduced[-1])
         self.tile = tile = choose_tile(points(self.rows), self.column.extent, reading.most_rows, self.dtype, target)
-        self.blocking = blocking = choose_blocking(tile, points(group.reduced), strided, self.dtype, target)
+        blocking = choose_blocking(tile, points(group.reduced), strided, self.dtype, target, has_few_rows)
+        self.blocking = blocking
         self.chunks = Chunks(group.reduced, blocking.depth)
         self.factors = reading(a, self.rows, self.chunks, tile, blocking)
         self.panels = Panels(b, self.column, self.chunks, tile, blocking, is_packed_once)
@@ -146,11 +147,16 @@ class _Matmul:
         def columns(count: int, panel: Size = PANEL) -> list[tuple[Size, int]]:
             return [(panel, vector * tile.lanes) for vector in range(count)]
 
-        whole = last = self._multiply(factors, columns(tile.vectors))
-        vectors = ceil_div(self.column.extent % tile.columns, tile.lanes)
-        if isinstance(vectors, int) and 0 < vectors < tile.vectors:
-            last = self._multiply(factors, columns(vectors))
-        tiles = self.panels.each(whole, last)
+        def each_panel(factors: Sequence[Expr]) -> Block:
+            whole = last = self._multiply(factors, columns(tile.vectors))
+            vectors = ceil_div(self.column.extent % tile.columns, tile.lanes)
+            if isinstance(vectors, int) and 0 < vectors < tile.vectors:
+                last = self._multiply(factors, columns(vectors))
+            return self.panels.each(whole, last)
+
+        tiles = each_panel(factors)
+        if self.has_few_rows and not isinstance(points(self.rows), int) and (half := tile.rows // 2):
+            tiles = [If(is_less(half, ROW_STOP - TILE_ROW), tiles, each_panel(factors[:half]))]
         if self.panels.is_whole and (few := tile.rows // _PANELS_FOR_FEW_ROWS):
             # Late steps of a scan have a row or two. The registers that those leave free take more panels.
             panels = [smallest(PANEL + ahead, PANEL_STOP - 1) for ahead in range(_PANELS_FOR_FEW_ROWS)]

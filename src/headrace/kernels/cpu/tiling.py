@@ -50,11 +50,17 @@ def choose_tile(rows: Size, columns: Size, most_rows: int, dtype: DType, target:
     return min(tiles, key=lambda tile: _cost(tile, rows, ceil_div(columns, lanes)))
 
 
-def choose_blocking(tile: Tile, terms: Size, strided_terms: bool, dtype: DType, target: Target) -> Blocking:
-    """With `strided_terms`, each term of the first factor is on a cache line of its own."""
+def choose_blocking(
+    tile: Tile, terms: Size, strided_terms: bool, dtype: DType, target: Target, has_few_rows: bool = False
+) -> Blocking:
+    """With `strided_terms`, each term of the first factor is on a cache line of its own.
+
+    Few rows gain little from a large block, which would push the weights themselves out of the cache.
+    """
     deepest = _STRIDED_CHUNK if strided_terms else _DEEPEST_CHUNK
     depth = max(terms, 1) if isinstance(terms, int) and terms <= deepest else min(deepest, _USUAL_CHUNK)
-    width = min(target.cache_bytes * 2 // 5 // (depth * dtype.itemsize), _MAX_BLOCK_COLUMNS)
+    room = target.cache_bytes // 5 if has_few_rows else target.cache_bytes * 2 // 5
+    width = min(room // (depth * dtype.itemsize), _MAX_BLOCK_COLUMNS)
     return Blocking(depth, max(width // tile.columns, 1), _BLOCK_ROWS // tile.rows * tile.rows)
 
 
