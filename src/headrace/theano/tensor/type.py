@@ -43,6 +43,13 @@ def inner_dtype(dtype: DTypeLike) -> DType:
     return np.dtype("int64" if np.dtype(dtype) == np.uint64 else dtype)
 
 
+def _is_plain_number(data: Any, dtype: str) -> bool:
+    """An index or a rate, which a training loop passes at every step, and which surely fits."""
+    if type(data) is int:
+        return dtype in ("int32", "int64") and -(2**31) <= data < 2**31
+    return type(data) is float and dtype == "float64"
+
+
 class TensorType(Type):
     def __init__(self, dtype: DTypeLike | None, broadcastable: Iterable[Any], name: str | None = None) -> None:
         self.dtype, self.broadcastable, self.name = dtype_name(dtype), tuple(map(bool, broadcastable)), name
@@ -108,6 +115,8 @@ class TensorType(Type):
 
     def _converted(self, data: Any, strict: bool, allow_downcast: bool | None, what: str) -> Array:
         """An array must lose nothing by its dtype, and other data nothing by its values."""
+        if not strict and _is_plain_number(data, self.dtype):
+            return np.array(data, self.dtype)
         if hasattr(data, "owner"):
             raise problem(TypeError, f"{what} is the symbolic variable {data}", "give numbers, or use givens")
         try:
