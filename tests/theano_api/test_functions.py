@@ -3,6 +3,7 @@
 import copy
 import inspect
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -320,3 +321,22 @@ def test_a_long_chain_needs_no_recursion():
     with interpreting():
         assert function([x], y)(0.0) == pytest.approx(2 / 3)
     assert T.grad(y, x).owner is not None
+
+
+def test_a_dense_layer_trains_rightly_on_every_small_batch():
+    """Few rows have schedules of their own, with half strips and with the weights shared out by rows."""
+    random = np.random.default_rng(0)
+    x, w = T.matrix(), shared(expected := random.normal(size=(600, 70)))
+    y = T.dot(x, w)
+    f = function([x], y, updates={w: w - 1e-4 * T.grad((y**2).sum() / 2, w)})
+    for rows in (*range(1, 15), 255, 256):
+        batch = random.normal(size=(rows, 600))
+        np.testing.assert_allclose(f(batch), batch @ expected, atol=1e-11)
+        expected = expected - 1e-4 * batch.T @ (batch @ expected)
+    np.testing.assert_allclose(w.get_value(), expected, atol=1e-12)
+
+
+def test_the_manuals_example(capsys):
+    page = (Path(__file__).parents[2] / "docs" / "theano.md").read_text("utf-8")
+    exec(page.split("```python\n")[1].split("```")[0], {})
+    assert capsys.readouterr().out == "[1. 1.]\n"
