@@ -144,17 +144,21 @@ def test_many_models_and_threads_share_a_process(tmp_path):
 
 
 COUNTING = """
-import os, sys, numpy as np, headrace
+import os, sys, threading, numpy as np, headrace
 from headrace.fluid.core import AnalysisConfig, PaddleTensor, create_paddle_predictor
 x, environment, cores = np.ones((2, 4), "float32"), dict(os.environ), os.sched_getaffinity(0)
-counts = [len(os.listdir("/proc/self/task"))]
+started = set()
+threading.settrace(lambda *_: started.add(threading.current_thread()))
+def living():  # a thread that has been joined lingers in /proc for a moment
+    return len(set(map(int, os.listdir("/proc/self/task"))) - {x.native_id for x in started if not x.is_alive()})
+counts = [living()]
 for threads in (1, 4, 4):
     headrace.load(sys.argv[1], threads=threads)(x)
-    counts.append(len(os.listdir("/proc/self/task")))
+    counts.append(living())
 config = AnalysisConfig(sys.argv[1])
 config.set_cpu_math_library_num_threads(3)
 create_paddle_predictor(config).run([PaddleTensor(x)])
-counts.append(len(os.listdir("/proc/self/task")))
+counts.append(living())
 assert (environment, cores) == (os.environ, os.sched_getaffinity(0))
 print(*np.diff(counts))
 """
