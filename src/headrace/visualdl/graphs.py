@@ -125,7 +125,7 @@ class _Walk:
 
 
 def _scope_of(op: OpDesc) -> Scope:
-    given = op.attrs["op_namescope"].value if "op_namescope" in op.attrs else ""
+    given = op.value_of("op_namescope", "")
     parts = tuple(part for part in str(given).split("/") if part)
     phase = next((name for role, name in _PHASES.items() if role_of(op) & role), None)
     if phase == "optimizer":  # each update has a scope of its own, which says no more than its layer

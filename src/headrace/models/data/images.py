@@ -105,5 +105,10 @@ def decoded(data: bytes) -> Image:
     return image.convert("RGB")
 
 
+def kept_side(size: int) -> int:
+    """The shorter side to read images at, for a model that takes `size`: enough to crop and zoom from."""
+    return 2 * max(size, 256)
+
+
 def usual_side(pictures: Sequence[Picture], most: int) -> int:
     return int(min(np.median([max(picture.size) for picture in pictures]), most))

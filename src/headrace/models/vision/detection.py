@@ -13,7 +13,7 @@ from headrace.fluid import Variable, layers
 from headrace.models.classes import check_labels
 from headrace.models.data.batches import sequences
 from headrace.models.data.boxes import Scene, read_scenes
-from headrace.models.data.images import image_files, read_pictures, usual_side
+from headrace.models.data.images import image_files, kept_side, read_pictures, usual_side
 from headrace.models.metrics import mean_average_precision
 from headrace.models.recipe import Answer, Feed, Metrics, Models, Outputs, Random, Recipe
 from headrace.models.settings import About
@@ -45,10 +45,10 @@ class SSD(Recipe[Scene]):
     side: int = field(init=False)
 
     def read(self, path: Path) -> list[Scene]:
-        return read_scenes(path, self._kept_side)
+        return read_scenes(path, kept_side(self.size))
 
     def inputs(self, given: Path | str) -> list[Scene]:
-        return [Scene(picture) for picture in read_pictures(image_files(given), self._kept_side)]
+        return [Scene(picture) for picture in read_pictures(image_files(given), kept_side(self.size))]
 
     def fit(self, examples: Sequence[Scene]) -> None:
         self.classes = sorted({thing.label for scene in examples for thing in scene.things})
@@ -153,10 +153,6 @@ class SSD(Recipe[Scene]):
         is_kept = (abs(boxes[:, :2] + boxes[:, 2:] - 1) < 1).all(1)
         light = (np.arange(256) * random.uniform(0.7, 1.3) + random.uniform(-25, 25)).clip(0, 255).astype(np.uint8)
         return light[pixels], truth[is_kept]
-
-    @property
-    def _kept_side(self) -> int:
-        return 2 * max(self.size, 256)
 
 
 @dataclass

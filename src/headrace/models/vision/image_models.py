@@ -12,7 +12,7 @@ import numpy as np
 from headrace import fluid
 from headrace.errors import Origin, user_line
 from headrace.fluid import Variable, layers
-from headrace.models.data.images import Picture, image_files, is_hidden, read_pictures, usual_side
+from headrace.models.data.images import Picture, image_files, is_hidden, kept_side, read_pictures, usual_side
 from headrace.models.recipe import Feed, Random, Recipe
 from headrace.models.settings import About, flag_of
 from headrace.models.vision import backbones
@@ -68,10 +68,10 @@ class ImageModel(Recipe[Labelled]):
         if not folders:
             raise Origin(str(path)).error(f"{self.name} reads {self.reads}, and here there is none")
         labels = {file: folder.name for folder in folders for file in image_files(folder)}
-        return [Labelled(each, labels[each.path]) for each in read_pictures(list(labels), self._kept_side)]
+        return [Labelled(each, labels[each.path]) for each in read_pictures(list(labels), kept_side(self.size))]
 
     def inputs(self, given: Path | str) -> list[Labelled]:
-        return [Labelled(each) for each in read_pictures(image_files(given), self._kept_side)]
+        return [Labelled(each) for each in read_pictures(image_files(given), kept_side(self.size))]
 
     def fit(self, examples: Sequence[Labelled]) -> None:
         asked = self.backbone_settings() | {"width": self.width}
@@ -138,10 +138,6 @@ class ImageModel(Recipe[Labelled]):
         left, top = (image.width - side) * across, (image.height - side) * down
         box = (left, top, min(left + side, image.width), min(top + side, image.height))
         return np.asarray(image.resize((self.side, self.side), box=box))
-
-    @property
-    def _kept_side(self) -> int:
-        return 2 * max(self.size, 256)
 
     @cached_property
     def _numbers(self) -> dict[str, int]:

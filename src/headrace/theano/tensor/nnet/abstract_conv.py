@@ -117,8 +117,8 @@ def conv2d_transpose(
     num_groups: int = 1,
     unshared: bool = False,
 ) -> TensorVariable:
-    geometry = Geometry.of(2, border_mode, input_dilation, filter_dilation, filter_flip, num_groups, unshared)
-    return geometry.to_images(filters, input, output_shape[-2:])
+    options = border_mode, input_dilation, filter_flip, filter_dilation, num_groups, unshared
+    return conv2d_grad_wrt_inputs(input, filters, output_shape, filter_shape, *options)
 
 
 def conv2d_grad_wrt_weights(
