@@ -56,9 +56,9 @@ class Buffer(Tensor):
 
     def lend(self) -> Array:
         """A view that the user may write to at any time."""
-        array = self.settled().array
+        storage = self.settled()
         if self._loan is None or (loan := self._loan()) is None:
-            loan = Loan(array)
+            loan = Loan(storage)
             self._loan = weakref.ref(loan)
         return np.asarray(loan)
 

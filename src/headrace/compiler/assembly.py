@@ -13,7 +13,7 @@ from headrace.kernels.statements import Fail, Kernel, assign
 from headrace.kernels.target import Target
 from headrace.runtime.costs import Cost, Formula, formula
 from headrace.runtime.host import Request
-from headrace.runtime.plan import WALK, Header, Jump, Launch, Wave, positions_of
+from headrace.runtime.plan import WALK, WHOLE_HEAP, Header, Jump, Launch, Needs, Wave, positions_of
 from headrace.sizes import Size, symbols_of, total
 
 Compile = Callable[[Kernel, dict[str, bytes]], str]
@@ -29,6 +29,14 @@ class Label:
 class JumpTo:
     label: Label
     unless: int
+
+
+def _needs(kernel: Kernel, setup: Setup) -> Needs:
+    def size_slot(buffer: Buffer) -> int:
+        return WHOLE_HEAP if isinstance(buffer, HeapView) else setup.slot(buffer.size)
+
+    buffers = (each for each in kernel.arguments if isinstance(each, Buffer))
+    return Needs(kernel.items, kernel.can_fail, tuple((size_slot(x), x.itemsize, x in kernel.writes) for x in buffers))
 
 
 class Assembler:
@@ -90,7 +98,8 @@ class Assembler:
     def _wave(self, kernels: Sequence[Kernel], setup: Setup, changes_inputs: bool) -> Wave:
         def launch(kernel: Kernel) -> Launch:
             slots = (Header.ARENA.value if isinstance(x, HeapView) else setup.slots[x] for x in kernel.arguments)
-            return Launch(self.symbol(kernel), setup.slot(kernel.tasks), tuple(slots), self._cost(kernel, setup))
+            needs = self._target.gpu and _needs(kernel, setup)
+            return Launch(self.symbol(kernel), setup.slot(kernel.tasks), tuple(slots), self._cost(kernel, setup), needs)
 
         worth_sharing = setup.slot(total(kernel.work for kernel in kernels) // (2 * grain(self._target)))
         return Wave(worth_sharing, tuple(map(launch, kernels)), changes_inputs)
@@ -101,7 +110,7 @@ class Assembler:
 
         def touched(buffer: Buffer) -> Formula:
             """A look-up in a large table reads no more elements than it has operations."""
-            return "multiply", buffer.dtype.itemsize, ("minimum", if_known(buffer.size), work)
+            return "multiply", buffer.itemsize, ("minimum", if_known(buffer.size), work)
 
         work = if_known(kernel.work)
         numbers = (self._operators[site.origin] for site in kernel.sites if site.origin in self._operators)

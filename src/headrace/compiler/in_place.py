@@ -15,7 +15,7 @@ def overwritable(units: Iterable[Unit]) -> dict[Buffer, list[Buffer]]:
         result: [
             old
             for old, in_step in unit.reads.items()
-            if in_step and (old.size, old.dtype.itemsize) == (result.size, result.dtype.itemsize)
+            if in_step and (old.size, old.itemsize) == (result.size, result.itemsize)
         ]
         for unit in units
         for result in _written_in_step(unit)

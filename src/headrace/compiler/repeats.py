@@ -44,4 +44,4 @@ def _form(group: Group | Chain, buffers: list[Buffer]) -> Hashable:
         return numbers[part] if isinstance(part, Buffer | Expr) else repr(part)
 
     contents = tuple((type(node), *(spelled(getattr(node, each.name)) for each in fields(node))) for node in nodes)  # type: ignore[arg-type]
-    return spelled(group), contents, tuple((buffer.dtype, buffer.size) for buffer in buffers)
+    return spelled(group), contents, tuple((buffer.dtype, buffer.size, buffer.is_half) for buffer in buffers)

@@ -80,7 +80,7 @@ class LoDTensor(Tensor):
     def shape(self) -> list[int]:
         if self.storage is None and self.table is not None:
             return next([each.height, each.width] for each in columns_of(self.table) if each.name == self.column)
-        return [] if self.storage is None else list(self.storage.array.shape)
+        return [] if self.storage is None else list(self.storage.signature[1])
 
     _get_dims = shape
 

@@ -26,10 +26,16 @@ class Buffer:
     name: str
     dtype: DType
     size: Size
+    is_half: bool = False
+    """Whether its floats lie in memory as float16."""
+
+    @property
+    def itemsize(self) -> int:
+        return 2 if self.is_half else self.dtype.itemsize
 
     @property
     def bytes(self) -> Size:
-        return self.size * self.dtype.itemsize
+        return self.size * self.itemsize
 
 
 class Expr:

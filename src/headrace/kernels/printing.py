@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from headrace.kernels.expressions import AcrossLanes, AddressOf, Apply, Const, Element, Expr, Index, Variable, walk
 from headrace.kernels.statements import (
     Assign,
+    Barrier,
     Block,
     Break,
     Continue,
@@ -45,7 +46,7 @@ def _block(block: Block) -> Iterator[str]:
                 lines = [f"{count} lanes of {symbol} from {start}:", *_block(body)]
             case Repeat(body):
                 lines = ["repeat:", *_block(body)]
-            case Break() | Continue():
+            case Break() | Continue() | Barrier():
                 lines = [type(statement).__name__.lower()]
             case If(condition, body, otherwise):
                 lines = [

@@ -11,11 +11,15 @@ from headrace.errors import Site
 from headrace.kernels.expressions import Buffer, Element, Expr, Index, Variable, buffers_in, symbols_in
 from headrace.sizes import Size, Symbol
 
-Statement: TypeAlias = "Let | Assign | TransposeLanes | Prefetch | Fail | Loop | Lanes | If | Repeat | Break | Continue"
+Statement: TypeAlias = (
+    "Let | Assign | TransposeLanes | Prefetch | Fail | Loop | Lanes | If | Repeat | Break | Continue | Barrier"
+)
 Block: TypeAlias = Sequence[Statement]
 
 TASK = Symbol("task")
 """Which of a launch's tasks this call is."""
+ITEM = Symbol("work_item")
+"""On a GPU, which of its task's items."""
 
 
 @dataclass(frozen=True)
@@ -98,6 +102,11 @@ class Continue:
     """Goes back to the top of the innermost Repeat."""
 
 
+@dataclass(frozen=True)
+class Barrier:
+    """Waits for all the items of the task, and shows each what the others have written to scratch memory."""
+
+
 def let(symbol: Symbol, size: Size) -> Let:
     return Let(symbol, Index(size))
 
@@ -148,6 +157,8 @@ class Kernel:
     """The multiplications and additions that it really does in sums of products."""
     sites: Sequence[Site] = ()
     """What the user asked for that it computes, the chief part first."""
+    items: int = 0
+    """On a GPU, how many values of ITEM each task runs at once. With none, the kernel is for the processor."""
 
     def on(self, buffers: Mapping[Buffer, Buffer]) -> Kernel:
         """Buffers that are not listed stay."""
@@ -164,4 +175,18 @@ class Kernel:
         expressions = [expr for statement in statements for expr in _expressions(statement)]
         buffers = [buffer for buffer in buffers_in(expressions) if buffer not in self.scratch]
         bound = {statement.symbol for statement in statements if isinstance(statement, Let | Loop | Lanes)}
-        return (*buffers, *sorted(symbols_in(*expressions) - bound - {TASK}, key=repr))
+        return (*buffers, *sorted(symbols_in(*expressions) - bound - {TASK, ITEM}, key=repr))
+
+    @cached_property
+    def writes(self) -> frozenset[Buffer]:
+        """The buffers among its arguments that it may change."""
+        if self.original is not None:
+            return frozenset(self.buffers[each] for each in self.original.writes)
+        targets = (x for each in each_statement(self.body) if isinstance(each, Assign) for x in each.targets)
+        return frozenset(each.buffer for each in targets if isinstance(each, Element)).difference(self.scratch)
+
+    @cached_property
+    def can_fail(self) -> bool:
+        if self.original is not None:
+            return self.original.can_fail
+        return any(isinstance(each, Fail) for each in each_statement(self.body))

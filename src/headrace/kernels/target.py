@@ -28,6 +28,23 @@ DOTS = PAIRS, UNSIGNED_BYTES, SIGNED_BYTES
 
 
 @dataclass(frozen=True)
+class Gpu:
+    """A device that runs each task as a group of work-items, which share its scratch memory."""
+
+    items: int
+    """In a task, a power of two. With one, as on an FPGA, each kernel is a nest of loops with fixed bounds."""
+    busy_items: int
+    """About how many it takes to keep the whole device busy."""
+    lanes: int = 4
+    """In the widest vector of floats that an item should use."""
+    tile: tuple[int, int] = (4, 4)
+    """The rows and columns of a matmul that one item keeps in registers."""
+    has_float64: bool = True
+    stores_half: bool = False
+    """Whether a step that trains nothing keeps its float32 temporaries and packed weights in float16."""
+
+
+@dataclass(frozen=True)
 class Target:
     name: str
     vector_bytes: int
@@ -42,6 +59,8 @@ class Target:
     threads: int = 1
     winograd: bool = True
     """Whether convolutions may use Winograd's algorithm, which rounds differently."""
+    gpu: Gpu | None = None
+    """If given, it runs what it can, and the processor the rest."""
 
     def lanes(self, dtype: DType) -> int:
         return self.vector_bytes // max(dtype.itemsize, 4)

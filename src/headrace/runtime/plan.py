@@ -24,6 +24,8 @@ SCRATCH_BYTES = 8 << 20
 WALK = "headrace_walk"
 """The runner's own kernel, each of whose tasks runs a stretch of the plan."""
 
+WHOLE_HEAP = -1
+
 
 class Header(IntEnum):
     """The first slots of a frame. The runner reads the first four, and LOG."""
@@ -55,11 +57,22 @@ class Status(IntEnum):
     PAUSED = 2
 
 
+class Needs(NamedTuple):
+    """What a launch takes where the processor and a GPU each have their own memory."""
+
+    items: int
+    """In each task, or none if it runs on the processor."""
+    can_fail: bool
+    buffers: tuple[tuple[int, int, bool], ...]
+    """For each argument that is one: the slot of its size or WHOLE_HEAP, its bytes for each, and if it is written."""
+
+
 class Launch(NamedTuple):
     kernel: str
     tasks: int
     arguments: tuple[int, ...]
     cost: Cost
+    needs: Needs | None = None
 
 
 class Wave(NamedTuple):
@@ -104,8 +117,11 @@ class Plan(NamedTuple):
 
 
 def flatten(plan: Plan) -> bytes:
+    def launch(x: Launch) -> tuple[Any, ...]:
+        return *x[:3], tuple(x.cost), x.needs and tuple(x.needs)
+
     code = [
-        (each[0], [(*x[:3], *x.cost) for x in each.launches], each[2]) if isinstance(each, Wave) else tuple(each)
+        (each[0], [*map(launch, each.launches)], each[2]) if isinstance(each, Wave) else tuple(each)
         for each in plan.code
     ]
     results, requests = ([*map(tuple, each)] for each in (plan.results, plan.requests))
@@ -116,7 +132,7 @@ def restore(data: bytes) -> Plan:
     objects, setup, frame_length, lasting_bytes, code, results, constants, requests, *positions = marshal.loads(data)
 
     def launch(fields: tuple[Any, ...]) -> Launch:
-        return Launch._make((*fields[:3], Cost(*fields[3:])))
+        return Launch._make((*fields[:3], Cost(*fields[3]), fields[4] and Needs(*fields[4])))
 
     code = [Jump(*each) if len(each) == 2 else Wave(each[0], tuple(map(launch, each[1])), each[2]) for each in code]
     results, requests = tuple(map(Result._make, results)), tuple(map(Request._make, requests))
@@ -130,7 +146,7 @@ def encode(code: Sequence[Wave | Jump], addresses: Mapping[str, Any]) -> list[li
         if isinstance(each, Jump):
             return [-1, each.unless, each.target]
         launches = [
-            word for kernel, tasks, slots, _ in each.launches for word in (addresses[kernel], tasks, len(slots), *slots)
+            word for x in each.launches for word in (addresses[x.kernel], x.tasks, len(x.arguments), *x.arguments)
         ]
         return [2 + len(launches), each.worth_sharing, *launches]
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import ctypes
 import itertools
 import math
+import weakref
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -41,17 +43,45 @@ def aligned_empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
 class Storage:
     """A row-major array that never moves, with what a step needs to know of it worked out once."""
 
-    __slots__ = ("address", "array", "signature", "version")
+    __slots__ = ("_address", "_array", "_fetch", "loan", "resident", "signature", "version")
 
     def __init__(self, array: Array) -> None:
-        self.array = array
-        self.address = address_of(array)
+        self._array, self._address = array, address_of(array)
+        self._fetch: Callable[[Array], None] | None = None
         self.signature = (array.dtype, array.shape)
         self.version = next(_versions)
+        self.resident: Any = None
+        """Its copy on the GPU that used it last."""
+        self.loan: weakref.ref[Loan] | None = None
+
+    @property
+    def array(self) -> Array:
+        if self._fetch is not None:
+            self._catch_up()
+        return self._array
+
+    @property
+    def address(self) -> int:
+        if self._fetch is not None:
+            self._catch_up()
+        return self._address
 
     def changed(self) -> None:
         """Whoever writes to the array says so afterwards. No two contents, of any storage, share a version."""
+        if self._fetch is not None:
+            self._catch_up()
         self.version = next(_versions)
+
+    def changed_elsewhere(self, fetch: Callable[[Array], None]) -> None:
+        """`fetch` brings the array up to date. That waits until somebody looks, unless a user has a view of it."""
+        self._fetch, self.version = fetch, next(_versions)
+        if self.loan is not None and self.loan() is not None:
+            self._catch_up()
+
+    def _catch_up(self) -> None:
+        if (fetch := self._fetch) is not None:
+            fetch(self._array)
+            self._fetch = None
 
     @classmethod
     def copy_of(cls, values: Array) -> Storage:
@@ -63,8 +93,9 @@ class Storage:
 class Loan:
     """Every view that a user gets from `np.asarray` of this, and every view of those, keeps it alive."""
 
-    def __init__(self, array: Array) -> None:
-        self.array, self.__array_interface__ = array, array.__array_interface__
+    def __init__(self, storage: Storage) -> None:
+        self.array, self.__array_interface__ = storage.array, storage.array.__array_interface__
+        storage.loan = weakref.ref(self)
 
 
 class Tensor:

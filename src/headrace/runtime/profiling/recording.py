@@ -62,13 +62,23 @@ class Recorder:
 
     def run(self, runner: Callable[[int], int], listing: Listing, words: Any, frame: int) -> int:
         """`runner(frame)`, with a log in the frame's `words`."""
+
+        def walk(log: TaskLog) -> int:
+            try:
+                words[Header.LOG] = log.address
+                return runner(frame)
+            finally:
+                words[Header.LOG] = 0
+
+        return self.logged(walk, listing)
+
+    def logged(self, walk: Callable[[TaskLog], int], listing: Listing) -> int:
+        """`walk` runs some of a step, notes its tasks in the log, and returns a `Status`."""
         log = self._lend(listing)
         try:
-            words[Header.LOG] = log.address
             with self.span(Activity.STEP):
-                status = runner(frame)
+                status = walk(log)
         finally:
-            words[Header.LOG] = 0
             with self._lock:
                 log.take_back()
         with self._lock:

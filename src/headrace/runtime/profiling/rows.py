@@ -20,6 +20,8 @@ class Work(NamedTuple):
 
     kernel: str
     operators: tuple[Operator, ...] = ()
+    is_left_to_cpu: bool = False
+    """In a step that runs on another device."""
 
 
 class Activity(Enum):
@@ -71,4 +73,6 @@ class Row:
 def title(subject: Work | Activity) -> str:
     if isinstance(subject, Activity):
         return f"({subject.value})"
-    return subject.operators[0].type if subject.operators else f"({subject.kernel})"
+    if not subject.operators:
+        return f"({subject.kernel})"
+    return subject.operators[0].type + " (on the CPU)" * subject.is_left_to_cpu

@@ -1,5 +1,6 @@
 """The memory in which the native runner notes each task, and what can be read from it."""
 
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from headrace.runtime.costs import Cost, slots_in, value_of
-from headrace.runtime.plan import Header, Jump, Wave, launch_positions
+from headrace.runtime.plan import Header, Jump, Launch, Wave, launch_positions
 from headrace.runtime.profiling.rows import Operator, Row, Work, title
 from headrace.runtime.scope import Array, address_of
 
@@ -49,9 +50,13 @@ class Listing:
     def launches(self) -> dict[int, tuple[Work, Cost]]:
         """By address."""
         return {
-            self.address + 8 * position: (Work(cost.kernel, tuple(self.operators[at] for at in cost.operators)), cost)
-            for position, (*_, cost) in launch_positions(self.code)
+            self.address + 8 * position: (self._work(launch), launch.cost)
+            for position, launch in launch_positions(self.code)
         }
+
+    def _work(self, launch: Launch) -> Work:
+        is_left_to_cpu = launch.needs is not None and not launch.needs.items
+        return Work(launch.cost.kernel, tuple(self.operators[at] for at in launch.cost.operators), is_left_to_cpu)
 
     @cached_property
     def slots(self) -> list[int]:
@@ -80,6 +85,13 @@ class TaskLog:
         self._rows = np.empty((capacity, _FIRST_SLOT + len(self.listing.slots)), np.int64)
         self._header[[_Word.USED, _Word.WANTED, _Word.CAPACITY, _Word.ROWS]] = 0, 0, capacity, address_of(self._rows)
         self._read = self._complete = 0
+
+    def append(self, position: int, start: int, words: Sequence[int]) -> None:
+        """As the native runner would, for a launch that has just ended and was a wave by itself."""
+        used = int(self._header[_Word.USED])
+        slots = (words[slot] for slot in self.listing.slots)
+        self._rows[used] = self.listing.address + 8 * position, used, threading.get_ident(), start, now(), *slots
+        self._header[[_Word.USED, _Word.WANTED]] = used + 1, used + 1 == len(self._rows)
 
     def take_back(self) -> None:
         self._complete, self.is_lent = int(self._header[_Word.USED]), False

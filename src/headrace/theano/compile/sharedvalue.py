@@ -50,7 +50,7 @@ class SharedVariable(Variable):
         if not borrow:
             return cell.storage.array.view(self.type.dtype).copy()
         if (lent := cell.loan and cell.loan()) is None:
-            lent = Loan(cell.storage.array)
+            lent = Loan(cell.storage)
             cell.loan = weakref.ref(lent)
         return np.asarray(lent) if self.type.dtype != "uint64" else np.asarray(lent).view(self.type.dtype)
 
