@@ -1,4 +1,4 @@
-"""Running a plan for 64-bit ARM under qemu."""
+"""Running a plan for ARM under qemu."""
 
 import shutil
 import subprocess
@@ -10,14 +10,16 @@ from graphs import backend
 
 from headrace.runtime.plan import SCRATCH_BYTES, Header, encode
 
+_AARCH64, _ARMV7 = ("aarch64-linux-gnu-gcc", "qemu-aarch64"), ("arm-linux-gnueabihf-gcc", "qemu-arm")
+
 needs_arm_emulator = pytest.mark.skipif(
-    not (shutil.which("aarch64-linux-gnu-gcc") and shutil.which("qemu-aarch64")),
-    reason="needs gcc-aarch64-linux-gnu and qemu-user",
+    not all(map(shutil.which, _AARCH64 + _ARMV7)),
+    reason="needs gcc-aarch64-linux-gnu, gcc-arm-linux-gnueabihf and qemu-user",
 )
 
 
 def plan_header(plan, arrays, results, batch):
-    addresses = {symbol: f"(int64_t){symbol}" for symbol in plan.objects}
+    addresses = {symbol: f"(intptr_t){symbol}" for symbol in plan.objects}
     code = [word for words in encode(plan.code, addresses) for word in words]
     defines = {slot.name: slot.value for slot in Header} | {
         "HEADER_LENGTH": len(Header),
@@ -33,7 +35,7 @@ def plan_header(plan, arrays, results, batch):
         [
             *(f"#define {name} {value}" for name, value in defines.items()),
             *(f"int {symbol}(int64_t *, int64_t, void *);" for symbol in plan.objects),
-            f"int64_t code[] = {{{', '.join(map(str, code))}}};",
+            f"#define WORDS {', '.join(map(str, code))}",
             f"size_t bytes[] = {{{', '.join(str(array.nbytes) for array in [*arrays, *results])}}};",
         ]
     )
@@ -41,15 +43,15 @@ def plan_header(plan, arrays, results, batch):
 
 def run_on_arm(function, target, arrays, expected, folder):
     """The results have the types of `expected`."""
-    plan = function.plan(target)
+    plan, (compiler, emulator) = function.plan(target), _ARMV7 if target == "armv7" else _AARCH64
     for name, code in (plan.objects | {"runner": backend(target).runner_object()}).items():
         (folder / f"{name}.o").write_bytes(code)
     (folder / "plan.h").write_text(plan_header(plan, arrays, expected, len(arrays[0])))
     sources = [Path(__file__).with_name("run_plan.c"), *folder.glob("*.o")]
-    subprocess.run(["aarch64-linux-gnu-gcc", "-static", "-I.", *sources, "-lm", "-pthread"], cwd=folder, check=True)
+    subprocess.run([compiler, "-static", "-I.", *sources, "-lm", "-pthread"], cwd=folder, check=True)
 
     given = b"".join(array.tobytes() for array in arrays)
-    output = subprocess.run(["qemu-aarch64", "a.out"], cwd=folder, input=given, capture_output=True, check=True).stdout
+    output = subprocess.run([emulator, "a.out"], cwd=folder, input=given, capture_output=True, check=True).stdout
     starts = np.cumsum([0, *(each.nbytes for each in expected)])
     return [
         np.frombuffer(output, each.dtype, each.size, start).reshape(each.shape) for each, start in zip(expected, starts)

@@ -12,26 +12,27 @@ void headrace_add_worker(void *pool, int64_t queue, void *memory);
 
 int main(void) {
   static int64_t frame[FRAME_LENGTH];
+  int64_t code[] = {WORDS};
   int64_t *buffers = frame + HEADER_LENGTH + 1;
   frame[HEADER_LENGTH] = BATCH;
-  frame[FRAME] = (int64_t)frame;
-  frame[CODE] = (int64_t)code;
-  frame[SCRATCH] = (int64_t)malloc(SCRATCH_BYTES);
-  frame[POOL] = (int64_t)calloc(1024 + 2 * 128, 1);
-  frame[LASTING] = (int64_t)malloc(LASTING_BYTES);
+  frame[FRAME] = (uintptr_t)frame;
+  frame[CODE] = (uintptr_t)code;
+  frame[SCRATCH] = (uintptr_t)malloc(SCRATCH_BYTES);
+  frame[POOL] = (uintptr_t)calloc(1024 + 2 * 128, 1);
+  frame[LASTING] = (uintptr_t)malloc(LASTING_BYTES);
   frame[STALE] = 1;
   if (SETUP(frame + FRAME, 0, NULL)) return 1;
-  frame[ARENA] = (int64_t)malloc(frame[ARENA_BYTES]);
+  frame[ARENA] = (uintptr_t)malloc(frame[ARENA_BYTES]);
   SETUP(frame + FRAME, 0, NULL);
 
   for (int i = 0; i < INPUTS + RESULTS; i++) {
-    buffers[i] = (int64_t)malloc(bytes[i]);
-    if (i < INPUTS && fread((void *)buffers[i], 1, bytes[i], stdin) != bytes[i]) return 2;
+    buffers[i] = (uintptr_t)malloc(bytes[i]);
+    if (i < INPUTS && fread((void *)(uintptr_t)buffers[i], 1, bytes[i], stdin) != bytes[i]) return 2;
   }
-  headrace_open_pool((void *)frame[POOL], 2);
-  headrace_add_worker((void *)frame[POOL], 1, malloc(64 + SCRATCH_BYTES));
+  headrace_open_pool((void *)(uintptr_t)frame[POOL], 2);
+  headrace_add_worker((void *)(uintptr_t)frame[POOL], 1, malloc(64 + SCRATCH_BYTES));
   int status;
   while ((status = headrace_run(frame)) == 2) {}
-  for (int i = INPUTS; i < INPUTS + RESULTS; i++) fwrite((void *)buffers[i], 1, bytes[i], stdout);
+  for (int i = INPUTS; i < INPUTS + RESULTS; i++) fwrite((void *)(uintptr_t)buffers[i], 1, bytes[i], stdout);
   return status;
 }

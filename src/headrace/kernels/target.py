@@ -79,6 +79,7 @@ TARGETS = {
         _AVX2,
         replace(_NEON, name="neon-dot", dot=SIGNED_BYTES),
         _NEON,
+        Target("armv7", vector_bytes=16, registers=16, cache_bytes=256 << 10, has_floor=False),
         # With no fused multiply-add, one of the 16 registers holds each product.
         Target("sse2", vector_bytes=16, registers=15, cache_bytes=256 << 10, dot=PAIRS, has_floor=False),
     )

@@ -44,7 +44,7 @@ def apply(builder: Builder, name: str, operands: list[Operand], dtype: DType) ->
         case "where":
             return builder.select(*operands)
         case "cast":
-            return _cast(builder, x, dtype)
+            return cast(builder, x, dtype)
         case "bitcast":
             return builder.convert("bitcast", x, dtype)
         case "maximum" | "minimum":
@@ -85,7 +85,7 @@ def _extreme(builder: Builder, name: str, a: Operand, b: Operand) -> Operand:
     return result
 
 
-def _cast(builder: Builder, x: Operand, dtype: DType) -> Operand:
+def cast(builder: Builder, x: Operand, dtype: DType) -> Operand:
     source = x.dtype
     signed = source.kind == "i"
     if dtype == BOOL:

@@ -36,9 +36,10 @@ def _memory_for_workers(size: int) -> int:
 class LlvmBackend:
     """A `runtime.device.Device`, and the compiler of its kernels."""
 
-    def __init__(self, target: Target, cache: Cache) -> None:
+    def __init__(self, target: Target, cache: Cache, other: machine.Machine | None = None) -> None:
+        """Given an `other` machine to compile for, it may be unable to run the code."""
         self.target = target
-        self.machine = machine.machine_for(target.name)
+        self.machine = other or machine.machine_for(target.name)
         self.identity = repr((target, self.machine, machine.VERSION))
         self._cache = cache
         self._runner_object = b""
@@ -49,7 +50,7 @@ class LlvmBackend:
 
     def compile(self, kernel: Kernel, objects: dict[str, bytes], background: Background | None = None) -> str:
         """Its symbol, which equal kernels share. `objects` gets the one that defines it, now or in the `background`."""
-        text = print_kernel(kernel)
+        text = print_kernel(kernel, self.machine.address_bits)
         symbol = f"kernel_{digest(text)[:24]}"
 
         def generate() -> None:

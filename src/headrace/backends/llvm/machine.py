@@ -24,7 +24,12 @@ _X86_FEATURES = {
     "avx2": _AVX2,
     "sse2": (),
 }
-_ARM_FEATURES = {"neon-dot": "+neon,+dotprod", "neon": "+neon"}
+_FEATURES: dict[str, dict[str, tuple[str, ...]]] = {
+    "x86_64": _X86_FEATURES,
+    "aarch64": {"neon-dot": ("neon", "dotprod"), "neon": ("neon",)},
+    "armv7": {"armv7": ("neon",)},
+}
+_LINUXES = "x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu", "armv7-unknown-linux-gnueabihf"
 _AT_HWCAP, _HWCAP_ASIMDDP = 16, 1 << 20
 
 _lock = threading.RLock()
@@ -41,6 +46,10 @@ class Machine:
     def is_x86(self) -> bool:
         return self.triple.startswith("x86_64")
 
+    @property
+    def address_bits(self) -> int:
+        return 32 if self.triple.startswith("armv7") else 64
+
 
 @cache
 def host_targets() -> tuple[str, ...]:
@@ -55,19 +64,29 @@ def host_targets() -> tuple[str, ...]:
     return tuple(name for name, needed in _X86_FEATURES.items() if all(present.get(each) for each in needed))
 
 
+def instruction_sets(triple: str) -> tuple[str, ...]:
+    """The targets of that architecture, best first."""
+    return tuple(_FEATURES[triple.split("-")[0].replace("arm64", "aarch64")])
+
+
+def portable_machine(triple: str, target: str) -> Machine:
+    """Any processor that has the target."""
+    # LLVM's plain model of x86 predates fused multiply-add, and spills a tile that fills the registers.
+    cpu = "generic" if target not in _X86_FEATURES else "x86-64" if target == "sse2" else "x86-64-v3"
+    return Machine(triple, cpu, _switched_on(target))
+
+
 def machine_for(target: str) -> Machine:
     """This very processor for the best target that it has, and otherwise any that has the target."""
-    triple = llvm.get_process_triple()
+    own = llvm.get_process_triple()
     if target == host_targets()[0]:
-        features = filter(None, [llvm.get_host_cpu_features().flatten(), _ARM_FEATURES.get(target)])
-        return Machine(triple, llvm.get_host_cpu_name(), ",".join(features))
-    if target in _ARM_FEATURES:
-        is_arm = triple.startswith(("aarch64", "arm64"))
-        return Machine(triple if is_arm else "aarch64-unknown-linux-gnu", "generic", _ARM_FEATURES[target])
-    triple = triple if triple.startswith("x86_64") else "x86_64-unknown-linux-gnu"
-    # LLVM's plain model predates fused multiply-add, and spills a tile that fills the registers.
-    cpu = "x86-64" if target == "sse2" else "x86-64-v3"
-    return Machine(triple, cpu, ",".join(f"+{feature}" for feature in _X86_FEATURES[target]))
+        features = [llvm.get_host_cpu_features().flatten(), "" if target in _X86_FEATURES else _switched_on(target)]
+        return Machine(own, llvm.get_host_cpu_name(), ",".join(filter(None, features)))
+    return portable_machine(next(each for each in (own, *_LINUXES) if target in instruction_sets(each)), target)
+
+
+def _switched_on(target: str) -> str:
+    return ",".join(f"+{feature}" for sets in _FEATURES.values() for feature in sets.get(target, ()))
 
 
 @cache

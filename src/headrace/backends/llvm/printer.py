@@ -1,5 +1,7 @@
 """Prints a kernel as an LLVM function `i32 (ptr arguments, i64 task, ptr scratch)`, which returns 1 if it fails."""
 
+import numpy as np
+
 from headrace.backends.llvm import arithmetic, memory
 from headrace.backends.llvm.builder import Builder, Operand, constant, type_name
 from headrace.backends.llvm.indices import Indices
@@ -12,6 +14,7 @@ from headrace.kernels.expressions import (
     Apply,
     Buffer,
     Const,
+    DType,
     Element,
     Expr,
     Index,
@@ -46,13 +49,14 @@ _ATTRIBUTES = 'nounwind "min-legal-vector-width"="512"'
 """Without the second, LLVM may split 512-bit vectors in two."""
 
 
-def print_kernel(kernel: Kernel) -> str:
-    return _Printer(kernel.original or kernel).module()
+def print_kernel(kernel: Kernel, address_bits: int = 64) -> str:
+    """Each argument takes 64 bits, whatever an address does."""
+    return _Printer(kernel.original or kernel, np.dtype(f"int{address_bits}")).module()
 
 
 class _Printer:
-    def __init__(self, kernel: Kernel) -> None:
-        self.kernel = kernel
+    def __init__(self, kernel: Kernel, counter: DType) -> None:
+        self.kernel, self.counter = kernel, counter
         self.builder = Builder()
         self.indices = Indices(self.builder)
         self.buffers: dict[Buffer, str] = {}
@@ -159,18 +163,21 @@ class _Printer:
         start, stop = self.indices.value(loop.start), self.indices.value(loop.stop)
         is_certain = surely_at_least(loop.stop - 1, loop.start)
         is_entered = constant(True, BOOL) if is_certain else builder.binary("icmp slt", start, stop)
+        start, stop = (arithmetic.cast(builder, each, self.counter) for each in (start, stop))
         before, top, bottom, after = builder.block, *(builder.fresh("b") for _ in range(3))
         following = builder.fresh("%next")
         with builder.region(), self.indices.scope():
             builder.emit(f"br {is_entered}, label %{top}, label %{after}")
             builder.start_block(top)
-            current = builder.pinned(f"phi i64 [{start.text}, %{before}], [{following}, %{bottom}]", INT64)
-            self.indices.bind(loop.symbol, current)
+            current = builder.pinned(
+                f"phi {start.type} [{start.text}, %{before}], [{following}, %{bottom}]", start.dtype
+            )
+            self.indices.bind(loop.symbol, arithmetic.cast(builder, current, INT64))
             self.block(loop.body)
             builder.emit(f"br label %{bottom}")
             builder.start_block(bottom)
             builder.emit(f"{following} = add nuw nsw {current}, {loop.step}")
-            more = builder.pinned(f"icmp slt i64 {following}, {stop.text}", BOOL)
+            more = builder.pinned(f"icmp slt {stop.type} {following}, {stop.text}", BOOL)
             builder.emit(f"br {more}, label %{top}, label %{after}")
         builder.start_block(after)
 

@@ -36,7 +36,7 @@
 }
 %Row = type { ptr, i64, i64, i64, i64, [0 x i64] }  ; launch, wave, thread, start, end, copies of slots
 
-declare i64 @pthread_self()
+declare ptr @pthread_self()
 declare i32 @pthread_mutex_init(ptr, ptr)
 declare i32 @pthread_mutex_lock(ptr)
 declare i32 @pthread_mutex_unlock(ptr)
@@ -135,7 +135,8 @@ entry:
   %offset = mul i64 %number, %width
   %row = getelementptr i64, ptr %rows, i64 %offset
   %wave = call i64 @word(ptr %log, i64 3)
-  %thread = call i64 @pthread_self()
+  %self = call ptr @pthread_self()
+  %thread = ptrtoint ptr %self to i64
   %with_launch = insertvalue %Row undef, ptr %launch, 0
   %with_wave = insertvalue %Row %with_launch, i64 %wave, 1
   %with_thread = insertvalue %Row %with_wave, i64 %thread, 2
@@ -445,11 +446,14 @@ alone:
 }
 
 define private i64 @nanoseconds(i64 %clock) nounwind {
-  %time = alloca [2 x i64]
+  %time = alloca [2 x ptr]  ; two longs, which are as wide as addresses
   %which = trunc i64 %clock to i32
   call i32 @clock_gettime(i32 %which, ptr %time)
-  %seconds = call i64 @word(ptr %time, i64 0)
-  %fraction = call i64 @word(ptr %time, i64 1)
+  %longs = load [2 x ptr], ptr %time
+  %first = extractvalue [2 x ptr] %longs, 0
+  %second = extractvalue [2 x ptr] %longs, 1
+  %seconds = ptrtoint ptr %first to i64
+  %fraction = ptrtoint ptr %second to i64
   %whole = mul i64 %seconds, 1000000000
   %total = add i64 %whole, %fraction
   ret i64 %total

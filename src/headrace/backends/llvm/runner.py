@@ -42,7 +42,7 @@ define private i64 @flush_denormals() nounwind {{
 }}
 """
 
-_ARM = f"""
+_AARCH64 = f"""
 declare void @llvm.aarch64.isb(i32)
 declare i64 @llvm.aarch64.get.fpcr()
 declare void @llvm.aarch64.set.fpcr(i64)
@@ -64,10 +64,34 @@ define private i64 @flush_denormals() nounwind {{
 }}
 """
 
+_ARMV7 = f"""
+declare void @llvm.arm.hint(i32)
+declare i32 @llvm.arm.get.fpscr()
+declare void @llvm.arm.set.fpscr(i32)
+
+define private void @relax() nounwind {{
+  call void @llvm.arm.hint(i32 1)  ; yield
+  ret void
+}}
+
+define private void @restore_float_mode(i64 %mode) nounwind {{
+  %narrow = trunc i64 %mode to i32
+  call void @llvm.arm.set.fpscr(i32 %narrow)
+  ret void
+}}
+
+define private i64 @flush_denormals() nounwind {{
+  %narrow = call i32 @llvm.arm.get.fpscr()
+  call void @restore_float_mode(i64 {1 << 24})  ; NEON always flushes and rounds to nearest, and now scalars do too
+  %mode = zext i32 %narrow to i64
+  ret i64 %mode
+}}
+"""
+
 _LINUX = """
 declare i32 @sched_getcpu()
-declare i32 @sched_getaffinity(i32, i64, ptr)
-declare i32 @sched_setaffinity(i32, i64, ptr)
+declare i32 @sched_getaffinity(i32, SIZE_T, ptr)
+declare i32 @sched_setaffinity(i32, SIZE_T, ptr)
 
 define private i32 @current_core() nounwind {
   %core = call i32 @sched_getcpu()
@@ -78,7 +102,7 @@ define private i32 @current_core() nounwind {
 define private void @leave_core(i32 %core) nounwind {
 entry:
   %allowed = alloca [128 x i8], align 8
-  %error = call i32 @sched_getaffinity(i32 0, i64 128, ptr %allowed)
+  %error = call i32 @sched_getaffinity(i32 0, SIZE_T 128, ptr %allowed)
   %known = icmp eq i32 %error, 0
   %listed = icmp ult i32 %core, 1024
   %possible = and i1 %known, %listed
@@ -93,9 +117,9 @@ move:
   %others = xor i8 %bit, -1
   %without = and i8 %bits, %others
   store i8 %without, ptr %place
-  call i32 @sched_setaffinity(i32 0, i64 128, ptr %allowed)
+  call i32 @sched_setaffinity(i32 0, SIZE_T 128, ptr %allowed)
   store i8 %bits, ptr %place
-  call i32 @sched_setaffinity(i32 0, i64 128, ptr %allowed)
+  call i32 @sched_setaffinity(i32 0, SIZE_T 128, ptr %allowed)
   br label %done
 done:
   ret void
@@ -113,6 +137,12 @@ define private void @leave_core(i32 %core) nounwind {
 """
 
 
+def processor_text(machine: Machine) -> str:
+    """Defines `i64 @flush_denormals()`, which gives the old mode, `@restore_float_mode(i64)` and `@relax()`."""
+    return _X86 if machine.is_x86 else _AARCH64 if machine.address_bits == 64 else _ARMV7
+
+
 def runner_text(machine: Machine) -> str:
     common = Path(__file__).with_name("runner.ll").read_text("utf-8") + _LOG
-    return common + (_X86 if machine.is_x86 else _ARM) + (_LINUX if "linux" in machine.triple else _OTHER_SYSTEMS)
+    system = _LINUX.replace("SIZE_T", f"i{machine.address_bits}") if "linux" in machine.triple else _OTHER_SYSTEMS
+    return common + processor_text(machine) + system
