@@ -106,6 +106,7 @@ class Apply(Expr):
     """A function named as in NumPy, or one of `where`, `multiply_add`, `cast`, `bitcast` and a `Dot`'s name.
 
     `sin_where(test, x, otherwise)` is `where(test, sin(x), otherwise)` for a test that seldom holds; `cos_where` too.
+    `lane(x, n)` is one lane of the variable `x`, for a constant `n`.
     """
 
     name: str

@@ -11,6 +11,7 @@ from headrace.kernels.statements import (
     Break,
     Continue,
     Fail,
+    Hold,
     If,
     Kernel,
     Lanes,
@@ -36,6 +37,8 @@ def _block(block: Block) -> Iterator[str]:
                 lines = _spell(f"{holes} = {holes}", [*targets, *values])
             case TransposeLanes(variables):
                 lines = _spell("transpose the lanes of" + " {}" * len(variables), variables)
+            case Hold(variables):
+                lines = _spell("hold" + " {}" * len(variables), variables)
             case Prefetch(elements):
                 lines = _spell("prefetch" + " {}" * len(elements), elements)
             case Fail(condition):

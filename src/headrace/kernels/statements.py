@@ -12,7 +12,7 @@ from headrace.kernels.expressions import Buffer, Element, Expr, Index, Variable,
 from headrace.sizes import Size, Symbol
 
 Statement: TypeAlias = (
-    "Let | Assign | TransposeLanes | Prefetch | Fail | Loop | Lanes | If | Repeat | Break | Continue | Barrier"
+    "Let | Assign | TransposeLanes | Hold | Prefetch | Fail | Loop | Lanes | If | Repeat | Break | Continue | Barrier"
 )
 Block: TypeAlias = Sequence[Statement]
 
@@ -41,6 +41,13 @@ class Assign:
 @dataclass(frozen=True)
 class TransposeLanes:
     """Lane `i` of variable `j` changes places with lane `j` of variable `i`. Their number is a power of two."""
+
+    variables: Sequence[Variable]
+
+
+@dataclass(frozen=True)
+class Hold:
+    """A hint to have all of these in registers before any is used. Only for a target with `factor_bytes`."""
 
     variables: Sequence[Variable]
 
