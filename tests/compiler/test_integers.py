@@ -124,7 +124,7 @@ def test_neon_dot_products_under_an_emulator(name, tmp_path):
     function = IN_INTEGERS[name]()
     arrays = extreme_codes(function, 5)
     expected = function.interpreted(arrays)
-    np.testing.assert_array_equal(run_on_arm(function, "neon-dot", arrays, expected, tmp_path), expected)
+    np.testing.assert_array_equal(run_on_arm(function, "neon-dot", arrays, tmp_path), expected)
 
 
 @pytest.mark.parametrize(

@@ -38,7 +38,7 @@ def test_polynomials_are_within_four_ulp(dtype, target):
 @pytest.mark.parametrize("dtype", WIDTHS)
 def test_polynomials_are_within_four_ulp_on_neon(dtype, tmp_path):
     x = arguments(dtype)
-    assert_within_four_ulp(run_on_arm(transcendentals(dtype), "neon", [x], [x] * len(EXACT), tmp_path))
+    assert_within_four_ulp(run_on_arm(transcendentals(dtype), "neon", [x], tmp_path))
 
 
 @pytest.mark.parametrize("target", FLOAT_TARGETS)

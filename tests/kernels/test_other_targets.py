@@ -49,7 +49,7 @@ def net(request):
 def test_neon_under_an_emulator(net, target, tmp_path):
     arrays = net.draw(21)
     expected = net.interpreted(arrays, 21)
-    assert_close(run_on_arm(net, target, arrays, expected, tmp_path), expected)
+    assert_close(run_on_arm(net, target, arrays, tmp_path), expected)
 
 
 def test_avx512_schedules_give_the_right_results_on_any_processor(net):

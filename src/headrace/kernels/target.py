@@ -25,6 +25,8 @@ PAIRS = Dot("dot_pairs", np.dtype("int16"))
 UNSIGNED_BYTES = Dot("dot_unsigned_bytes", np.dtype("uint8"))
 SIGNED_BYTES = Dot("dot_signed_bytes", np.dtype("int8"))
 DOTS = PAIRS, UNSIGNED_BYTES, SIGNED_BYTES
+WIDENING = Dot("multiply", np.dtype("int16"))
+"""For NEON without the dot product. It needs no words: a multiply-add widens each code to 32 bits by itself."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,10 @@ class Target:
     """With none, codes are multiplied as floats."""
     has_floor: bool = True
     """Whether an instruction rounds a vector down."""
+    factor_bytes: int = 0
+    """The size of a register, if any, whose single lanes can multiply a vector. One load then serves several terms."""
+    most_rows: int = 16
+    """Of a matmul's tile, as far as the general registers for their addresses go."""
     threads: int = 1
     winograd: bool = True
     """Whether convolutions may use Winograd's algorithm, which rounds differently."""
@@ -68,7 +74,7 @@ class Target:
 
 _AVX512 = Target("avx512", vector_bytes=64, registers=32, cache_bytes=1 << 20, dot=PAIRS)
 _AVX2 = Target("avx2", vector_bytes=32, registers=16, cache_bytes=512 << 10, dot=PAIRS)
-_NEON = Target("neon", vector_bytes=16, registers=32, cache_bytes=512 << 10)
+_NEON = Target("neon", vector_bytes=16, registers=32, cache_bytes=512 << 10, dot=WIDENING, factor_bytes=16)
 
 TARGETS = {
     target.name: target
@@ -79,7 +85,7 @@ TARGETS = {
         _AVX2,
         replace(_NEON, name="neon-dot", dot=SIGNED_BYTES),
         _NEON,
-        Target("armv7", vector_bytes=16, registers=16, cache_bytes=256 << 10, has_floor=False),
+        replace(_NEON, name="armv7", registers=16, cache_bytes=256 << 10, has_floor=False, factor_bytes=8, most_rows=6),
         # With no fused multiply-add, one of the 16 registers holds each product.
         Target("sse2", vector_bytes=16, registers=15, cache_bytes=256 << 10, dot=PAIRS, has_floor=False),
     )

@@ -43,8 +43,13 @@ def apply(builder: Builder, name: str, operands: list[Operand], dtype: DType) ->
     match name:
         case "where":
             return builder.select(*operands)
+        case "multiply_add":  # of narrow integers, which LLVM makes one widening instruction
+            a, b, total = (_cast(builder, each, dtype) for each in builder.together(*operands))
+            return builder.binary("add", total, builder.binary("mul", b, a))  # ARMv7 takes a lane only as the second
+        case "lane":
+            return builder.some_lanes(x, int(operands[1].text), 1)
         case "cast":
-            return cast(builder, x, dtype)
+            return _cast(builder, x, dtype)
         case "bitcast":
             return builder.convert("bitcast", x, dtype)
         case "maximum" | "minimum":
@@ -85,7 +90,7 @@ def _extreme(builder: Builder, name: str, a: Operand, b: Operand) -> Operand:
     return result
 
 
-def cast(builder: Builder, x: Operand, dtype: DType) -> Operand:
+def _cast(builder: Builder, x: Operand, dtype: DType) -> Operand:
     source = x.dtype
     signed = source.kind == "i"
     if dtype == BOOL:

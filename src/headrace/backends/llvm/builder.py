@@ -193,6 +193,13 @@ class Builder:
             ]
         return rows
 
+    def held(self, values: list[Operand]) -> list[Operand]:
+        """Passes them through ARM's vector registers in assembly that is empty, so that it needs no parser."""
+        kind = f"{{{', '.join(each.type for each in values)}}}"
+        constraints = ",".join(["=w"] * len(values) + [*map(str, range(len(values)))])
+        together = self.named(f'call {kind} asm "", "{constraints}"({", ".join(map(str, values))}) nounwind')
+        return [self.value(f"extractvalue {kind} {together}, {n}", x.dtype, x.lanes) for n, x in enumerate(values)]
+
     def from_lanes(self, lanes: list[Operand]) -> Operand:
         if len(lanes) == 1:
             return lanes[0]

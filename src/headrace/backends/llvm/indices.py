@@ -1,4 +1,8 @@
-"""Prints integer expressions: loop bounds, and the indices of loads and stores."""
+"""Prints integer expressions: loop bounds, and the indices of loads and stores.
+
+They have 64 bits on every processor, since an amount of work may need those. Where addresses have 32, so do loop
+counters, and so do the sums and products that lead only to an address.
+"""
 
 from collections import ChainMap
 from collections.abc import Iterator, Sequence
@@ -6,13 +10,22 @@ from contextlib import contextmanager
 from functools import reduce
 from itertools import groupby
 
+import numpy as np
+
 from headrace.backends.llvm.builder import Builder, Operand, constant, vector
+from headrace.kernels.expressions import INT64, DType
 from headrace.sizes import Atom, Maximum, Minimum, Quotient, Size, Symbol, bounds_of, stride_along, symbols_of, terms_of
+
+_INT128 = np.dtype("V16")
+"""NumPy has no such integer, and only its size matters."""
 
 
 class Indices:
-    def __init__(self, builder: Builder) -> None:
-        self._builder = builder
+    def __init__(self, builder: Builder, narrow: DType) -> None:
+        """`narrow` is as wide as an address."""
+        self._builder, self._narrow = builder, narrow
+        self._counters: dict[Operand, Operand] = {}
+        self._origins: dict[Operand, tuple[str, Operand, Operand]] = {}
         self._symbols: ChainMap[Symbol, Operand] = ChainMap()
         self._atoms: dict[tuple[Atom, bool], Operand] = {}
         """Valid until a symbol changes."""
@@ -21,6 +34,25 @@ class Indices:
 
     def bind(self, symbol: Symbol, value: Operand) -> None:
         self._symbols[symbol], self._atoms = value, {}
+
+    def bind_counter(self, symbol: Symbol, counter: Operand) -> None:
+        wide = counter if counter.dtype == INT64 else self._builder.convert("zext", counter, INT64)
+        self._counters[wide] = counter
+        self.bind(symbol, wide)
+
+    def narrowed(self, x: Operand) -> Operand:
+        """Computed again with no 64-bit step, or LLVM would not see how an address follows from a counter."""
+        if x.dtype == self._narrow:
+            return x
+        if x in self._origins:
+            opcode, *operands = self._origins[x]
+            return self._builder.binary(opcode, *map(self.narrowed, operands))
+        return self._counters.get(x) or self._builder.convert("trunc", x, self._narrow)
+
+    def _binary(self, opcode: str, a: Operand, b: Operand) -> Operand:
+        result = self._builder.binary(opcode, a, b)
+        self._origins[result] = opcode, a, b
+        return result
 
     @contextmanager
     def scope(self) -> Iterator[None]:
@@ -54,11 +86,11 @@ class Indices:
         """
         *varying, fixed = self._terms(index, each_lane=False)
         ordered = sorted([*varying, *offsets], key=self._depth)
-        return [*(self.added(list(terms)) for _, terms in groupby(ordered, self._depth)), fixed]
+        return [*(self.narrowed(self.added(list(terms))) for _, terms in groupby(ordered, self._depth)), fixed]
 
     def added(self, terms: Sequence[Operand]) -> Operand:
         ordered = sorted((term for term in terms if term.text != "0"), key=lambda term: (term.lanes, self._depth(term)))
-        return reduce(lambda a, b: self._builder.binary("add", a, b), ordered or [constant(0)])
+        return reduce(lambda a, b: self._binary("add", a, b), ordered or [constant(0)])
 
     def _depth(self, operand: Operand) -> int:
         return self._builder.depth_of(operand)
@@ -78,7 +110,7 @@ class Indices:
                 fixed += scale
                 continue
             factors = sorted(factors + [constant(scale)] * (scale != 1), key=self._depth)
-            varying.append(reduce(lambda a, b: self._builder.binary("mul", b, a), factors))
+            varying.append(reduce(lambda a, b: self._binary("mul", b, a), factors))
         return [*varying, constant(fixed)]
 
     def _atom(self, atom: Atom, each_lane: bool) -> Operand:
@@ -108,6 +140,18 @@ class Indices:
         if not isinstance(size.divisor, int):  # whatever its bounds: this may be hoisted to where they do not hold
             divisor = builder.intrinsic("smax", divisor, constant(1))
         if bounds_of(size.dividend)[0] >= 0:
-            return builder.binary("udiv", dividend, divisor)
+            return self._divided(dividend, divisor)
         sign = builder.binary("ashr", dividend, constant(63))  # for a negative x, floor(x / d) is ~(~x / d)
-        return builder.binary("xor", builder.binary("udiv", builder.binary("xor", dividend, sign), divisor), sign)
+        return builder.binary("xor", self._divided(builder.binary("xor", dividend, sign), divisor), sign)
+
+    def _divided(self, dividend: Operand, divisor: Operand) -> Operand:
+        """Of naturals. For most constants a 32-bit processor would call a library, around which a tile would spill."""
+        builder, by = self._builder, int(divisor.text) if divisor.is_constant and divisor.lanes == 1 else 1
+        if self._narrow == INT64 or by.bit_count() == 1:
+            return builder.binary("udiv", dividend, divisor)
+        # The reciprocal is rounded up by too little to change the quotient of any dividend below 2**63.
+        shift = 63 + by.bit_length()
+        product = builder.binary(
+            "mul", builder.convert("zext", dividend, _INT128), constant(2**shift // by + 1, _INT128)
+        )
+        return builder.convert("trunc", builder.binary("lshr", product, constant(shift, _INT128)), INT64)

@@ -107,6 +107,8 @@ def _prepared(text: str, machine: Machine) -> Any:
     passes.add_always_inliner_pass()
     passes.add_sroa_pass()
     passes.add_simplify_cfg_pass()
+    if machine.address_bits == 32:
+        passes.add_dead_code_elimination_pass()  # the 64-bit forms of addresses
     passes.run(module, llvm.create_pass_builder(target_machine, llvm.create_pipeline_tuning_options()))
     return module
 

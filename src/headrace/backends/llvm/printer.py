@@ -28,6 +28,7 @@ from headrace.kernels.statements import (
     Break,
     Continue,
     Fail,
+    Hold,
     If,
     Kernel,
     Lanes,
@@ -55,10 +56,10 @@ def print_kernel(kernel: Kernel, address_bits: int = 64) -> str:
 
 
 class _Printer:
-    def __init__(self, kernel: Kernel, counter: DType) -> None:
-        self.kernel, self.counter = kernel, counter
+    def __init__(self, kernel: Kernel, narrow: DType) -> None:
+        self.kernel = kernel
         self.builder = Builder()
-        self.indices = Indices(self.builder)
+        self.indices = Indices(self.builder, narrow)
         self.buffers: dict[Buffer, str] = {}
         self.variables: dict[Variable, str] = {}
         self.repeating: list[tuple[str, str]] = []
@@ -108,8 +109,9 @@ class _Printer:
                 results = [self.expression(value) for value in values]
                 for place, result in zip([self.address(target) for target in targets], results):
                     memory.store(builder, place, result)
-            case TransposeLanes(variables):
-                for variable, row in zip(variables, builder.transposed([*map(self.expression, variables)])):
+            case TransposeLanes(variables) | Hold(variables):
+                change = builder.held if isinstance(statement, Hold) else builder.transposed
+                for variable, row in zip(variables, change([*map(self.expression, variables)])):
                     memory.store(builder, self.address(variable), row)
             case Prefetch(elements):
                 for element in elements:
@@ -163,7 +165,7 @@ class _Printer:
         start, stop = self.indices.value(loop.start), self.indices.value(loop.stop)
         is_certain = surely_at_least(loop.stop - 1, loop.start)
         is_entered = constant(True, BOOL) if is_certain else builder.binary("icmp slt", start, stop)
-        start, stop = (arithmetic.cast(builder, each, self.counter) for each in (start, stop))
+        start, stop = map(self.indices.narrowed, (start, stop))
         before, top, bottom, after = builder.block, *(builder.fresh("b") for _ in range(3))
         following = builder.fresh("%next")
         with builder.region(), self.indices.scope():
@@ -172,7 +174,7 @@ class _Printer:
             current = builder.pinned(
                 f"phi {start.type} [{start.text}, %{before}], [{following}, %{bottom}]", start.dtype
             )
-            self.indices.bind(loop.symbol, arithmetic.cast(builder, current, INT64))
+            self.indices.bind_counter(loop.symbol, current)
             self.block(loop.body)
             builder.emit(f"br label %{bottom}")
             builder.start_block(bottom)

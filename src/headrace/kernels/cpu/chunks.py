@@ -8,7 +8,6 @@ from headrace.kernels.statements import Block, Loop, let
 from headrace.sizes import Size, Symbol, ceil_div, largest, smallest
 
 CHUNK, _RUN = Symbol("chunk"), Symbol("run")
-_UNROLLED_TERMS = 8
 
 
 class Chunks:
@@ -62,13 +61,12 @@ class Chunks:
         body = [*(let(*bound) for bound in self.bounds), *body]
         return body if self.count == 1 else [Loop(CHUNK, 0, self.count, body)]
 
-    def each_term(self, body: Block, unroll: bool = False) -> Block:
-        symbol, start, stop = self.last.symbol, self.start, self.stop
-        if unroll and isinstance(start, int) and isinstance(stop, int) and stop - start <= _UNROLLED_TERMS:
-            body = [statement for term in range(start, stop) for statement in (let(symbol, term), *body)]
-        else:
-            body = [Loop(symbol, start, stop, body)]
-        return self.each_run(body)
+    def left_over(self, count: Size, together: int) -> Size:
+        """Of `count` terms, which are whole runs, when they are taken so many `together`."""
+        return 0 if self.length % together == self.last.extent % together == 0 else count % together
+
+    def each_term(self, body: Block) -> Block:
+        return self.each_run([Loop(self.last.symbol, self.start, self.stop, body)])
 
     def each_run(self, body: Block) -> Block:
         return [Loop(_RUN, self.first_run, self.run_stop, [*decode(_RUN, self.outer), *body])] if self.outer else body

@@ -1,4 +1,4 @@
-"""The ways in which a matmul brings its first factor to the register tile, a scalar at a time.
+"""The ways in which a matmul brings its first factor to the register tile.
 
 One that is a plain load may be read where it lies, even as a transpose or the windows of an image. One that must be
 computed, such as a padded and normalised activation, is copied into scratch memory a vector at a time.
@@ -10,19 +10,20 @@ from dataclasses import dataclass
 from headrace.kernels.cpu.chunks import Chunks
 from headrace.kernels.cpu.lookahead import Lookahead, in_steps, streams
 from headrace.kernels.cpu.loops import LINE_BYTES, covering, decode, is_contiguous, off_crowding, strides_of
+from headrace.kernels.cpu.registers import Products
 from headrace.kernels.cpu.tiling import ROWS_IN_PLACE, ROWS_IN_SCRATCH, Blocking, Tile
 from headrace.kernels.expressions import Buffer, Element, Expr, substitute
 from headrace.kernels.group import Range, coordinates
 from headrace.kernels.statements import Block, Loop, assign, let
 from headrace.kernels.target import Target
-from headrace.sizes import Size, Symbol, ceil_div, largest, smallest, typical
+from headrace.sizes import Size, Symbol, ceil_div, fixed, largest, smallest, typical
 
 FIRST_ROW, ROW_STOP, TILE_ROW = map(Symbol, ["first_row", "row_stop", "tile_row"])
 """The bounds of the block of rows in hand, and the first row of the strip: a tile's rows."""
 
 _TERM, _ROW = Symbol("term"), Symbol("row")
 _FAR_APART = 8 * LINE_BYTES
-_SHORTEST_RUN = 4
+_SHORTEST_RUN, _UNROLLED_TERMS = 4, 8
 
 
 @dataclass
@@ -37,14 +38,17 @@ class InPlace:
 
     def __post_init__(self) -> None:
         self.scratch: list[Buffer] = []
-        self.position = self.chunks.position
+        self.term, self.position = self.chunks.last.symbol, self.chunks.position
 
-    def each_term(self, body: Block, each_step: Block) -> Block:
+    def each_term(self, products: Products, each_step: Block) -> Block:
         """`position` is that of the term in its chunk. `each_step` runs for each STEP, if the terms are in one run."""
-        chunks = self.chunks
-        if chunks.outer or not each_step:
-            return chunks.each_term(body, unroll=True)
-        return in_steps(chunks.last.symbol, chunks.start, chunks.size, body, each_step)
+        chunks, each_step = self.chunks, [] if self.chunks.outer else each_step
+        start, count = chunks.start, chunks.stop - chunks.start
+        is_short = isinstance(start, int) and isinstance(count, int) and count <= _UNROLLED_TERMS
+        if is_short and products.together == 1 and not each_step:
+            return chunks.each_run([x for n in range(fixed(count)) for x in (let(self.term, start + n), *products.one)])
+        leftover = chunks.left_over(count, products.together)
+        return chunks.each_run(in_steps(self.term, start, count, leftover, products, each_step))
 
     def for_block(self) -> Block:
         return []
@@ -78,13 +82,15 @@ class _Copied(InPlace):
 
     def _allocate(self, lines: int, length: int) -> None:
         self._stride = off_crowding(length + 2 * self.tile.lanes, self.factor.dtype)
-        self.scratch, self.position = [Buffer("factors", self.factor.dtype, lines * self._stride)], _TERM
+        self.scratch = [Buffer("factors", self.factor.dtype, lines * self._stride)]
+        self.term = self.position = _TERM
 
     def _at(self, line: Size, position: Size) -> Element:
         return Element(self.scratch[0], line * self._stride + self.tile.lanes + position)
 
-    def each_term(self, body: Block, each_step: Block) -> Block:
-        return in_steps(_TERM, 0, self.chunks.size, body, each_step)
+    def each_term(self, products: Products, each_step: Block) -> Block:
+        count = self.chunks.size
+        return in_steps(_TERM, 0, count, self.chunks.left_over(count, products.together), products, each_step)
 
 
 class CopiedAlongTerms(_Copied):

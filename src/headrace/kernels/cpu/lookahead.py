@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from headrace.kernels.cpu.loops import LINE_BYTES, decode
+from headrace.kernels.cpu.registers import Products
 from headrace.kernels.expressions import Element, Expr, Reduction, moved, walk
 from headrace.kernels.group import Range, points
 from headrace.kernels.statements import Block, Loop, Prefetch, let
@@ -37,15 +38,17 @@ def streams(expressions: Sequence[Expr], along: Range, across: Sequence[Range], 
     ]
 
 
-def in_steps(symbol: Symbol, start: Size, count: Size, body: Block, each_step: Block) -> Block:
-    """A loop that pauses every few passes for `each_step`."""
+def in_steps(symbol: Symbol, start: Size, count: Size, leftover: Size, products: Products, each_step: Block) -> Block:
+    """A loop that pauses every few passes for `each_step`. The last `leftover` terms are taken singly."""
+    count -= leftover
+    rest = products.singly(symbol, start + count, start + count + leftover)
     if not each_step:
-        return [Loop(symbol, start, start + count, body)]
+        return [Loop(symbol, start, start + count, products.several, products.together), *rest]
     first = STEP * TERMS_IN_A_STEP
     # If the inner loop might be skipped, LLVM would copy the registers of a tile on every pass.
     length = TERMS_IN_A_STEP if count % TERMS_IN_A_STEP == 0 else clamp(count - first, 1, TERMS_IN_A_STEP)
-    terms = Loop(_TERM, 0, length, [let(symbol, start + first + _TERM), *body])
-    return [Loop(STEP, 0, ceil_div(count, TERMS_IN_A_STEP), [*each_step, terms])]
+    terms = Loop(_TERM, 0, length, [let(symbol, start + first + _TERM), *products.several], products.together)
+    return [Loop(STEP, 0, ceil_div(count, TERMS_IN_A_STEP), [*each_step, terms]), *rest]
 
 
 @dataclass(frozen=True)

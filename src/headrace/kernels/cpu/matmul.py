@@ -55,7 +55,9 @@ class _Matmul:
         self.rows = sorted((each for each in others if each not in self.batch), key=lambda each: each.collides)
 
         reading, strided = choose_reading(a, self.rows, group.reduced[-1]), not is_contiguous(a, group.reduced[-1])
-        self.tile = tile = choose_tile(points(self.rows), self.column.extent, reading.most_rows, self.dtype, target)
+        along_terms = not strided and typical(group.reduced[-1].extent) >= target.lanes(self.dtype)
+        tile = choose_tile(points(self.rows), self.column.extent, reading.most_rows, a.dtype, target, along_terms)
+        self.tile = tile
         blocking = choose_blocking(tile, points(group.reduced), strided, self.dtype, target, has_few_rows)
         self.blocking = blocking
         self.chunks = Chunks(group.reduced, blocking.depth)
@@ -148,10 +150,10 @@ class _Matmul:
             return [(panel, vector * tile.lanes) for vector in range(count)]
 
         def each_panel(factors: Sequence[Expr]) -> Block:
-            whole = last = self._multiply(factors, columns(tile.vectors))
+            whole = last = self._multiply(factors, columns(tile.vectors), tile.terms)
             vectors = ceil_div(self.column.extent % tile.columns, tile.lanes)
             if isinstance(vectors, int) and 0 < vectors < tile.vectors:
-                last = self._multiply(factors, columns(vectors))
+                last = self._multiply(factors, columns(vectors), tile.terms)
             return self.panels.each(whole, last)
 
         tiles = each_panel(factors)
@@ -160,7 +162,7 @@ class _Matmul:
         if self.panels.is_whole and (few := tile.rows // _PANELS_FOR_FEW_ROWS):
             # Late steps of a scan have a row or two. The registers that those leave free take more panels.
             panels = [smallest(PANEL + ahead, PANEL_STOP - 1) for ahead in range(_PANELS_FOR_FEW_ROWS)]
-            wide = self._multiply(factors[:few], [each for panel in panels for each in columns(tile.vectors, panel)])
+            wide = self._multiply(factors[:few], [each for panel in panels for each in columns(tile.vectors, panel)], 1)
             few_rows = [Loop(PANEL, FIRST_PANEL, PANEL_STOP, wide, len(panels))]
             tiles = [If(is_less(few, ROW_STOP - TILE_ROW), tiles, few_rows)]
         return [*setup, *tiles]
@@ -182,20 +184,19 @@ class _Matmul:
         results = Lookahead(streams(group.expressions, column, self.rows, self.target), [row], at, column, width)
         return [*results.share(step, steps), *block]
 
-    def _multiply(self, factors: Sequence[Expr], columns: Sequence[tuple[Size, int]]) -> Block:
-        """`columns` gives the panel of each vector, and its first column there."""
+    def _multiply(self, factors: Sequence[Expr], columns: Sequence[tuple[Size, int]], terms: int) -> Block:
+        """`columns` gives the panel of each vector, and its first column there. A pass takes so many `terms`."""
         places = [panel * self.tile.columns + first + LANE for panel, first in columns]
-        return [
-            register_tile(
-                factors,
-                [self.panels.at(self.factors.position, first + LANE, panel) for panel, first in columns],
-                lambda row, vector: self._sum_at(row, places[vector]),
-                lambda body: self.factors.each_term(body, self._prefetches()),
-                self.tile.lanes,
-                None if self.chunks.count == 1 else is_less(0, CHUNK),
-                self.multiply,
-            )
-        ]
+        return register_tile(
+            factors,
+            [self.panels.at(self.factors.position, first + LANE, panel) for panel, first in columns],
+            lambda row, vector: self._sum_at(row, places[vector]),
+            lambda products: self.factors.each_term(products, self._prefetches()),
+            self.tile.lanes,
+            None if self.chunks.count == 1 else is_less(0, CHUNK),
+            self.multiply,
+            (self.factors.term, terms),
+        )
 
     def _finish_strip(self) -> Block:
         tile, column = self.tile, self.column

@@ -24,6 +24,8 @@ class Tile:
     rows: int
     vectors: int
     lanes: int
+    terms: int = 1
+    """How many it takes in a pass. Each row has the factors for those in the lanes of one register."""
 
     @property
     def columns(self) -> int:
@@ -39,13 +41,24 @@ class Blocking:
     """How many rows keep their sums while a long reduction goes from one packed block to the next."""
 
 
-def choose_tile(rows: Size, columns: Size, most_rows: int, dtype: DType, target: Target) -> Tile:
+def choose_tile(
+    rows: Size, columns: Size, most_rows: int, dtype: DType, target: Target, along_terms: bool = False
+) -> Tile:
+    """`dtype` is that of the factors. With `along_terms`, the first can be loaded a vector of terms at a time."""
     lanes = target.lanes(dtype)
+    terms = min(target.factor_bytes // dtype.itemsize, lanes) if along_terms and target.factor_bytes else 1
     registers = target.registers - 2 * (dtype.kind == "i" and target.dot == PAIRS)  # for products that are not fused
+
+    def fitting(vectors: int) -> int:
+        if terms == 1:
+            return (registers - 1) // vectors - 1
+        weights = vectors * terms * max(lanes * dtype.itemsize, target.factor_bytes)  # all of a pass's at once
+        return (registers * target.vector_bytes - weights) // (vectors * target.vector_bytes + target.factor_bytes)
+
     tiles = [
-        Tile(tile_rows, vectors, lanes)
+        Tile(tile_rows, vectors, lanes, terms)
         for vectors in range(1, _MOST_VECTORS + 1)
-        for tile_rows in range(min((registers - 1) // vectors - 1, most_rows), 0, -1)
+        for tile_rows in range(min(fitting(vectors), most_rows, target.most_rows), 0, -1)
     ]
     return min(tiles, key=lambda tile: _cost(tile, rows, ceil_div(columns, lanes)))
 
@@ -68,7 +81,7 @@ def _cost(tile: Tile, rows: Size, vectors: Size) -> float:
     """Issue slots for one term of the whole product. A run-time size is taken to be large."""
 
     def slots(width: int) -> float:
-        loads = tile.rows + width
+        loads = tile.rows / tile.terms + width
         return max(tile.rows * width, loads, _MULTIPLY_ADDS_IN_FLIGHT) + loads / 8 if width else 0
 
     if isinstance(vectors, int):

@@ -9,7 +9,7 @@ import numpy as np
 from headrace.kernels.expressions import Apply, Buffer, Const, Element, Expr, apply, cast_to, substitute, transform
 from headrace.kernels.group import Group, Range
 from headrace.kernels.statements import Kernel
-from headrace.kernels.target import Dot, Target
+from headrace.kernels.target import WIDENING, Dot, Target
 
 _WORD = np.dtype("int32")
 
@@ -23,6 +23,9 @@ def in_words(group: Group, target: Target) -> tuple[Group, Callable[[Kernel], Ke
         return group, lambda kernel: kernel
     [reduction], (*outer, last), dot = group.reductions, group.reduced, target.dot
     assert dot is not None
+    if dot == WIDENING:
+        term = reduction.term.with_operands(*(cast_to(factor, dot.first) for factor in reduction.term.operands))
+        return group.with_results([replace(reduction, term=term)]), lambda kernel: kernel
     word, views = Range.named(last.symbol.text, last.extent // dot.terms), dict[Buffer, Buffer]()
     a, b = (
         [substitute([factor], {last.symbol: word.symbol * dot.terms + term})[0] for term in range(dot.terms)]

@@ -30,7 +30,9 @@ class _Convolution(Tiled):
     def __init__(self, group: Group, target: Target) -> None:
         super().__init__(group, target)
         dtype, terms = self.dtype, fixed(points(self.channels))
-        self.tile = tile = choose_tile(Symbol("tiles"), self.filters.extent, _MOST_ROWS, dtype, target)
+        self.tile = tile = choose_tile(
+            Symbol("tiles"), self.filters.extent, _MOST_ROWS, dtype, target, along_terms=True
+        )
         self.panels = fixed(ceil_div(self.filters.extent, tile.columns))
         fitting = target.cache_bytes // 4 // (self.planes * (terms + tile.columns) * dtype.itemsize)
         self.block = fixed(round_up(clamp(fitting, _FEWEST_TILES, _MOST_TILES), tile.rows))
@@ -93,7 +95,7 @@ class _Convolution(Tiled):
     def _multiply(self) -> Block:
         tile, plane = self.tile, self.panel_number * self.planes + _PLANE
         # Each strip fetches a share of the next plane's filters, unless all are in cache.
-        ahead = self.weights.in_plane(plane + 1, _TERM, _STRIP // tile.rows % tile.vectors * tile.lanes)
+        ahead = self.weights.in_plane(plane + 1, _TERM, _STRIP // tile.rows % tile.vectors * tile.lanes * tile.terms)
         prefetch = [Prefetch([ahead])] if fixed(self.weights.buffer.bytes) > self.target.cache_bytes // 4 else []
 
         def strips(vectors: int) -> Block:
@@ -101,10 +103,11 @@ class _Convolution(Tiled):
                 [self.inputs.in_plane(_PLANE, _STRIP + row, _TERM) for row in range(tile.rows)],
                 [self.weights.in_plane(plane, _TERM, vector * tile.lanes + LANE) for vector in range(vectors)],
                 lambda row, vector: self.results.in_plane(_PLANE, _STRIP + row, vector * tile.lanes + LANE),
-                lambda body: [Loop(_TERM, 0, points(self.channels), [*prefetch, *body])],
+                lambda products: products.over(_TERM, 0, points(self.channels), prefetch),
                 tile.lanes,
+                along=(_TERM, tile.terms),
             )
-            return [Loop(_PLANE, 0, self.planes, [Loop(_STRIP, 0, LINES, [*self._prefetches(), product], tile.rows)])]
+            return [Loop(_PLANE, 0, self.planes, [Loop(_STRIP, 0, LINES, [*self._prefetches(), *product], tile.rows)])]
 
         last = fixed(ceil_div(self.filters.extent - (self.panels - 1) * tile.columns, tile.lanes))
         if last == tile.vectors or self.panels == 1:

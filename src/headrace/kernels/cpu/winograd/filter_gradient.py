@@ -109,11 +109,11 @@ class _FilterGradient(Tiled):
                 [self.inputs.in_plane(_PLANE, _TERM, _STRIP + row) for row in range(tile.rows)],
                 [self.results.in_plane(_PLANE, _TERM, column) for column in columns],
                 lambda row, vector: self.sums.in_plane(_PLANE, _STRIP + row, columns[vector]),
-                lambda body: [Loop(_TERM, 0, LINES, body)],
+                lambda products: products.over(_TERM, 0, LINES),
                 tile.lanes,
                 is_less(0, BLOCK),
             )
-            return [Loop(_STRIP, 0, self.row.extent, [product], tile.rows)]
+            return [Loop(_STRIP, 0, self.row.extent, product, tile.rows)]
 
         panels, leftover = divmod(self.results.width // tile.lanes, tile.vectors)
         whole = [Loop(first, 0, panels * tile.columns, strips(tile.vectors), tile.columns)] if panels else []
