@@ -66,6 +66,11 @@ class NativeStep:
         """What `find` compiles for `signature`, if nothing that is loaded serves it."""
         return self._computation(self._pattern(signature), signature)
 
+    def varying_axes(self, signature: Signature) -> list[tuple[int, int]]:
+        """For each symbol of that computation, the position of an input and one of its axes."""
+        shapes = enumerate(shape for _, shape in self._pattern(signature))
+        return [(position, axis) for position, shape in shapes for axis, size in enumerate(shape) if size is None]
+
     def _loaded(self, signature: Signature) -> tuple[Executable, list[int]] | None:
         for variant in self._variants:
             sizes = _run_time_sizes(variant.pattern, signature)
