@@ -9,6 +9,7 @@ from headrace.cli import (
     check,
     convert,
     evaluate,
+    export,
     job_options,
     launch,
     predict,
@@ -40,6 +41,7 @@ def main() -> None:
     predict.add_command(commands.add_parser)
     convert.add_command(commands.add_parser)
     quantize.add_command(commands.add_parser)
+    export.add_command(commands.add_parser)
     serve.add_command(commands.add_parser)
     show.add_command(commands.add_parser)
 

@@ -1,5 +1,6 @@
 """A whole model: its inputs and outputs, and the report of what cannot be read."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from onnx import GraphProto, ValueInfoProto
@@ -20,7 +21,7 @@ from headrace.ops.diagnostics import MAX_RANK
 _MOST_PROBLEMS = 30
 
 
-def read_model(path: Path) -> Trained:
+def read_model(path: Path, shapes: Mapping[str, Sequence[int]]) -> Trained:
     model, origin = parse_model(path), Origin(str(path))
     reading = Reading(path, {schemas.function_key(each): each for each in model.functions})
     graph = model.graph
@@ -29,7 +30,7 @@ def read_model(path: Path) -> Trained:
         ports = [each.name for each in (*graph.input, *graph.output)]
         require(all(isinstance(name, str) and name for name in ports), "an input or output has a damaged name")
         builder().reserve([*ports, "feed", "fetch"])
-        inputs = _inputs(reading, graph)
+        inputs = _inputs(reading, graph, shapes)
         results = Scope(reading, schemas.opsets_of(model.opset_import), {}).run_graph(graph, inputs)
         for declared, result in zip(graph.output, results):
             with reading.at(f"output {declared.name!r}", ""):
@@ -39,7 +40,7 @@ def read_model(path: Path) -> Trained:
         return finished(list(inputs), [each.name for each in graph.output], str(path))
 
 
-def _inputs(reading: Reading, graph: GraphProto) -> dict[str, Held]:
+def _inputs(reading: Reading, graph: GraphProto, shapes: Mapping[str, Sequence[int]]) -> dict[str, Held]:
     """One that has an initializer is a weight."""
     stored = {each.name for each in graph.initializer} | {each.values.name for each in graph.sparse_initializer}
     inputs: dict[str, Held] = {each.name: REFUSED for each in graph.input if each.name not in stored}
@@ -50,7 +51,8 @@ def _inputs(reading: Reading, graph: GraphProto) -> dict[str, Held]:
             dtype = dtype_of(tensor.elem_type)
             require(tensor.HasField("shape") and len(tensor.shape.dim) <= MAX_RANK, "an input must declare its rank")
             # Files often give one name to sizes that differ, so each has a symbol of its own.
-            shape = tuple(builder().new_size() if size < 0 else size for size in _sizes(declared))
+            sizes = shapes.get(declared.name, _sizes(declared))
+            shape = tuple(builder().new_size() if size < 0 else size for size in sizes)
             inputs[declared.name] = builder().variable(shape, dtype, declared.name)
             builder().block.vars[declared.name].need_check_feed = True
     return inputs

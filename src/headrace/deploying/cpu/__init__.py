@@ -1,0 +1,1 @@
+"""A model as native code for a processor."""

@@ -1,0 +1,52 @@
+"""What a library cannot do without Python, or without memory that it keeps."""
+
+from collections.abc import Iterator
+
+from headrace.compiler import Computation
+from headrace.errors import Origin, ProgramError
+from headrace.execution.dataflow import RANDOM_STATE, Dataflow
+from headrace.graph import Value
+from headrace.graph.closed import Graph
+from headrace.graph.host import HostCall
+from headrace.onnx.writing.nodes import operator_of
+
+Fault = tuple[Origin, str]
+
+
+def _refuse(faults: Iterator[Fault]) -> None:
+    if lines := dict.fromkeys(f"{origin}: {reason}" for origin, reason in faults):
+        raise ProgramError("\n".join(lines))
+
+
+def require_no_tables(flow: Dataflow) -> None:
+    uses = ((op, table.name) for op in flow.all_ops for table in flow.tables if table.name in op.input_names())
+    _refuse((op.origin, f"{op.type}: uses the growing table {name}, which cannot be exported") for op, name in uses)
+
+
+def require_self_contained(flow: Dataflow, whole: Computation, fetched: Graph) -> None:
+    """`fetched` is the part of `whole` that gives the outputs."""
+    calls = (value.site for value in _nested_values(whole.graph) if isinstance(value.op, HostCall))
+    _refuse((site.origin, f"{operator_of(site)}: runs in Python, so it cannot be exported") for site in calls)
+    _refuse(_kept_state(flow, whole, fetched))
+
+
+def _nested_values(graph: Graph) -> Iterator[Value]:
+    for value in graph.values:
+        yield value
+        if isinstance(body := getattr(value.op, "body", None), Graph):
+            yield from _nested_values(body)
+
+
+def _kept_state(flow: Dataflow, whole: Computation, fetched: Graph) -> Iterator[Fault]:
+    """Variables that a run changes, and that the outputs depend on."""
+    read = {value.op for value in fetched.values}
+    for name, old in zip(flow.inputs, whole.graph.inputs):
+        is_changed = any(each is old or each == (name, -1) for each in whole.destinations)
+        if name not in flow.reads or not is_changed or old.op not in read:
+            continue
+        if name == RANDOM_STATE:
+            users = (value.site for value in fetched.values if any(each.op == old.op for each in value.inputs))
+            yield from ((x.origin, f"{operator_of(x)}: draws random numbers, so it cannot be exported") for x in users)
+        else:
+            op = next(op for op in reversed(flow.all_ops) if name in op.output_names())
+            yield op.origin, f"{op.type}: keeps {name} from one run to the next, so it cannot be exported"

@@ -1,0 +1,5 @@
+add_library(headrace::@name @kind IMPORTED GLOBAL)
+set_target_properties(headrace::@name PROPERTIES
+  IMPORTED_LOCATION "${CMAKE_CURRENT_LIST_DIR}/@library"
+  INTERFACE_INCLUDE_DIRECTORIES "${CMAKE_CURRENT_LIST_DIR}"
+  INTERFACE_LINK_LIBRARIES m)
