@@ -47,7 +47,7 @@ def host_target(available: Sequence[str]) -> Target:
 
 def backend() -> LlvmBackend:
     """There is one, with its pool, for each number of threads."""
-    return _backend_with(own_threads.get() or _usual_target().threads)
+    return backend_with(own_threads.get() or _usual_target().threads)
 
 
 @cache
@@ -56,7 +56,7 @@ def _usual_target() -> Target:
 
 
 @cache
-def _backend_with(threads: int) -> LlvmBackend:
+def backend_with(threads: int) -> LlvmBackend:
     return LlvmBackend(replace(_usual_target(), threads=threads), code_cache())
 
 

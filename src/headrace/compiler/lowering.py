@@ -6,6 +6,7 @@ from dataclasses import replace
 from headrace.compiler.bodies import groups_of
 from headrace.compiler.chains import chained
 from headrace.compiler.fusion import fuse
+from headrace.compiler.halves import halved, may_use_halves
 from headrace.compiler.in_place import overwritable
 from headrace.compiler.layouts import choose_layouts
 from headrace.compiler.repeats import Schedules
@@ -26,7 +27,6 @@ from headrace.graph.host import HostCall
 from headrace.graph.loops import Loop
 from headrace.graph.routines import Routine
 from headrace.graph.sources import Constant, Input
-from headrace.kernels import cpu
 from headrace.kernels.expressions import Buffer
 from headrace.kernels.group import Chain, Group, filling
 from headrace.kernels.statements import Kernel
@@ -59,7 +59,9 @@ class Lowering:
         graph = graph.rewritten(list)
         outputs, orders = choose_layouts([*graph.outputs, *graph.measures.values()])
         roots = choose_roots(outputs, orders, is_training=not self.steady)
-        storage = Storage(self._buffers(outputs, roots, dict(zip((each.op for each in graph.inputs), inputs))), orders)
+        has_halves = bool(self.steady) and may_use_halves(outputs, self.target.gpu)
+        given = dict(zip((each.op for each in graph.inputs), inputs))
+        storage = Storage(self._buffers(outputs, roots, given, halved(outputs, roots) if has_halves else ()), orders)
         written = [storage.buffers[value] for value in outputs]
         measures = dict(zip(graph.measures, written[len(graph.outputs) :]))
 
@@ -70,14 +72,17 @@ class Lowering:
         places = dict(zip(outputs[loop.carried :], loop.starts)) if loop else {}
         units = fuse([self._task(root, storage, measures, places.get(root, 0)) for root in roots], written)
         overwrites = [(written[new], inputs[old]) for new, old in updates.items()]
-        units = chained(units, written, {new for new, _ in overwrites})
+        if not self.target.gpu:  # which has too many items to give each slab to one task
+            units = chained(units, written, {new for new, _ in overwrites})
         aliases = update_in_place(units, overwrites, measures.values())
         kept = {storage.buffers[root.inputs[0]] for root in roots if isinstance(root.op, Keep)}
         section = Section([], list(inputs), written[: len(graph.outputs)], {}, graph.checks, kept, aliases)
         is_branch = isinstance(graph.outputs[0].op, Constant) if loop else True
         unchanging = self.steady.union(inputs[loop.carried :] if loop and not is_branch else ())
         launches = {
-            unit: [_of(unit, each) for stage in unit.stages for each in self._scheduled(stage, section, unchanging)]
+            unit: [
+                _of(unit, x) for stage in unit.stages for x in self._scheduled(stage, section, unchanging, has_halves)
+            ]
             for unit in units
         }
         section.waves = in_waves(launches, set(measures.values()))
@@ -106,9 +111,13 @@ class Lowering:
         return [root for root in roots if root not in steady]
 
     def _buffers(
-        self, outputs: Sequence[Value], roots: Sequence[Value], inputs: Mapping[object, Buffer]
+        self,
+        outputs: Sequence[Value],
+        roots: Sequence[Value],
+        inputs: Mapping[object, Buffer],
+        halves: Collection[Value],
     ) -> dict[Value, Buffer]:
-        buffers = {value: Buffer(f"v{number}", value.dtype, value.size) for number, value in enumerate(roots)}
+        buffers = {x: Buffer(f"v{number}", x.dtype, x.size, x in halves) for number, x in enumerate(roots)}
         for value in topological(outputs):
             match value.op:
                 case Input():
@@ -134,7 +143,8 @@ class Lowering:
         else:
             task, sizes = groups_of(root, storage)
         waited_for = [measures[size] for size in sorted(sizes | symbols_of(place), key=repr) if size in measures]
-        return replace(task, needs=[*task.needs, *waited_for])
+        as_totals = None if self.target.gpu else task.as_totals  # it has too many tasks to give each a row of those
+        return replace(task, needs=[*task.needs, *waited_for], as_totals=as_totals)
 
     def _stages(self, root: Value, results: Sequence[Buffer], storage: Storage) -> list[Stage]:
         if isinstance(op := root.op, Loop):
@@ -161,12 +171,14 @@ class Lowering:
         is_self_contained = is_plain and not any(storage.result(root, position) for position in range(op.carried))
         return [*body.prelude, Repetition(body, carried, stacked, [*shared, *prepared], is_self_contained)]
 
-    def _scheduled(self, stage: Stage, section: Section, unchanging: Collection[Buffer]) -> Sequence[Launchable]:
+    def _scheduled(
+        self, stage: Stage, section: Section, unchanging: Collection[Buffer], has_halves: bool
+    ) -> Sequence[Launchable]:
         if isinstance(stage, Chain):
             return self.schedules.of(stage)
         if not isinstance(stage, Group):
             return [stage]
-        packed = cpu.with_weights_packed(stage, unchanging, self.target)
+        packed = self.schedules.with_weights_packed(stage, unchanging, has_halves)
         if packed is None:
             return self.schedules.of(stage)
         if len(set(buffers_of(packed[0])) - self.steady) == 1:  # all but the packed copy itself

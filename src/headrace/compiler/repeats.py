@@ -1,13 +1,13 @@
 """Schedules each kind of group once. The layers of a deep model differ mostly in which buffers they use."""
 
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from dataclasses import fields, replace
 
-from headrace.kernels import cpu
+from headrace.kernels import cpu, gpu
 from headrace.kernels.expressions import Buffer, Expr, buffers_in, walk
 from headrace.kernels.group import Chain, Group
 from headrace.kernels.statements import Kernel
-from headrace.kernels.target import Target
+from headrace.kernels.target import Gpu, Target
 
 
 class Schedules:
@@ -19,16 +19,27 @@ class Schedules:
         buffers = buffers_in(group.expressions)
         key = _form(group, buffers)
         if key not in self._known:
-            kernels = (
-                [cpu.schedule_chain(group, self._target)]
-                if isinstance(group, Chain)
-                else cpu.schedule(group, self._target)
-            )
-            self._known[key] = buffers, kernels
+            self._known[key] = buffers, self._scheduled(group)
         originals, kernels = self._known[key]
         # Partial sums, which the schedule added, must not be shared.
         own = {each: replace(each) for kernel in kernels for each in kernel.arguments if isinstance(each, Buffer)}
         return [kernel.on(own | dict(zip(originals, buffers))) for kernel in kernels]
+
+    def with_weights_packed(self, group: Group, unchanging: Collection[Buffer], is_half: bool) -> list[Kernel] | None:
+        """For a matmul that runs many times on the same weights: a kernel to run once, and those to run each time."""
+        if device := self._gpu_for(group):
+            return gpu.with_weights_packed(group, unchanging, device, is_half)
+        return cpu.with_weights_packed(group, unchanging, self._target)
+
+    def _scheduled(self, group: Group | Chain) -> list[Kernel]:
+        if isinstance(group, Chain):
+            return [cpu.schedule_chain(group, self._target)]
+        return gpu.schedule(group, device) if (device := self._gpu_for(group)) else cpu.schedule(group, self._target)
+
+    def _gpu_for(self, group: Group) -> Gpu | None:
+        device = self._target.gpu
+        is_able = device and (device.has_float64 or all(each.dtype != "float64" for each in walk(group.expressions)))
+        return device if is_able else None
 
 
 def _form(group: Group | Chain, buffers: list[Buffer]) -> Hashable:

@@ -6,17 +6,20 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
+from typing import TypeAlias
 
 from headrace.backends.llvm.background import Background
 from headrace.compiler import Computation, make_plan
 from headrace.compiler.host import backend, cached_plan, compiling
 from headrace.execution.dataflow import Dataflow
+from headrace.execution.devices import CPU, Choice
 from headrace.execution.progress import progress
 from headrace.execution.trace import Label, trace
 from headrace.graph import Value
 from headrace.graph.core import DType
 from headrace.program.desc import OpDesc
 from headrace.runtime.executable import Executable
+from headrace.runtime.offloaded import Offloaded
 from headrace.runtime.plan import Plan
 from headrace.runtime.profiling import Activity, Operator
 from headrace.runtime.profiling.recording import recorder
@@ -28,6 +31,8 @@ Signature = Sequence[tuple[DType, tuple[int, ...]]]
 Pattern = tuple[tuple[DType, tuple[int | None, ...]], ...]
 """A signature with None for each size that is an argument at run time."""
 
+Loaded: TypeAlias = Executable | Offloaded
+
 _MOST_VARIANTS = 64
 """Loaded code takes memory mappings, of which a process has few."""
 
@@ -37,15 +42,19 @@ class Variant:
     pattern: Pattern
     number: int
     """Plans for one pattern differ in their guards, and are numbered as they are made."""
-    executable: Executable
+    executable: Loaded
 
 
 class NativeStep:
-    def __init__(self, flow: Dataflow) -> None:
-        self._flow = flow
+    def __init__(self, flow: Dataflow, device: Choice = CPU) -> None:
+        self._flow, self._device = flow, device
         self._variants: tuple[Variant, ...] = ()
 
-    def find(self, signature: Signature) -> tuple[Executable, list[int]]:
+    @property
+    def digest(self) -> str:
+        return self._flow.digest
+
+    def find(self, signature: Signature) -> tuple[Loaded, list[int]]:
         """An executable that serves `signature`, and the sizes to call it with."""
         if found := self._loaded(signature):
             return found
@@ -57,9 +66,8 @@ class NativeStep:
             while not (found := self._loaded(signature)):
                 number = next(numbers)
                 plan = self._plan(pattern, number, signature)
-                variant = Variant(pattern, number, Executable(plan, backend(), operators))
+                variant = Variant(pattern, number, self._device.backend().executable(plan, operators))
                 self._variants = (variant, *self._variants[: _MOST_VARIANTS - 1])
-            backend().runner()  # so that loading it counts as compiling
             return found
 
     def computation(self, signature: Signature) -> Computation:
@@ -71,7 +79,7 @@ class NativeStep:
         shapes = enumerate(shape for _, shape in self._pattern(signature))
         return [(position, axis) for position, shape in shapes for axis, size in enumerate(shape) if size is None]
 
-    def _loaded(self, signature: Signature) -> tuple[Executable, list[int]] | None:
+    def _loaded(self, signature: Signature) -> tuple[Loaded, list[int]] | None:
         for variant in self._variants:
             sizes = _run_time_sizes(variant.pattern, signature)
             if sizes is not None and variant.executable.serves(sizes):
@@ -102,14 +110,17 @@ class NativeStep:
         return tuple(pattern)
 
     def _plan(self, pattern: Pattern, number: int, signature: Signature) -> Plan:
-        return cached_plan(partial(self._new_plan, pattern, signature), self._flow.digest, repr((pattern, number)))
+        description = self._flow.digest, repr((pattern, number)), self._device.backend().identity
+        return cached_plan(partial(self._new_plan, pattern, signature), *description)
 
     def _new_plan(self, pattern: Pattern, signature: Signature) -> Plan:
-        target = backend().target
-        jobs = Background(use_thread=target.threads > 1)
+        chosen = self._device.backend()
+        jobs = Background(use_thread=backend().target.threads > 1)
         with progress(partial(_describe, jobs)), _collecting_afterwards(), jobs:
             jobs.add(backend().runner_object)
-            return make_plan(self._computation(pattern, signature), target, partial(backend().compile, background=jobs))
+            return make_plan(
+                self._computation(pattern, signature), chosen.target, partial(chosen.compile, background=jobs)
+            )
 
     def _computation(self, pattern: Pattern, signature: Signature) -> Computation:
         example = {Symbol(f"n{number}"): size for number, size in enumerate(_run_time_sizes(pattern, signature) or ())}

@@ -4,6 +4,7 @@ import secrets
 from collections.abc import Sequence
 from contextvars import copy_context
 from dataclasses import replace
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
@@ -11,9 +12,11 @@ import numpy as np
 from headrace.compiler.host import own_threads
 from headrace.errors import ProgramError, user_line
 from headrace.execution.dataflow import RANDOM_STATE, Dataflow, analyse
+from headrace.execution.devices import Choice, own_device, usual_device
 from headrace.execution.finite import interpret_checked
 from headrace.execution.first_values import first_value
-from headrace.execution.native import NativeStep
+from headrace.execution.native import Loaded, NativeStep
+from headrace.execution.racing import fastest
 from headrace.execution.sequences import Sequences, checked_offsets
 from headrace.execution.settings import interpret_everything, switches
 from headrace.execution.trace import Label, trace
@@ -23,11 +26,12 @@ from headrace.ops.control.define import EFFECTS
 from headrace.ops.growing_tables import running_scope, table_in
 from headrace.ops.user_defined import DEFINED, any_user_defined
 from headrace.program.desc import NUMPY_TYPES, ProgramDesc, VarDesc
-from headrace.runtime.executable import CheckFailed, Executable
+from headrace.runtime.executable import CheckFailed
 from headrace.runtime.host import is_rehearsal
 from headrace.runtime.profiling import Activity
 from headrace.runtime.profiling.recording import recorder
-from headrace.runtime.scope import Scope, Storage, address_of
+from headrace.runtime.scope import Scope, Storage
+from headrace.runtime.stored import Stored
 from headrace.tables.table import Table
 
 Levels = tuple[tuple[str, int], ...]
@@ -37,24 +41,10 @@ Mode = tuple[Levels, bool]
 _COLUMN_HINT = "drop the last axis, or declare it. create_lod_tensor adds one to a list, but not to an array"
 
 
-class _Stored:
-    """What a step reads from a scope, as it is at one moment."""
-
+class _Stored(Stored):
     def __init__(self, scope: Scope, storages: list[Storage], ragged: dict[str, Sequences]) -> None:
-        self.scope, self.storages, self.ragged = scope, storages, ragged
-        self.signature = [storage.signature for storage in storages]
-        self.addresses = [storage.address for storage in storages]
-        self._versions: tuple[Executable | None, list[int]] = None, []
-
-    @property
-    def arrays(self) -> list[Array]:
-        return [storage.array for storage in self.storages]
-
-    def versions_for(self, executable: Executable, feeds: int) -> list[int]:
-        known = self._versions
-        if known[0] is not executable:
-            known = self._versions = executable, [self.storages[at - feeds].version for at in executable.steady]
-        return known[1]
+        super().__init__(storages)
+        self.scope, self.ragged = scope, ragged
 
 
 class Step:
@@ -67,8 +57,8 @@ class Step:
         self._flow = analyse(program.blocks[0], feeds, fetches, program.blocks[1:])
         self._runs_once = self._flow.only_initialises
         self._tables = frozenset(var.name for var in self._flow.tables)
-        self._native: dict[Mode, NativeStep] = {}
-        self._latest: tuple[object, Executable, list[int]] | None = None
+        self._native: dict[tuple[Mode, Choice], NativeStep] = {}
+        self._latest: tuple[object, Loaded, list[int]] | None = None
         self._frozen: _Stored | None = None
         self._revision = DEFINED.revision
 
@@ -109,27 +99,30 @@ class Step:
             if any_user_defined(self._flow.all_ops):
                 self._native, self._latest = {}, None
             self._revision = DEFINED.revision
-        key = mode, [(array.dtype, array.shape) for array in (*arrays, *offsets)], stored.signature
+        device = own_device.get() or usual_device()
+        key = (mode, device), [(array.dtype, array.shape) for array in (*arrays, *offsets)], stored.signature
         latest = self._latest
         if latest is None or latest[0] != key:
             self._check_feeds(arrays)
-            if mode not in self._native:
-                self._native[mode] = NativeStep(self._flow_in(mode))
             signature = [*key[1][: len(arrays)], *stored.signature, *key[1][len(arrays) :]]
-            latest = self._latest = (key, *self._native[mode].find(signature))
+            if device.kind == "auto" and (mode, device) not in self._native:
+                best = fastest(device, partial(self._native_on, mode), signature, arrays, stored, offsets)
+                self._native[mode, device] = self._native_on(mode, best)
+            latest = self._latest = (key, *self._native_on(mode, device).find(signature))
         _, executable, sizes = latest
-        addresses = [*map(address_of, arrays), *stored.addresses, *map(address_of, offsets)]
         try:
-            results = executable(sizes, addresses, stored.versions_for(executable, len(arrays)))
+            results = executable.run(sizes, arrays, stored, offsets)
         except CheckFailed:
             _explain_failure(self._flow_in(mode), [*arrays, *stored.arrays, *offsets])
-        finally:
-            for at in executable.overwritten:
-                stored.storages[at - len(arrays)].changed()
         if scope.is_frozen:
             scope.is_frozen = not executable.overwritten and all(isinstance(at, int) for at, _ in executable.labels)
             self._frozen = stored
         return self._deliver(scope, executable.labels, results)
+
+    def _native_on(self, mode: Mode, device: Choice) -> NativeStep:
+        if (mode, device) not in self._native:
+            self._native[mode, device] = NativeStep(self._flow_in(mode), device)
+        return self._native[mode, device]
 
     def _read(self, scope: Scope) -> "_Stored":
         ragged: dict[str, Sequences] = {}

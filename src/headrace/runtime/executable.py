@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace.runtime.device import Device
+from headrace.runtime.device import Device, Library
 from headrace.runtime.host import Answers
 from headrace.runtime.lasting import Lasting
 from headrace.runtime.pages import return_freed_memory
@@ -16,6 +16,7 @@ from headrace.runtime.profiling import Activity, Operator
 from headrace.runtime.profiling.recording import recorder
 from headrace.runtime.profiling.task_log import Listing
 from headrace.runtime.scope import ALIGNMENT, Array, Storage, address_of, aligned_empty
+from headrace.runtime.stored import Stored
 
 _SETUP = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p)
 """It keeps the GIL, which would take longer to get back than it runs."""
@@ -55,13 +56,29 @@ class _Workspace:
 _idle_workspaces: list[_Workspace] = []
 
 
-class _Frame:
-    def __init__(self, plan: Plan) -> None:
+class Frame:
+    def __init__(self, plan: Plan, library: Library) -> None:
+        self._results, self._setup = plan.results, _SETUP(library.addresses[plan.setup])
         self.words: Any = (ctypes.c_int64 * plan.frame_length)()
         self.lasting: Lasting | None = None
         self.address = self.words[Header.FRAME] = ctypes.addressof(self.words)
         self.prepared_for: tuple[list[int], object] | None = None
         self.results: list[tuple[tuple[int, ...], np.dtype[np.generic]]] = []
+
+    def set_up(self, sizes: list[int], arena: int) -> bool:
+        """Says whether the plan serves `sizes`."""
+        self.prepared_for = None
+        self.words[_SIZES : _SIZES + len(sizes)] = sizes
+        self.words[Header.ARENA] = arena
+        return not self._setup(self.address + Header.FRAME * _WORD_BYTES, 0, None)
+
+    def result_types(self) -> list[tuple[tuple[int, ...], np.dtype[np.generic]]]:
+        """Of those that the caller makes room for."""
+        return [
+            (tuple(self.words[slot] for slot in shape), np.dtype(dtype))
+            for _, dtype, shape, address in self._results
+            if address is None
+        ]
 
 
 class Executable:
@@ -69,12 +86,12 @@ class Executable:
         """`operators` are what the plan's costs refer to by number."""
         self._plan, self._device = plan._replace(objects={}), device
         self._library = device.load(plan.objects)
-        self._setup = _SETUP(self._library.addresses[plan.setup])
         self._constants = [Storage.copy_of(np.frombuffer(data, _BYTE)) for data in plan.constants]
         self._constant_addresses = [constant.address for constant in self._constants]
-        self._idle_frames: list[_Frame] = []
+        self._idle_frames: list[Frame] = []
         self._latest_lasting: Lasting | None = None
         self.steady, self.overwritten = plan.steady, plan.overwritten
+        self.calls_python = bool(plan.requests)
         self.labels = [result.label for result in plan.results]
 
         encoded = encode(plan.code, self._library.addresses)
@@ -87,9 +104,21 @@ class Executable:
     def serves(self, sizes: list[int]) -> bool:
         frame = self._take_frame()
         try:
-            return self._set_up(frame, sizes, 0)
+            return frame.set_up(sizes, 0)
         finally:
             self._idle_frames.append(frame)
+
+    def run(self, sizes: list[int], fed: Sequence[Array], stored: Stored, offsets: Sequence[Array]) -> list[Array]:
+        """The plan's inputs are the feeds, what is stored, and then the offsets of sequences."""
+        addresses = [*map(address_of, fed), *stored.addresses, *map(address_of, offsets)]
+        try:
+            return self(sizes, addresses, stored.versions_at(self.steady, len(fed)))
+        finally:
+            for at in self.overwritten:
+                stored.storages[at - len(fed)].changed()
+
+    def finish(self) -> None:
+        """Nothing is left running after a call."""
 
     def __call__(self, sizes: list[int], inputs: list[int], versions: list[int] | None = None) -> list[Array]:
         """`sizes` are ones that it serves, `inputs` are addresses, and `versions` are those of the steady inputs."""
@@ -130,7 +159,7 @@ class Executable:
             self._idle_frames.append(frame)
             _idle_workspaces.append(workspace)
 
-    def _find_lasting(self, frame: _Frame, versions: list[int] | None) -> bool:
+    def _find_lasting(self, frame: Frame, versions: list[int] | None) -> bool:
         """Gives the frame one, and says whether that has been computed from those weights already."""
         own, latest = frame.lasting, self._latest_lasting
         is_fresh = (
@@ -144,36 +173,25 @@ class Executable:
             frame.words[Header.LASTING], frame.prepared_for = frame.lasting.address, None
         return is_fresh
 
-    def _take_frame(self) -> _Frame:
+    def _take_frame(self) -> Frame:
         try:
             return self._idle_frames.pop()
         except IndexError:
-            return _Frame(self._plan)
+            return Frame(self._plan, self._library)
 
-    def _set_up(self, frame: _Frame, sizes: list[int], arena: int) -> bool:
-        frame.prepared_for = None
-        frame.words[_SIZES : _SIZES + len(sizes)] = sizes
-        frame.words[Header.ARENA] = arena
-        return not self._setup(frame.address + Header.FRAME * _WORD_BYTES, 0, None)
-
-    def _prepare(self, frame: _Frame, sizes: list[int], workspace: _Workspace) -> None:
+    def _prepare(self, frame: Frame, sizes: list[int], workspace: _Workspace) -> None:
         words = frame.words
         while True:
-            if not self._set_up(frame, sizes, workspace.memory.address + SCRATCH_BYTES):
+            if not frame.set_up(sizes, workspace.memory.address + SCRATCH_BYTES):
                 raise ValueError(f"the plan does not serve the sizes {sizes}")
             if words[Header.ARENA_BYTES] <= workspace.arena_bytes:
                 break
             workspace.reserve(words[Header.ARENA_BYTES])
         words[Header.CODE], words[Header.SCRATCH] = self._code.address, workspace.memory.address
         words[Header.ARENA_END] = workspace.end
-        frame.results = [
-            (tuple(words[slot] for slot in shape), np.dtype(dtype))
-            for _, dtype, shape, address in self._plan.results
-            if address is None
-        ]
-        frame.prepared_for = sizes, workspace.identity
+        frame.results, frame.prepared_for = frame.result_types(), (sizes, workspace.identity)
 
-    def _run_serving(self, run: Callable[[int], int], frame: _Frame, answers: Answers) -> bool:
+    def _run_serving(self, run: Callable[[int], int], frame: Frame, answers: Answers) -> bool:
         """As `_run_to_end`, for a plan that calls Python. No input is changed before the last such call."""
         words, answers.count = frame.words, 0
         while True:
@@ -184,7 +202,7 @@ class Executable:
                 answers.serve(self._plan.requests[words[Header.REQUEST] - 1])
             words[_POSITION] += int(self._code.array[words[_POSITION]])
 
-    def _run_to_end(self, run: Callable[[int], int], frame: _Frame) -> bool:
+    def _run_to_end(self, run: Callable[[int], int], frame: Frame) -> bool:
         """Whether it succeeded. The runner pauses now and then, so that Python can handle signals."""
         try:
             while (status := run(frame.address)) == _PAUSED:

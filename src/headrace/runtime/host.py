@@ -57,8 +57,9 @@ class Request(NamedTuple):
 class Answers:
     """Serves the requests of one step. If the step has to start again, it gives the same answers without asking."""
 
-    def __init__(self, words: Sequence[int]) -> None:
-        self._words = words
+    def __init__(self, words: Sequence[int], on_host: Callable[[int], int] = int) -> None:
+        """`on_host` says where Python finds what is at an address in the frame."""
+        self._words, self._on_host = words, on_host
         self._given: list[Sequence[NDArray[Any]]] = []
         self.count = 0
 
@@ -70,7 +71,7 @@ class Answers:
         self.count += 1
 
     def _view(self, dtype: str, sizes: Sequence[int], address: int) -> NDArray[Any]:
-        return _array_at(self._words[address], dtype, *[self._words[slot] for slot in sizes])
+        return _array_at(self._on_host(self._words[address]), dtype, *[self._words[slot] for slot in sizes])
 
 
 @lru_cache(4096)

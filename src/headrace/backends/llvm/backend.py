@@ -4,7 +4,7 @@ import ctypes
 import mmap
 import os
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -14,7 +14,9 @@ from headrace.backends.llvm.printer import ENTRY, print_kernel
 from headrace.kernels.statements import Kernel
 from headrace.kernels.target import Target
 from headrace.runtime.cache import Cache, digest
-from headrace.runtime.plan import SCRATCH_BYTES, WALK
+from headrace.runtime.executable import Executable
+from headrace.runtime.plan import SCRATCH_BYTES, WALK, Plan
+from headrace.runtime.profiling import Operator
 from headrace.runtime.scope import ALIGNMENT
 
 _POOL_BYTES, _QUEUE_BYTES = 1024, 128
@@ -74,6 +76,10 @@ class LlvmBackend:
             code = machine.compile_object(text, self.machine)
             self._cache.put(key, code)
         return code
+
+    def executable(self, plan: Plan, operators: Sequence[Operator] = ()) -> Executable:
+        self.runner()  # so that loading it counts as compiling
+        return Executable(plan, self, operators)
 
     def load(self, objects: Mapping[str, bytes]) -> machine.Library:
         """Equal plans share their code. LLVM keeps a little of each library for good, and a server loads many."""

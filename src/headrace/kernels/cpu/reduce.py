@@ -44,7 +44,7 @@ def _width(group: Group, lane: Range, target: Target) -> int:
     return lanes * max(4 // len(group.reductions), 1)
 
 
-def _accumulators(reductions: Sequence[Reduction], lanes: int) -> tuple[list[Variable], Assign, Assign]:
+def accumulators(reductions: Sequence[Reduction], lanes: int) -> tuple[list[Variable], Assign, Assign]:
     """Variables for the reductions, the statement that clears them and the one that takes in a term."""
     totals = [Variable(f"total{number}x{lanes}", each.dtype, lanes) for number, each in enumerate(reductions)]
     clear = Assign(totals, [Const(each.identity, each.dtype) for each in reductions])
@@ -56,7 +56,7 @@ def _accumulators(reductions: Sequence[Reduction], lanes: int) -> tuple[list[Var
 
 
 def _along_kept(group: Group, lanes: int) -> Block:
-    totals, clear, add_term = _accumulators(group.reductions, lanes)
+    totals, clear, add_term = accumulators(group.reductions, lanes)
     return [clear, *nest(group.reduced, [add_term]), *group.with_results(totals).body()]
 
 
@@ -66,7 +66,7 @@ def _along_reduced(group: Group, lane: Range, width: int) -> Block:
     results: list[Expr] = []
 
     def add_terms(lanes: int) -> Block:
-        totals, clear, add_term = _accumulators(reductions, lanes)
+        totals, clear, add_term = accumulators(reductions, lanes)
         combined: list[Expr] = [AcrossLanes(each.combiner, total) for each, total in zip(reductions, totals)]
         results[:] = [apply(each.combiner, *pair) for each, *pair in zip(reductions, results, combined)] or combined
         clears.append(clear)

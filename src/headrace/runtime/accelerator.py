@@ -1,0 +1,42 @@
+"""All that the runtime needs from the driver of a device with its own memory, such as a GPU."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol, TypeAlias
+
+from headrace.runtime.scope import Array
+
+Place: TypeAlias = tuple[Any, int]
+"""Memory that the driver has allocated, and a number of bytes into it."""
+
+
+class Call(NamedTuple):
+    kernel: Any
+    tasks: int
+    items: int
+    buffers: Sequence[Place]
+    """The first is the word that it sets if it fails."""
+    sizes: Sequence[int]
+
+
+class Driver(Protocol):
+    """Copies and calls take effect in the order in which they are asked for. One thread uses it at a time."""
+
+    name: str
+
+    def allocate(self, size: int) -> Any:
+        """Memory that lasts as long as the result. If there is none, it raises MemoryError."""
+
+    def upload(self, place: Place, array: Array) -> None:
+        """The array is free again when it returns."""
+
+    def download(self, place: Place, array: Array) -> None:
+        """Waits for all that came before."""
+
+    def build(self, sources: Mapping[str, bytes]) -> Mapping[str, Any]:
+        """Kernels by name, from their text."""
+
+    def prepare(self, calls: Sequence[Call]) -> Sequence[Callable[[], object]]:
+        """Functions that start those calls, as often as needed. They run no Python, so a signal cannot part them."""
+
+    def finish(self) -> None:
+        """Waits for all that came before."""
