@@ -8,6 +8,7 @@ from headrace.cli import (
     caffe,
     check,
     convert,
+    devices,
     evaluate,
     export,
     job_options,
@@ -35,6 +36,7 @@ def main() -> None:
     launch.add_command(commands.add_parser)
     submit.add_command(commands.add_parser)
     check.add_command(commands.add_parser)
+    devices.add_command(commands.add_parser)
     caffe.add_command(commands.add_parser)
     train.add_command(commands.add_parser)
     evaluate.add_command(commands.add_parser)

@@ -3,6 +3,7 @@
 import argparse
 from collections.abc import Callable
 
+from headrace.cli.devices import add_device_options, choose_device
 from headrace.distributed import settings
 from headrace.distributed.job import managed_rank
 from headrace.errors import ProgramError
@@ -14,6 +15,7 @@ Everything after SCRIPT or MODULE goes to the program.
 examples:
   headrace run train.py --epochs 5
   headrace run --profile train.py
+  headrace run --device opencl train.py
   headrace run -m tools.evaluate --model output/best"""
 
 
@@ -21,7 +23,7 @@ def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
     parser = add_parser(
         "run",
         help="run an old script, unchanged",
-        usage="%(prog)s [-h] [--profile] (SCRIPT | -m MODULE) [ARGS ...]",
+        usage="%(prog)s [-h] [--profile] [--device DEVICE] [--half] (SCRIPT | -m MODULE) [ARGS ...]",
         description="Run a Python program in which `import paddle` gives headrace and old NumPy habits work.",
         epilog=_EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
@@ -29,6 +31,7 @@ def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
     parser.add_argument(
         "--profile", action="store_true", help="at exit, print where the time went and write headrace-trace.json"
     )
+    add_device_options(parser)
     program = parser.add_mutually_exclusive_group(required=True)
     program.add_argument("script", nargs="?", metavar="SCRIPT", help="the file to run")
     program.add_argument("-m", dest="module", metavar="MODULE", help="run a module, as `python -m` does")
@@ -39,13 +42,15 @@ def split_arguments(words: list[str]) -> tuple[list[str], list[str]]:
     """Cut a command line after the script or module. argparse would take `--` out of what follows."""
     if words[:1] == ["run"]:
         for end, word in enumerate(words[1:], start=2):
-            if not word.startswith("-") or (word.startswith("-m") and word != "-m"):
+            is_value = len(words[end - 2]) > 2 and "--device".startswith(words[end - 2])
+            if not (word.startswith("-") or is_value) or (word.startswith("-m") and word != "-m"):
                 return words[:end], words[end:]
     return words, []
 
 
 def _run(options: argparse.Namespace) -> None:
     _take_place_in_job()
+    choose_device(options)
     if settings.checkpoint_dir() and not settings.attempt():
         settings.begin_attempt()
     activation.activate(old_habits=True)

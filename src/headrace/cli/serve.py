@@ -45,6 +45,7 @@ def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
     number("--grpc-port", None, "also speak gRPC; 0 takes a free port", 0, 65535, "PORT")
     number("--threads", None, "for each model (default: one for each core)", 1, 1024)
     add("--engine", help="what runs the models, as for headrace.load")
+    add_device_options(parser)
     number("--max-batch", usual.max_batch, "rows, or sequences, in a batch", 1)
     add("--no-batching", dest="max_batch", action="store_const", const=1, help="run each request alone")
     number("--max-queue", usual.max_queue, "requests that may wait for a model", 1)

@@ -2,6 +2,8 @@
 
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import cache
@@ -12,6 +14,7 @@ from headrace.backends.offloading import OffloadingBackend
 from headrace.backends.opencl import driver as opencl
 from headrace.compiler.host import backend, backend_with, compiling
 from headrace.errors import user_line
+from headrace.runtime.accelerator import Description
 from headrace.runtime.environment import boolean
 from headrace.runtime.residence import Residence
 
@@ -69,13 +72,34 @@ def usual_device() -> Choice:
     return Choice.named(os.environ.get("HEADRACE_DEVICE") or "cpu", boolean("HEADRACE_HALF"))
 
 
+@contextmanager
+def using(device: Choice) -> Iterator[None]:
+    token = own_device.set(device)
+    try:
+        yield
+    finally:
+        own_device.reset(token)
+
+
+def describe_devices() -> tuple[list[dict[str, object]], list[str]]:
+    """Also says why some kind is missing."""
+    target, memory = backend().target, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    found = {"cpu": Description("CPU", f"{backend().machine.cpu} ({target.name})", target.threads, memory >> 20, True)}
+    try:
+        found |= {f"opencl:{number}": opencl.describe(each) for number, each in enumerate(opencl.devices())}
+        notes = [] if opencl.devices() else [f"no OpenCL device was found: {_NO_DRIVER}"]
+    except ModuleNotFoundError as error:
+        notes = [f"OpenCL was not tried. {error}"]
+    return [{"device": name, **each._asdict()} for name, each in found.items()], notes
+
+
 @cache
-def _opened(number: int) -> tuple[opencl.OpenClDriver, Residence]:
+def opened(number: int) -> tuple[opencl.OpenClDriver, Residence]:
     driver = opencl.OpenClDriver(opencl.devices()[number])
     return driver, Residence(driver)
 
 
 @cache
 def _offloading(choice: Choice) -> OffloadingBackend:
-    driver, residence = _opened(choice.number)
+    driver, residence = opened(choice.number)
     return OffloadingBackend(residence, replace(driver.gpu, stores_half=choice.half), driver.dialect, backend_with(1))

@@ -70,6 +70,7 @@ from headrace.fluid.places import (
     CPUPlace,
     CUDAPinnedPlace,
     CUDAPlace,
+    OpenCLPlace,
     cpu_places,
     cuda_pinned_places,
     cuda_places,

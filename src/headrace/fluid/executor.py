@@ -11,6 +11,7 @@ from headrace.checkpoints import settings
 from headrace.distributed.ring import whole_step
 from headrace.errors import user_line
 from headrace.execution import Sequences, Step
+from headrace.execution.devices import own_device, using
 from headrace.fluid.compiler import CompiledProgram
 from headrace.fluid.dataset import DatasetBase
 from headrace.fluid.dataset.training import FetchHandler, run_from_dataset
@@ -23,7 +24,7 @@ from headrace.fluid.lod_tensor import as_numpy
 from headrace.fluid.missing import missing_names
 from headrace.fluid.parallel.batches import merged, split_feed
 from headrace.fluid.parallel.step import ParallelStep
-from headrace.fluid.places import CPUPlace, Place
+from headrace.fluid.places import CPUPlace, Place, device_of
 from headrace.fluid.recovery.automatic import Automatic
 from headrace.fluid.recovery.state import has_ranks_own_values, note_parameters
 from headrace.fluid.remote.exchange import Exchange, without_sending
@@ -70,6 +71,7 @@ class Executor:
         if not isinstance(place, Place | None):
             raise TypeError(f"Executor takes a place such as fluid.CPUPlace(), got {place!r}")
         self.place = CPUPlace() if place is None else place
+        self._device = device_of(self.place)
         self._closed = False
         self._sessions: set[Session] = set()
 
@@ -102,6 +104,10 @@ class Executor:
         """
         if self._closed:
             raise RuntimeError("this Executor has been closed")
+        if self._device is not None and own_device.get() is not self._device:
+            with using(self._device):
+                options = scope, return_numpy, use_program_cache, return_merged, use_prune
+                return Executor.run(self, program, feed, fetch_list, feed_var_name, fetch_var_name, *options)
         if scope is None:
             scope = global_scope()
         elif not isinstance(scope, Scope):

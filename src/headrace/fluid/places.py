@@ -1,4 +1,4 @@
-"""Devices, as scripts name them. Every program runs on the CPU."""
+"""Devices, as scripts name them."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from headrace.errors import user_line
+from headrace.execution.devices import Choice
 from headrace.notices import warn
 
 
@@ -73,6 +74,26 @@ class CUDAPlace(Place):
         return f"CUDAPlace({self.device_id})"
 
 
+@dataclass(frozen=True)
+class OpenCLPlace(Place):
+    """An OpenCL device, by its number in `headrace devices`. With `half`, inference keeps its tensors in float16."""
+
+    device_id: int = 0
+    half: bool = False
+
+    def __post_init__(self) -> None:
+        device_of(self)
+
+    def __repr__(self) -> str:
+        return f"OpenCLPlace({self.device_id})"
+
+
+def device_of(place: Place) -> Choice | None:
+    """None stands for the process's usual one."""
+    meant = place._meant
+    return Choice.named(f"opencl:{meant.device_id}", meant.half) if isinstance(meant, OpenCLPlace) else None
+
+
 @cache
 def _warn_once_of_no_gpu() -> None:
     warn("headrace has no GPU to use: CUDAPlace runs on the CPU", RuntimeWarning)
@@ -112,6 +133,8 @@ def cuda_places(device_ids: int | Iterable[int] | None = None) -> list[CUDAPlace
 
 def places_like(place: Place) -> Sequence[Place]:
     """All the places of that kind that the environment asks for."""
+    if isinstance(place, OpenCLPlace):
+        return [place]
     return cuda_places() if isinstance(place, CUDAPlace) else cpu_places()
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from headrace.compiler.host import MOST_THREADS
 from headrace.errors import user_line
 from headrace.execution import Sequences
+from headrace.execution.devices import Choice, using
 from headrace.inference.engines import Engine, Part, parts_of, runnable
 from headrace.inference.feeds import as_feed
 from headrace.inference.trained import Trained
@@ -16,7 +17,14 @@ from headrace.runtime.scope import Array
 class Model:
     """Any number of threads may call it at once. Nothing else may change the scope of what it is made from."""
 
-    def __init__(self, trained: Trained, threads: int | None = None, engine: str | Engine | None = None) -> None:
+    def __init__(
+        self,
+        trained: Trained,
+        threads: int | None = None,
+        engine: str | Engine | None = None,
+        device: Choice | None = None,
+    ) -> None:
+        self._device = device
         self.inputs, self.outputs = trained.inputs, trained.outputs
         trained.scope.is_frozen = True
         self._trained, self._names = trained, [port.name for port in self.inputs]
@@ -62,7 +70,10 @@ class Model:
             if not isinstance(fed := feeds[at], Sequences) and fed.ndim < len(port.shape):
                 found, wanted = f"{fed.dtype}{list(fed.shape)}", f"{port.dtype}{list(port.shape)}"
                 raise user_line().error(f"{port.name} was fed {found}, but is declared {wanted}")
-        return self._runnable.run(self._trained.scope, feeds)
+        if self._device is None:
+            return self._runnable.run(self._trained.scope, feeds)
+        with using(self._device):
+            return self._runnable.run(self._trained.scope, feeds)
 
     def _in_order(self, first: tuple[Any, ...], named: Mapping[str, Any]) -> tuple[Any, ...]:
         rest = self._names[len(first) :]

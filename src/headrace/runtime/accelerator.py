@@ -1,12 +1,22 @@
 """All that the runtime needs from the driver of a device with its own memory, such as a GPU."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
+from headrace.errors import user_line
 from headrace.runtime.scope import Array
 
 Place: TypeAlias = tuple[Any, int]
 """Memory that the driver has allocated, and a number of bytes into it."""
+
+
+class Description(NamedTuple):
+    kind: str
+    name: str
+    units: int
+    memory_mb: int
+    float64: bool
 
 
 class Call(NamedTuple):
@@ -40,3 +50,19 @@ class Driver(Protocol):
 
     def finish(self) -> None:
         """Waits for all that came before."""
+
+
+class Owner:
+    """The process that loaded a driver. A forked child has none of its threads, and would wait for them for ever."""
+
+    def __init__(self) -> None:
+        self._process: int | None = None
+
+    def claim(self) -> None:
+        self._process = self._process or os.getpid()
+        if self._process != os.getpid():
+            message = "a GPU's driver cannot be used in a process that was forked after it was loaded"
+            raise user_line().error(message, "start processes with multiprocessing.get_context('spawn')")
+
+
+drivers_owner = Owner()

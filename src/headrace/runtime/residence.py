@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import os
 import threading
 from functools import cached_property
 
 import numpy as np
 
 from headrace.errors import user_line
-from headrace.runtime.accelerator import Driver
+from headrace.runtime.accelerator import Driver, drivers_owner
 from headrace.runtime.scope import ALIGNMENT, Array, Storage, address_of, aligned_empty
 
 _FIRST_ARENA_BYTES = 8 << 20
@@ -55,16 +54,14 @@ class Residence:
 
     def __init__(self, driver: Driver) -> None:
         self.driver = driver
-        self._lock, self._process = threading.RLock(), os.getpid()
+        self._lock = threading.RLock()
         self.arena = Memory(self, _FIRST_ARENA_BYTES)
         self.failed = self.holding(np.zeros(1, np.int32))
         self.may_have_failed = False
         """Whether a kernel that sets that word has run since it was read."""
 
     def __enter__(self) -> None:
-        if os.getpid() != self._process:  # the driver's threads are gone, and it would wait for them for ever
-            message = f"{self.driver.name} cannot be used in a process that was forked after its first use"
-            raise user_line().error(message, "start processes with multiprocessing.get_context('spawn')")
+        drivers_owner.claim()
         self._lock.acquire()
 
     def __exit__(self, *_: object) -> None:

@@ -10,7 +10,7 @@ from headrace.backends.opencl.dialect import OPENCL
 from headrace.errors import ProgramError
 from headrace.extras import library
 from headrace.kernels.target import Gpu
-from headrace.runtime.accelerator import Call, Place
+from headrace.runtime.accelerator import Call, Description, Place, drivers_owner
 from headrace.runtime.scope import Array
 
 _ITEMS, _ITEMS_FOR_A_UNIT = 64, 1024
@@ -21,6 +21,7 @@ _START, _SIZE = struct.Struct("=Q").pack, struct.Struct("=i").pack
 def devices() -> list[Any]:
     """GPUs first, and processors last."""
     cl = library("pyopencl", "opencl")
+    drivers_owner.claim()
     try:
         platforms = cl.get_platforms()
     except cl.Error:  # which is how the loader says that there are none
@@ -30,10 +31,20 @@ def devices() -> list[Any]:
     return sorted(usable, key=lambda each: (not each.type & cl.device_type.GPU, bool(each.type & cl.device_type.CPU)))
 
 
+def describe(device: Any) -> Description:
+    types = library("pyopencl", "opencl").device_type
+    kind = "GPU" if device.type & types.GPU else "CPU" if device.type & types.CPU else "accelerator"
+    name = f"{device.name.strip()} ({device.platform.name.strip()})"
+    return Description(
+        kind, name, device.max_compute_units, device.global_mem_size >> 20, bool(device.double_fp_config)
+    )
+
+
 class OpenClDriver:
     dialect = OPENCL
 
     def __init__(self, device: Any) -> None:
+        drivers_owner.claim()
         self._cl = cl = library("pyopencl", "opencl")
         self._device, self.name = device, device.name.strip()
         self._context = cl.Context([device])

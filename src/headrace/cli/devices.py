@@ -1,0 +1,46 @@
+"""`headrace devices`, and the options that choose one."""
+
+import argparse
+import os
+from collections.abc import Callable
+
+from headrace.cli.library import new_command, print_json, print_table
+from headrace.errors import ProgramError
+from headrace.notices import announce
+
+
+def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
+    new_command(add_parser, "devices", _list, "list the devices that can run a model", "devices", "devices --json")
+
+
+def add_device_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", help="cpu, opencl, opencl:NUMBER, or auto to time each step on all of them")
+    parser.add_argument("--half", action="store_true", help="on a GPU, keep the tensors of inference in float16")
+
+
+def choose_device(options: argparse.Namespace) -> None:
+    """For this process and those that it starts. A device that is not here ends the command."""
+    if options.device is None and not options.half:
+        return
+    from headrace.execution.devices import usual_device  # which imports NumPy
+
+    if options.device is not None:
+        os.environ["HEADRACE_DEVICE"] = options.device
+    if options.half:
+        os.environ["HEADRACE_HALF"] = "1"
+    try:
+        usual_device()
+    except (ProgramError, ImportError) as error:
+        raise SystemExit(str(error)) from None
+
+
+def _list(options: argparse.Namespace) -> None:
+    from headrace.execution.devices import describe_devices  # which imports NumPy
+
+    devices, notes = describe_devices()
+    if options.json:
+        print_json(devices)
+    else:
+        print_table([["Device", "Kind", "Name", "Units", "Memory MB", "Float64"], *([*x.values()] for x in devices)])
+    for note in notes:
+        announce(note)
