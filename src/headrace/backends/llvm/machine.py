@@ -127,7 +127,8 @@ def assembly(text: str, machine: Machine) -> str:
 def _engine() -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    return llvm.create_lljit_compiler()
+    # The older linker maps an object's code and data apart, and aborts if they are not within 2 GB of each other.
+    return llvm.create_lljit_compiler(use_jit_link=True)
 
 
 _library_numbers = itertools.count()
