@@ -10,7 +10,7 @@ from unittest import mock
 import numpy as np
 
 from headrace import fluid
-from headrace.backends.llvm import machine
+from headrace.backends.llvm import backend, machine
 from headrace.execution import native
 from headrace.fluid import layers
 
@@ -60,7 +60,7 @@ def state(program, scope):
 @contextmanager
 def counting_work():
     """Counts the steps traced for the compiler, the objects compiled and the plans loaded, once the block ends."""
-    watched = {"traced": (native, "trace"), "compiled": (machine, "compile_object"), "loaded": (native, "Executable")}
+    watched = {"traced": (native, "trace"), "compiled": (machine, "compile_object"), "loaded": (backend, "Executable")}
     work = Counter()
     with ExitStack() as stack:
         spies = {

@@ -10,9 +10,11 @@ code = machine.compile_object("define float @f(float %x) nounwind { %y = fadd fl
 first = machine.Library([code], ["f"])
 pages = [mmap.mmap(-1, mmap.PAGESIZE, mmap.MAP_PRIVATE) for _ in range(20_000)]
 far = mmap.mmap(-1, 8 << 30, mmap.MAP_PRIVATE, prot=0)
-pages[-100].close()
-second = machine.Library([code], ["f"])
-print(ctypes.CFUNCTYPE(ctypes.c_float, ctypes.c_float)(second.addresses["f"])(1))
+libraries = []
+for page in pages[-200::10]:
+    page.close()
+    libraries += [machine.Library([code], ["f"]) for _ in range(20)]
+print(*{ctypes.CFUNCTYPE(ctypes.c_float, ctypes.c_float)(each.addresses["f"])(1) for each in libraries})
 """
 
 

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from headrace.cli.devices import add_device_options, choose_device
 from headrace.errors import Origin, ProgramError
 from headrace.extras import library
 from headrace.files import as_path
@@ -95,6 +96,7 @@ def _token(file: str | None) -> str | None:
 def _serve(options: argparse.Namespace) -> None:
     import logging
 
+    choose_device(options)
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("headrace").setLevel(logging.INFO)
     sys.setswitchinterval(0.0005)  # or each request would wait 5 ms at every turn while a new version is compiled

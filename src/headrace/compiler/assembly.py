@@ -98,7 +98,7 @@ class Assembler:
     def _wave(self, kernels: Sequence[Kernel], setup: Setup, changes_inputs: bool) -> Wave:
         def launch(kernel: Kernel) -> Launch:
             slots = (Header.ARENA.value if isinstance(x, HeapView) else setup.slots[x] for x in kernel.arguments)
-            needs = self._target.gpu and _needs(kernel, setup)
+            needs = _needs(kernel, setup) if self._target.gpu else None
             return Launch(self.symbol(kernel), setup.slot(kernel.tasks), tuple(slots), self._cost(kernel, setup), needs)
 
         worth_sharing = setup.slot(total(kernel.work for kernel in kernels) // (2 * grain(self._target)))

@@ -21,7 +21,7 @@ from headrace.compiler.waves import in_waves
 from headrace.errors import Site
 from headrace.graph import Value
 from headrace.graph.closed import Graph, measures_used_by
-from headrace.graph.core import INT64, Multiple, Result, topological
+from headrace.graph.core import INT64, Multiple, Primitive, Result, topological
 from headrace.graph.heap import HeapWords, Keep
 from headrace.graph.host import HostCall
 from headrace.graph.loops import Loop
@@ -114,7 +114,7 @@ class Lowering:
         self,
         outputs: Sequence[Value],
         roots: Sequence[Value],
-        inputs: Mapping[object, Buffer],
+        inputs: Mapping[Primitive, Buffer],
         halves: Collection[Value],
     ) -> dict[Value, Buffer]:
         buffers = {x: Buffer(f"v{number}", x.dtype, x.size, x in halves) for number, x in enumerate(roots)}

@@ -127,7 +127,7 @@ def schedule_matmul(group: Group, gpu: Gpu) -> tuple[Kernel, Group | None]:
     ]
     # Registers cannot be indexed. They move down one place instead, so that the epilogue is there only once.
     is_inside = apply("bitwise_and", is_less(_ROW, points(rows)), is_less(_COLUMN, column.extent))
-    each_cell = [
+    each_cell: Block = [
         let(_ROW, first.first + row_of(_CELL)),
         let(_COLUMN, second.first + column_of(_CELL)),
         If(is_inside, [*decode(_ROW, rows), Lanes(column.symbol, _COLUMN, lanes, parts.finish(totals[:1]))]),
