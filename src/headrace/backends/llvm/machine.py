@@ -27,7 +27,7 @@ _X86_FEATURES = {
 _FEATURES: dict[str, dict[str, tuple[str, ...]]] = {
     "x86_64": _X86_FEATURES,
     "aarch64": {"neon-dot": ("neon", "dotprod"), "neon": ("neon",)},
-    "armv7": {"armv7": ("neon",)},
+    "armv7": {"armv7": ("neon", "use-misched")},  # the older scheduler spills the sums of a tile
 }
 _LINUXES = "x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu", "armv7-unknown-linux-gnueabihf"
 _AT_HWCAP, _HWCAP_ASIMDDP = 16, 1 << 20

@@ -50,7 +50,7 @@ def choose_tile(
     registers = target.registers - 2 * (dtype.kind == "i" and target.dot == PAIRS)  # for products that are not fused
 
     def fitting(vectors: int) -> int:
-        if terms == 1:
+        if not target.factor_bytes:
             return (registers - 1) // vectors - 1
         weights = vectors * terms * max(lanes * dtype.itemsize, target.factor_bytes)  # all of a pass's at once
         return (registers * target.vector_bytes - weights) // (vectors * target.vector_bytes + target.factor_bytes)
