@@ -3,7 +3,19 @@
 from collections.abc import Sequence
 
 from headrace.kernels.cpu.loops import in_pieces, lanes_for, nest, over_range, spread, task_count
-from headrace.kernels.expressions import AcrossLanes, Const, Expr, Reduction, Variable, apply, elements_in, walk
+from headrace.kernels.expressions import (
+    AcrossLanes,
+    Apply,
+    Const,
+    Element,
+    Expr,
+    Reduction,
+    Variable,
+    apply,
+    elements_in,
+    symbols_in,
+    walk,
+)
 from headrace.kernels.group import Group, Range, extents
 from headrace.kernels.statements import Assign, Block, Kernel
 from headrace.kernels.target import Target
@@ -17,7 +29,10 @@ def schedule_reduce(group: Group, target: Target, work: Size) -> Kernel:
     if lane in group.reduced:
         body = _along_reduced(group, lane, width)
     else:
-        pieces, body = in_pieces(lane, width, width, lambda lanes: _along_kept(group, lanes))
+        # One row times a matrix is a tile of one row: it takes more sums at once, and the row's factor from a lane.
+        is_tile = target.factor_bytes > 0 and _is_row_by_matrix(group, lane)
+        width = lanes_for(group, target) * target.registers // 2 if is_tile else width
+        pieces, body = in_pieces(lane, width, width, lambda lanes: _along_kept(group, lanes, is_tile))
         outer += pieces
     block, tasks = spread(outer, task_count(work, target), body)
     return Kernel(group.name, block, tasks, work)
@@ -44,6 +59,14 @@ def _width(group: Group, lane: Range, target: Target) -> int:
     return lanes * max(4 // len(group.reductions), 1)
 
 
+def _is_row_by_matrix(group: Group, lane: Range) -> bool:
+    match group.reductions:
+        case [Reduction("add", Apply("multiply", (row, Element(index=index, offset=None, when=None))))]:
+            is_shared = row.dtype.kind == "f" and lane.symbol not in symbols_in(row)
+            return is_shared and isinstance(lane.extent, int) and stride_along(index, lane.symbol) == 1
+    return False
+
+
 def accumulators(reductions: Sequence[Reduction], lanes: int) -> tuple[list[Variable], Assign, Assign]:
     """Variables for the reductions, the statement that clears them and the one that takes in a term."""
     totals = [Variable(f"total{number}x{lanes}", each.dtype, lanes) for number, each in enumerate(reductions)]
@@ -55,8 +78,10 @@ def accumulators(reductions: Sequence[Reduction], lanes: int) -> tuple[list[Vari
     )
 
 
-def _along_kept(group: Group, lanes: int) -> Block:
+def _along_kept(group: Group, lanes: int, is_fused: bool) -> Block:
     totals, clear, add_term = accumulators(group.reductions, lanes)
+    if is_fused:
+        add_term = Assign(totals, [apply("multiply_add", *group.reductions[0].term.operands, *totals)])
     return [clear, *nest(group.reduced, [add_term]), *group.with_results(totals).body()]
 
 
