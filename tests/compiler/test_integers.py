@@ -120,11 +120,12 @@ def test_the_schedule_for_vnni_is_exact_on_any_processor(name):
 
 @needs_arm_emulator
 @pytest.mark.parametrize("name", ["padded", "long"])
-def test_neon_dot_products_under_an_emulator(name, tmp_path):
+@pytest.mark.parametrize("target", ["neon-dot", "neon", "armv7"])
+def test_sums_are_exact_under_an_emulator(name, target, tmp_path):
     function = IN_INTEGERS[name]()
     arrays = extreme_codes(function, 5)
     expected = function.interpreted(arrays)
-    np.testing.assert_array_equal(run_on_arm(function, "neon-dot", arrays, tmp_path), expected)
+    np.testing.assert_array_equal(run_on_arm(function, target, arrays, tmp_path), expected)
 
 
 @pytest.mark.parametrize(

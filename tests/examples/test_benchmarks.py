@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import shutil
 import sys
 from pathlib import Path
 
@@ -19,6 +20,14 @@ def test_a_workload_reports_what_the_comparison_needs(tmp_path):
     assert report["flops"] == pytest.approx(2 * 64 * (2 * 784 * 9 + 3 * 9 * 9 + 3 * 9 * 10), rel=1e-3)
     assert report["losses"] == pytest.approx([math.log(10)] * 3, rel=0.1)
     assert [any(change) for change in report["changes"].values()] == [True] * 3
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("llvm-mca-19"), reason="needs llvm-19")
+def test_arm_loops_finds_a_loop_in_every_layer(tmp_path):
+    _, *layers = printed(tmp_path, sys.executable, BENCHMARKS / "arm_loops.py")
+    shares = [float(share) for line in layers for share in re.findall(r"([\d.]+)%", line)]
+    assert len(shares) == 3 * len(layers) > 0 and all(0 < share <= 100 for share in shares)
 
 
 @pytest.mark.slow

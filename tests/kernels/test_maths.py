@@ -36,9 +36,10 @@ def test_polynomials_are_within_four_ulp(dtype, target):
 
 @needs_arm_emulator
 @pytest.mark.parametrize("dtype", WIDTHS)
-def test_polynomials_are_within_four_ulp_on_neon(dtype, tmp_path):
+@pytest.mark.parametrize("target", ["neon", pytest.param("armv7", marks=pytest.mark.slow)])
+def test_polynomials_are_within_four_ulp_on_neon(dtype, target, tmp_path):
     x = arguments(dtype)
-    assert_within_four_ulp(run_on_arm(transcendentals(dtype), "neon", [x], tmp_path))
+    assert_within_four_ulp(run_on_arm(transcendentals(dtype), target, [x], tmp_path))
 
 
 @pytest.mark.parametrize("target", FLOAT_TARGETS)

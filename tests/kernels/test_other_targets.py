@@ -45,7 +45,7 @@ def net(request):
 
 
 @needs_arm_emulator
-@pytest.mark.parametrize("target", ["neon", "armv7"])
+@pytest.mark.parametrize("target", ["neon", pytest.param("armv7", marks=pytest.mark.slow)])
 def test_neon_under_an_emulator(net, target, tmp_path):
     arrays = net.draw(21)
     expected = net.interpreted(arrays, 21)
