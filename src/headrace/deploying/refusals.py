@@ -19,7 +19,8 @@ def _refuse(faults: Iterator[Fault]) -> None:
 
 
 def require_no_tables(flow: Dataflow) -> None:
-    uses = ((op, table.name) for op in flow.all_ops for table in flow.tables if table.name in op.input_names())
+    ops = (op for block in flow.blocks for op in block.ops)  # as they were written, before look-ups were joined
+    uses = ((op, table.name) for op in ops for table in flow.tables if table.name in op.input_names())
     _refuse((op.origin, f"{op.type}: uses the growing table {name}, which cannot be exported") for op, name in uses)
 
 
