@@ -88,6 +88,14 @@ def test_armv7_divides_sizes_in_64_bits(size, tmp_path):
     assert results == [size // by for by in divisors]
 
 
+@needs_arm_emulator
+def test_three_lanes_of_int64_are_stored_as_bytes(tmp_path):
+    function = Function(lambda x: g.cast(x, "int8"), ((7,), "int64"))
+    arrays = function.draw(1)
+    results, _ = run_plan_on_arm(function.plan("neon"), "neon", [1], arrays, tmp_path)
+    assert_close(results, function.interpreted(arrays))
+
+
 def assembly(kernel, target):
     chosen = machine.machine_for(target)
     return machine.assembly(print_kernel(kernel, chosen.address_bits), chosen)

@@ -84,7 +84,8 @@ def load(builder: Builder, address: Address, when: Operand | None) -> Operand:
 
 def store(builder: Builder, address: Address, value: Operand) -> None:
     value = builder.splat(value, address.lanes)
-    if not address.is_contiguous:
+    is_three_bytes = (address.lanes, address.dtype.itemsize) == (3, 1)  # cut from int64, they abort LLVM on AArch64
+    if is_three_bytes or not address.is_contiguous:
         for lane, each in enumerate(_lanes_apart(builder, address)):
             store(builder, each, builder.some_lanes(value, lane, 1))
         return
