@@ -62,6 +62,11 @@ def convolution(channels: int, filters: int, side: int, taps: int = 1, stride: i
     return layer
 
 
+def first_layer(weights: Weights) -> tuple[g.Value, g.Value]:
+    x = Input("x", (1, 3, 224, 224), g.FLOAT32)()
+    return x, g.convolve(x, weights(32, 3, 3, 3), (2, 2), [(1, 1)] * 2, (1, 1))
+
+
 def dense(rows: int | Symbol, inputs: int, outputs: int) -> Layer:
     def layer(weights: Weights) -> tuple[g.Value, g.Value]:
         x = Input("x", (rows, inputs), g.FLOAT32)()
@@ -78,6 +83,7 @@ LAYERS = {
     "1x1, 1024 to 1024 at 7x7": convolution(1024, 1024, 7),
     "3x3, 64 to 64 at 56x56": convolution(64, 64, 56, taps=3),
     "3x3, 128 to 256, stride 2": convolution(128, 256, 28, taps=3, stride=2),
+    "3x3, RGB to 32, stride 2": first_layer,
     "dense, 1024 to 1000, any batch": dense(BATCH, 1024, 1000),
     "dense, 1024 to 1000, one row": dense(1, 1024, 1000),
 }
@@ -113,6 +119,7 @@ def count(loop: list[str], instruction: str) -> int:
 
 def share_of_peak(mca: str, loop: list[str], core: Core, machine: Machine) -> float:
     command = [mca, f"-mtriple={machine.triple}", f"-mcpu={core.name}", "-mattr=+neon", f"-iterations={PASSES}"]
+    command += ["-all-views=false", "-summary-view"]  # its table of resources crashes on some loops for the A9
     report = subprocess.run(command, input="\n".join(loop), stdout=subprocess.PIPE, text=True, check=True).stdout
     [cycles] = re.findall(r"Total Cycles:\s+(\d+)", report)
     return PASSES * count(loop, core.instruction) / int(cycles) / core.peak
