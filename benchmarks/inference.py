@@ -23,6 +23,7 @@ import headrace
 
 WORKER = Path(__file__).with_name("with_engines.py").absolute()
 FILES = {"headrace": "fluid", "paddle": "fluid", "int8": "int8", "onnxruntime": "model.onnx", "openvino": "model.onnx"}
+ONLY_FOR_EXPORT = {"ncnn": "model.ncnn"}
 RIVALS = ("onnxruntime", "openvino")
 
 
@@ -44,7 +45,8 @@ def prepare(models, name, folder, peers):
 def start(contender, folder, threads):
     is_ours = contender in ("headrace", "int8")
     python = sys.executable if is_ours else os.environ.get("PEER_PYTHON", sys.executable)
-    words = ["headrace" if is_ours else contender, FILES[contender], "feed.npz", f"{contender}.npy", str(threads)]
+    file = (FILES | ONLY_FOR_EXPORT)[contender]
+    words = ["headrace" if is_ours else contender, file, "feed.npz", f"{contender}.npy", str(threads)]
     pipes = dict(stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1)
     with open(folder / f"{contender}.log", "w") as log:
         return subprocess.Popen([python, WORKER, *words], cwd=folder, stderr=log, **pipes)

@@ -1,4 +1,4 @@
-"""The models of `inference.py`, at their usual sizes and with random weights. Runs under `install_aliases`."""
+"""Models for inference, at their usual sizes and with random weights. Runs under `install_aliases`."""
 
 from types import SimpleNamespace
 
@@ -63,12 +63,45 @@ def tagger():
     return build, feed
 
 
+def ssd(side=300, classes=21):
+    """On MobileNet, with six maps."""
+
+    def build():
+        image, maps = fluid.data("x", [None, 3, side, side]), {}
+        x = with_fluid.conv_bn(image, 32, 3, 2)
+        for scale, stride in with_fluid.MOBILENET:
+            x = with_fluid.conv_bn(with_fluid.conv_bn(x, x.shape[1], 3, stride, groups=x.shape[1]), 32 * scale, 1)
+            maps[x.shape[2]] = x
+        for width in (512, 256, 256, 128):
+            x = with_fluid.conv_bn(with_fluid.conv_bn(x, width // 2, 1), width, 3, 2)
+            maps[x.shape[2]] = x
+        heads = layers.multi_box_head([*maps.values()][-6:], image, side, classes, [[2.0, 3.0]] * 6, 20, 90)
+        return [layers.detection_output(*heads, nms_threshold=0.45, keep_top_k=20)]
+
+    return build, lambda random, batch: {"x": random.standard_normal((batch, 3, side, side), np.float32)}
+
+
+def crnn(height=48, width=512, characters=95):
+    def build():
+        x = fluid.data("x", [None, 1, height, -1])
+        for filters in (16, 32, 64, 128):
+            x = with_fluid.conv_bn(with_fluid.conv_bn(x, filters, 3), filters, 3)
+            x = layers.pool2d(x, 2, "max", 2) if filters < 128 else x
+        columns = layers.im2sequence(x, [x.shape[2], 1])
+        ways = [layers.dynamic_gru(layers.fc(columns, 600), 200, is_reverse=way) for way in (False, True)]
+        scores = layers.fc(ways, characters + 1)
+        return [scores, layers.ctc_greedy_decoder(scores, blank=characters)]
+
+    return build, lambda random, batch: {"x": random.standard_normal((batch, 1, height, width), np.float32)}
+
+
 MODELS = {
     "resnet50": images(with_fluid.resnet50, 64),
     "mobilenet": images(with_fluid.mobilenet, 32),
     "bert": bert(),
     "tagger": tagger(),
 }
+EVERY_MODEL = {**MODELS, "ssd": ssd(), "crnn": crnn()}
 
 
 def random_weights(name, shape, random):
@@ -82,7 +115,7 @@ def random_weights(name, shape, random):
 
 def save(name, folder):
     """Returns the weights."""
-    build, feed = MODELS[name]
+    build, feed = EVERY_MODEL[name]
     scope, random, weights = fluid.Scope(), np.random.default_rng(0), {}
     with fluid.program_guard(main := fluid.Program(), fluid.Program()), fluid.scope_guard(scope):
         with fluid.unique_name.guard():

@@ -1,4 +1,4 @@
-"""One contender of `inference.py`: `with_engines.py ENGINE MODEL FEED RESULT THREADS`.
+"""One contender of `inference.py` or `export.py`: `with_engines.py ENGINE MODEL FEED RESULT THREADS`.
 
 For each number of seconds that it reads, it runs the model for that long and prints the median time.
 """
@@ -28,7 +28,31 @@ def with_headrace(path, feed, threads):
     if "ids.offsets" in feed:
         sequences = headrace.Sequences(feed["ids"], [feed["ids.offsets"]])
         return lambda: model(sequences), lambda result: result.rows
-    return lambda: model(**feed), lambda result: result
+    return lambda: model(**feed), first_array
+
+
+def first_array(result):
+    """Of several outputs, or of sequences."""
+    return first_array(result[0]) if isinstance(result, tuple) else result
+
+
+def with_ncnn(path, feed, threads):
+    """In float32 throughout. It takes one image, without a batch axis."""
+    import ncnn
+
+    net, [images] = ncnn.Net(), feed.values()
+    net.opt.num_threads = threads
+    for option in ("vulkan_compute", "fp16_packed", "fp16_storage", "fp16_arithmetic", "bf16_storage"):
+        setattr(net.opt, f"use_{option}", False)
+    assert net.load_param(f"{path}.param") == net.load_model(f"{path}.bin") == 0
+    image = ncnn.Mat(images[0]).clone()
+
+    def call():
+        with net.create_extractor() as extractor:
+            extractor.input("in0", image)
+            return extractor.extract("out0")[1]
+
+    return call, np.array
 
 
 def with_onnxruntime(path, feed, threads):

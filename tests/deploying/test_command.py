@@ -107,6 +107,10 @@ def test_a_batch_of_one_gets_its_own_plan_and_shares_the_weights(tmp_path):
     assert_close([library(normal(1, 64))[0][:, 0]], expected(model, normal(1, 64)))
 
 
+def test_tiny_images_get_no_plans_of_their_own(tmp_path):
+    assert len(exportable([saved(tmp_path, nets.crnn)], None, {}).variants) == 1
+
+
 def test_inputs_that_must_agree_need_one_plan(tmp_path):
     model = saved(tmp_path / "model", lambda: (["a", "b"], [fluid.data("a", [None, 2]) + fluid.data("b", [None, 2])]))
     library = Library(export(model, tmp_path / "out"))
@@ -162,6 +166,7 @@ def test_what_cannot_be_exported_is_named(tmp_path, build, message):
         (["--target", "arm64-apple-ios", "--shared"], "--shared is not for iOS"),
         (["--threads", "0"], "--threads must be from 1 to 1024"),
         (["--name", "a-b"], "--name must be a letter"),
+        (["--name", "time"], "would hide C's own time.h"),
         (["--shape", "y=1,4"], "the model's inputs are x"),
         (["--shape", "x=4"], "x has 2 axes"),
         (["--shape", "x=0,4"], "each size must be from 1"),
@@ -182,8 +187,10 @@ def test_a_growing_table_is_refused(tmp_path):
 
 
 def test_it_warns_of_shapes_that_it_leaves_out(tmp_path, capsys):
-    model = saved(tmp_path / "model", lambda: (["x"], [layers.squeeze(fluid.data("x", [-1] * 4), [])]))
-    export(model, tmp_path / "out")
+    def build():
+        return ["a", "b"], [layers.squeeze(fluid.data(name, [-1, -1, 2]), []) for name in "ab"]
+
+    export(saved(tmp_path / "model", build), tmp_path / "out")
     assert "warning: more than 8 plans would be needed, so some shapes are refused" in capsys.readouterr().err
 
 

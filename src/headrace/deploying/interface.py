@@ -13,6 +13,9 @@ MOST_AXES = 8
 """Of a `headrace_tensor`, which on every target is a word for its address and then one for each size."""
 
 _NAME = "[A-Za-z][A-Za-z0-9_]{0,63}"
+_HEADERS = "assert|ctype|errno|fcntl|features|float|limits|math|memory|pthread|sched|signal"
+_HEADERS += "|std(def|int|io|lib)|strings?|time|unistd"
+"""A header with one of these names would hide the system's."""
 
 
 class Status(IntEnum):
@@ -73,8 +76,10 @@ def library_name(given: str | None, source: Source) -> str:
     if given is not None:
         if not re.fullmatch(_NAME, given):
             raise ProgramError(f"--name must be a letter and then up to 63 letters, digits or _, got {given!r}")
+        if re.fullmatch(_HEADERS, given):
+            raise ProgramError(f"--name {given} would hide C's own {given}.h")
         return given
     path = source.definition.absolute()
     is_generic = source.format == "fluid" and path.stem.strip("_") == "model"
     name = re.sub("[^A-Za-z0-9]+", "_", path.parent.name if is_generic else path.stem).strip("_")
-    return (name if name[:1].isalpha() else f"model_{name}")[:64].rstrip("_")
+    return (name if name[:1].isalpha() and not re.fullmatch(_HEADERS, name) else f"model_{name}")[:64].rstrip("_")

@@ -7,8 +7,8 @@ from pathlib import Path
 from headrace.conversion.sources import find_source, read
 from headrace.deploying.interface import MOST_AXES, Interface, library_name
 from headrace.deploying.shapes import Shapes, first_variant, freed, with_shapes
-from headrace.deploying.tracing import Tracer, Variant
-from headrace.deploying.variants import MOST_VARIANTS, variants_from
+from headrace.deploying.tracing import Axis, Example, Tracer, Variant
+from headrace.deploying.variants import MOST_VARIANTS, is_served, resized, variants_from
 from headrace.errors import Origin
 from headrace.inference.trained import Port, offsets_names
 
@@ -36,11 +36,19 @@ def exportable(paths: Sequence[Path], name: str | None, shapes: Shapes, frees_si
     if unserved is not None:
         listed = ", ".join(f"{port.name} {list(shape)}" for port, shape in zip(tracer.inputs, unserved))
         notes.append(f"more than {MOST_VARIANTS} plans would be needed, so some shapes are refused, such as {listed}")
-    interface = Interface(name, tracer.inputs, _outputs(declared.output_names, variants), first.example)
+    interface = Interface(name, tracer.inputs, _outputs(declared.output_names, variants), _example(tracer, variants))
     for port in (*interface.inputs, *interface.outputs):
         if len(port.shape) > MOST_AXES:
             raise Origin(declared.source).error(f"{port.name} has {len(port.shape)} axes, and the most is {MOST_AXES}")
     return Exportable(interface, variants, notes)
+
+
+def _example(tracer: Tracer, variants: Sequence[Variant]) -> Example:
+    """With a batch of 1, if that is served."""
+    first = variants[0].example
+    batches = [Axis(at, 0) for at, port in enumerate(tracer.inputs) if port.shape[:1] == (-1,)]
+    single = resized(first, dict.fromkeys(batches, 1))
+    return single if is_served(single, variants) and not any(port.lod_level for port in tracer.inputs) else first
 
 
 def _outputs(names: Sequence[str], variants: Sequence[Variant]) -> list[Port]:

@@ -12,6 +12,8 @@ from headrace.sizes import Size
 MOST_VARIANTS = 8
 _TRIES_FOR_A_GUARD = 2
 """Most guards only tell sizes that work from those that an operator refuses."""
+_LEAST_SIDE = 32
+"""A smaller image gets no variant. Each pooling would need its own, for images that are narrower than its window."""
 
 
 def variants_from(tracer: Tracer, first: Variant) -> tuple[list[Variant], Example | None]:
@@ -21,7 +23,7 @@ def variants_from(tracer: Tracer, first: Variant) -> tuple[list[Variant], Exampl
         tries = Counter[Size]()
         for example in _neighbours(variant, tracer.inputs):
             guard = variant.broken_guard(example)
-            if guard is None or tries[guard] == _TRIES_FOR_A_GUARD or _is_served(example, variants):
+            if guard is None or tries[guard] == _TRIES_FOR_A_GUARD or is_served(example, variants):
                 continue
             tries[guard] += 1
             with suppress(ProgramError):
@@ -33,7 +35,7 @@ def variants_from(tracer: Tracer, first: Variant) -> tuple[list[Variant], Exampl
     return variants, None
 
 
-def _is_served(example: Example, variants: Sequence[Variant]) -> bool:
+def is_served(example: Example, variants: Sequence[Variant]) -> bool:
     return any(variant.broken_guard(example) is None for variant in variants)
 
 
@@ -56,6 +58,8 @@ def _neighbours(variant: Variant, inputs: Sequence[Port]) -> Iterator[Example]:
     groups = list(dict.fromkeys(tuple(x for x in axes if variant.size_of(x) == variant.size_of(y)) for y in axes))
 
     def least(moved: Sequence[Axis]) -> int:
+        if any(axis.number and len(example[axis.input]) >= 4 for axis in moved):
+            return min(_LEAST_SIDE, example[moved[0].input][moved[0].number])
         return 2 if any(axis.input in offsets for axis in moved) else 1
 
     yield from (resized(example, dict.fromkeys(group, least(group))) for group in groups)

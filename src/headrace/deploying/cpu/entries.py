@@ -241,7 +241,8 @@ class EntryWriter:
             yield Loop(at, 1, count, [_refuse(Status.BAD_OFFSETS, _less(level(at), level(at - 1)))])
 
     def _finish(self) -> Block:
-        more = apply("multiply", _add(word(Call.BYTES), word(Header.SHORTFALL)), 2)
+        lacking = _add(word(Call.BYTES), word(Header.SHORTFALL))
+        more = _add(lacking, apply("right_shift", lacking, 2))  # doubling would waste too much of a phone's memory
         is_short = [
             _set(Call.BYTES, apply("minimum", more, 2 ** min(self.address_bits, 63) - 1)),
             _refuse(Status.ARENA_TOO_SMALL, Const(True, BOOL)),

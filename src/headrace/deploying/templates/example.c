@@ -63,7 +63,8 @@ static void read_shape(char *argument, const headrace_port *port, headrace_tenso
   for (int axis = 0; axis < port->rank; axis++) {
     char *first = next + 1;
     tensor->shape[axis] = strtoll(first, &next, 10);
-    if (next == first || *next != (axis + 1 < port->rank ? ',' : '\0')) fail("expected a size for each axis of", port->name);
+    char follower = axis + 1 < port->rank ? ',' : '\0';
+    if (next == first || *next != follower) fail("expected a size for each axis of", port->name);
   }
 }
 
@@ -71,7 +72,8 @@ static void read_shape(char *argument, const headrace_port *port, headrace_tenso
 static void make_up(const headrace_port *port, headrace_tensor *tensor) {
   size_t count = element_count(port, tensor);
   tensor->data = allocate(count * port->element_bytes);
-  for (size_t i = 0; i < count && port->type == HEADRACE_FLOAT32; i++) ((float *)tensor->data)[i] = i * 37 % 101 / 101.0f;
+  if (port->type != HEADRACE_FLOAT32) return;
+  for (size_t i = 0; i < count; i++) ((float *)tensor->data)[i] = i * 37 % 101 / 101.0f;
 }
 
 static void cut_evenly(headrace_tensor *offsets, int64_t items) {
@@ -88,7 +90,8 @@ static void read_inputs(char **arguments, int given, headrace_tensor *inputs) {
       if (bytes != element_count(port, &inputs[i]) * port->element_bytes) fail("the shape does not fit", arguments[i]);
     } else {
       make_up(port, &inputs[i]);
-      if (i > rows) cut_evenly(&inputs[i], i == rows + input_ports[rows].levels ? inputs[rows].shape[0] : inputs[i + 1].shape[0] - 1);
+      int is_innermost = i == rows + input_ports[rows].levels;
+      if (i > rows) cut_evenly(&inputs[i], is_innermost ? inputs[rows].shape[0] : inputs[i + 1].shape[0] - 1);
     }
   }
 }
@@ -99,7 +102,8 @@ static void write_output(const char *prefix, int number, const headrace_tensor *
   char *path = (char *)allocate(strlen(prefix) + 16);
   sprintf(path, "%s%d.bin", prefix, number);
   FILE *file = fopen(path, "wb");
-  if (!file || fwrite(tensor->data, port->element_bytes, count, file) != count || fclose(file)) fail("cannot write", path);
+  if (!file || fwrite(tensor->data, port->element_bytes, count, file) != count || fclose(file))
+    fail("cannot write", path);
   free(path);
 }
 
@@ -129,7 +133,7 @@ int main(int count, char **arguments) {
   size_t weight_bytes;
   const void *weights = map_file(arguments[optind], &weight_bytes);
   for (int i = 0; i < @{name}_INPUT_COUNT; i++) {
-    memcpy(inputs[i].shape, usual_shapes[i], sizeof inputs[i].shape);
+    for (int axis = 0; axis < input_ports[i].rank; axis++) inputs[i].shape[axis] = usual_shapes[i][axis];
     if (i < given) read_shape(arguments[optind + 1 + i], &input_ports[i], &inputs[i]);
   }
   start(weights, weight_bytes, inputs, thread_count);
@@ -143,7 +147,8 @@ int main(int count, char **arguments) {
   }
   for (int i = 0; i < @{name}_OUTPUT_COUNT; i++) {
     printf("output %d: [", i);
-    for (int axis = 0; axis < output_ports[i].rank; axis++) printf(axis ? ", %lld" : "%lld", (long long)outputs[i].shape[axis]);
+    for (int axis = 0; axis < output_ports[i].rank; axis++)
+      printf(axis ? ", %lld" : "%lld", (long long)outputs[i].shape[axis]);
     printf("] %s\n", output_ports[i].name);
     if (prefix) write_output(prefix, i, &outputs[i]);
   }

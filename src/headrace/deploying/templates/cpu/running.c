@@ -8,7 +8,8 @@ static struct {
 
 static void work_or_wait(unsigned *idle) {
   int left = __atomic_load_n(&pool.unclaimed, __ATOMIC_RELAXED);
-  if (left > 0 && __atomic_compare_exchange_n(&pool.unclaimed, &left, left - 1, 0, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED)) {
+  if (left > 0 &&
+      __atomic_compare_exchange_n(&pool.unclaimed, &left, left - 1, 0, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED)) {
     pool.task(pool.job, left - 1);
     __atomic_sub_fetch(&pool.unfinished, 1, __ATOMIC_RELEASE);
   } else if (++*idle % 1024 == 0) {
