@@ -15,6 +15,7 @@ def empty_code_cache():
     """Tests neither read nor fill the user's cache."""
     with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
         patch.setenv("HEADRACE_CACHE_DIR", os.path.join(folder, "cache"))
+        patch.setenv("POCL_CACHE_DIR", os.path.join(folder, "pocl"))
         yield
 
 

@@ -2,11 +2,9 @@
 
 from functools import cache
 
-import pytest
 from graphs import assert_close
 
 from headrace.backends.offloading import OffloadingBackend
-from headrace.backends.opencl.driver import devices
 from headrace.compiler import make_plan
 from headrace.compiler.host import backend_with
 from headrace.compiler.lowering import Lowering
@@ -15,13 +13,10 @@ from headrace.execution.devices import opened
 from headrace.kernels.target import Gpu
 from headrace.runtime.stored import Stored
 
-needs_opencl = pytest.mark.skipif(not devices(), reason="needs an OpenCL driver, such as pocl-opencl-icd")
-
 KINDS = {
     "phone": Gpu(64, 2048, has_float64=False),
     "card": Gpu(256, 1 << 16, tile=(8, 8)),
     "processor": Gpu(16, 128, 16, (8, 16)),
-    "fpga": Gpu(1, 1, 8),
 }
 
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Callable, Sequence
 from functools import cached_property
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -59,6 +61,8 @@ class Residence:
         self.failed = self.holding(np.zeros(1, np.int32))
         self.may_have_failed = False
         """Whether a kernel that sets that word has run since it was read."""
+        self.prepared: WeakKeyDictionary[object, tuple[object, Sequence[Callable[[], object]]]] = WeakKeyDictionary()
+        """For some launches: what they were prepared for, and how to start them. That keeps the arena alive."""
 
     def __enter__(self) -> None:
         drivers_owner.claim()
@@ -76,8 +80,9 @@ class Residence:
         """The old arena goes before the new one is made."""
         if size > self.arena.size:
             self.driver.finish()
+            self.prepared.clear()
             self.arena.handle, self.arena.size = None, -1
-            self.arena = Memory(self, -(-size // ALIGNMENT) * ALIGNMENT)
+            self.arena = Memory(self, max(-(-size // ALIGNMENT) * ALIGNMENT, _FIRST_ARENA_BYTES))
 
     def has_failed(self) -> bool:
         """Since it was last asked."""

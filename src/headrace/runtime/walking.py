@@ -58,7 +58,7 @@ def split_objects(plan: Plan) -> tuple[dict[str, bytes], dict[str, bytes]]:
     return sources, {name: code for name, code in plan.objects.items() if name not in sources}
 
 
-@dataclass
+@dataclass(eq=False)
 class _Batch:
     """Launches that follow one another on the GPU, or a single one on the processor."""
 
@@ -66,8 +66,6 @@ class _Batch:
     """That of the first, as a profile knows it."""
     changes_inputs: bool
     launches: list[Launch] = field(default_factory=list)
-    prepared_for: object = None
-    actions: Sequence[Callable[[], object]] = ()
 
     def complete(self) -> None:
         self.is_offloaded = is_offloaded(self.launches[0])
@@ -127,16 +125,20 @@ class Walker:
         """From the beginning. Says whether it succeeded."""
         self._gpu.has_failed()  # an interrupted step may have left that unread
         self._words[_POSITION], self._answers.count = 0, 0
-        steps = self._steps(bool(recorder.listeners))
+        is_profiled = bool(recorder.listeners)
+        go_on = partial(self._go_on, self._steps(is_profiled))
         try:
-            if not recorder.listeners:
-                return self._go_on(steps, None) == Status.DONE
-            while (status := recorder.logged(partial(self._go_on, steps), self._listing)) == Status.PAUSED:
-                pass
-            return status == Status.DONE
+            while True:
+                self._words[Header.REQUEST] = 0
+                status = recorder.logged(go_on, self._listing) if is_profiled else go_on(None)
+                if self._words[Header.REQUEST]:
+                    self._serve(self._requests[self._words[Header.REQUEST] - 1])
+                    self._words[_POSITION] += 1
+                elif status != Status.PAUSED:
+                    return status == Status.DONE
         except BaseException:
             if self.has_changed_inputs:  # finish, so that a signal's handler saves a whole step
-                self._go_on(steps, None)
+                go_on(None)
             raise
 
     def _go_on(self, steps: Sequence[_Batch | Jump], log: TaskLog | None) -> Status:
@@ -166,11 +168,13 @@ class Walker:
 
     def _actions(self, batch: _Batch, number: int) -> Sequence[Callable[[], object]]:
         key = batch.words_used(self._words), self._regions.memories
-        if batch.prepared_for != key:
+        prepared_for, actions = self._gpu.prepared.get(batch, (None, ()))
+        if prepared_for != key:
             calls = [self._call(launch) for launch in batch.launches if self._words[launch.tasks]]
             advance = partial(self._words.__setitem__, _POSITION, number + 1)
-            batch.actions, batch.prepared_for = [*self._gpu.driver.prepare(calls), advance], key
-        return batch.actions
+            actions = [*self._gpu.driver.prepare(calls), advance]
+            self._gpu.prepared[batch] = key, actions
+        return actions
 
     def _call(self, launch: Launch) -> Call:
         assert launch.needs is not None
@@ -198,15 +202,14 @@ class Walker:
             written += [partial(memory.from_host, start, length)] * is_written
             arguments[at] = regions.on_host(arguments[at])
 
-        words[Header.REQUEST] = 0
         kernel, given = _KERNEL(self._kernels[launch.kernel]), (ctypes.c_int64 * len(arguments))(*arguments)
         if any(kernel(given, task, _scratch(self._gpu).address) for task in range(words[launch.tasks])):
-            return bool(words[Header.REQUEST]) and self._serve(self._requests[words[Header.REQUEST] - 1])
+            return False
         for write in written:
             write()
         return True
 
-    def _serve(self, request: Request) -> bool:
+    def _serve(self, request: Request) -> None:
         def spans(tensors: Sequence[tuple[str, tuple[int, ...], int]]) -> Iterator[tuple[Memory, int, int]]:
             for dtype, shape, address in tensors:
                 size = math.prod(self._words[slot] for slot in shape) * np.dtype(dtype).itemsize
@@ -218,7 +221,6 @@ class Walker:
             self._answers.serve(request)
             for memory, start, size in spans(request.outputs):
                 memory.from_host(start, size)
-        return True
 
 
 @cache

@@ -20,6 +20,8 @@ from headrace.sizes import Size, Symbol, ceil_div
 _DEPTH = 16
 """How many terms are in scratch memory at once."""
 _FEWEST_ROWS = 4
+_MOST_STAGED_BYTES = 16 << 10
+"""For the first factor. With the second, that stays within the 32 KiB that every OpenCL 1.2 device has."""
 _FIRST_TERM, _TERM, _CELL, _TURN = map(Symbol, ["first_term", "term", "cell", "turn"])
 _ROW, _COLUMN, _PLACE, _START = map(Symbol, ["row", "column", "place", "lane_start"])
 
@@ -89,11 +91,12 @@ def schedule_matmul(group: Group, gpu: Gpu) -> tuple[Kernel, Group | None]:
     """Also gives what is left to do after the kernel."""
     [reduction], column, (batch, rows) = group.reductions, group.ranges[-1], _batch_and_rows(group)
     dtype, (a, b) = reduction.dtype, reduction.term.operands
-    tile_rows, tile_columns = gpu.tile[0], _power_of_two_for(column.extent, gpu.tile[1] * 4 // dtype.itemsize)
+    tile_rows, tile_columns = gpu.tile[0], _power_of_two_for(column.extent, gpu.tile[1] * 4 // max(dtype.itemsize, 4))
     lanes = lanes_dividing(column.extent, min(gpu.lanes, tile_columns))
     across = _power_of_two_for(ceil_div(column.extent, tile_columns), 1 << gpu.items.bit_length() // 2)
     across = max(across, 1 << gpu.items.bit_length() // 4)  # or the rows would not fit in scratch memory
     down = gpu.items // across
+    tile_rows = min(tile_rows, _MOST_STAGED_BYTES // (down * _DEPTH * a.dtype.itemsize))
     tile_rows = _power_of_two_for(ceil_div(points(rows), down), tile_rows)
     vectors, height, width = tile_columns // lanes, down * tile_rows, across * tile_columns
 
