@@ -1,6 +1,7 @@
 """What a library cannot do without Python, or without memory that it keeps."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from headrace.compiler import Computation
 from headrace.errors import Origin, ProgramError
@@ -9,6 +10,7 @@ from headrace.graph import Value
 from headrace.graph.closed import Graph
 from headrace.graph.host import HostCall
 from headrace.onnx.writing.nodes import operator_of
+from headrace.ops.control.define import EFFECTS
 
 Fault = tuple[Origin, str]
 
@@ -26,7 +28,9 @@ def require_no_tables(flow: Dataflow) -> None:
 
 def require_self_contained(flow: Dataflow, whole: Computation, fetched: Graph) -> None:
     """`fetched` is the part of `whole` that gives the outputs."""
-    calls = (value.site for value in _nested_values(whole.graph) if isinstance(value.op, HostCall))
+    effects = (x for at, x in zip(whole.destinations, whole.graph.outputs) if at == (EFFECTS, -1))
+    observed = replace(fetched, outputs=[*fetched.outputs, *effects])
+    calls = (value.site for value in _nested_values(observed) if isinstance(value.op, HostCall))
     _refuse((site.origin, f"{operator_of(site)}: runs in Python, so it cannot be exported") for site in calls)
     _refuse(_kept_state(flow, whole, fetched))
 
