@@ -67,6 +67,18 @@ def tagger(lod_level=1):
     return ["ids"], [layers.dynamic_gru(layers.fc(words, 48), 16)]
 
 
+def acoustic():
+    """Two layers of LSTM with projections, over frames of filter banks."""
+    x = fluid.data("frames", [None, 40], lod_level=1)
+    for _ in range(2):
+        x, _ = layers.dynamic_lstmp(layers.fc(x, 128), 128, 16)
+    return ["frames"], [layers.fc(x, 30, act="softmax")]
+
+
+def utterances(*lengths):
+    return Sequences(normal(sum(lengths), 40), [np.cumsum([0, *lengths])])
+
+
 def sentences(*lengths):
     return Sequences(np.random.default_rng(lengths).integers(0, 20, (sum(lengths), 1)), [np.cumsum([0, *lengths])])
 

@@ -88,12 +88,12 @@ def output_types(folder, name="net"):
     return [(np.dtype(x.lower()), int(rank)) for x, rank in re.findall(r"HEADRACE_(\w+), \d, \d, (\d),", listed)]
 
 
-def run_example(command, folder, *inputs, threads=1):
+def run_example(command, folder, *inputs, options=()):
     arguments = []
     for number, array in enumerate(flat(inputs)):
         array.tofile(path := folder / f"in{number}.bin")
         arguments.append(f"{path}:{','.join(map(str, array.shape))}")
-    said = call(*command, "-t", threads, "-o", folder / "out", folder / "net.weights", *arguments)
+    said = call(*command, *options, "-o", folder / "out", folder / "net.weights", *arguments)
     shapes = [[int(x) for x in re.findall(r"\d+", each)] for each in re.findall(r"output \d+: (\[.*?\])", said)]
     types = enumerate(output_types(folder))
     return [np.fromfile(folder / f"out{at}.bin", dtype).reshape(shapes[at]) for at, (dtype, _) in types]

@@ -38,7 +38,7 @@ def test_it_gives_what_the_interpreter_does(tmp_path, kind, target, options):
     for threads, x in enumerate(CASES[kind], 1):
         wanted = expected(model, x)
         assert len(np.unique(wanted[0])) > 1
-        assert_close(run_example(command, folder, x, threads=threads), wanted)
+        assert_close(run_example(command, folder, x, options=["-t", threads]), wanted)
 
 
 LIBC = re.compile(r"mem(cpy|move|set)|bzero|getauxval|sysctlbyname|(exp|log|pow|sin|cos|floor|fmod)f?|__aeabi_\w+")

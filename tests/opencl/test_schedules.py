@@ -55,7 +55,7 @@ def test_integers_wrap_and_divide_as_in_numpy_and_nan_is_kept():
 def under_oclgrind(*arguments):
     """It exits with 0 whatever it finds."""
     tests = Path(__file__).parents[1]
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(tests), *sys.path])}
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(tests), *sys.path]), "PYOPENCL_NO_CACHE": "1"}
     command = ["oclgrind", "--data-races", sys.executable, tests / "opencl/schedules.py", *arguments]
     return subprocess.run(command, capture_output=True, text=True, env=environment)
 

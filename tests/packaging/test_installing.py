@@ -38,8 +38,8 @@ def test_the_wheel_is_pure_python_and_holds_only_headrace(wheel):
     modules = {path.relative_to(ROOT / "src").as_posix() for path in (ROOT / "src" / "headrace").rglob("*.py")}
     data = {"headrace/backends/llvm/runner.ll", "headrace/program/caffe/fields.txt", "headrace/py.typed"}
     data |= {"headrace/backends/llvm/library.ll"}
-    data |= {f"headrace/deploying/templates/{name}" for name in ("model.h", "example.c", "CMakeLists.txt")}
-    data |= {f"headrace/deploying/templates/cpu/{name}" for name in ("functions.h", "running.c", "library.cmake")}
+    templates = (ROOT / "src/headrace/deploying/templates").rglob("*.*")
+    data |= {path.relative_to(ROOT / "src").as_posix() for path in templates}
     page = {f"headrace/showing/assets/{path.name}" for path in (ROOT / "src/headrace/showing/assets").iterdir()}
     assert package == modules | data | page
     assert "headrace/legacy/startup/sitecustomize.py" in package

@@ -3,13 +3,19 @@
 import argparse
 import sys
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from headrace.errors import ProgramError
 from headrace.files import as_path
 
+if TYPE_CHECKING:
+    from headrace.deploying.c_files import Written
+
+_FOR_PROCESSORS, _FOR_OPENCL = ("isa", "threads", "shared"), ("half", "fpga")
 _EXAMPLES = """examples:
   headrace export model --target aarch64-linux-android --shape image=1,3,224,224 -o android
-  headrace export crnn.onnx --target x86_64-linux-gnu --shared -o server"""
+  headrace export crnn.onnx --target x86_64-linux-gnu --shared -o server
+  headrace export model --target opencl --half -o mali"""
 
 
 def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
@@ -23,7 +29,7 @@ def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
     )
     add = parser.add_argument
     add("sources", nargs="+", metavar="MODEL", help="its folder or file, and then any file of weights")
-    add("--target", required=True, metavar="TRIPLE", help="such as aarch64-linux-gnu or arm64-apple-ios")
+    add("--target", required=True, metavar="TRIPLE", help="such as aarch64-linux-gnu or arm64-apple-ios; or opencl")
     add("-o", "--output", required=True, metavar="DIR", help="a new or empty folder")
     add("--name", help="what its files and its names in C begin with (default: the model's name)")
     add(
@@ -35,8 +41,10 @@ def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
         help="an input's sizes; -1 varies",
     )
     add("--isa", help="the instruction set (default: this machine's best for x86-64, and plain NEON for ARM)")
-    add("--threads", type=int, default=4, metavar="N", help="how many threads to split the work for (default: 4)")
+    add("--threads", type=int, metavar="N", help="how many threads to split the work for (default: 4)")
     add("--shared", action="store_true", help="link a .so with $CC, and let batches and the sizes of images vary")
+    add("--half", action="store_true", help="for opencl: store weights and temporaries in half precision")
+    add("--fpga", action="store_true", help="for opencl: write single work-item kernels, to be compiled offline")
     parser.set_defaults(command=_export)
 
 
@@ -50,16 +58,27 @@ def _shape(text: str) -> tuple[str, tuple[int, ...]]:
     raise argparse.ArgumentTypeError(f"expected an input's name and its sizes, as in image=1,3,48,-1, got {text!r}")
 
 
-def _export(options: argparse.Namespace) -> None:
-    from headrace.deploying.cpu.library import Options, export  # which imports NumPy
+def _written(options: argparse.Namespace) -> "Written":
+    from headrace.deploying.cpu import library as cpu  # which imports NumPy
+    from headrace.deploying.opencl import library as opencl
 
+    common = list(map(as_path, options.sources)), as_path(options.output), options.name, dict(options.shape)
+    if options.target == "opencl":
+        return opencl.export(*common, is_half=options.half, is_fpga=options.fpga)
+    threads = 4 if options.threads is None else options.threads
+    return cpu.export(*common, cpu.Options(options.target, options.isa, threads, options.shared))
+
+
+def _export(options: argparse.Namespace) -> None:
+    is_opencl = options.target == "opencl"
+    for flag in _FOR_PROCESSORS if is_opencl else _FOR_OPENCL:
+        if vars(options)[flag] is not None and vars(options)[flag] is not False:
+            sys.exit(f"--{flag} is {'not' if is_opencl else 'only'} for --target opencl")
     names = [name for name, _ in options.shape]
     if repeated := [name for name in names if names.count(name) > 1]:
         sys.exit(f"--shape is given twice for {repeated[0]}")
     try:
-        sources, output = list(map(as_path, options.sources)), as_path(options.output)
-        chosen = Options(options.target, options.isa, options.threads, options.shared)
-        written = export(sources, output, options.name, dict(options.shape), chosen)
+        written = _written(options)
     except (ProgramError, ImportError, OSError) as error:
         sys.exit(str(error))
     except KeyboardInterrupt:

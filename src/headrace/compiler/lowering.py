@@ -102,7 +102,7 @@ class Lowering:
                 _of(unit, each)
                 for stage in unit.stages
                 if isinstance(stage, Group)
-                for each in self.schedules.of(stage)
+                for each in self.schedules.for_weights(stage)
             ]
             for unit in units
         }
@@ -178,7 +178,7 @@ class Lowering:
             return self.schedules.of(stage)
         if not isinstance(stage, Group):
             return [stage]
-        packed = self.schedules.with_weights_packed(stage, unchanging, has_halves)
+        packed = self.schedules.with_weights_packed(stage, unchanging, self.steady, has_halves)
         if packed is None:
             return self.schedules.of(stage)
         if len(set(buffers_of(packed[0])) - self.steady) == 1:  # all but the packed copy itself

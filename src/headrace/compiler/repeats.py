@@ -7,7 +7,7 @@ from headrace.kernels import cpu, gpu
 from headrace.kernels.expressions import Buffer, Expr, buffers_in, walk
 from headrace.kernels.group import Chain, Group
 from headrace.kernels.statements import Kernel
-from headrace.kernels.target import Gpu, Target
+from headrace.kernels.target import Target
 
 
 class Schedules:
@@ -25,21 +25,29 @@ class Schedules:
         own = {each: replace(each) for kernel in kernels for each in kernel.arguments if isinstance(each, Buffer)}
         return [kernel.on(own | dict(zip(originals, buffers))) for kernel in kernels]
 
-    def with_weights_packed(self, group: Group, unchanging: Collection[Buffer], is_half: bool) -> list[Kernel] | None:
+    def for_weights(self, group: Group) -> list[Kernel]:
+        """For a group that runs only when the weights change."""
+        device = self._target.gpu
+        return cpu.schedule(group, self._target) if device and device.is_elsewhere else self.of(group)
+
+    def with_weights_packed(
+        self, group: Group, unchanging: Collection[Buffer], steady: Collection[Buffer], is_half: bool
+    ) -> list[Kernel] | None:
         """For a matmul that runs many times on the same weights: a kernel to run once, and those to run each time."""
-        if device := self._gpu_for(group):
-            return gpu.with_weights_packed(group, unchanging, device, is_half)
-        return cpu.with_weights_packed(group, unchanging, self._target)
+        if not self._target.gpu:
+            return cpu.with_weights_packed(group, unchanging, self._target)
+        if (parts := gpu.split_off_packing(group, unchanging, is_half)) is None:
+            return None
+        is_steady = all(buffer in steady for buffer in buffers_in(parts[0].values))
+        return (self.for_weights if is_steady else self.of)(parts[0]) + self.of(parts[1])
 
     def _scheduled(self, group: Group | Chain) -> list[Kernel]:
         if isinstance(group, Chain):
             return [cpu.schedule_chain(group, self._target)]
-        return gpu.schedule(group, device) if (device := self._gpu_for(group)) else cpu.schedule(group, self._target)
-
-    def _gpu_for(self, group: Group) -> Gpu | None:
         device = self._target.gpu
-        is_able = device and (device.has_float64 or all(each.dtype != "float64" for each in walk(group.expressions)))
-        return device if is_able else None
+        if device and (device.has_float64 or all(each.dtype != "float64" for each in walk(group.expressions))):
+            return gpu.schedule(group, device)
+        return gpu.in_plain_loops(group) if device and device.is_elsewhere else cpu.schedule(group, self._target)
 
 
 def _form(group: Group | Chain, buffers: list[Buffer]) -> Hashable:

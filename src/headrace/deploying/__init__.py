@@ -1,1 +1,1 @@
-"""Exporting a model as a library for C, which needs no Python. `cpu/` has all that is particular to processors."""
+"""Exporting a model as a library for C, which needs no Python. `cpu/` and `opencl/` have what is particular to each."""

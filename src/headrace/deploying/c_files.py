@@ -8,11 +8,13 @@ from typing import BinaryIO, NamedTuple
 
 from headrace.conversion.destination import write_folder
 from headrace.deploying.interface import MESSAGES, MOST_AXES, Interface
+from headrace.deploying.model import Exportable
 from headrace.inference.trained import Port
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _TYPES = ("bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64", "float32", "float64")
 """Numbered from 0 in C."""
+_PARTS = {"functions": "functions.h", "running": "running.c", "library_target": "library.cmake"}
 
 
 class Api(NamedTuple):
@@ -25,16 +27,35 @@ class Api(NamedTuple):
     """What those files need, besides the name."""
 
 
+class Written(NamedTuple):
+    interface: Interface
+    sizes: dict[str, int]
+    """Of each file."""
+    description: str
+    notes: Sequence[str]
+
+
 class _Template(Template):
     delimiter = "@"  # CMake has its own use for dollars
 
 
-def c_files(interface: Interface, api: Api) -> dict[str, bytes]:
+def filled(template: str, fields: Mapping[str, str]) -> str:
+    return _Template((_TEMPLATES / template).read_text("utf-8")).substitute(fields)
+
+
+def write_library(folder: Path, model: Exportable, api: Api, own_files: Mapping[str, bytes]) -> Written:
+    """All or none. The folder must be new or empty."""
+
+    def write(content: bytes, file: BinaryIO) -> None:
+        file.write(content)
+
+    files = {**own_files, **_common_files(model.interface, api)}
+    write_folder(folder, {name: partial(write, content) for name, content in files.items()})
+    return Written(model.interface, {name: len(x) for name, x in files.items()}, api.description, model.notes)
+
+
+def _common_files(interface: Interface, api: Api) -> dict[str, bytes]:
     fields = {"name": interface.name, "description": api.description, **api.fields}
-
-    def filled(path: Path) -> str:
-        return _Template(path.read_text("utf-8")).substitute(fields)
-
     fields |= {
         "most_axes": str(MOST_AXES),
         "statuses": "\n".join(f"  HEADRACE_{x.name} = {x.value}, /* {text} */" for x, text in MESSAGES.items()),
@@ -45,21 +66,9 @@ def c_files(interface: Interface, api: Api) -> dict[str, bytes]:
         "outputs": _ports(interface.outputs),
         "example_shapes": ", ".join(map(_shape, interface.example)) or "{0}",
     }
-    fields |= {each: filled(_TEMPLATES / api.folder / file).rstrip() for each, file in _PARTS.items()}
+    fields |= {each: filled(f"{api.folder}/{file}", fields).rstrip() for each, file in _PARTS.items()}
     names = {f"{interface.name}.h": "model.h", "example.c": "example.c", "CMakeLists.txt": "CMakeLists.txt"}
-    return {name: filled(_TEMPLATES / template).encode() for name, template in names.items()}
-
-
-_PARTS = {"functions": "functions.h", "running": "running.c", "library_target": "library.cmake"}
-
-
-def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
-    """All or none. The folder must be new or empty."""
-
-    def write(content: bytes, file: BinaryIO) -> None:
-        file.write(content)
-
-    write_folder(folder, {name: partial(write, content) for name, content in files.items()})
+    return {name: filled(template, fields).encode() for name, template in names.items()}
 
 
 def c_string(text: str) -> str:

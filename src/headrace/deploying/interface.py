@@ -37,6 +37,8 @@ class Status(IntEnum):
     INPUT_IN_ARENA = 13
     BAD_THREADS = 14
     DEVICE_FAILED = 15
+    WRONG_PROGRAM = 16
+    OUT_OF_MEMORY = 17
 
 
 MESSAGES = {
@@ -56,6 +58,8 @@ MESSAGES = {
     Status.INPUT_IN_ARENA: "an input lies in the arena, where it would be overwritten",
     Status.BAD_THREADS: "the thread count is out of range, or is above 1 with no parallel_for",
     Status.DEVICE_FAILED: "the device or its driver failed",
+    Status.WRONG_PROGRAM: "the kernels were not exported with this library, or were not compiled for this device",
+    Status.OUT_OF_MEMORY: "the host or the device is out of memory",
 }
 UNKNOWN_STATUS = "there is no such status"
 

@@ -44,6 +44,8 @@ class Gpu:
     has_float64: bool = True
     stores_half: bool = False
     """Whether a step that trains nothing keeps its float32 temporaries and packed weights in float16."""
+    is_elsewhere: bool = False
+    """As for an export. This machine then packs the weights, and what the device cannot do becomes plain loops."""
 
 
 @dataclass(frozen=True)

@@ -90,6 +90,10 @@ class _Printer:
                 self.repeat(body)
             case s.Break() | s.Continue():
                 writer.emit(f"goto {self.repeating[-1]}_{'end' if isinstance(statement, s.Break) else 'top'};")
+            case s.TransposeLanes(variables):
+                rows = [self.expression(each).parts for each in variables]
+                for variable, column in zip(variables, zip(*rows)):
+                    self.store(self.variable(variable), Operand(column, variable.dtype))
             case s.Barrier():
                 writer.emit(self.dialect.barrier)
             case _:

@@ -2,19 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from enum import IntEnum
 from pathlib import Path
 from string import Template
-from typing import NamedTuple
 
 import llvmlite.binding as llvm
 
+from headrace.backends.entries import Call, Entries
 from headrace.backends.llvm.machine import Machine, compile_object, instruction_sets, portable_machine
 from headrace.backends.llvm.memory import ZEROS
 from headrace.backends.llvm.printer import ENTRY, print_kernel
 from headrace.backends.llvm.runner import processor_text
 from headrace.backends.llvm.support import support_text
-from headrace.kernels.statements import Kernel
 from headrace.runtime.plan import Header
 
 WALK_NUMBER = -1
@@ -23,44 +21,6 @@ WALK_NUMBER = -1
 _FUNCTIONS = "load", "arena_size", "run", "message"
 _PARAMETERS = "ptr %arguments, i64 %task, ptr %scratch"
 _NUL = r"\00"
-
-
-class Call(IntEnum):
-    """The words just before a frame, where a call's arguments and answers are. All start as zero."""
-
-    STATUS = -1
-    ANSWER = -2
-    """Where the caller wants the model, or a number of bytes."""
-    WEIGHTS = -3
-    INPUTS = -4
-    OUTPUTS = -5
-    ARENA = -6
-    BYTES = -7
-    """Of the weights or of the arena. If the arena is too small, it becomes the number to try."""
-    THREADS = -8
-    PARALLEL_FOR = -9
-    CONTEXT = -10
-    IS_SUPPORTED = -11
-    NEEDED = -12
-    """The least arena with which the plan can begin."""
-    ADVISED = -13
-    START = -14
-    """Where the chosen plan's code begins."""
-    HAS_FAILED = -15
-
-
-class Entry(NamedTuple):
-    """A kernel that sets STATUS if it fails, and the slots of its arguments."""
-
-    kernel: Kernel
-    slots: Sequence[int]
-
-
-class Entries(NamedTuple):
-    check_weights: Entry
-    prepare: Entry
-    check_call: Entry
-    finish: Entry
 
 
 @dataclass(frozen=True)

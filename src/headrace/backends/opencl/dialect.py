@@ -1,5 +1,7 @@
 """OpenCL C."""
 
+from dataclasses import replace
+
 from headrace.backends.c import Dialect
 
 _INTEGERS = {"i8": "char", "i16": "short", "i32": "int", "i64": "long"}
@@ -38,3 +40,11 @@ OPENCL = Dialect(
     store_half="vstore_half{lanes}({1}, 0, {0})",
     vector_lanes=(2, 4, 8, 16),
 )
+
+SINGLE_ITEM = replace(
+    OPENCL,
+    header=OPENCL.header.replace("{parameters}", ", i32 task{parameters}"),
+    task="task",
+    item="0",
+)
+"""An FPGA's compiler makes a pipeline only of a kernel that never asks where it is, so the host counts the tasks."""

@@ -7,16 +7,17 @@ from pathlib import Path
 
 from headrace.backends.llvm import library
 from headrace.backends.llvm.machine import Machine
+from headrace.backends.llvm.printer import print_kernel
 from headrace.backends.llvm.triples import resolve_triple
 from headrace.compiler.host import MOST_THREADS, backend, compiling
 from headrace.conversion.destination import require_unused
-from headrace.deploying.c_files import Api, c_files, write_files
+from headrace.deploying.c_files import Api, Written, write_library
 from headrace.deploying.cpu.archives import Member, darwin_archive, gnu_archive
-from headrace.deploying.cpu.entries import EntryWriter
 from headrace.deploying.cpu.linking import c_compiler, shared_library
-from headrace.deploying.cpu.packing import Packer
-from headrace.deploying.interface import MESSAGES, UNKNOWN_STATUS, Interface, Status
+from headrace.deploying.entries import EntryWriter
+from headrace.deploying.interface import MESSAGES, UNKNOWN_STATUS, Status
 from headrace.deploying.model import Exportable, exportable
+from headrace.deploying.packing import Packer
 from headrace.deploying.shapes import Shapes
 from headrace.deploying.weights import header_of
 from headrace.errors import ProgramError
@@ -30,19 +31,10 @@ from headrace.sizes import fixed, round_up
 @dataclass(frozen=True)
 class Options:
     triple: str
-    isa: str | None = None
-    threads: int = 4
+    isa: str | None
+    threads: int
     """How many the work is split for."""
-    is_shared: bool = False
-
-
-@dataclass(frozen=True)
-class Written:
-    interface: Interface
-    sizes: dict[str, int]
-    """Of each file."""
-    description: str
-    notes: Sequence[str]
+    is_shared: bool
 
 
 def export(paths: Sequence[Path], folder: Path, name: str | None, shapes: Shapes, options: Options) -> Written:
@@ -66,14 +58,13 @@ def export(paths: Sequence[Path], folder: Path, name: str | None, shapes: Shapes
         code = (darwin_archive if is_apple else gnu_archive)(members)
     else:
         code = shared_library(compiler, file_name, members, machine.triple)
-    api = Api("cpu", description, {"library": file_name, "kind": "STATIC" if compiler is None else "SHARED"})
-    files = {file_name: code, f"{name}.weights": weights, **c_files(model.interface, api)}
-    write_files(folder, files)
-    return Written(model.interface, {each: len(content) for each, content in files.items()}, description, model.notes)
+    fields = {"library": file_name, "kind": "STATIC" if compiler is None else "SHARED", "includes": ""}
+    api = Api("cpu", description, fields)
+    return write_library(folder, model, api, {file_name: code, f"{name}.weights": weights})
 
 
 def _compiled(model: Exportable, target: Target, machine: Machine) -> tuple[list[Member], bytes]:
-    packer, name = Packer(target), model.interface.name
+    packer, name = Packer(target, print_kernel), model.interface.name
     plans = [packer.pack(variant) for variant in model.variants]
     weights = packer.weights.file()
     used = list(dict.fromkeys(x.kernel for packed in plans for x in packed.launches if x.kernel != WALK))

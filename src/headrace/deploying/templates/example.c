@@ -13,11 +13,6 @@
 #include <time.h>
 #include <unistd.h>
 
-static const char usage[] =
-    "[-t THREADS] [-r RUNS] [-o PREFIX] WEIGHTS [[FILE]:SHAPE | FILE]...\n"
-    "  Each input is a file of raw elements, as in image.bin:1,3,224,224. With no file, it is made up.\n"
-    "  With -o, the outputs are written to PREFIX0.bin, PREFIX1.bin and so on.";
-
 static const headrace_port input_ports[] = @{name}_INPUTS, output_ports[] = @{name}_OUTPUTS;
 static const int64_t usual_shapes[][@most_axes] = {@example_shapes};
 
@@ -26,17 +21,11 @@ static void fail(const char *problem, const char *subject) {
   exit(1);
 }
 
-static void check(int status) {
-  if (status != HEADRACE_OK) fail("@name:", @{name}_message(status));
-}
-
 static void *allocate(size_t bytes) {
   void *memory = calloc(bytes + !bytes, 1);
   if (!memory) fail("out of", "memory");
   return memory;
 }
-
-@running
 
 static void *map_file(const char *path, size_t *bytes) {
   struct stat about;
@@ -48,6 +37,8 @@ static void *map_file(const char *path, size_t *bytes) {
   close(file);
   return data;
 }
+
+@running
 
 static size_t element_count(const headrace_port *port, const headrace_tensor *tensor) {
   size_t count = 1;
@@ -117,26 +108,29 @@ static int compare_times(const void *a, const void *b) {
   return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
+static const char usage[] =
+    OWN_USAGE " [-r RUNS] [-o PREFIX] WEIGHTS [[FILE]:SHAPE | FILE]...\n"
+    "  Each input is a file of raw elements, as in image.bin:1,3,224,224. With no file, it is made up.\n"
+    "  With -o, the outputs are written to PREFIX0.bin, PREFIX1.bin and so on.";
+
 int main(int count, char **arguments) {
   static headrace_tensor inputs[@{name}_INPUT_COUNT + 1], outputs[@{name}_OUTPUT_COUNT];
   const char *prefix = NULL;
-  int thread_count = 1, runs = 1;
-  for (int option; (option = getopt(count, arguments, "t:r:o:")) != -1;) {
-    if (option == 't') thread_count = atoi(optarg);
-    else if (option == 'r') runs = atoi(optarg);
+  int runs = 1;
+  for (int option; (option = getopt(count, arguments, OWN_OPTIONS "r:o:")) != -1;) {
+    if (option == 'r') runs = atoi(optarg);
     else if (option == 'o') prefix = optarg;
+    else if (option != '?') take_option(option, optarg);
     else fail("usage: example", usage);
   }
   int given = count - optind - 1;
   if (given < 0 || given > @{name}_INPUT_COUNT || runs < 1) fail("usage: example", usage);
 
-  size_t weight_bytes;
-  const void *weights = map_file(arguments[optind], &weight_bytes);
   for (int i = 0; i < @{name}_INPUT_COUNT; i++) {
     for (int axis = 0; axis < input_ports[i].rank; axis++) inputs[i].shape[axis] = usual_shapes[i][axis];
     if (i < given) read_shape(arguments[optind + 1 + i], &input_ports[i], &inputs[i]);
   }
-  start(weights, weight_bytes, inputs, thread_count);
+  start(arguments[optind], inputs);
   read_inputs(arguments + optind + 1, given, inputs);
 
   double *times = (double *)allocate(runs * sizeof *times);

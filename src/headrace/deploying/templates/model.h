@@ -4,7 +4,7 @@
 
 #include <stddef.h>
 #include <stdint.h>
-
+@includes
 #ifdef __cplusplus
 extern "C" {
 #endif

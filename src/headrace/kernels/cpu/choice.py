@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from headrace.kernels.cpu.depthwise import schedule_depthwise, schedule_depthwise_gradient
 from headrace.kernels.cpu.epilogue import TaskTotals
-from headrace.kernels.cpu.loops import evenly, is_contiguous, task_count
+from headrace.kernels.cpu.loops import evenly, task_count
 from headrace.kernels.cpu.map import schedule_map
 from headrace.kernels.cpu.matmul import ROWS_WORTH_A_PACKING, schedule_matmul, schedule_packed_matmul
 from headrace.kernels.cpu.reduce import schedule_reduce
@@ -15,6 +15,7 @@ from headrace.kernels.cpu.words import in_words
 from headrace.kernels.expressions import Buffer, buffers_in, symbols_in
 from headrace.kernels.group import Group, filling, merge_ranges, points, split_reduction
 from headrace.kernels.maths import expand_maths
+from headrace.kernels.nests import is_contiguous
 from headrace.kernels.statements import Kernel
 from headrace.kernels.target import Target
 from headrace.sizes import Size, clamp, fixed, largest, typical

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from headrace.kernels.cpu.loops import decode
 from headrace.kernels.group import Range, points
+from headrace.kernels.nests import decode
 from headrace.kernels.statements import Block, Loop, let
 from headrace.sizes import Size, Symbol, ceil_div, largest, smallest
 

@@ -5,10 +5,11 @@ Blocks of that tensor are turned over in registers into scratch memory, so that 
 
 from dataclasses import dataclass
 
-from headrace.kernels.cpu.loops import in_lanes, is_contiguous, off_crowding, spread, task_count
-from headrace.kernels.cpu.registers import LANE, turned_over
+from headrace.kernels.cpu.loops import in_lanes, off_crowding, spread, task_count
+from headrace.kernels.cpu.registers import turned_over
 from headrace.kernels.expressions import Buffer, Element, elements_in, moved, replaced
 from headrace.kernels.group import Group, Range, coordinates, points
+from headrace.kernels.nests import LANE, is_contiguous
 from headrace.kernels.statements import Kernel, Loop
 from headrace.kernels.target import Target
 from headrace.sizes import Size, Symbol, ceil_div, smallest, stride_along, surely_at_least

@@ -9,9 +9,10 @@ from itertools import product as each_combination
 
 from headrace.kernels.cpu.epilogue import finish
 from headrace.kernels.cpu.lookahead import streams
-from headrace.kernels.cpu.loops import covering, decode, off_crowding, over_range, task_count
+from headrace.kernels.cpu.loops import covering, off_crowding, over_range, task_count
 from headrace.kernels.expressions import Buffer, Const, Element, Expr, Variable, apply, moved, substitute
 from headrace.kernels.group import Group, Range, points, share, totalling
+from headrace.kernels.nests import decode
 from headrace.kernels.statements import TASK, Assign, Block, Kernel, Loop, Prefetch, assign, let
 from headrace.kernels.target import Target
 from headrace.sizes import Size, Symbol, ceil_div, clamp, fixed, smallest

@@ -9,11 +9,12 @@ from dataclasses import dataclass
 
 from headrace.kernels.cpu.chunks import Chunks
 from headrace.kernels.cpu.lookahead import Lookahead, in_steps, streams
-from headrace.kernels.cpu.loops import LINE_BYTES, covering, decode, is_contiguous, off_crowding, strides_of
+from headrace.kernels.cpu.loops import LINE_BYTES, covering, off_crowding
 from headrace.kernels.cpu.registers import Products
 from headrace.kernels.cpu.tiling import ROWS_IN_PLACE, ROWS_IN_SCRATCH, Blocking, Tile
 from headrace.kernels.expressions import Buffer, Element, Expr, substitute
 from headrace.kernels.group import Range, coordinates
+from headrace.kernels.nests import decode, is_contiguous, strides_of
 from headrace.kernels.statements import Block, Loop, assign, let
 from headrace.kernels.target import Target
 from headrace.sizes import Size, Symbol, ceil_div, fixed, largest, smallest, typical

@@ -6,10 +6,11 @@ A burst of them would stall as the loads themselves do: a core can have only a d
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from headrace.kernels.cpu.loops import LINE_BYTES, decode
+from headrace.kernels.cpu.loops import LINE_BYTES
 from headrace.kernels.cpu.registers import Products
 from headrace.kernels.expressions import Element, Expr, Reduction, moved, walk
 from headrace.kernels.group import Range, points
+from headrace.kernels.nests import decode
 from headrace.kernels.statements import Block, Loop, Prefetch, let
 from headrace.kernels.target import Target
 from headrace.sizes import Bindings, Size, Symbol, ceil_div, clamp, smallest, stride_along, symbols_of, typical

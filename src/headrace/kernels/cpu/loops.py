@@ -3,11 +3,12 @@
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 
-from headrace.kernels.expressions import DType, Expr, indices_in, is_less, walk
-from headrace.kernels.group import Group, Range, coordinates, points, share
-from headrace.kernels.statements import TASK, Block, If, Lanes, Loop, let
+from headrace.kernels.expressions import DType, is_less, walk
+from headrace.kernels.group import Group, Range, points, share
+from headrace.kernels.nests import decode
+from headrace.kernels.statements import TASK, Block, If, Lanes, Loop
 from headrace.kernels.target import Target
-from headrace.sizes import Size, Symbol, ceil_div, clamp, largest, smallest, stride_along, total
+from headrace.sizes import Size, Symbol, ceil_div, clamp, largest, smallest, total
 
 LINE_BYTES = 64
 _TASKS_FOR_A_THREAD = 4
@@ -44,16 +45,6 @@ def lanes_for(group: Group, target: Target) -> int:
     """As many as fit a vector of the widest floats in the group, its totals aside. Integers are mostly indices."""
     floats = [target.lanes(expr.dtype) for expr in walk(group.targets + group.values) if expr.dtype.kind == "f"]
     return min(floats, default=target.vector_bytes // 4)
-
-
-def decode(position: Size, ranges: Sequence[Range]) -> Block:
-    return [let(symbol, coordinate) for symbol, coordinate in coordinates(position, ranges).items()]
-
-
-def nest(ranges: Sequence[Range], body: Block) -> Block:
-    for each in reversed(ranges):
-        body = [Loop(each.symbol, 0, each.extent, body)]
-    return body
 
 
 def spread(ranges: Sequence[Range], tasks: Size, body: Block) -> tuple[Block, Size]:
@@ -115,11 +106,3 @@ def off_crowding(count: int, dtype: DType) -> int:
     """At least `count` elements, on an odd number of cache lines. Rows that far apart use every set of a cache."""
     line = LINE_BYTES // dtype.itemsize
     return (-(-count // line) | 1) * line
-
-
-def strides_of(expr: Expr, along: Range) -> list[Size | None]:
-    return [stride_along(index, along.symbol) for index in indices_in([expr])]
-
-
-def is_contiguous(expr: Expr, along: Range) -> bool:
-    return all(stride in (0, 1) for stride in strides_of(expr, along))

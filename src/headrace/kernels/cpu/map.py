@@ -2,8 +2,9 @@
 
 from headrace.kernels.cpu.crossing import schedule_crossing
 from headrace.kernels.cpu.epilogue import finish
-from headrace.kernels.cpu.loops import in_pieces, lanes_for, nest, spread, task_count
+from headrace.kernels.cpu.loops import in_pieces, lanes_for, spread, task_count
 from headrace.kernels.group import Group, Range, points
+from headrace.kernels.nests import nest
 from headrace.kernels.statements import Kernel, Loop
 from headrace.kernels.target import Target
 from headrace.sizes import Size, ceil_div, smallest, typical

@@ -11,12 +11,13 @@ from headrace.kernels.cpu.chunks import CHUNK, Chunks
 from headrace.kernels.cpu.epilogue import finish
 from headrace.kernels.cpu.factors import FIRST_ROW, ROW_STOP, TILE_ROW, choose_reading
 from headrace.kernels.cpu.lookahead import MOST_USES, STEP, TERMS_IN_A_STEP, Lookahead, streams
-from headrace.kernels.cpu.loops import decode, even_parts, is_contiguous, nest, task_count
+from headrace.kernels.cpu.loops import even_parts, task_count
 from headrace.kernels.cpu.panels import FIRST_PANEL, PANEL, PANEL_STOP, Panels
-from headrace.kernels.cpu.registers import LANE, register_tile
+from headrace.kernels.cpu.registers import register_tile
 from headrace.kernels.cpu.tiling import choose_blocking, choose_tile
 from headrace.kernels.expressions import Apply, Buffer, Element, Expr, is_less, symbols_in
 from headrace.kernels.group import Group, Range, coordinates, extents, points, share
+from headrace.kernels.nests import LANE, decode, is_contiguous, nest
 from headrace.kernels.statements import TASK, Block, If, Kernel, Loop, let
 from headrace.kernels.target import Target
 from headrace.sizes import Size, Symbol, ceil_div, clamp, largest, smallest, symbols_of, typical

@@ -2,11 +2,12 @@
 
 from headrace.kernels.cpu.chunks import Chunks
 from headrace.kernels.cpu.lookahead import STEP, TERMS_IN_A_STEP
-from headrace.kernels.cpu.loops import LINE_BYTES, is_contiguous
-from headrace.kernels.cpu.registers import LANE, turned_over
+from headrace.kernels.cpu.loops import LINE_BYTES
+from headrace.kernels.cpu.registers import turned_over
 from headrace.kernels.cpu.tiling import Blocking, Tile
 from headrace.kernels.expressions import Buffer, Element, Expr, is_less, substitute
 from headrace.kernels.group import Range, points
+from headrace.kernels.nests import LANE, is_contiguous
 from headrace.kernels.statements import Block, If, Lanes, Loop, Prefetch, assign
 from headrace.sizes import Size, Symbol, ceil_div, largest, smallest
 from headrace.sizes import substitute as substitute_size

@@ -1,8 +1,6 @@
 """The schedule for reductions. Lanes go along whichever range the terms are contiguous in."""
 
-from collections.abc import Sequence
-
-from headrace.kernels.cpu.loops import in_pieces, lanes_for, nest, over_range, spread, task_count
+from headrace.kernels.cpu.loops import in_pieces, lanes_for, over_range, spread, task_count
 from headrace.kernels.expressions import (
     AcrossLanes,
     Apply,
@@ -10,13 +8,13 @@ from headrace.kernels.expressions import (
     Element,
     Expr,
     Reduction,
-    Variable,
     apply,
     elements_in,
     symbols_in,
     walk,
 )
 from headrace.kernels.group import Group, Range, extents
+from headrace.kernels.nests import accumulators, nest
 from headrace.kernels.statements import Assign, Block, Kernel
 from headrace.kernels.target import Target
 from headrace.sizes import Size, stride_along, symbols_of, typical
@@ -65,17 +63,6 @@ def _is_row_by_matrix(group: Group, lane: Range) -> bool:
             is_shared = row.dtype.kind == "f" and lane.symbol not in symbols_in(row)
             return is_shared and isinstance(lane.extent, int) and stride_along(index, lane.symbol) == 1
     return False
-
-
-def accumulators(reductions: Sequence[Reduction], lanes: int) -> tuple[list[Variable], Assign, Assign]:
-    """Variables for the reductions, the statement that clears them and the one that takes in a term."""
-    totals = [Variable(f"total{number}x{lanes}", each.dtype, lanes) for number, each in enumerate(reductions)]
-    clear = Assign(totals, [Const(each.identity, each.dtype) for each in reductions])
-    return (
-        totals,
-        clear,
-        Assign(totals, [apply(each.combiner, total, each.term) for total, each in zip(totals, reductions)]),
-    )
 
 
 def _along_kept(group: Group, lanes: int, is_fused: bool) -> Block:

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from itertools import chain
 
 from headrace.kernels.expressions import INT64, Apply, Const, Element, Expr, Variable, apply, substitute
+from headrace.kernels.nests import LANE
 from headrace.kernels.statements import Assign, Block, Hold, If, Lanes, Loop, TransposeLanes
 from headrace.sizes import Size, Symbol
-
-LANE = Symbol("lane")
 
 
 @dataclass(frozen=True)

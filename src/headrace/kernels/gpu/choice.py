@@ -26,8 +26,13 @@ def schedule(group: Group, gpu: Gpu, may_divide: bool = True) -> list[Kernel]:
     return [replace(kernel, work=group.work(), flops=group.flops()), *(schedule(rest, gpu, False) if rest else ())]
 
 
-def with_weights_packed(group: Group, unchanging: Collection[Buffer], gpu: Gpu, is_half: bool) -> list[Kernel] | None:
-    """For a matmul that runs many times on the same weights: a kernel to run once, and then those to run each time.
+def in_plain_loops(group: Group) -> list[Kernel]:
+    """For a processor of which nothing is known."""
+    return [replace(kernel, items=0) for kernel in schedule(group, Gpu(1, 1, lanes=1))]
+
+
+def split_off_packing(group: Group, unchanging: Collection[Buffer], is_half: bool) -> tuple[Group, Group] | None:
+    """For a matmul that runs many times on the same weights: a group to run once, and one to run each time.
 
     The packed copy has a row for each term, so that neighbouring items read neighbouring weights.
     """
@@ -48,4 +53,4 @@ def with_weights_packed(group: Group, unchanging: Collection[Buffer], gpu: Gpu, 
         return None
     packed = Element(Buffer("packed", weights.dtype, count, is_half), position)
     packing = Group("pack", ranges, (packed,), (weights,))
-    return schedule(packing, gpu) + schedule(group.changed(lambda roots: replaced(roots, {weights: packed})), gpu)
+    return packing, group.changed(lambda roots: replaced(roots, {weights: packed}))

@@ -7,12 +7,11 @@ into scratch memory between them, computing any prologue as they do, and then ea
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from headrace.kernels.cpu.loops import decode, is_contiguous
-from headrace.kernels.cpu.registers import LANE
 from headrace.kernels.expressions import Buffer, Const, Element, Expr, Variable, apply, is_less, symbols_in
 from headrace.kernels.gpu.parts import Parts, parts_wanted
 from headrace.kernels.gpu.points import lanes_dividing
 from headrace.kernels.group import Group, Range, coordinates, points
+from headrace.kernels.nests import LANE, decode, is_contiguous
 from headrace.kernels.statements import ITEM, TASK, Assign, Barrier, Block, If, Kernel, Lanes, Loop, assign, let
 from headrace.kernels.target import Gpu
 from headrace.sizes import Size, Symbol, ceil_div

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Callable, Sequence
 
-from headrace.kernels.cpu.loops import decode, is_contiguous, nest
 from headrace.kernels.expressions import elements_in, is_less, walk
 from headrace.kernels.group import Group, Range, extents, points
+from headrace.kernels.nests import decode, is_contiguous, nest
 from headrace.kernels.statements import ITEM, TASK, Block, If, Kernel, Lanes, Loop, each_statement, let
 from headrace.kernels.target import Gpu
 from headrace.sizes import Size, Symbol, ceil_div, stride_along, symbols_of, terms_of

@@ -1,11 +1,10 @@
 """The schedule for reductions: an item for each result, or several that combine theirs in scratch memory."""
 
-from headrace.kernels.cpu.loops import decode, nest
-from headrace.kernels.cpu.reduce import accumulators
 from headrace.kernels.expressions import Buffer, Element, apply, elements_in, is_less
 from headrace.kernels.gpu.parts import Parts, parts_wanted
 from headrace.kernels.gpu.points import at_each_point
 from headrace.kernels.group import Group, Range, points
+from headrace.kernels.nests import accumulators, decode, nest
 from headrace.kernels.statements import ITEM, TASK, Assign, Barrier, Block, If, Kernel, Loop, let
 from headrace.kernels.target import Gpu
 from headrace.sizes import Size, Symbol, ceil_div, stride_along, typical

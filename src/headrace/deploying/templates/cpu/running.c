@@ -35,19 +35,30 @@ static void parallel_for(void *context, int count, void (*task)(void *job, int i
 }
 
 static @{name}_model model;
-static headrace_threads threads;
+static headrace_threads threads = {1, parallel_for, NULL};
 static pthread_t *workers;
 static void *arena;
 static size_t arena_bytes;
 
-static void start(const void *weights, size_t bytes, const headrace_tensor *inputs, int thread_count) {
-  threads.count = thread_count;
-  threads.parallel_for = parallel_for;
+#define OWN_OPTIONS "t:"
+#define OWN_USAGE "[-t THREADS]"
+
+static void take_option(int option, const char *value) {
+  if (option == 't') threads.count = atoi(value);
+}
+
+static void check(int status) {
+  if (status != HEADRACE_OK) fail("@name:", @{name}_message(status));
+}
+
+static void start(const char *weights_path, const headrace_tensor *inputs) {
+  size_t bytes;
+  const void *weights = map_file(weights_path, &bytes);
   check(@{name}_load(&model, weights, bytes));
   check(@{name}_arena_size(inputs, &threads, &arena_bytes));
   arena = allocate(arena_bytes);
-  workers = (pthread_t *)allocate(thread_count * sizeof *workers);
-  for (int i = 1; i < thread_count; i++)
+  workers = (pthread_t *)allocate(threads.count * sizeof *workers);
+  for (int i = 1; i < threads.count; i++)
     if (pthread_create(&workers[i], NULL, worker, NULL)) fail("cannot start", "a thread");
 }
 

@@ -1,14 +1,15 @@
 """Transforms a block of tiles, and then for each panel of filters multiplies, transforms back and finishes."""
 
 from headrace.kernels.cpu.epilogue import finish
-from headrace.kernels.cpu.loops import covering, decode, in_lanes, nest, off_crowding, spread, task_count
-from headrace.kernels.cpu.registers import LANE, register_tile
+from headrace.kernels.cpu.loops import covering, in_lanes, off_crowding, spread, task_count
+from headrace.kernels.cpu.registers import register_tile
 from headrace.kernels.cpu.tiling import choose_tile
 from headrace.kernels.cpu.winograd.planes import Planes, Point, transforming, whole_vectors
 from headrace.kernels.cpu.winograd.tiles import LINE, LINES, Tiled
 from headrace.kernels.cpu.winograd.toom_cook import TILE
 from headrace.kernels.expressions import Expr, is_less, substitute
 from headrace.kernels.group import Group, Range, points, position_in, share
+from headrace.kernels.nests import LANE, decode, nest
 from headrace.kernels.statements import TASK, Block, If, Kernel, Loop, Prefetch, let
 from headrace.kernels.target import Target
 from headrace.sizes import Symbol, ceil_div, clamp, fixed, largest, round_up, smallest

@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Sequence
 
-from headrace.kernels.cpu.loops import covering, decode, nest, task_count
-from headrace.kernels.cpu.registers import LANE, register_tile
+from headrace.kernels.cpu.loops import covering, task_count
+from headrace.kernels.cpu.registers import register_tile
 from headrace.kernels.cpu.tiling import ROWS_IN_SCRATCH, choose_tile
 from headrace.kernels.cpu.winograd.planes import Planes, Point, transforming, whole_vectors
 from headrace.kernels.cpu.winograd.tiles import BLOCK, LINE, LINES, Tiled
 from headrace.kernels.cpu.winograd.toom_cook import TILE, Transform
 from headrace.kernels.expressions import Const, Expr, all_of, apply, is_less, moved, substitute
 from headrace.kernels.group import Group, Range, points, totalling
+from headrace.kernels.nests import LANE, decode, nest
 from headrace.kernels.statements import TASK, Block, Kernel, Loop, assign, let
 from headrace.kernels.target import Target
 from headrace.sizes import Size, Symbol, ceil_div, clamp, fixed, largest, round_up, smallest

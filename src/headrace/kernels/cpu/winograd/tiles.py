@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from headrace.kernels.cpu.lookahead import Lookahead, streams
-from headrace.kernels.cpu.loops import decode, is_contiguous
 from headrace.kernels.cpu.winograd.planes import Point
 from headrace.kernels.cpu.winograd.toom_cook import POINTS, TILE, transforms
 from headrace.kernels.expressions import Expr, moved, substitute, symbols_in
 from headrace.kernels.group import Group, Range, Slide, coordinates, extents, points, share
+from headrace.kernels.nests import decode, is_contiguous
 from headrace.kernels.statements import Block, Loop, let
 from headrace.kernels.target import Target
 from headrace.sizes import Size, Symbol, ceil_div, fixed, largest, product, smallest, symbols_of, typical

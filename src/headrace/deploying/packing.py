@@ -1,12 +1,11 @@
 """Plans whose weights have been folded and packed already, so that a library only points at them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
-from headrace.backends.llvm.printer import print_kernel
 from headrace.compiler import make_plan
 from headrace.compiler.host import backend
 from headrace.deploying.tracing import Variant
@@ -16,9 +15,9 @@ from headrace.kernels.expressions import Buffer
 from headrace.kernels.statements import Kernel
 from headrace.kernels.target import Target
 from headrace.runtime.cache import digest
-from headrace.runtime.costs import Cost
+from headrace.runtime.executable import Frame
 from headrace.runtime.plan import SCRATCH_BYTES, WALK, Header, Jump, Launch, Plan, Status, Wave, encode
-from headrace.runtime.scope import Array, address_of, aligned_empty
+from headrace.runtime.scope import Array, aligned_empty
 
 
 @dataclass(frozen=True)
@@ -26,10 +25,15 @@ class Packed:
     variant: Variant
     plan: Plan
     setup: Kernel
-    launches: Sequence[Launch]
-    """Those that a call may run. It jumps over the rest."""
+    skipped: slice
+    """The code that packed the weights, which a call jumps over."""
     weights: dict[int, int]
     """For the slots that point into the file of weights, the offset."""
+
+    @property
+    def launches(self) -> list[Launch]:
+        """Those that a call may run."""
+        return list(_launches([*self.plan.code[: self.skipped.start], *self.plan.code[self.skipped.stop :]]))
 
     @property
     def first_input(self) -> int:
@@ -46,36 +50,34 @@ class Packed:
 class Packer:
     """Kernels and weights are shared between the variants."""
 
-    def __init__(self, target: Target) -> None:
-        self._target = target
+    def __init__(self, target: Target, print_kernel: Callable[[Kernel], str]) -> None:
+        self._target, self._print_kernel = target, print_kernel
         self.weights = Weights()
         self.kernels: dict[str, Kernel] = {}
         self.texts: dict[str, str] = {}
 
     def pack(self, variant: Variant) -> Packed:
         plan = make_plan(variant.computation, self._target, self._name)
-        once = _stale_stretch(plan.code)
-        launches = list(_launches([*plan.code[: once.start], *plan.code[once.stop :]]))
-        packed = Packed(variant, plan, self.kernels[plan.setup], launches, {})
+        packed = Packed(variant, plan, self.kernels[plan.setup], _stale_stretch(plan.code), {})
 
         stored = {slot: x for slot, x in enumerate(variant.inputs, packed.first_input) if not isinstance(x, int)}
         first_constant = packed.first_input + len(variant.inputs) + sum(x.address is None for x in plan.results)
         stored |= {slot: np.frombuffer(data, np.uint8) for slot, data in enumerate(plan.constants, first_constant)}
-        stored |= self._computed_once(packed, plan.code[once], stored)
-        used = (slot for slot in self._buffer_slots(launches) if slot in stored)
-        packed.weights.update({slot: self.weights.add(stored[slot].tobytes()) for slot in dict.fromkeys(used)})
+        stored |= self._computed_once(packed, plan.code[packed.skipped], stored)
+        used = (slot for slot in self._buffers(packed.launches) if slot in stored)
+        packed.weights.update({slot: self.weights.add(stored[slot].tobytes()) for slot in used})
         return packed
 
     def _name(self, kernel: Kernel, _: dict[str, bytes]) -> str:
-        text = print_kernel(kernel)
+        text = self._print_kernel(kernel)
         symbol = f"kernel_{digest(text)[:24]}"
         self.kernels[symbol], self.texts[symbol] = kernel, text
         return symbol
 
-    def _buffer_slots(self, launches: Sequence[Launch]) -> Iterator[int]:
-        for launch in (launch for launch in launches if launch.kernel != WALK):
-            pairs = zip(launch.arguments, self.kernels[launch.kernel].arguments)
-            yield from (slot for slot, argument in pairs if isinstance(argument, Buffer))
+    def _buffers(self, launches: Sequence[Launch]) -> dict[int, Buffer]:
+        """By the slots of their addresses."""
+        pairs = (zip(x.arguments, self.kernels[x.kernel].arguments) for x in launches if x.kernel != WALK)
+        return {slot: argument for each in pairs for slot, argument in each if isinstance(argument, Buffer)}
 
     def _computed_once(
         self, packed: Packed, code: Sequence[Wave | Jump], stored: Mapping[int, Array]
@@ -87,32 +89,39 @@ class Packer:
         objects: dict[str, bytes] = {}
         symbols = {x: host.compile(self.kernels[x], objects) for x in {plan.setup, *(each.kernel for each in launches)}}
         library = host.load(objects)
-        zero, one = Header.LOG, Header.STALE  # slots that hold those
-        setup = Wave(zero, (Launch(plan.setup, one, (Header.FRAME,), Cost("setup", (), 0, 0)),), changes_inputs=False)
-        encoded = encode([setup, *code], {ours: library.addresses[theirs] for ours, theirs in symbols.items()})
-        words = np.array([word for each in encoded for word in each], np.int64)
+        encoded = encode(code, {ours: library.addresses[theirs] for ours, theirs in symbols.items()})
+        words, scratch = np.array([word for each in encoded for word in each], np.int64), _zeros(SCRATCH_BYTES)
 
-        lasting, scratch = (
-            aligned_empty((size,), np.dtype("uint8")) for size in (plan.lasting_bytes[0], SCRATCH_BYTES)
-        )
-        lasting[:] = 0  # or the padding of panels would differ from one export to the next
-        frame, (run, pool) = np.zeros(plan.frame_length, np.int64), host.runner()
-        pointed_at = {Header.CODE: words, Header.SCRATCH: scratch, Header.FRAME: frame, Header.LASTING: lasting}
-        for slot, array in (*pointed_at.items(), *stored.items()):
-            frame[slot] = array.ctypes.data
-        frame[Header.POOL], frame[Header.STALE] = pool, 1
-        frame[len(Header) : packed.first_input] = list(packed.variant.bindings(packed.variant.example).values())
-        while (status := run(address_of(frame))) == Status.PAUSED:
+        frame = Frame(plan._replace(setup=symbols[plan.setup]), library)
+        frame.set_up(list(packed.variant.bindings(packed.variant.example).values()), 0)
+        buffers = {slot: each for slot, each in self._buffers(launches).items() if slot not in stored}
+        bounds = sorted({*(frame.words[slot] for slot in buffers), plan.lasting_bytes[0]})
+        lengths = {start: end - start for start, end in pairwise(bounds)}
+        # Kernels for this processor know no halves, so those take twice the room and are rounded afterwards.
+        results = {slot: _zeros(lengths.get(frame.words[slot], 0) * (1 + x.is_half)) for slot, x in buffers.items()}
+        for slot, array in {Header.CODE: words, Header.SCRATCH: scratch, **stored, **results}.items():
+            frame.words[slot] = array.ctypes.data
+        run, frame.words[Header.POOL] = host.runner()
+        while (status := run(frame.address)) == Status.PAUSED:
             pass
         if status != Status.DONE:
             raise ProgramError("an operator refused a value in the model's weights")
-
-        offsets = {
-            slot: int(frame[slot]) - lasting.ctypes.data for slot in self._buffer_slots(launches) if slot not in stored
+        return {
+            slot: _halved(array.view(np.float32)) if buffers[slot].is_half else array for slot, array in results.items()
         }
-        bounds = sorted({*offsets.values(), len(lasting)})
-        ends = dict(pairwise(bounds))
-        return {slot: lasting[start : ends.get(start, start)] for slot, start in offsets.items()}
+
+
+def _zeros(size: int) -> Array:
+    """Or the padding of panels would differ from one export to the next."""
+    array = aligned_empty((size,), np.dtype("uint8"))
+    array[:] = 0
+    return array
+
+
+def _halved(array: Array) -> Array:
+    if (largest := np.abs(array[np.isfinite(array)]).max(initial=0)) > np.finfo(np.float16).max:
+        raise ProgramError(f"a weight of {largest:.3g} does not fit in half precision. Export without --half")
+    return array.astype(np.float16)
 
 
 def _stale_stretch(code: Sequence[Wave | Jump]) -> slice:

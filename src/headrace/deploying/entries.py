@@ -9,12 +9,12 @@ from functools import partial, reduce
 
 import numpy as np
 
-from headrace.backends.llvm.library import Call, Entries, Entry
+from headrace.backends.entries import Call, Entries, Entry
 from headrace.compiler.frames import FRAME, word
 from headrace.compiler.host import MOST_THREADS
-from headrace.deploying.cpu.magnitudes import magnitude
-from headrace.deploying.cpu.packing import Packed
 from headrace.deploying.interface import MOST_AXES, Interface, Status
+from headrace.deploying.magnitudes import magnitude
+from headrace.deploying.packing import Packed
 from headrace.deploying.tracing import Axis
 from headrace.deploying.weights import HEADER_BYTES, FileHeader
 from headrace.graph.measuring import LARGEST_SIZE
@@ -102,7 +102,7 @@ class EntryWriter:
 
     def entries(self) -> Entries:
         offsets = {at: Buffer(f"offsets{at}", INT64, 0) for at, _ in self._levels()}
-        slots = _SLOTS | {buffer: self._input_slot(at) for at, buffer in offsets.items()}
+        slots = _SLOTS | {buffer: self.input_slot(at) for at, buffer in offsets.items()}
 
         def entry(name: str, body: Block) -> Entry:
             kernel = Kernel(name, body)
@@ -161,7 +161,7 @@ class EntryWriter:
 
         mask = -1 if self.address_bits == 64 else 2**self.address_bits - 1  # the rest of a pointer's word is padding
         for at in range(len(self.interface.inputs)):
-            yield _set(self._input_slot(at), apply("bitwise_and", Element(_INPUTS, at * _TENSOR_WORDS), mask))
+            yield _set(self.input_slot(at), apply("bitwise_and", Element(_INPUTS, at * _TENSOR_WORDS), mask))
         scratch = apply("multiply", word(Call.THREADS), self.scratch_bytes)
         yield _set(Header.SCRATCH, _round_down(_add(word(Call.ARENA), ALIGNMENT - 1)))
         yield _set(Header.ARENA, _add(word(Header.SCRATCH), scratch))
@@ -204,7 +204,7 @@ class EntryWriter:
         for at, port in enumerate(self.interface.inputs):
             yield _bytes([_size(Axis(at, number)) for number in range(len(port.shape))], port.dtype.itemsize)
 
-    def _input_slot(self, number: int) -> int:
+    def input_slot(self, number: int) -> int:
         """It is the same in every plan."""
         sources = enumerate(self.plans[0].variant.inputs, self.plans[0].first_input)
         return next(slot for slot, source in sources if isinstance(source, int) and source == number)
@@ -217,7 +217,7 @@ class EntryWriter:
         yield If(is_small, [_set(Call.BYTES, word(Call.ADVISED)), _refuse(Status.ARENA_TOO_SMALL, Const(True, BOOL))])
         yield _refuse(Status.BAD_ARGUMENT, _is_unusable(word(Call.ARENA)))
         for at, (port, size) in enumerate(zip(self.interface.inputs, self._input_bytes())):
-            slot = self._input_slot(at)
+            slot = self.input_slot(at)
             distance = _subtract(word(slot), word(Call.ARENA))
             overlaps = apply("bitwise_and", _less(apply("negative", size), distance), _less(distance, word(Call.BYTES)))
             is_unusable = _is_unusable(word(slot), port.dtype.itemsize)

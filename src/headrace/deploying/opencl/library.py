@@ -1,0 +1,55 @@
+"""The files of a library for an OpenCL device."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from headrace.backends.c import print_kernel
+from headrace.backends.c.plain import PLAIN
+from headrace.backends.opencl.dialect import OPENCL, SINGLE_ITEM
+from headrace.compiler.host import compiling
+from headrace.conversion.destination import require_unused
+from headrace.deploying.c_files import Api, Written, filled, write_library
+from headrace.deploying.model import exportable
+from headrace.deploying.opencl.tables import Tables
+from headrace.deploying.packing import Packer
+from headrace.deploying.shapes import Shapes
+from headrace.errors import ProgramError
+from headrace.kernels.target import TARGETS, Gpu
+
+_PHONE = Gpu(64, 2048, has_float64=False, is_elsewhere=True)
+"""Every Mali can run 64 items in a group, however many registers they use."""
+_FPGA = Gpu(1, 1, lanes=8, has_float64=False, is_elsewhere=True)
+_PACKING = replace(TARGETS["sse2"], dot=None, winograd=False)
+"""The same on every machine, so that the weights are too."""
+
+
+def export(
+    paths: Sequence[Path], folder: Path, name: str | None, shapes: Shapes, is_half: bool, is_fpga: bool
+) -> Written:
+    """Raises ProgramError, and then has written nothing."""
+    if is_half and is_fpga:
+        raise ProgramError("--half is not for --fpga, where the host runs some kernels and cannot read halves")
+    require_unused(folder)
+    gpu, dialect = (_FPGA, SINGLE_ITEM) if is_fpga else (replace(_PHONE, stores_half=is_half), OPENCL)
+    packer = Packer(replace(_PACKING, gpu=gpu), lambda x: print_kernel(x, dialect if x.items else PLAIN))
+    with compiling:
+        model = exportable(paths, name, shapes)
+        plans = [packer.pack(variant) for variant in model.variants]
+    name, weights = model.interface.name, packer.weights.file()
+    tables = Tables(model.interface, packer, plans, weights)
+
+    description = "an FPGA, through OpenCL" if is_fpga else "OpenCL 1.2" + ", in half precision" * is_half
+    fields = {
+        "includes": filled("opencl/includes.h", {}),
+        "program": f"{name}.{'bin' if is_fpga else 'cl'}",
+        "program_is": f"what your toolchain has compiled from {name}.cl" if is_fpga else f"the text of {name}.cl",
+    }
+    common = {"name": name, "description": description}
+    files = {
+        f"{name}.cl": dialect.prelude + tables.device_text(),
+        f"{name}_host.c": filled("opencl/host.c", common),
+        f"{name}_plan.h": filled("opencl/plan.h", common | tables.fields() | {"is_fpga": str(int(is_fpga))}),
+    }
+    encoded = {each: text.encode() for each, text in files.items()}
+    return write_library(folder, model, Api("opencl", description, fields), encoded | {f"{name}.weights": weights})

@@ -1,0 +1,6 @@
+find_package(OpenCL REQUIRED)
+add_library(headrace_@name STATIC "${CMAKE_CURRENT_LIST_DIR}/@{name}_host.c")
+add_library(headrace::@name ALIAS headrace_@name)
+set_target_properties(headrace_@name PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF POSITION_INDEPENDENT_CODE ON)
+target_include_directories(headrace_@name PUBLIC "${CMAKE_CURRENT_LIST_DIR}")
+target_link_libraries(headrace_@name PUBLIC OpenCL::OpenCL m)
