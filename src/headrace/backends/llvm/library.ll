@@ -5,7 +5,8 @@
 ; A size_t is passed as a pointer is, so it is declared as one, and this text serves both widths.
 
 %Threads = type { i32, ptr, ptr }  ; count, parallel_for, context
-%Job = type { i64, ptr, ptr, i32 }  ; the next unclaimed task, wave, frame, whether a task has failed
+%Job = type { ptr, ptr, ptr, i32, i32 }  ; shares, wave, frame, whether a task has failed, the number of shares
+%Share = type { i64, i64, [48 x i8] }  ; the next unclaimed task and the end, in a cache line of their own
 
 declare hidden i32 @${name}_kernel(i32, ptr, i64, ptr)
 declare void @llvm.memset.p0.i32(ptr, i8, i32, i1)
@@ -106,7 +107,7 @@ shared:
   ret i64 %claimed
 }
 
-define private i1 @run_tasks(ptr %wave, ptr %frame, ptr %scratch, ptr %counter) nounwind {
+define private i1 @run_tasks(ptr %wave, ptr %frame, ptr %scratch, ptr %counter, i64 %stop) nounwind {
 entry:
   %length = load i32, ptr %wave
   %end = getelementptr i32, ptr %wave, i32 %length
@@ -117,6 +118,9 @@ look:
   %launch = phi ptr [%first, %entry], [%launch, %passed], [%next, %advance]
   %before = phi i64 [0, %entry], [%before, %passed], [%through, %advance]
   %ticket = phi i64 [%first_ticket, %entry], [%next_ticket, %passed], [%ticket, %advance]
+  %is_ours = icmp ult i64 %ticket, %stop
+  br i1 %is_ours, label %find, label %done
+find:
   %tasks = call i64 @slot(ptr %launch, i32 1, ptr %frame)
   %task = sub i64 %ticket, %before
   %is_here = icmp ult i64 %task, %tasks
@@ -133,33 +137,48 @@ advance:
   %more = icmp ult ptr %next, %end
   br i1 %more, label %look, label %done
 done:
-  ret i1 %is_here
+  %has_failed = phi i1 [false, %look], [true, %run], [false, %advance]
+  ret i1 %has_failed
 }
 
-; What the caller's parallel_for calls.
+; What the caller's parallel_for calls. It begins with its own share, and so meets the same data in each wave.
 define private void @help(ptr %job, i32 %index) nounwind {
 entry:
   %wave_place = getelementptr %Job, ptr %job, i32 0, i32 1
   %frame_place = getelementptr %Job, ptr %job, i32 0, i32 2
+  %count_place = getelementptr %Job, ptr %job, i32 0, i32 4
+  %shares = load ptr, ptr %job
   %wave = load ptr, ptr %wave_place
   %frame = load ptr, ptr %frame_place
+  %count = load i32, ptr %count_place
   %areas = call ptr @get_pointer(ptr %frame, i32 $SCRATCH)
   %scratch = getelementptr [$scratch_bytes x i8], ptr %areas, i32 %index
   %mode = call i64 @flush_denormals()
-  %failed = call i1 @run_tasks(ptr %wave, ptr %frame, ptr %scratch, ptr %job)
-  call void @restore_float_mode(i64 %mode)
-  br i1 %failed, label %report, label %done
+  br label %take
+take:
+  %number = phi i32 [%index, %entry], [%next, %passed]
+  %share = getelementptr %Share, ptr %shares, i32 %number
+  %stop = call i64 @get(ptr %share, i32 1)
+  %failed = call i1 @run_tasks(ptr %wave, ptr %frame, ptr %scratch, ptr %share, i64 %stop)
+  br i1 %failed, label %report, label %passed
+passed:
+  %following = add i32 %number, 1
+  %wraps = icmp eq i32 %following, %count
+  %next = select i1 %wraps, i32 0, i32 %following
+  %more = icmp ne i32 %next, %index
+  br i1 %more, label %take, label %done
 report:
   %failed_place = getelementptr %Job, ptr %job, i32 0, i32 3
   store atomic i32 1, ptr %failed_place monotonic, align 4
   br label %done
 done:
+  call void @restore_float_mode(i64 %mode)
   ret void
 }
 
-define private i1 @run_wave(ptr %wave, ptr %frame, ptr %scratch, i64 %threads) nounwind {
+define private i1 @run_wave(ptr %wave, ptr %frame, ptr %scratch, i64 %threads) nounwind noinline {
 entry:
-  %job = alloca %Job, align 64
+  %job = alloca %Job, align 8
   %length = load i32, ptr %wave
   %end = getelementptr i32, ptr %wave, i32 %length
   %first = getelementptr i32, ptr %wave, i32 2
@@ -178,21 +197,37 @@ choose:
   %has_fewer = icmp ult i64 %total, %threads
   %helpers = select i1 %has_fewer, i64 %total, i64 %threads
   %several = icmp ugt i64 %helpers, 1
-  br i1 %several, label %shared, label %alone
+  br i1 %several, label %divide, label %alone
+divide:
+  %narrow = trunc i64 %helpers to i32
+  %shares = alloca %Share, i32 %narrow, align 64
+  br label %deal
+deal:
+  %number = phi i64 [0, %divide], [%following, %deal]
+  %start = phi i64 [0, %divide], [%stop, %deal]
+  %following = add i64 %number, 1
+  %scaled = mul i64 %following, %total
+  %stop = udiv i64 %scaled, %helpers
+  %share = getelementptr %Share, ptr %shares, i64 %number
+  call void @set(ptr %share, i32 0, i64 %start)
+  call void @set(ptr %share, i32 1, i64 %stop)
+  %is_dealt = icmp eq i64 %following, %helpers
+  br i1 %is_dealt, label %shared, label %deal
 shared:
-  %with_wave = insertvalue %Job zeroinitializer, ptr %wave, 1
+  %with_shares = insertvalue %Job zeroinitializer, ptr %shares, 0
+  %with_wave = insertvalue %Job %with_shares, ptr %wave, 1
   %with_frame = insertvalue %Job %with_wave, ptr %frame, 2
-  store %Job %with_frame, ptr %job
+  %whole = insertvalue %Job %with_frame, i32 %narrow, 4
+  store %Job %whole, ptr %job
   %parallel_for = call ptr @get_pointer(ptr %frame, i32 $PARALLEL_FOR)
   %context = call ptr @get_pointer(ptr %frame, i32 $CONTEXT)
-  %narrow = trunc i64 %helpers to i32
   call void %parallel_for(ptr %context, i32 %narrow, ptr @help, ptr %job) nounwind
   %failed_place = getelementptr %Job, ptr %job, i32 0, i32 3
   %status = load i32, ptr %failed_place
   %failed = icmp ne i32 %status, 0
   ret i1 %failed
 alone:
-  %failed_alone = call i1 @run_tasks(ptr %wave, ptr %frame, ptr %scratch, ptr null)
+  %failed_alone = call i1 @run_tasks(ptr %wave, ptr %frame, ptr %scratch, ptr null, i64 -1)
   ret i1 %failed_alone
 }
 
