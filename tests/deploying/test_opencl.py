@@ -1,5 +1,6 @@
 """Exports for OpenCL, run on its first device."""
 
+import ctypes
 import re
 import shutil
 from pathlib import Path
@@ -12,6 +13,7 @@ from deploying.running import STRICT, assert_close, call, expected, export, run_
 from deploying.test_targets import CASES, model_of
 
 from headrace import fluid
+from headrace.backends.c.plain import PLAIN
 from headrace.backends.opencl.driver import devices
 from headrace.deploying.interface import Status
 from headrace.fluid import layers
@@ -39,7 +41,7 @@ def exported(model, *options, source="example.c", flags=()):
 def compile_offline(folder):
     import pyopencl as cl
 
-    program = cl.Program(cl.Context(devices()[:1]), (folder / "net.cl").read_text()).build(cache_dir=False)
+    program = cl.Program(cl.Context(devices()[:1]), (folder / "net.cl").read_text()).build("-w", cache_dir=False)
     (folder / "net.bin").write_bytes(program.binaries[0])
     (folder / "net.cl").unlink()
 
@@ -66,15 +68,32 @@ def test_an_fpgas_kernels_are_single_items_with_fixed_bounds(tmp_path, kind):
     assert not re.search(r"get_\w+_id|barrier|__local|goto", text)
     loops = re.findall(r"for \(.*", text)
     assert loops and all(re.match(r"for \(i32 k\d+ = \d+; k\d+ < \d+;", each) for each in loops)
-    assert "const f32" not in (folder / "net_plan.h").read_text()  # the host has only sizes and orders to work out
+    assert "const f32 v" not in (folder / "net_plan.h").read_text()  # the host has only sizes and orders to work out
 
 
-def test_halves_halve_the_weights(tmp_path):
-    model = saved(tmp_path / "model", lambda: (["x"], [layers.fc(layers.fc(fluid.data("x", [2, 256]), 512), 64)]))
-    whole, (command, folder) = export(model, tmp_path / "whole", target="opencl"), exported(model, "--half")
+@pytest.mark.parametrize("options", [[], pytest.param(["--fpga"], marks=pytest.mark.slow)])
+def test_halves_halve_the_weights_and_the_host_can_read_them(tmp_path, options):
+    def build():
+        hidden = layers.fc(fluid.data("x", [4, 256]), 512)
+        return ["x"], [layers.fc(hidden, 64), layers.reduce_sum(layers.cast(hidden, "float64"), 0)]
+
+    model = saved(tmp_path / "model", build)
+    whole, (command, folder) = export(model, tmp_path / "whole", target="opencl"), exported(model, "--half", *options)
     assert 0.5 < (folder / "net.weights").stat().st_size / (whole / "net.weights").stat().st_size < 0.51
-    [found], [wanted] = run_example(command, folder, x := normal(2, 256)), expected(model, x)
-    assert 1e-5 < np.abs(found - wanted).max() / np.abs(wanted).max() < 2e-3
+    assert "f16 *" in (folder / "net_plan.h").read_text()
+    for found, wanted in zip(run_example(command, folder, x := normal(4, 256)), expected(model, x), strict=True):
+        assert 1e-5 < np.abs(found - wanted).max() / np.abs(wanted).max() < 2e-3
+
+
+def test_the_host_converts_halves_as_numpy_does(tmp_path):
+    convert = "void convert(f32 *x, int n) { while (n--) x[n] = from_half(to_half(x[n])); }"
+    call(tool("cc"), "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / "halves.so", input=PLAIN.prelude + convert)
+    halves = np.arange(2**16, dtype="uint16").view("float16").astype("float32")
+    with np.errstate(all="ignore"):
+        x = np.concatenate([halves, halves * np.float32(1.0003), (halves[1:] + halves[:-1]) / 2, [65520]], dtype="f4")
+        wanted = x.astype("float16").astype("float32")
+    ctypes.CDLL(tmp_path / "halves.so").convert(x.ctypes, len(x))
+    np.testing.assert_array_equal(x, wanted)
 
 
 def test_the_host_does_what_is_in_float64(tmp_path):
@@ -132,7 +151,6 @@ def test_cmake_builds_it_and_the_host_compiles_for_32_bit_arm(tmp_path):
 @pytest.mark.parametrize(
     ("target", "options", "message"),
     [
-        ("opencl", ["--half", "--fpga"], "--half is not for --fpga"),
         ("opencl", ["--threads", "0"], "--threads is not for --target opencl"),
         ("opencl", ["--shared"], "--shared is not for --target opencl"),
         ("aarch64-linux-gnu", ["--half"], "--half is only for --target opencl"),

@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -64,7 +65,7 @@ def under_oclgrind(*arguments):
 @pytest.mark.parametrize("kind", ["phone", pytest.param("card", marks=pytest.mark.slow)])
 def test_oclgrind_finds_nothing(kind):
     ended = under_oclgrind(kind)
-    assert (ended.stdout, ended.stderr) == ("matches\n", "")
+    assert (ended.stdout, re.sub(r"\d+ warnings? generated.\n", "", ended.stderr)) == ("matches\n", "")
 
 
 @needs_oclgrind

@@ -16,10 +16,10 @@ _WORTH_HALVING = 1024
 
 
 def may_use_halves(outputs: Sequence[Value], gpu: Gpu | None) -> bool:
-    """The processor cannot read them, and is given all work in float64 that the GPU cannot do."""
+    """This processor cannot read them, and is given all work in float64 that a GPU beside it cannot do."""
     if gpu is None or not gpu.stores_half:
         return False
-    return gpu.has_float64 or all(value.dtype != FLOAT64 for value in topological(outputs))
+    return gpu.has_float64 or gpu.is_elsewhere or all(value.dtype != FLOAT64 for value in topological(outputs))
 
 
 def halved(outputs: Sequence[Value], roots: Sequence[Value]) -> set[Value]:

@@ -14,7 +14,6 @@ from headrace.deploying.model import exportable
 from headrace.deploying.opencl.tables import Tables
 from headrace.deploying.packing import Packer
 from headrace.deploying.shapes import Shapes
-from headrace.errors import ProgramError
 from headrace.kernels.target import TARGETS, Gpu
 
 _PHONE = Gpu(64, 2048, has_float64=False, is_elsewhere=True)
@@ -28,10 +27,9 @@ def export(
     paths: Sequence[Path], folder: Path, name: str | None, shapes: Shapes, is_half: bool, is_fpga: bool
 ) -> Written:
     """Raises ProgramError, and then has written nothing."""
-    if is_half and is_fpga:
-        raise ProgramError("--half is not for --fpga, where the host runs some kernels and cannot read halves")
     require_unused(folder)
-    gpu, dialect = (_FPGA, SINGLE_ITEM) if is_fpga else (replace(_PHONE, stores_half=is_half), OPENCL)
+    gpu, dialect = (_FPGA, SINGLE_ITEM) if is_fpga else (_PHONE, OPENCL)
+    gpu = replace(gpu, stores_half=is_half)
     packer = Packer(replace(_PACKING, gpu=gpu), lambda x: print_kernel(x, dialect if x.items else PLAIN))
     with compiling:
         model = exportable(paths, name, shapes)
@@ -39,7 +37,7 @@ def export(
     name, weights = model.interface.name, packer.weights.file()
     tables = Tables(model.interface, packer, plans, weights)
 
-    description = "an FPGA, through OpenCL" if is_fpga else "OpenCL 1.2" + ", in half precision" * is_half
+    description = ("an FPGA, through OpenCL" if is_fpga else "OpenCL 1.2") + ", in half precision" * is_half
     fields = {
         "includes": filled("opencl/includes.h", {}),
         "program": f"{name}.{'bin' if is_fpga else 'cl'}",
