@@ -2,9 +2,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 FROM_CONDA := micromamba create --yes --quiet --override-channels --channel conda-forge --prefix $(CURDIR)/.venv
+STAND_IN := $(CURDIR)/.venv/stand-in
+NVIDIA = $(shell $(BIN)/python -c 'import nvidia; print(*nvidia.__path__)')
+SHARED_FROM_CPP = g++ -std=c++17 -O2 -shared -fPIC -Wno-deprecated-declarations -I $(NVIDIA)/cu13/include -I $(NVIDIA)/cudnn/include
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
-.PHONY: demo docs kubernetes openmpi s3 test test-all test-clients test-packaging lint
+.PHONY: demo docs kubernetes openmpi s3 test test-all test-clients test-cuda test-packaging lint
 
 demo: .venv/has-examples
 	$(BIN)/python examples/digits.py
@@ -27,10 +30,14 @@ test: .venv/has-dev
 	$(PYTEST) $(ARGS)
 
 test-all:
-	HEADRACE_TEST_ALL=1 HEADRACE_TEST_GRAPHS=300 $(MAKE) test ARGS='-m "not clients and not packaging" $(ARGS)'
+	HEADRACE_TEST_ALL=1 HEADRACE_TEST_GRAPHS=300 $(MAKE) test ARGS='-m "not clients and not cuda and not packaging" $(ARGS)'
 
 test-clients: .venv/has-clients
 	$(PYTEST) -m clients tests/clients $(ARGS)
+
+# With no GPU. On one, run tools/check_gpu.py.
+test-cuda: $(STAND_IN)/libraries.so
+	HEADRACE_TEST_DEVICE=cuda HEADRACE_TEST_STAND_IN=$(STAND_IN) $(PYTEST) -m "cuda or any_gpu" tests/gpus $(ARGS)
 
 test-packaging: .venv/has-dev
 	$(BIN)/python -m pytest -m packaging tests/packaging $(ARGS)
@@ -54,6 +61,17 @@ $(BIN)/pip:
 	$(BIN)/python -m pip install --quiet "setuptools<80" wheel
 	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation jieba==0.42.1 lac==2.1.2 lasagne==0.1
 	touch $@
+
+# The last three have only headers.
+.venv/has-cuda: .venv/has-dev
+	$(BIN)/python -m pip install --quiet --editable ".[cuda]" "nvidia-cuda-runtime<14" "nvidia-cuda-crt<14" "nvidia-cuda-cccl<14"
+	touch $@
+
+$(STAND_IN)/libraries.so: $(wildcard tests/gpus/stand_in/*.cpp tests/gpus/stand_in/*.h) .venv/has-cuda
+	mkdir -p $(STAND_IN)
+	$(SHARED_FROM_CPP) tests/gpus/stand_in/driver.cpp -Wl,-soname,libcuda.so.1 -o $(STAND_IN)/libcuda.so.1
+	$(SHARED_FROM_CPP) tests/gpus/stand_in/libraries.cpp $(STAND_IN)/libcuda.so.1 \
+		$(NVIDIA)/cu13/lib/libcublasLt.so.13 $(NVIDIA)/cudnn/lib/libcudnn.so.9 -o $@
 
 # In a prefix of its own, since its files have the same names as MPICH's.
 .venv/openmpi/bin/mpiexec: | $(BIN)/pip

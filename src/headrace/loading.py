@@ -16,15 +16,15 @@ def load(
     engine: str | Engine | None = None,
     device: str | None = None,
     half: bool = False,
+    tf32: bool = False,
 ) -> Model:
     """A Fluid, Caffe or ONNX model, ready to call. `path` is its folder or file, and may be a URL.
 
     `weights` is the file of a Caffe net's weights or of a Fluid model's combined parameters, if it must be named.
-    `device` is one that `headrace devices` lists, or "auto". With `half`, a GPU keeps tensors in float16.
+    `device` is one that `headrace devices` lists, or "auto". `half` and `tf32` let a GPU round more, to go faster.
     """
-    chosen = (
-        None if device is None and not half else Choice.named(str(usual_device()) if device is None else device, half)
-    )
+    is_usual = device is None and not half and not tf32
+    chosen = None if is_usual else Choice.named(str(usual_device()) if device is None else device, half, tf32)
     trained = read(find_source([as_path(each) for each in (path, weights) if each is not None]))
     for note in trained.notes:
         warn(note)

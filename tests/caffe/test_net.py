@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from headrace import caffe
 from headrace.errors import ProgramError
+from headrace.execution import devices
 from headrace.runtime.profiling import Profile
 
 CHAIN = """chain: x=2,3,8,8
@@ -243,11 +244,12 @@ def test_debug_info(net_of, logged, interpreted):
 
 
 def test_gpu_mode_warns_once():
-    caffe.set_mode_gpu.cache_clear()
+    devices._warn_once.cache_clear()
     with pytest.warns(UserWarning, match="runs on the CPU") as caught:
         caffe.set_mode_gpu()
         caffe.set_device(1)
         caffe.set_mode_gpu()
+    caffe.set_mode_cpu()
     assert [each.filename for each in caught] == [__file__]
 
 

@@ -16,6 +16,7 @@ from headrace import fluid
 from headrace.backends.c.plain import PLAIN
 from headrace.backends.opencl.driver import devices
 from headrace.deploying.interface import Status
+from headrace.execution.devices import count_of
 from headrace.fluid import layers
 
 INPUTS = CASES | {"acoustic": [utterances(9), utterances(5, 0, 12, 7)]}
@@ -24,7 +25,7 @@ QUICK = {("mobilenet", ""), ("acoustic", "--fpga")}
 
 @pytest.fixture(autouse=True)
 def device():
-    if not devices() or not Path("/usr/include/CL/cl.h").exists():
+    if not count_of("opencl") or not Path("/usr/include/CL/cl.h").exists():
         pytest.skip("needs pocl-opencl-icd and ocl-icd-opencl-dev")
 
 

@@ -23,7 +23,7 @@ def test_refused_names_give_one_message_however_they_are_reached(tmp_path):
             "Net()", "dg.guard()", "to_variable(1)", "Linear(1, 2)", "x.numpy()",
             "paddle.nn", "import paddle.nn.functional", "from paddle import to_tensor",
             "paddle.v2", "import paddle.v2 as v2", "from paddle.v2 import batch",
-            "trainer_factory.TrainerFactory()", "Compressor()", "fluid.contrib.mixed_precision.decorate(1)",
+            "trainer_factory.TrainerFactory()", "Compressor()", "fluid.optimizer.PipelineOptimizer(1)",
             "fluid.load_op_library('a.so')", "fluid.layers.nn.ParallelDo([])",
         ]:
             try:

@@ -9,6 +9,7 @@ from theano.configparser import change_flags
 from theano.ifelse import ifelse
 from theano.sandbox.rng_mrg import MRG_RandomStreams
 
+from headrace.execution import devices
 from headrace.theano import settings
 
 pytestmark = pytest.mark.usefixtures("compiled_if_thorough")
@@ -22,7 +23,7 @@ def read(monkeypatch, tmp_path):
             path.write_bytes(content)
         monkeypatch.setenv("THEANORC", ":".join(map(str, paths)))
         monkeypatch.setenv("THEANO_FLAGS", flags)
-        settings._warn_once_of_no_gpu.cache_clear()
+        devices._warn_once.cache_clear()
         return settings.from_environment()
 
     return read

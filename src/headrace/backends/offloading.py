@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from headrace.backends.c import ENTRY, Dialect, print_kernel
+from headrace.backends.library_calls import PREFIX, print_call
 from headrace.backends.llvm import LlvmBackend
 from headrace.backends.llvm.background import Background
 from headrace.kernels.statements import Kernel
@@ -17,8 +18,9 @@ from headrace.runtime.residence import Residence
 
 def add_source(kernel: Kernel, dialect: Dialect, sources: dict[str, bytes]) -> str:
     """Its symbol, which equal kernels share. `sources` gets the text that defines it."""
-    text = print_kernel(kernel, dialect)
-    symbol = f"kernel_{digest(text)[:24]}"
+    call = print_call(kernel)
+    text = call or print_kernel(kernel, dialect)
+    symbol = (PREFIX if call else "kernel_") + digest(text)[:24]
     sources[symbol] = text.replace(ENTRY, symbol).encode()
     return symbol
 

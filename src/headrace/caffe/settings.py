@@ -2,13 +2,13 @@
 
 import time
 from collections.abc import Callable
-from functools import cache
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from headrace.caffe.shares import current_share
-from headrace.notices import warn
+from headrace.execution.devices import gpu_for_script, prefer
 
 _seeds = [np.random.SeedSequence()]
 
@@ -35,18 +35,33 @@ def share_seed(gather: Callable[[Any], list[Any]]) -> None:
     _seeds[0] = np.random.SeedSequence(entropy, n_children_spawned=drawn)
 
 
+@dataclass
+class _Mode:
+    uses_gpu: bool = False
+    device: int = 0
+
+    def apply(self) -> None:
+        prefer(gpu_for_script(self.device) if self.uses_gpu else None)
+
+
+_mode = _Mode()
+
+
 def set_mode_cpu() -> None:
-    """That is the only mode."""
+    _mode.uses_gpu = False
+    _mode.apply()
 
 
-@cache
 def set_mode_gpu() -> None:
-    """Warns once, and goes on with the CPU."""
-    warn("headrace has no GPU back end, so Caffe's GPU mode runs on the CPU")
+    """For all threads. With no GPU, it warns once and goes on with the CPU."""
+    _mode.uses_gpu = True
+    _mode.apply()
 
 
 def set_device(device: int) -> None:
-    """It has no effect on the CPU."""
+    """The GPU for GPU mode."""
+    _mode.device = device
+    _mode.apply()
 
 
 def has_nccl() -> bool:

@@ -14,23 +14,22 @@ def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
 
 
 def add_device_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--device", help="cpu, opencl, opencl:NUMBER, or auto to time each step on all of them")
-    parser.add_argument("--half", action="store_true", help="on a GPU, keep the tensors of inference in float16")
+    parser.add_argument("--device", help="cpu, cuda[:NUMBER], opencl[:NUMBER], or auto to time each step on all")
+    parser.add_argument("--half", action="store_true", help="mixed precision: bfloat16 on CUDA, float16 on OpenCL")
+    parser.add_argument("--tf32", action="store_true", help="on CUDA, let large products round their factors to TF32")
 
 
 def choose_device(options: argparse.Namespace) -> None:
     """For this process and those that it starts. A device that is not here ends the command."""
-    if options.device is None and not options.half:
+    flags = {"DEVICE": options.device, "HALF": "1" * options.half or None, "TF32": "1" * options.tf32 or None}
+    if not (given := {f"HEADRACE_{name}": value for name, value in flags.items() if value is not None}):
         return
     from headrace.execution.devices import usual_device  # which imports NumPy
 
-    if options.device is not None:
-        os.environ["HEADRACE_DEVICE"] = options.device
-    if options.half:
-        os.environ["HEADRACE_HALF"] = "1"
+    os.environ.update(given)
     try:
         usual_device()
-    except (ProgramError, ImportError) as error:
+    except ProgramError as error:
         raise SystemExit(str(error)) from None
 
 

@@ -23,7 +23,7 @@ def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
     parser = add_parser(
         "run",
         help="run an old script, unchanged",
-        usage="%(prog)s [-h] [--profile] [--device DEVICE] [--half] (SCRIPT | -m MODULE) [ARGS ...]",
+        usage="%(prog)s [-h] [--profile] [--device DEVICE] [--half] [--tf32] (SCRIPT | -m MODULE) [ARGS ...]",
         description="Run a Python program in which `import paddle` gives headrace and old NumPy habits work.",
         epilog=_EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,

@@ -36,7 +36,7 @@ class Schedules:
         """For a matmul that runs many times on the same weights: a kernel to run once, and those to run each time."""
         if not self._target.gpu:
             return cpu.with_weights_packed(group, unchanging, self._target)
-        if (parts := gpu.split_off_packing(group, unchanging, is_half)) is None:
+        if (parts := gpu.split_off_packing(group, unchanging, self._target.gpu, is_half)) is None:
             return None
         is_steady = all(buffer in steady for buffer in buffers_in(parts[0].values))
         return (self.for_weights if is_steady else self.of)(parts[0]) + self.of(parts[1])

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -11,7 +11,7 @@ from headrace.checkpoints import settings
 from headrace.distributed.ring import whole_step
 from headrace.errors import user_line
 from headrace.execution import Sequences, Step
-from headrace.execution.devices import own_device, using
+from headrace.execution.devices import Choice, own_device, using, usual_device
 from headrace.fluid.compiler import CompiledProgram
 from headrace.fluid.dataset import DatasetBase
 from headrace.fluid.dataset.training import FetchHandler, run_from_dataset
@@ -104,8 +104,9 @@ class Executor:
         """
         if self._closed:
             raise RuntimeError("this Executor has been closed")
-        if self._device is not None and own_device.get() is not self._device:
-            with using(self._device):
+        device = _device_for(program, self._device)
+        if device is not None and own_device.get() != device:
+            with using(device):
                 options = scope, return_numpy, use_program_cache, return_merged, use_prune
                 return Executor.run(self, program, feed, fetch_list, feed_var_name, fetch_var_name, *options)
         if scope is None:
@@ -243,6 +244,13 @@ def _targets(fetch_list: Any) -> Iterator[str | Operator]:
             yield from _targets(each[0] if is_update else each)
         else:
             raise TypeError(f"fetch_list takes variables or their names, got {type(each).__name__}")
+
+
+def _device_for(program: Program | CompiledProgram | None, own: Choice | None) -> Choice | None:
+    plain = program._program if isinstance(program, CompiledProgram) else program_or_default(program)
+    if plain._mixes_precision and (device := own or usual_device()).kind == "cuda":
+        return replace(device, half=True)
+    return own
 
 
 def _prepared(program: Program, key: _Key, make_step: _MakeStep) -> _Prepared:

@@ -3,11 +3,9 @@
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache
 
 from headrace.errors import user_line
-from headrace.execution.devices import Choice
-from headrace.notices import warn
+from headrace.execution.devices import Choice, gpu_for_script, has_cuda
 
 
 class Place:
@@ -59,8 +57,8 @@ class CUDAPinnedPlace(Place):
 class CUDAPlace(Place):
     """A GPU, by its number.
 
-    Unlike Fluid, which needs a GPU build for it, it warns once and the program runs on the CPU, so that scripts written
-    for a GPU work. `is_compiled_with_cuda()` is False.
+    Unlike Fluid, a GPU that is not there is no error, so that scripts written for one work. After one warning, the
+    program runs on another GPU, or else on the CPU.
     """
 
     device_id: int
@@ -68,7 +66,7 @@ class CUDAPlace(Place):
     def __post_init__(self) -> None:
         if self.device_id < 0:
             raise user_line().error(f"CUDAPlace takes a device number from 0, got {self.device_id}")
-        _warn_once_of_no_gpu()
+        device_of(self)
 
     def __repr__(self) -> str:
         return f"CUDAPlace({self.device_id})"
@@ -91,17 +89,14 @@ class OpenCLPlace(Place):
 def device_of(place: Place) -> Choice | None:
     """None stands for the process's usual one."""
     meant = place._meant
+    if isinstance(meant, CUDAPlace):
+        return gpu_for_script(meant.device_id)
     return Choice.named(f"opencl:{meant.device_id}", meant.half) if isinstance(meant, OpenCLPlace) else None
 
 
-@cache
-def _warn_once_of_no_gpu() -> None:
-    warn("headrace has no GPU to use: CUDAPlace runs on the CPU", RuntimeWarning)
-
-
 def is_compiled_with_cuda() -> bool:
-    """Always False, so that scripts which ask choose the CPU."""
-    return False
+    """Whether a CUDAPlace would run on a GPU of NVIDIA's. If not, scripts which ask choose the CPU."""
+    return has_cuda()
 
 
 def _device_count(given: int | None) -> int:

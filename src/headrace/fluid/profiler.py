@@ -67,9 +67,9 @@ def profiler(
 
 @contextmanager
 def cuda_profiler(output_file: str, output_mode: str | None = None, config: Any = None) -> Iterator[None]:
-    """Run the block, with a warning that there is no GPU to profile."""
+    """Run the block, with a warning that NVIDIA's old profiler is gone."""
     _require("output_mode", output_mode, (None, "kvp", "csv"))
-    warn(f"programs run on the CPU, so cuda_profiler writes nothing to {output_file}: use fluid.profiler.profiler")
+    warn(f"cuda_profiler writes nothing to {output_file}: use fluid.profiler.profiler")
     yield
 
 

@@ -115,11 +115,6 @@ REFUSALS = (
         _fluid("optimizer.PipelineOptimizer"),
     ),
     Refusal(
-        "mixed-precision training",
-        "use the optimizer as it is, in float32",
-        _fluid("contrib.mixed_precision contrib.decorate contrib.AutoMixedPrecisionLists"),
-    ),
-    Refusal(
         "the tools for compressing models (slim)",
         "use the passes of contrib.slim.quantization, or compress the model with the original and run it here",
         (

@@ -7,7 +7,7 @@ from typing import Any
 from headrace.compiler.host import MOST_THREADS
 from headrace.errors import user_line
 from headrace.execution import Sequences
-from headrace.execution.devices import Choice, using
+from headrace.execution.devices import Choice, run_on
 from headrace.inference.engines import Engine, Part, parts_of, runnable
 from headrace.inference.feeds import as_feed
 from headrace.inference.trained import Trained
@@ -70,10 +70,7 @@ class Model:
             if not isinstance(fed := feeds[at], Sequences) and fed.ndim < len(port.shape):
                 found, wanted = f"{fed.dtype}{list(fed.shape)}", f"{port.dtype}{list(port.shape)}"
                 raise user_line().error(f"{port.name} was fed {found}, but is declared {wanted}")
-        if self._device is None:
-            return self._runnable.run(self._trained.scope, feeds)
-        with using(self._device):
-            return self._runnable.run(self._trained.scope, feeds)
+        return run_on(self._device, self._runnable.run, self._trained.scope, feeds)
 
     def _in_order(self, first: tuple[Any, ...], named: Mapping[str, Any]) -> tuple[Any, ...]:
         rest = self._names[len(first) :]

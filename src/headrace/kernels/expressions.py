@@ -27,7 +27,7 @@ class Buffer:
     dtype: DType
     size: Size
     is_half: bool = False
-    """Whether its floats lie in memory as float16."""
+    """Whether its floats lie in memory in 16 bits: as float16, or on CUDA as bfloat16."""
 
     @property
     def itemsize(self) -> int:

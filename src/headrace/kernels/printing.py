@@ -9,6 +9,7 @@ from headrace.kernels.statements import (
     Barrier,
     Block,
     Break,
+    CallLibrary,
     Continue,
     Fail,
     Hold,
@@ -41,6 +42,8 @@ def _block(block: Block) -> Iterator[str]:
                 lines = _spell("hold" + " {}" * len(variables), variables)
             case Prefetch(elements):
                 lines = _spell("prefetch" + " {}" * len(elements), elements)
+            case CallLibrary(routine, tensors, numbers):
+                lines = _spell(f"{routine}({'{}, ' * len(tensors)}{', '.join(map(str, numbers))})", tensors)
             case Fail(condition):
                 lines = _spell("fail if {}", [condition])
             case Loop(symbol, start, stop, body, step):

@@ -13,6 +13,7 @@ from headrace.sizes import Size, Symbol
 
 Statement: TypeAlias = (
     "Let | Assign | TransposeLanes | Hold | Prefetch | Fail | Loop | Lanes | If | Repeat | Break | Continue | Barrier"
+    " | CallLibrary"
 )
 Block: TypeAlias = Sequence[Statement]
 
@@ -114,6 +115,22 @@ class Barrier:
     """Waits for all the items of the task, and shows each what the others have written to scratch memory."""
 
 
+@dataclass(frozen=True)
+class CallLibrary:
+    """All of a kernel's body, for a GPU whose maker has a library of such routines."""
+
+    routine: str
+    tensors: Sequence[Element]
+    """The first element of each. The last is written."""
+    numbers: Sequence[Size]
+    """How many results there are, and terms in each; and then the routine's own."""
+    uses_tf32: bool
+
+    @property
+    def targets(self) -> Sequence[Element]:
+        return self.tensors[-1:]
+
+
 def let(symbol: Symbol, size: Size) -> Let:
     return Let(symbol, Index(size))
 
@@ -139,6 +156,8 @@ def _expressions(statement: Statement) -> Sequence[Expr]:
             return [*values, *targets]
         case Prefetch(elements):
             return elements
+        case CallLibrary(_, tensors, numbers):
+            return [*tensors, *map(Index, numbers)]
         case Loop(_, start, stop):
             return [Index(start), Index(stop)]
         case Lanes(_, start):
@@ -189,7 +208,8 @@ class Kernel:
         """The buffers among its arguments that it may change."""
         if self.original is not None:
             return frozenset(self.buffers[each] for each in self.original.writes)
-        targets = (x for each in each_statement(self.body) if isinstance(each, Assign) for x in each.targets)
+        writers = (each for each in each_statement(self.body) if isinstance(each, Assign | CallLibrary))
+        targets = (target for each in writers for target in each.targets)
         return frozenset(each.buffer for each in targets if isinstance(each, Element)).difference(self.scratch)
 
     @cached_property

@@ -43,7 +43,11 @@ class Gpu:
     """The rows and columns of a matmul that one item keeps in registers."""
     has_float64: bool = True
     stores_half: bool = False
-    """Whether a step that trains nothing keeps its float32 temporaries and packed weights in float16."""
+    """Whether 16 bits hold what a library multiplies, and the temporaries and packed weights of inference."""
+    library_flops: int | None = None
+    """The least for which a matmul or a convolution goes to its maker's libraries, if it has any."""
+    uses_tf32: bool = False
+    """Whether those may round float32 factors to 10 bits."""
     is_elsewhere: bool = False
     """As for an export. This machine then packs the weights, and what the device cannot do becomes plain loops."""
 

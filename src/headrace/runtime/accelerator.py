@@ -11,6 +11,10 @@ Place: TypeAlias = tuple[Any, int]
 """Memory that the driver has allocated, and a number of bytes into it."""
 
 
+class Missing(Exception):
+    """Why there is no device of some kind."""
+
+
 class Description(NamedTuple):
     kind: str
     name: str
@@ -26,6 +30,8 @@ class Call(NamedTuple):
     buffers: Sequence[Place]
     """The first is the word that it sets if it fails."""
     sizes: Sequence[int]
+    wave: int
+    """Calls of one wave may run side by side."""
 
 
 class Driver(Protocol):
@@ -45,8 +51,11 @@ class Driver(Protocol):
     def build(self, sources: Mapping[str, bytes]) -> Mapping[str, Any]:
         """Kernels by name, from their text."""
 
-    def prepare(self, calls: Sequence[Call]) -> Sequence[Callable[[], object]]:
-        """Functions that start those calls, as often as needed. They run no Python, so a signal cannot part them."""
+    def prepare(self, calls: Sequence[Call], note: Callable[[], object], is_whole: bool) -> Callable[[], None]:
+        """A function that starts those calls and calls `note`, as often as needed. It may raise MemoryError.
+
+        With `is_whole`, a signal lets it do all of that or none. `note` runs no Python.
+        """
 
     def finish(self) -> None:
         """Waits for all that came before."""

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from weakref import WeakKeyDictionary
 
@@ -19,11 +20,8 @@ _FIRST_ARENA_BYTES = 8 << 20
 class Memory:
     def __init__(self, gpu: Residence, size: int) -> None:
         self.gpu, self.size = gpu, size
-        try:
+        with gpu.finding_room(f"another {size / 1e6:,.1f} MB"):
             self.handle = gpu.driver.allocate(max(size, ALIGNMENT))
-        except MemoryError as error:
-            message = f"{gpu.driver.name} has no room for another {size / 1e6:,.1f} MB: {error}"
-            raise user_line().error(message, "use a smaller batch, or run on the CPU") from None
         self.version = -1
         """Of the storage that it is a copy of."""
 
@@ -61,7 +59,7 @@ class Residence:
         self.failed = self.holding(np.zeros(1, np.int32))
         self.may_have_failed = False
         """Whether a kernel that sets that word has run since it was read."""
-        self.prepared: WeakKeyDictionary[object, tuple[object, Sequence[Callable[[], object]]]] = WeakKeyDictionary()
+        self.prepared: WeakKeyDictionary[object, tuple[object, Callable[[], None]]] = WeakKeyDictionary()
         """For some launches: what they were prepared for, and how to start them. That keeps the arena alive."""
 
     def __enter__(self) -> None:
@@ -70,6 +68,14 @@ class Residence:
 
     def __exit__(self, *_: object) -> None:
         self._lock.release()
+
+    @contextmanager
+    def finding_room(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except MemoryError as error:
+            message = f"{self.driver.name} has no room for {what}: {error}"
+            raise user_line().error(message, "use a smaller batch, or run on the CPU") from None
 
     def holding(self, array: Array) -> Memory:
         memory = Memory(self, array.nbytes)

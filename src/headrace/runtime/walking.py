@@ -2,11 +2,10 @@
 
 import ctypes
 import math
-from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
-from operator import itemgetter, methodcaller
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -66,6 +65,7 @@ class _Batch:
     """That of the first, as a profile knows it."""
     changes_inputs: bool
     launches: list[Launch] = field(default_factory=list)
+    waves: list[int] = field(default_factory=list)
 
     def complete(self) -> None:
         self.is_offloaded = is_offloaded(self.launches[0])
@@ -90,6 +90,7 @@ def _batched(code: Sequence[Wave | Jump], are_single: bool) -> list[_Batch | Jum
             if batch is None or not is_offloaded(launch):
                 steps.append(batch := _Batch(position, changes))
             batch.launches.append(launch)
+            batch.waves.append(number)
             if are_single or not is_offloaded(launch):
                 batch = None
     numbers.append(len(steps))
@@ -151,12 +152,12 @@ class Walker:
                 return Status.PAUSED
             if (not step.is_offloaded or (step.changes_inputs and not self.has_changed_inputs)) and gpu.has_failed():
                 return Status.FAILED
-            actions = self._actions(step, number) if step.is_offloaded else ()
+            run = self._prepared(step, number) if step.is_offloaded else None
             start = 0 if log is None else now()
             self.has_changed_inputs |= step.changes_inputs
-            if step.is_offloaded:
+            if run is not None:
                 gpu.may_have_failed |= step.can_fail
-                deque(map(methodcaller("__call__"), actions), 0)
+                run()
             elif self._run_on_host(step.launches[0]):
                 words[_POSITION] = number + 1
             else:
@@ -166,17 +167,16 @@ class Walker:
                 log.append(step.position, start, words)
         return Status.FAILED if gpu.has_failed() else Status.DONE
 
-    def _actions(self, batch: _Batch, number: int) -> Sequence[Callable[[], object]]:
-        key = batch.words_used(self._words), self._regions.memories
-        prepared_for, actions = self._gpu.prepared.get(batch, (None, ()))
-        if prepared_for != key:
-            calls = [self._call(launch) for launch in batch.launches if self._words[launch.tasks]]
+    def _prepared(self, batch: _Batch, number: int) -> Callable[[], None]:
+        gpu, key = self._gpu, (batch.words_used(self._words), self._regions.memories)
+        if (known := gpu.prepared.get(batch)) is None or known[0] != key:
+            calls = [self._call(*each) for each in zip(batch.launches, batch.waves) if self._words[each[0].tasks]]
             advance = partial(self._words.__setitem__, _POSITION, number + 1)
-            actions = [*self._gpu.driver.prepare(calls), advance]
-            self._gpu.prepared[batch] = key, actions
-        return actions
+            with gpu.finding_room("a library's workspace"):
+                known = gpu.prepared[batch] = key, gpu.driver.prepare(calls, advance, batch.changes_inputs)
+        return known[1]
 
-    def _call(self, launch: Launch) -> Call:
+    def _call(self, launch: Launch, wave: int) -> Call:
         assert launch.needs is not None
         words, (items, _, buffers) = self._words, launch.needs
         values, tasks = [words[slot] for slot in launch.arguments], words[launch.tasks]
@@ -185,7 +185,7 @@ class Walker:
             message = f"{self._gpu.driver.name} takes tensors of up to {MOST_ELEMENTS:,} elements, but one has {most:,}"
             raise user_line().error(message, "use a smaller batch, or run on the CPU")
         places = [(memory.handle, start) for memory, start in map(self._regions.find, values[: len(buffers)])]
-        return Call(self._kernels[launch.kernel], tasks, items, [(self._gpu.failed.handle, 0), *places], sizes)
+        return Call(self._kernels[launch.kernel], tasks, items, [(self._gpu.failed.handle, 0), *places], sizes, wave)
 
     def _run_on_host(self, launch: Launch) -> bool:
         """On copies of its buffers. Says whether it succeeded."""

@@ -1,15 +1,17 @@
 """`theano.config`, from `.theanorc` and THEANO_FLAGS."""
 
 import os
+import re
 import shlex
 from collections.abc import Iterator
 from configparser import ConfigParser, Error, InterpolationError
 from contextlib import ContextDecorator, contextmanager
 from contextvars import ContextVar
-from functools import cache, reduce
+from functools import reduce
 from typing import Any
 
 from headrace.errors import Origin, user_line
+from headrace.execution.devices import gpu_for_script, prefer
 from headrace.notices import warn
 
 _REACTIONS = ("ignore", "warn", "raise")
@@ -105,17 +107,12 @@ _DEFAULTS = WITHOUT_EFFECT | {name: choices[0] for name, choices in HONOURED.ite
 _TRUTHS = {"true": True, "1": True, "false": False, "0": False}
 
 
-@cache
-def _warn_once_of_no_gpu() -> None:
-    warn("headrace has no GPU to use: Theano's device runs on the CPU", RuntimeWarning)
-
-
 def _checked(name: str, given: Any, origin: Origin) -> Any:
     if name == "device":
         if not str(given).startswith(("cpu", "gpu", "cuda", "opencl")):
             raise origin.error(f"device must be cpu, or start with gpu, cuda or opencl, got {given!r}")
-        if given != "cpu":
-            _warn_once_of_no_gpu()
+        number = re.fullmatch("(?:gpu|cuda)([0-9]+)", given)
+        prefer(None if given == "cpu" else gpu_for_script(int(number[1]) if number else 0))
         return given
     value, kind = given, type(_DEFAULTS[name])
     if isinstance(given, str) and kind in (bool, int, float):

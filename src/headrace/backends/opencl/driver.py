@@ -2,15 +2,19 @@
 
 import struct
 import warnings
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
+from itertools import chain
+from operator import methodcaller
 from typing import Any
 
 from headrace.backends.opencl.dialect import OPENCL
 from headrace.errors import ProgramError
 from headrace.extras import library
 from headrace.kernels.target import Gpu
-from headrace.runtime.accelerator import Call, Description, Place, drivers_owner
+from headrace.runtime.accelerator import Call, Description, Missing, Place, drivers_owner
+from headrace.runtime.cache import Cache
 from headrace.runtime.scope import Array
 
 _ITEMS, _ITEMS_FOR_A_UNIT = 64, 1024
@@ -19,15 +23,19 @@ _START, _SIZE = struct.Struct("=Q").pack, struct.Struct("=i").pack
 
 @cache
 def devices() -> list[Any]:
-    """GPUs first, and processors last."""
+    """GPUs first, and processors last. Raises Missing, or ModuleNotFoundError for the extra, unless there is one."""
     cl = library("pyopencl", "opencl")
     drivers_owner.claim()
     try:
         platforms = cl.get_platforms()
     except cl.Error:  # which is how the loader says that there are none
-        return []
+        platforms = []
     found = [device for platform in platforms for device in platform.get_devices()]
-    usable = (each for each in found if each.available and each.compiler_available and each.endian_little)
+    if not (usable := [x for x in found if x.available and x.compiler_available and x.endian_little]):
+        raise Missing(
+            "no OpenCL device was found. "
+            "Install the OpenCL driver of your GPU, or PoCL (on Debian, pocl-opencl-icd) to try it on the CPU"
+        )
     return sorted(usable, key=lambda each: (not each.type & cl.device_type.GPU, bool(each.type & cl.device_type.CPU)))
 
 
@@ -40,11 +48,15 @@ def describe(device: Any) -> Description:
     )
 
 
+def open_driver(device: Any, _: Cache) -> "OpenClDriver":
+    """Drivers have their own caches."""
+    return OpenClDriver(device)
+
+
 class OpenClDriver:
     dialect = OPENCL
 
     def __init__(self, device: Any) -> None:
-        drivers_owner.claim()
         self._cl = cl = library("pyopencl", "opencl")
         self._device, self.name = device, device.name.strip()
         self._context = cl.Context([device])
@@ -91,13 +103,14 @@ class OpenClDriver:
             raise ProgramError(f"{self.name} cannot build the step's kernels: {error}") from None
         return {kernel.function_name: kernel for kernel in program.all_kernels()}
 
-    def prepare(self, calls: Sequence[Call]) -> Sequence[Callable[[], object]]:
+    def prepare(self, calls: Sequence[Call], note: Callable[[], object], is_whole: bool) -> Callable[[], None]:
+        """No Python runs between the actions, so a signal can never part them."""
         actions: list[Callable[[], object]] = []
-        for kernel, tasks, items, [(failed, _), *buffers], sizes in calls:
+        for kernel, tasks, items, [(failed, _), *buffers], sizes, _ in calls:
             values = [failed, *(x for memory, start in buffers for x in (memory, _START(start))), *map(_SIZE, sizes)]
             actions += [partial(kernel.set_arg, *numbered) for numbered in enumerate(values)]
             actions.append(partial(self._cl.enqueue_nd_range_kernel, self._queue, kernel, (tasks * items,), (items,)))
-        return actions
+        return lambda: deque(maxlen=0).extend(map(methodcaller("__call__"), chain(actions, [note])))
 
     def finish(self) -> None:
         self._queue.finish()

@@ -20,7 +20,7 @@ _FLAGS: dict[str, dict[str, Any]] = {
     "phase": {"choices": ("TRAIN", "TEST"), "default": "TRAIN", "help": "(default: TRAIN)"},
     "level": {"type": int, "default": 0, "metavar": "N", "help": "the net's level"},
     "stage": {"default": "", "metavar": "NAMES", "help": "the net's stages, separated by commas"},
-    "gpu": {"default": "", "metavar": "ID", "help": "warns, and runs on the CPU"},
+    "gpu": {"default": "", "metavar": "ID", "help": "run on that GPU, or with none, warn and run on the CPU"},
     "sigint_effect": {"choices": _EFFECTS, "default": "stop", "help": "what Ctrl-C does (default: stop)"},
     "sighup_effect": {"choices": _EFFECTS, "default": "snapshot", "help": "what a hang-up does (default: snapshot)"},
 }
@@ -49,12 +49,18 @@ def add_commands(add_parser: AddParser) -> None:
             add_flag(parser, flag, required=flag in needed.split(), **options | hidden)
 
 
-def _choose_device(wants_gpu: bool) -> None:
+def _choose_device(gpus: str) -> None:
+    """The first that `-gpu` lists, if any."""
     from headrace import caffe
+    from headrace.execution.devices import usual_device
 
-    if wants_gpu:
+    if gpus:
+        first = gpus.partition(",")[0].strip()
+        if first != "all" and not first.isdecimal():
+            raise ProgramError(f"-gpu must be all, or numbers between commas, got {gpus!r}")
+        caffe.set_device(0 if first == "all" else int(first))
         caffe.set_mode_gpu()
-    caffe.log("Use CPU.")
+    caffe.log("Use CPU." if (device := usual_device()).kind == "cpu" else f"Using {device}")
 
 
 def _stages(options: argparse.Namespace) -> list[str]:
@@ -77,7 +83,8 @@ def _train(options: argparse.Namespace) -> None:
         given.weights[:] = [options.weights] if options.weights else []
     if not is_root():  # which reads the weights or the snapshot for all
         del given.weights[:]
-    _choose_device(bool(options.gpu) or (given.HasField("solver_mode") and given.solver_mode == given.GPU))
+    asks_for_gpu = given.HasField("solver_mode") and given.solver_mode == given.GPU
+    _choose_device(options.gpu or str(max(given.device_id, 0)) * asks_for_gpu)
     if (count := len(options.gpu.split(","))) > 1:
         warn(f"{count} GPUs would each take a batch, so iter_size is multiplied by {count} to keep the total")
         given.iter_size *= count
@@ -101,7 +108,7 @@ def _net(options: argparse.Namespace, phase: str, weights: str | None) -> "Net":
 
     if options.iterations < 1:
         raise ProgramError(f"-iterations must be at least 1, got {options.iterations}")
-    _choose_device(bool(options.gpu))
+    _choose_device(options.gpu)
     text = read_net(options.model, LAYER_TYPES)
     text.net.state.phase, text.net.state.level = phase, options.level
     text.net.state.stage.extend(_stages(options))
@@ -124,5 +131,5 @@ def _device_query(options: argparse.Namespace) -> None:
     from headrace.caffe import log
     from headrace.compiler.host import backend
 
-    _choose_device(bool(options.gpu))
+    _choose_device(options.gpu)
     log(f"Instructions: {backend().target.name}. Threads: {backend().target.threads}.")

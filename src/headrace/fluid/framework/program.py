@@ -32,6 +32,8 @@ class Program:
     _first_seed = 0
     _is_distributed = _is_chief = False
 
+    _mixes_precision = False
+
     def __init__(self) -> None:
         self._seed = Program._first_seed
         self._op_role: int = OpRole.Forward
@@ -171,7 +173,7 @@ class Program:
         """Wraps a changed copy of this program's description, with what only the Python objects know."""
         sources = [self.block(index) for index in pruning.drop_unused_blocks(desc)]
         program = Program._construct_from_desc(desc)
-        program._seed = self._seed
+        program._seed, program._mixes_precision = self._seed, self._mixes_precision
         for block, source in zip(program.blocks, sources):
             for name, declared in block._desc.vars.items():
                 var = copy.copy(source.vars[name])

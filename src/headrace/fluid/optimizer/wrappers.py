@@ -12,7 +12,7 @@ from headrace.fluid.framework import Operator, Program, Variable, default_startu
 from headrace.fluid.optimizer.base import Optimizer, as_number
 
 
-def _checked(optimizer: Optimizer, argument: str) -> Optimizer:
+def checked_optimizer(optimizer: Optimizer, argument: str) -> Optimizer:
     if not hasattr(optimizer, "minimize") or isinstance(optimizer, type):
         raise TypeError(f"{user_line()}: {argument} must be an optimizer such as SGD(0.1), got {optimizer!r}")
     return optimizer
@@ -28,7 +28,7 @@ class RecomputeOptimizer(Optimizer):
     """
 
     def __init__(self, optimizer: Optimizer) -> None:
-        self._optimizer = _checked(optimizer, "optimizer")
+        self._optimizer = checked_optimizer(optimizer, "optimizer")
         super().__init__(optimizer._learning_rate, optimizer._parameter_list)
         self._learning_rate_map, self._opti_name_list = optimizer._learning_rate_map, optimizer._opti_name_list
         self._checkpoints: list[str] | None = None
@@ -70,7 +70,7 @@ class LookaheadOptimizer:
     type = "lookahead"
 
     def __init__(self, inner_optimizer: Optimizer, alpha: float = 0.5, k: int = 5) -> None:
-        self.inner_optimizer = _checked(inner_optimizer, "inner_optimizer")
+        self.inner_optimizer = checked_optimizer(inner_optimizer, "inner_optimizer")
         self.alpha, self.k = as_number(alpha, "alpha"), k
         if not 0 <= self.alpha <= 1:
             raise user_line().error(f"LookaheadOptimizer: alpha must be from 0 to 1, got {alpha}")

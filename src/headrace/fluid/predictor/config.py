@@ -9,10 +9,11 @@ from enum import Enum
 from typing import Any
 
 from headrace.errors import ProgramError, user_line
+from headrace.execution.devices import Choice
 from headrace.files import path_text
 from headrace.fluid.io.variables import PathName
 from headrace.fluid.missing import with_refused_members
-from headrace.fluid.places import CUDAPlace
+from headrace.fluid.places import CUDAPlace, device_of
 from headrace.fluid.predictor.native import NativeConfig
 from headrace.fluid.predictor.passes import MkldnnQuantizerConfig, PaddlePassBuilder
 from headrace.inference.engines import Engine, find_engine
@@ -41,6 +42,7 @@ class AnalysisConfig:
         self._tensorrt: dict[str, Any] | None = None
         self._ir_optim = self._feed_fetch_ops = True
         self._gpu, self._pool_size = 0, 100
+        self._device: Choice | None = None
         self._threads: int | None = None
         self._buffers: tuple[bytes, bytes] | None = None
         self._passes = PaddlePassBuilder()
@@ -69,6 +71,7 @@ class AnalysisConfig:
         native = NativeConfig()
         native.model_dir, native.prog_file, native.param_file = self._model_dir, self._prog_file, self._params_file
         native.specify_input_name, native.device, native._threads = self._by_name, self._gpu, self._threads
+        native.use_gpu = self.use_gpu()
         return native
 
     def set_prog_file(self, path: PathName, /) -> None:
@@ -94,8 +97,9 @@ class AnalysisConfig:
         return self._by_name
 
     def enable_use_gpu(self, memory_pool_init_size_mb: int, device_id: int = 0) -> None:
-        """Like a CUDAPlace, this warns once, and the model runs on the CPU."""
-        self._gpu, self._pool_size = CUDAPlace(device_id).device_id, memory_pool_init_size_mb
+        """Run where that CUDAPlace would. The pool's size has no effect."""
+        self._gpu, self._pool_size = device_id, memory_pool_init_size_mb
+        self._device = device_of(CUDAPlace(device_id))
 
     def gpu_device_id(self) -> int:
         return self._gpu
@@ -194,10 +198,10 @@ class AnalysisConfig:
         """Does nothing: headrace generates its own kernels."""
 
     def disable_gpu(self) -> None:
-        """Does nothing: no GPU is in use."""
+        self._device = None
 
     def use_gpu(self) -> bool:
-        return False
+        return self._device is not None
 
     def enable_memory_optim(self) -> None:
         """Does nothing: memory is always reused."""

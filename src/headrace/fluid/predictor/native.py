@@ -10,7 +10,7 @@ class PaddlePlace(Enum):
 
 
 class NativeConfig:
-    """Set `model_dir`, or `prog_file` and `param_file`. Only `specify_input_name` and the threads matter too."""
+    """Set `model_dir`, or `prog_file` and `param_file`. `fraction_of_gpu_memory` has no effect."""
 
     model_dir = prog_file = param_file = ""
     use_gpu = specify_input_name = False

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import cast
 
 from headrace.errors import user_line
+from headrace.execution.devices import run_on
 from headrace.files import PathName, as_path
 from headrace.fluid.framework import Program
 from headrace.fluid.framework.views import ProgramView
@@ -48,7 +49,7 @@ class AnalysisPredictor:
         self._scope.is_frozen = True
         self._declared = self._desc.blocks[0].vars
         self._step = runnable(trained, config._engine(), checked_threads(config._threads))
-        self._by_name = config.specify_input_name()
+        self._by_name, self._device = config.specify_input_name(), config._device
         self._make_handles()
 
     def _make_handles(self) -> None:
@@ -70,7 +71,8 @@ class AnalysisPredictor:
         return self._predict(inputs)
 
     def _predict(self, inputs: Sequence[PaddleTensor]) -> list[PaddleTensor]:
-        results = self._step.run(self._scope, list(map(PaddleTensor._as_feed, inputs, self._inputs)))
+        feeds = list(map(PaddleTensor._as_feed, inputs, self._inputs))
+        results = run_on(self._device, self._step.run, self._scope, feeds)
         return list(map(PaddleTensor._from_result, self._outputs, results))
 
     def zero_copy_run(self) -> bool:
@@ -145,6 +147,8 @@ def _as_analysis_config(native: NativeConfig) -> AnalysisConfig:
     config.set_params_file(native.param_file)
     config.switch_specify_input_names(native.specify_input_name)
     config._threads = native._threads
+    if native.use_gpu:
+        config.enable_use_gpu(0, native.device)
     return config
 
 

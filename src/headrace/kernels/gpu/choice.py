@@ -3,11 +3,12 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from headrace.kernels.expressions import Buffer, Element, buffers_in, replaced, symbols_in
+from headrace.kernels.expressions import Buffer, buffers_in, replaced, symbols_in
+from headrace.kernels.gpu.libraries import Tensor, as_product, in_steps
 from headrace.kernels.gpu.matmul import schedule_matmul, suits_tiles
 from headrace.kernels.gpu.points import schedule_map
 from headrace.kernels.gpu.reduce import schedule_reduce
-from headrace.kernels.group import Group, merge_ranges, points, position_in
+from headrace.kernels.group import Group, merge_ranges, points
 from headrace.kernels.statements import Kernel
 from headrace.kernels.target import Gpu
 
@@ -16,6 +17,9 @@ def schedule(group: Group, gpu: Gpu, may_divide: bool = True) -> list[Kernel]:
     """Kernels that compute `group`, which has no totals, when run one after another."""
     if points(group.ranges) == 0:
         return []
+    if product := as_product(group, gpu):
+        steps = in_steps(group, product, gpu)
+        return [kernel for step in steps for kernel in (schedule(step, gpu) if isinstance(step, Group) else [step])]
     group = merge_ranges(group.without_slides())
     if not group.reduced:
         kernel, rest = schedule_map(group, gpu), None
@@ -31,26 +35,29 @@ def in_plain_loops(group: Group) -> list[Kernel]:
     return [replace(kernel, items=0) for kernel in schedule(group, Gpu(1, 1, lanes=1))]
 
 
-def split_off_packing(group: Group, unchanging: Collection[Buffer], is_half: bool) -> tuple[Group, Group] | None:
+def split_off_packing(
+    group: Group, unchanging: Collection[Buffer], gpu: Gpu, is_half: bool
+) -> tuple[Group, Group] | None:
     """For a matmul that runs many times on the same weights: a group to run once, and one to run each time.
 
-    The packed copy has a row for each term, so that neighbouring items read neighbouring weights.
+    Unless a library wants another order, the copy has a row for each term, so that neighbouring items read neighbours.
     """
     if not group.is_matmul:
         return None
-    group = group.without_slides()
-    weights, ranges = group.reductions[0].term.operands[1], (*group.reduced, group.ranges[-1])
-    count, position = points(ranges), position_in(ranges)
+    if product := as_product(group, gpu):
+        weights = product.second
+    else:
+        group = group.without_slides()
+        factor = group.reductions[0].term.operands[1]
+        weights = Tensor(factor, (*group.reduced, group.ranges[-1]), is_half and factor.dtype == "float32")
     if not (
-        all(buffer in unchanging for buffer in buffers_in([weights]))
-        and symbols_in(weights) <= {each.symbol for each in ranges}
-        and isinstance(count, int)
+        all(buffer in unchanging for buffer in buffers_in([weights.expr]))
+        and symbols_in(weights.expr) <= {each.symbol for each in weights.ranges}
+        and isinstance(count := points(weights.ranges), int)
         and count > 0
+        and not weights.as_it_lies()
     ):
         return None
-    is_half = is_half and weights.dtype == "float32"
-    if isinstance(weights, Element) and weights.index == position and weights.buffer.is_half == is_half:
-        return None
-    packed = Element(Buffer("packed", weights.dtype, count, is_half), position)
-    packing = Group("pack", ranges, (packed,), (weights,))
-    return packing, group.changed(lambda roots: replaced(roots, {weights: packed}))
+    packed = weights.written_out()
+    packing = Group("pack", weights.ranges, (packed,), (weights.expr,))
+    return packing, group.changed(lambda roots: replaced(roots, {weights.expr: packed}))

@@ -1,4 +1,4 @@
-"""The names of Theano's first GPU back end. All of it runs on the CPU."""
+"""The names of Theano's first GPU back end. They run wherever the rest of the graph does."""
 
 from headrace.theano.sandbox.cuda import basic_ops, blas, dnn
 from headrace.theano.sandbox.cuda.basic_ops import (

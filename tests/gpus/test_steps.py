@@ -7,6 +7,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
+from gpus.on_device import DEVICE, place
 
 import headrace
 from headrace import caffe, fluid
@@ -17,13 +18,16 @@ from headrace.runtime.executable import Executable
 from headrace.runtime.offloaded import Offloaded
 from headrace.runtime.profiling import Profile
 
+pytestmark = pytest.mark.any_gpu
+only_opencl = pytest.mark.skipif(DEVICE != "opencl", reason="is about OpenCL")
+
 WORDS, WIDTH = 50, 8
 
 
 class Tagger:
     """An embedding, a dense layer and dropout. Every test builds the same, so its kernels are built once."""
 
-    def __init__(self, place):
+    def __init__(self, where):
         self.main, startup, self.scope = fluid.Program(), fluid.Program(), fluid.Scope()
         self.main.random_seed = startup.random_seed = 5
         with fluid.program_guard(self.main, startup), fluid.unique_name.guard():
@@ -31,7 +35,7 @@ class Tagger:
             hidden = layers.dropout(fluid.embedding(ids, [WORDS, WIDTH], param_attr="table"), 0.25)
             self.loss = layers.mean(layers.square(layers.fc(hidden, 12, param_attr="weights") - 1))
             fluid.optimizer.Momentum(0.1, 0.9).minimize(self.loss)
-        self.executor = fluid.Executor(place)
+        self.executor = fluid.Executor(where)
         self.executor.run(startup, scope=self.scope)
 
     def step(self, ids=(3, 1, 4, 1, 5, 9), executor=None):
@@ -46,7 +50,7 @@ class Tagger:
 
 @pytest.fixture
 def pair():
-    return Tagger(fluid.OpenCLPlace(0)), Tagger(fluid.CPUPlace())
+    return Tagger(place()), Tagger(fluid.CPUPlace())
 
 
 def assert_alike(a, b):
@@ -56,7 +60,7 @@ def assert_alike(a, b):
 @contextmanager
 def copies():
     """The bytes of each copy to the device, and of each from it."""
-    driver, up, down = opened(0)[0], [], []
+    driver, up, down = opened(DEVICE, 0)[0], [], []
     with (
         mock.patch.object(driver, "upload", wraps=driver.upload) as upload,
         mock.patch.object(driver, "download", wraps=driver.download) as download,
@@ -111,7 +115,7 @@ def test_an_interruption_among_the_updates_leaves_a_whole_step(pair):
                 signal.raise_signal(signal.SIGINT)
 
     # A profile waits for each kernel, which gives the signal a place between two of them.
-    waiting = mock.patch.object(opened(0)[0], "finish", interrupt_once_one_has_changed)
+    waiting = mock.patch.object(opened(DEVICE, 0)[0], "finish", interrupt_once_one_has_changed)
     with waiting, Profile(), pytest.raises(KeyboardInterrupt):
         pair[0].step()
     pair[1].step()
@@ -131,9 +135,10 @@ def test_a_forked_child_gets_an_error_and_does_not_hang(pair):
     assert os.waitpid(child, 0)[1] == 0
 
 
+@only_opencl
 def test_too_little_memory_is_reported_with_the_size(pair):
     pair[0].step()
-    small = mock.patch.object(opened(0)[0], "_device", mock.Mock(max_mem_alloc_size=10**6))
+    small = mock.patch.object(opened(DEVICE, 0)[0], "_device", mock.Mock(max_mem_alloc_size=10**6))
     with small, pytest.raises(ProgramError, match=r"has no room for another [\d,.]+ MB.*at most 1 MB"):
         pair[0].step(np.zeros(10**7))
     pair[1].step()
@@ -146,9 +151,9 @@ def test_a_tensor_too_large_for_32_bit_indices_is_refused(pair):
 
 
 def on_both(feed, fetches):
-    places = fluid.OpenCLPlace(), fluid.CPUPlace()
+    places = place(), fluid.CPUPlace()
     fluid.Executor().run(fluid.default_startup_program())
-    results = [fluid.Executor(place).run(feed=feed, fetch_list=fetches, return_numpy=False) for place in places]
+    results = [fluid.Executor(each).run(feed=feed, fetch_list=fetches, return_numpy=False) for each in places]
     for ours, theirs in zip(*results, strict=True):
         assert ours.lod() == theirs.lod()
         assert_alike(np.array(ours), np.array(theirs))
@@ -162,7 +167,7 @@ def test_irregular_operators_run_on_the_cpu_and_the_profile_says_so():
     feed = {"x": np.random.default_rng(0).normal(-2, 1, (3, 20)).astype("float32")}
     on_both(feed, [ordered])
     with Profile() as profile:
-        fluid.Executor(fluid.OpenCLPlace()).run(feed=feed, fetch_list=[ordered])
+        fluid.Executor(place()).run(feed=feed, fetch_list=[ordered])
     assert {"exp", "argsort (on the CPU)", "(host calls)", "tanh"} <= {row.name for row in profile.rows()}
     assert profile.steps == 1
 
@@ -172,7 +177,7 @@ def test_a_loop_that_outgrows_the_arena_starts_again():
     _, grown = layers.while_loop(
         lambda n, _: n < 12, lambda n, y: (n + 1, layers.concat([y, y + 1])), [count, layers.assign(x)]
     )
-    gpu = opened(0)[1]
+    gpu = opened(DEVICE, 0)[1]
     before = gpu.arena.size
     on_both({"x": np.ones((1, 1000), "float32")}, [grown])
     assert before < 4096 * 1000 * 4 < gpu.arena.size
@@ -205,10 +210,11 @@ def test_caffes_views_of_weights_follow_the_device(tmp_path):
                 yield view.copy()
                 view *= 0.5
 
-    assert_alike([*views("opencl")], expected := [*views("cpu")])
+    assert_alike([*views(DEVICE)], expected := [*views("cpu")])
     assert np.all(expected[0] != 0)
 
 
+@only_opencl
 def test_a_loaded_model_takes_a_device_and_may_store_halves(tmp_path):
     fluid.default_startup_program().random_seed = 1
     scores = layers.fc(layers.fc(fluid.data("x", [None, 64]), 100, act="relu"), 32)
@@ -226,6 +232,7 @@ def test_a_loaded_model_takes_a_device_and_may_store_halves(tmp_path):
     assert whole.arena_bytes - halved.arena_bytes == 400 * 100 * 2
 
 
+@only_opencl
 def test_halves_spare_what_is_compared_for_equality_and_all_of_training(pair):
     x = layers.tanh(fluid.data("x", [None, 64]) * layers.create_parameter([64], "float32"))
     is_largest = layers.equal(x, layers.expand(layers.reduce_max(x, 1, keep_dim=True), [1, 64]))
@@ -238,6 +245,7 @@ def test_halves_spare_what_is_compared_for_equality_and_all_of_training(pair):
     assert_alike(*(each.state() for each in pair))
 
 
+@only_opencl
 @pytest.mark.parametrize("slower", ["cpu", "opencl"])
 def test_auto_takes_the_faster_device_and_its_trials_change_nothing(pair, slower, capsys):
     """The clock is a stand-in, which moves only while the `slower` device runs."""
@@ -268,6 +276,7 @@ def test_auto_takes_the_faster_device_and_its_trials_change_nothing(pair, slower
     assert_alike(losses, [reference.step(ids) for _ in range(3)])
 
 
+@only_opencl
 def test_auto_leaves_a_step_that_calls_python_on_the_cpu_and_runs_it_once():
     calls = []
     layers.py_func(calls.append, fluid.data("x", [2]), None)
@@ -276,12 +285,14 @@ def test_auto_leaves_a_step_that_calls_python_on_the_cpu_and_runs_it_once():
     assert len(calls) == 1
 
 
+@only_opencl
 @pytest.mark.parametrize(
     ("options", "message"),
     [
         ({"device": "gpu"}, "must be cpu, .* or auto, not 'gpu'"),
         ({"device": "opencl:99"}, "cannot use opencl:99: the OpenCL devices are numbered from 0"),
-        ({"half": True}, "half-precision storage is for"),
+        ({"half": True}, "half precision is for GPUs"),
+        ({"device": "opencl", "tf32": True}, "TF32 is for CUDA"),
     ],
 )
 def test_a_wrong_device_is_refused_at_the_users_line(tmp_path, options, message):

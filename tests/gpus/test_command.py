@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -31,12 +32,12 @@ def test_an_unchanged_script_runs_on_the_device(script):
 
 def test_devices_are_listed():
     listed = [*map(json.loads, headrace("devices", "--json").stdout.splitlines())]
-    assert [each["device"] for each in listed[:2]] == ["cpu", "opencl:0"]
-    assert listed[1]["name"] in headrace("devices").stdout
+    assert listed[0]["device"] == "cpu" and "opencl:0" in [each["device"] for each in listed]
+    assert listed[-1]["name"] in headrace("devices").stdout
 
 
 def test_with_no_driver_opencl_is_an_error_and_auto_is_the_cpu(script, tmp_path):
-    none = {"OCL_ICD_VENDORS": str(tmp_path)}
+    none = {"OCL_ICD_VENDORS": str(tmp_path), "CUDA_VISIBLE_DEVICES": ""}
     refused = headrace("run", "--device=opencl", script, **none)
     assert (refused.returncode, refused.stdout) == (1, "")
     assert "no OpenCL device was found" in refused.stderr and "pocl-opencl-icd" in refused.stderr
@@ -49,3 +50,9 @@ def test_without_pyopencl_the_extra_is_named(script, tmp_path):
     (tmp_path / "pyopencl.py").write_text("raise ModuleNotFoundError(\"No module named 'pyopencl'\")")
     without = {"PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])}
     assert "headrace[opencl]" in headrace("run", "--device", "opencl", script, **without).stderr
+
+
+def test_without_a_gpu_cuda_is_an_error_that_names_what_is_missing(script):
+    refused = headrace("run", "--device", "cuda", script, CUDA_VISIBLE_DEVICES="")
+    assert (refused.returncode, refused.stdout) == (1, "")
+    assert re.search(r"cannot use cuda: .*(headrace\[cuda\]|libcuda.so.1|finds no GPU)", refused.stderr)

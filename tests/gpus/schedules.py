@@ -3,8 +3,8 @@
 import sys
 from dataclasses import replace
 
+from gpus.on_device import KINDS, check
 from graphs import BATCH, Function
-from opencl.on_device import KINDS, check
 
 from headrace import graph as g
 from headrace.backends.opencl.driver import OpenClDriver

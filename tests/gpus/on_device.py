@@ -1,9 +1,13 @@
-"""Running graphs on the first OpenCL device, with the schedules of any kind of device."""
+"""Running graphs on the first device of the kind under test, with the schedules of any kind of device."""
 
+import os
+from dataclasses import replace
 from functools import cache
 
 from graphs import assert_close
 
+from headrace import fluid
+from headrace.backends.cuda.driver import card
 from headrace.backends.offloading import OffloadingBackend
 from headrace.compiler import make_plan
 from headrace.compiler.host import backend_with
@@ -13,16 +17,23 @@ from headrace.execution.devices import opened
 from headrace.kernels.target import Gpu
 from headrace.runtime.stored import Stored
 
+DEVICE = os.environ.get("HEADRACE_TEST_DEVICE", "opencl")
+IS_STAND_IN = "HEADRACE_TEST_STAND_IN" in os.environ
+
 KINDS = {
     "phone": Gpu(64, 2048, has_float64=False),
-    "card": Gpu(256, 1 << 16, tile=(8, 8)),
+    "card": replace(card(132), library_flops=None),
     "processor": Gpu(16, 128, 16, (8, 16)),
 }
 
 
+def place():
+    return fluid.CUDAPlace(0) if DEVICE == "cuda" else fluid.OpenCLPlace(0)
+
+
 @cache
 def backend(gpu):
-    driver, residence = opened(0)
+    driver, residence = opened(DEVICE, 0)
     return OffloadingBackend(residence, gpu, driver.dialect, backend_with(1))
 
 
