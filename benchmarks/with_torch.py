@@ -142,22 +142,31 @@ def tensor(x, lengths, mode):
     return nn.utils.rnn.pack_sequence(rows, enforce_sorted=False)
 
 
+def moved(x, device):
+    """The lengths of a padded batch stay on the host."""
+    return (x[0].to(device), x[1]) if type(x) is tuple else x.to(device)
+
+
 def prepare(name, size, args):
     torch.set_num_threads(args.threads)
     torch.set_flush_denormal(True)
-    model = MODELS[name](size).to(memory_format=torch.channels_last)
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = args.precision == "tf32"
+    torch.backends.cudnn.benchmark = True
+    model = MODELS[name](size).to(args.device, memory_format=torch.channels_last)
     update = optimizer(name, model.parameters())
     data = [(tensor(x, lengths, args.mode), torch.from_numpy(y[:, 0])) for x, lengths, y in batches(name, size)]
 
     def objective(x, y):
         return nn.functional.cross_entropy(model(x), y)
 
+    if args.precision == "bfloat16":
+        objective = torch.autocast(args.device, torch.bfloat16)(objective)
     if args.mode == "compile":
         objective = torch.compile(objective)
 
     def step(i):
         update.zero_grad()
-        loss = objective(*data[i])
+        loss = objective(*(data[i] if args.device == "cpu" else (moved(each, args.device) for each in data[i])))
         loss.backward()
         update.step()
         return loss.item()

@@ -59,6 +59,8 @@ def measure(prepare):
     parser.add_argument("name", choices=SIZES)
     parser.add_argument("sizes", nargs="*", metavar="KEY=N")
     parser.add_argument("--mode", default="")
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--precision", default="float32")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--seconds", type=float, default=2.0)
     args = parser.parse_args()

@@ -161,7 +161,7 @@ def test_with_no_gpu_it_runs_on_the_cpu_after_one_warning(tmp_path, name):
 def test_a_named_device_wins_and_must_be_there(tmp_path):
     script = SCRIPTS["place"] + "\nprint(fluid.is_compiled_with_cuda())"
     assert run(tmp_path, script, "--device", "cpu").stdout == "[3. 6.]\nFalse\n0\n"
-    assert run(tmp_path, script, "--device", "cuda", "--tf32").stdout == "[3. 6.]\nTrue\n1\n"
+    assert run(tmp_path, script, "--device", "cuda", "--tf32", FLAGS_selected_gpus="840").stdout == "[3. 6.]\nTrue\n1\n"
     refused = run(tmp_path, script, "--device", "cuda", CUDA_VISIBLE_DEVICES="")
     assert (refused.returncode, refused.stdout) == (1, "") and "finds no GPU" in refused.stderr
 

@@ -99,6 +99,9 @@ _preferred = [CPU]
 def _named_in_environment() -> Choice | None:
     name = os.environ.get("HEADRACE_DEVICE")
     choice = Choice.named(name or "cpu", boolean("HEADRACE_HALF"), boolean("HEADRACE_TF32"))
+    own = os.environ.get("FLAGS_selected_gpus", "").partition(",")[0]  # noqa: SIM112 (a launcher's, for each process)
+    if name == "cuda" and own.isdecimal():
+        return replace(choice, number=int(own) % count_of("cuda"))
     return choice if name else None
 
 
