@@ -105,6 +105,16 @@ def test_the_host_does_what_is_in_float64(tmp_path):
     assert_close(run_example(command, folder, x := normal(3, 4)), expected(model, x))
 
 
+@pytest.mark.parametrize("options", [[], pytest.param(["--fpga"], marks=pytest.mark.slow)])
+def test_sums_over_weights_are_worked_out_on_this_machine(tmp_path, options):
+    def build():
+        weights = layers.create_parameter([8, 40], "float32")
+        return ["x"], [fluid.data("x", [8]) * layers.reduce_max(weights, 1) + layers.reduce_sum(weights)]
+
+    command, folder = exported(model := saved(tmp_path / "model", build), *options)
+    assert_close(run_example(command, folder, normal(8)), expected(model, normal(8)))
+
+
 def test_misuse_gets_a_status_and_the_model_goes_on(tmp_path):
     source = Path(__file__).with_name("opencl_calls.c")
     command, folder = exported(saved(tmp_path / "model", nets.tagger), source=source)

@@ -55,10 +55,14 @@ class Packer:
         self.weights = Weights()
         self.kernels: dict[str, Kernel] = {}
         self.texts: dict[str, str] = {}
+        self._symbols = {WALK: WALK}
 
     def pack(self, variant: Variant) -> Packed:
-        plan = make_plan(variant.computation, self._target, self._name)
-        packed = Packed(variant, plan, self.kernels[plan.setup], _stale_stretch(plan.code), {})
+        plan = make_plan(variant.computation, self._target, self._numbered)
+        skipped = _stale_stretch(plan.code)
+        code = (x if skipped.start <= at < skipped.stop else self._printed(x) for at, x in enumerate(plan.code))
+        plan = plan._replace(code=tuple(code))
+        packed = Packed(variant, plan, self.kernels[plan.setup], skipped, {})
 
         stored = {slot: x for slot, x in enumerate(variant.inputs, packed.first_input) if not isinstance(x, int)}
         first_constant = packed.first_input + len(variant.inputs) + sum(x.address is None for x in plan.results)
@@ -68,11 +72,23 @@ class Packer:
         packed.weights.update({slot: self.weights.add(stored[slot].tobytes()) for slot in used})
         return packed
 
-    def _name(self, kernel: Kernel, _: dict[str, bytes]) -> str:
-        text = self._print_kernel(kernel)
-        symbol = f"kernel_{digest(text)[:24]}"
-        self.kernels[symbol], self.texts[symbol] = kernel, text
-        return symbol
+    def _numbered(self, kernel: Kernel, _: dict[str, bytes]) -> str:
+        """Those that pack the weights keep this name. They run here, and the target's printer may not take them."""
+        self.kernels[number := str(len(self.kernels))] = kernel
+        return number
+
+    def _printed(self, step: Wave | Jump) -> Wave | Jump:
+        if isinstance(step, Jump):
+            return step
+        return step._replace(launches=tuple(x._replace(kernel=self._symbol(x.kernel)) for x in step.launches))
+
+    def _symbol(self, number: str) -> str:
+        """From its text, so that equal kernels are one."""
+        if number not in self._symbols:
+            text = self._print_kernel(kernel := self.kernels[number])
+            symbol = self._symbols[number] = f"kernel_{digest(text)[:24]}"
+            self.kernels[symbol], self.texts[symbol] = kernel, text
+        return self._symbols[number]
 
     def _buffers(self, launches: Sequence[Launch]) -> dict[int, Buffer]:
         """By the slots of their addresses."""
