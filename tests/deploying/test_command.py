@@ -12,6 +12,7 @@ import headrace
 from headrace import caffe, fluid
 from headrace.deploying.model import exportable
 from headrace.deploying.weights import header_of
+from headrace.execution import Sequences
 from headrace.fluid import layers
 
 CAFFE_NET = """
@@ -126,6 +127,19 @@ def test_with_the_same_threads_it_gives_the_bits_that_load_does(tmp_path):
     assert np.array_equal(library(x)[0], headrace.load(model, threads=2)(x))
 
 
+def test_levels_that_are_declared_wrongly_can_be_put_right(tmp_path):
+    def build():
+        pooled = layers.sequence_pool(fluid.data("x", [None, 2], lod_level=1), "sum")
+        return ["x", "y"], [pooled + fluid.data("y", [None, 2], lod_level=2)]
+
+    model, x, y = saved(tmp_path / "model", build), Sequences(normal(5, 2), [np.array([0, 2, 5])]), normal(2, 2)
+    library = Library(export(model, tmp_path / "out", "--levels", "y=0"))
+    assert_close(library(x, y), expected(model, x, y))
+    said = failure(model, tmp_path / "none", "--levels", "x=0")
+    assert "use --shape or --levels:\n  x: float32[-1, 2], 0 levels\n  y: float32[-1, 2], 2 levels" in said
+    assert "only a Fluid model" in failure(caffe_net(tmp_path, CAFFE_NET), tmp_path / "none", "--levels", "data=1")
+
+
 def counter():
     calls = layers.create_global_var([1], 0, "float32", persistable=True, name="calls")
     return ["x"], [fluid.data("x", [1]) * layers.increment(calls)]
@@ -172,6 +186,9 @@ def test_what_cannot_be_exported_is_named(tmp_path, build, message):
         (["--shape", "x=0,4"], "each size must be from 1"),
         (["--shape", "x=1,5"], "mul"),
         (["--shape", "x=1,4", "--shape", "x=2,4"], "--shape is given twice for x"),
+        (["--levels", "y=1"], "the model's inputs are x"),
+        (["--levels", "x=9"], "must be from 0 to 8"),
+        (["--levels", "x=1", "--levels", "x=2"], "--levels is given twice for x"),
     ],
 )
 def test_bad_options(tmp_path, options, message):

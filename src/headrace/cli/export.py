@@ -40,6 +40,14 @@ def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
         metavar="NAME=1,3,48,-1",
         help="an input's sizes; -1 varies",
     )
+    add(
+        "--levels",
+        action="append",
+        default=[],
+        type=_levels,
+        metavar="NAME=1",
+        help="an input's levels of offsets, where a Fluid model declares the wrong lod_level",
+    )
     add("--isa", help="the instruction set (default: this machine's best for x86-64, and plain NEON for ARM)")
     add("--threads", type=int, metavar="N", help="how many threads to split the work for (default: 4)")
     add("--shared", action="store_true", help="link a .so with $CC, and let batches and the sizes of images vary")
@@ -58,11 +66,19 @@ def _shape(text: str) -> tuple[str, tuple[int, ...]]:
     raise argparse.ArgumentTypeError(f"expected an input's name and its sizes, as in image=1,3,48,-1, got {text!r}")
 
 
+def _levels(text: str) -> tuple[str, int]:
+    name, _, count = text.rpartition("=")
+    if name and count.isdecimal():
+        return name, int(count)
+    raise argparse.ArgumentTypeError(f"expected an input's name and a number, as in words=1, got {text!r}")
+
+
 def _written(options: argparse.Namespace) -> "Written":
     from headrace.deploying.cpu import library as cpu  # which imports NumPy
     from headrace.deploying.opencl import library as opencl
 
-    common = list(map(as_path, options.sources)), as_path(options.output), options.name, dict(options.shape)
+    sources, folder = list(map(as_path, options.sources)), as_path(options.output)
+    common = sources, folder, options.name, dict(options.shape), dict(options.levels)
     if options.target == "opencl":
         return opencl.export(*common, is_half=options.half, is_fpga=options.fpga)
     threads = 4 if options.threads is None else options.threads
@@ -74,9 +90,10 @@ def _export(options: argparse.Namespace) -> None:
     for flag in _FOR_PROCESSORS if is_opencl else _FOR_OPENCL:
         if vars(options)[flag] is not None and vars(options)[flag] is not False:
             sys.exit(f"--{flag} is {'not' if is_opencl else 'only'} for --target opencl")
-    names = [name for name, _ in options.shape]
-    if repeated := [name for name in names if names.count(name) > 1]:
-        sys.exit(f"--shape is given twice for {repeated[0]}")
+    for flag in ("shape", "levels"):
+        names = [name for name, _ in vars(options)[flag]]
+        if repeated := [name for name in names if names.count(name) > 1]:
+            sys.exit(f"--{flag} is given twice for {repeated[0]}")
     try:
         written = _written(options)
     except (ProgramError, ImportError, OSError) as error:

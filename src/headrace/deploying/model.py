@@ -6,7 +6,7 @@ from pathlib import Path
 
 from headrace.conversion.sources import find_source, read
 from headrace.deploying.interface import MOST_AXES, Interface, library_name
-from headrace.deploying.shapes import Shapes, first_variant, freed, with_shapes
+from headrace.deploying.shapes import Levels, Shapes, first_variant, freed, with_levels, with_shapes
 from headrace.deploying.tracing import Axis, Example, Tracer, Variant
 from headrace.deploying.variants import MOST_VARIANTS, is_served, resized, variants_from
 from headrace.errors import Origin
@@ -22,10 +22,12 @@ class Exportable:
     """What the user should know."""
 
 
-def exportable(paths: Sequence[Path], name: str | None, shapes: Shapes, frees_sizes: bool = False) -> Exportable:
+def exportable(
+    paths: Sequence[Path], name: str | None, shapes: Shapes, frees_sizes: bool = False, levels: Levels | None = None
+) -> Exportable:
     """Raises ProgramError, with each operator that cannot be exported."""
     source = find_source(paths)
-    name, declared = library_name(name, source), read(source)
+    name, declared = library_name(name, source), with_levels(read(source), source, levels or {})
     tracer = Tracer(with_shapes(declared, source, shapes))
     first = first_variant(tracer, declared)
     if frees_sizes:

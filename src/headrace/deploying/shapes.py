@@ -1,4 +1,4 @@
-"""Fixing and freeing the sizes of a model's inputs."""
+"""Fixing and freeing the sizes of a model's inputs, and saying which hold sequences."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -16,7 +16,34 @@ from headrace.onnx import reading
 Shapes = Mapping[str, tuple[int, ...]]
 """By the input's name, with -1 for a size that varies."""
 
+Levels = Mapping[str, int]
+"""Of offsets, by the input's name."""
+
 _COLOURS = 1, 3, 4
+_MOST_LEVELS = 8
+
+
+def with_levels(trained: Trained, source: Source, levels: Levels) -> Trained:
+    """Fluid takes whatever offsets are fed, so a model that runs there may declare the wrong number."""
+    if not levels:
+        return trained
+    program = trained.program.copy()
+    for name, count in levels.items():
+        origin = Origin(f"--levels {name}={count}")
+        if source.format != "fluid":
+            raise origin.error("only a Fluid model takes sequences")
+        if not _input(trained, name, origin).shape:
+            raise origin.error(f"{name} has no axes, and so no rows to cut")
+        if not 0 <= count <= _MOST_LEVELS:
+            raise origin.error(f"the number must be from 0 to {_MOST_LEVELS}")
+        program.blocks[0].vars[name] = replace(program.blocks[0].vars[name], lod_level=count)
+    return replace(trained, program=program)
+
+
+def _input(trained: Trained, name: str, origin: Origin) -> Port:
+    if (port := next((port for port in trained.inputs if port.name == name), None)) is None:
+        raise origin.error(f"the model's inputs are {', '.join(trained.input_names)}")
+    return port
 
 
 def with_shapes(trained: Trained, source: Source, shapes: Shapes) -> Trained:
@@ -34,8 +61,7 @@ def with_shapes(trained: Trained, source: Source, shapes: Shapes) -> Trained:
 
 def _check(trained: Trained, source: Source, name: str, shape: tuple[int, ...]) -> None:
     origin = Origin(f"--shape {name}={','.join(map(str, shape))}")
-    if (port := next((port for port in trained.inputs if port.name == name), None)) is None:
-        raise origin.error(f"the model's inputs are {', '.join(trained.input_names)}")
+    port = _input(trained, name, origin)
     if len(shape) != len(port.shape):
         raise origin.error(f"{name} has {len(port.shape)} axes: {list(port.shape)}")
     if not all(size == -1 or 0 < size < LARGEST_SIZE for size in shape):
@@ -65,7 +91,12 @@ def first_variant(tracer: Tracer, declared: Trained) -> Variant:
             example = Tracer(declared).guess
             fixed = {Axis(at, n): k for at, x in enumerate(tracer.inputs) for n, k in enumerate(x.shape) if k > 0}
             return tracer.variant(resized(example, fixed))
-    return tracer.variant(tracer.guess)
+    try:
+        example = tracer.guess
+    except ProgramError as error:
+        listed = "".join(f"\n  {x.name}: {x.dtype}{list(x.shape)}, {x.lod_level} levels" for x in tracer.trained.inputs)
+        raise ProgramError(f"{error}\nhint: if these inputs are wrong, use --shape or --levels:{listed}") from None
+    return tracer.variant(example)
 
 
 def freed(tracer: Tracer, variant: Variant, source: Source, settled: Shapes) -> tuple[Tracer, Variant]:

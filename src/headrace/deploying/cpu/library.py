@@ -18,7 +18,7 @@ from headrace.deploying.entries import EntryWriter
 from headrace.deploying.interface import MESSAGES, UNKNOWN_STATUS, Status
 from headrace.deploying.model import Exportable, exportable
 from headrace.deploying.packing import Packer
-from headrace.deploying.shapes import Shapes
+from headrace.deploying.shapes import Levels, Shapes
 from headrace.deploying.weights import header_of
 from headrace.errors import ProgramError
 from headrace.kernels.statements import Kernel
@@ -37,7 +37,9 @@ class Options:
     is_shared: bool
 
 
-def export(paths: Sequence[Path], folder: Path, name: str | None, shapes: Shapes, options: Options) -> Written:
+def export(
+    paths: Sequence[Path], folder: Path, name: str | None, shapes: Shapes, levels: Levels, options: Options
+) -> Written:
     """Raises ProgramError, and then has written nothing."""
     target, machine = resolve_triple(options.triple, options.isa)
     is_apple = "apple" in machine.triple
@@ -49,7 +51,7 @@ def export(paths: Sequence[Path], folder: Path, name: str | None, shapes: Shapes
     require_unused(folder)
 
     with compiling:
-        model = exportable(paths, name, shapes, frees_sizes=options.is_shared)
+        model = exportable(paths, name, shapes, frees_sizes=options.is_shared, levels=levels)
         target = replace(target, threads=options.threads, winograd=backend().target.winograd)
         members, weights = _compiled(model, target, machine)
     name, description = model.interface.name, f"{machine.triple} with {target.name}"

@@ -13,7 +13,7 @@ from headrace.deploying.c_files import Api, Written, filled, write_library
 from headrace.deploying.model import exportable
 from headrace.deploying.opencl.tables import Tables
 from headrace.deploying.packing import Packer
-from headrace.deploying.shapes import Shapes
+from headrace.deploying.shapes import Levels, Shapes
 from headrace.kernels.target import TARGETS, Gpu
 
 _PHONE = Gpu(64, 2048, has_float64=False, is_elsewhere=True)
@@ -24,7 +24,7 @@ _PACKING = replace(TARGETS["sse2"], dot=None, winograd=False)
 
 
 def export(
-    paths: Sequence[Path], folder: Path, name: str | None, shapes: Shapes, is_half: bool, is_fpga: bool
+    paths: Sequence[Path], folder: Path, name: str | None, shapes: Shapes, levels: Levels, is_half: bool, is_fpga: bool
 ) -> Written:
     """Raises ProgramError, and then has written nothing."""
     require_unused(folder)
@@ -32,7 +32,7 @@ def export(
     gpu = replace(gpu, stores_half=is_half)
     packer = Packer(replace(_PACKING, gpu=gpu), lambda x: print_kernel(x, dialect if x.items else PLAIN))
     with compiling:
-        model = exportable(paths, name, shapes)
+        model = exportable(paths, name, shapes, levels=levels)
         plans = [packer.pack(variant) for variant in model.variants]
     name, weights = model.interface.name, packer.weights.file()
     tables = Tables(model.interface, packer, plans, weights)
