@@ -137,6 +137,16 @@ def test_sizes_whose_products_overflow_are_refused(tmp_path):
         assert refusal(library.arena_size, shaped(shape)) == Status.BAD_SHAPE
 
 
+@pytest.mark.parametrize(("start", "end"), [(0, 10**8), (-(10**8), -1)])
+def test_huge_bounds_of_a_slice_are_not_taken_for_sizes(tmp_path, start, end):
+    def build():
+        return ["x"], [layers.slice(fluid.data("x", [None, -1, -1]), [0, 1, 2], [start] * 3, [end] * 3)]
+
+    model, library = exported(tmp_path, build)
+    assert_close(library(normal(4, 5, 6)), expected(model, normal(4, 5, 6)))
+    assert refusal(library.arena_size, shaped((2**22, 2**21, 2**21))) == Status.BAD_SHAPE
+
+
 def test_an_empty_batch(tmp_path):
     assert exported(tmp_path, nets.dense)[1](normal(0, 4))[0].shape == (0, 5)
 
