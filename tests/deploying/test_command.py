@@ -181,6 +181,7 @@ def test_what_cannot_be_exported_is_named(tmp_path, build, message):
         (["--threads", "0"], "--threads must be from 1 to 1024"),
         (["--name", "a-b"], "--name must be a letter"),
         (["--name", "time"], "would hide C's own time.h"),
+        (["--name", "TgMath"], "would hide C's own tgmath.h"),
         (["--shape", "y=1,4"], "the model's inputs are x"),
         (["--shape", "x=4"], "x has 2 axes"),
         (["--shape", "x=0,4"], "each size must be from 1"),

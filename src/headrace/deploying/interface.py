@@ -13,9 +13,10 @@ MOST_AXES = 8
 """Of a `headrace_tensor`, which on every target is a word for its address and then one for each size."""
 
 _NAME = "[A-Za-z][A-Za-z0-9_]{0,63}"
-_HEADERS = "assert|ctype|errno|fcntl|features|float|limits|math|memory|pthread|sched|signal"
-_HEADERS += "|std(def|int|io|lib)|strings?|time|unistd"
-"""A header with one of these names would hide the system's."""
+_HEADERS = "(?i)alloca|assert|complex|ctype|endian|errno|fcntl|features|fenv|float|inttypes|iso646|limits|locale|malloc"
+_HEADERS += "|math|memory|pthread|sched|setjmp|signal|std(align|arg|atomic|bool|def|int|io|lib|noreturn)|strings?"
+_HEADERS += "|tgmath|threads|time|uchar|unistd|wchar|wctype"
+"""A header with one of these names would hide the system's: in any case of letters, on macOS."""
 
 
 class Status(IntEnum):
@@ -81,7 +82,7 @@ def library_name(given: str | None, source: Source) -> str:
         if not re.fullmatch(_NAME, given):
             raise ProgramError(f"--name must be a letter and then up to 63 letters, digits or _, got {given!r}")
         if re.fullmatch(_HEADERS, given):
-            raise ProgramError(f"--name {given} would hide C's own {given}.h")
+            raise ProgramError(f"--name {given} would hide C's own {given.lower()}.h")
         return given
     path = source.definition.absolute()
     is_generic = source.format == "fluid" and path.stem.strip("_") == "model"
