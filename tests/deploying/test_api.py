@@ -137,12 +137,18 @@ def test_sizes_whose_products_overflow_are_refused(tmp_path):
         assert refusal(library.arena_size, shaped(shape)) == Status.BAD_SHAPE
 
 
-@pytest.mark.parametrize(("start", "end"), [(0, 10**8), (-(10**8), -1)])
-def test_huge_bounds_of_a_slice_are_not_taken_for_sizes(tmp_path, start, end):
-    def build():
-        return ["x"], [layers.slice(fluid.data("x", [None, -1, -1]), [0, 1, 2], [start] * 3, [end] * 3)]
+def sliced(x):
+    return layers.slice(x, [0, 1, 2], [-(10**9)] * 3, [-1] * 3)
 
-    model, library = exported(tmp_path, build)
+
+def filled(x):
+    sizes = layers.elementwise_min(layers.shape(x), layers.fill_constant([3], "int32", 2**31 - 1))
+    return layers.fill_constant(sizes, "float32", 1)
+
+
+@pytest.mark.parametrize("clamped", [sliced, filled])
+def test_huge_bounds_are_not_taken_for_sizes(tmp_path, clamped):
+    model, library = exported(tmp_path, lambda: (["x"], [clamped(fluid.data("x", [None, -1, -1]))]))
     assert_close(library(normal(4, 5, 6)), expected(model, normal(4, 5, 6)))
     assert refusal(library.arena_size, shaped((2**22, 2**21, 2**21))) == Status.BAD_SHAPE
 
