@@ -3,6 +3,7 @@
 import ctypes
 import re
 import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -113,6 +114,22 @@ def test_sums_over_weights_are_worked_out_on_this_machine(tmp_path, options):
 
     command, folder = exported(model := saved(tmp_path / "model", build), *options)
     assert_close(run_example(command, folder, normal(8)), expected(model, normal(8)))
+
+
+def test_it_warns_of_more_parameters_than_every_device_takes(tmp_path, capsys):
+    def build():
+        return names, [layers.sums([fluid.data(name, [2, 3]) for name in names])]
+
+    names = [f"x{number}" for number in range(70)]
+    export(saved(tmp_path / "model", build), tmp_path / "out", target="opencl")
+    assert "its kernel takes 1,152 bytes of parameters" in capsys.readouterr().err
+
+
+def test_the_example_checks_a_shape_before_it_makes_up_an_input(tmp_path):
+    command, folder = exported(saved(tmp_path / "model", nets.dense))
+    for shape, message in [(":-1,4", "expected a size for each axis of x"), (f":{2**60},4", "too many elements in x")]:
+        done = subprocess.run([*command, folder / "net.weights", shape], capture_output=True, text=True)
+        assert done.returncode == 1 and message in done.stderr
 
 
 def test_misuse_gets_a_status_and_the_model_goes_on(tmp_path):

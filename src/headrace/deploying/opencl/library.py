@@ -21,6 +21,8 @@ _PHONE = Gpu(64, 2048, has_float64=False, is_elsewhere=True)
 _FPGA = Gpu(1, 1, lanes=8, has_float64=False, is_elsewhere=True)
 _PACKING = replace(TARGETS["sse2"], dot=None, winograd=False)
 """The same on every machine, so that the weights are too."""
+_PARAMETER_BYTES = 1024
+"""The least CL_DEVICE_MAX_PARAMETER_SIZE in OpenCL 1.2. PoCL does not enforce it, so no trial there would tell."""
 
 
 def export(
@@ -36,6 +38,12 @@ def export(
         plans = [packer.pack(variant) for variant in model.variants]
     name, weights = model.interface.name, packer.weights.file()
     tables = Tables(model.interface, packer, plans, weights)
+    if tables.parameter_bytes > _PARAMETER_BYTES:
+        note = (
+            f"an operator has so many tensors that its kernel takes {tables.parameter_bytes:,} bytes of parameters. "
+            f"A device may refuse more than {_PARAMETER_BYTES:,}: see its CL_DEVICE_MAX_PARAMETER_SIZE"
+        )
+        model = replace(model, notes=[*model.notes, note])
 
     description = ("an FPGA, through OpenCL" if is_fpga else "OpenCL 1.2") + ", in half precision" * is_half
     fields = {

@@ -15,6 +15,9 @@ from headrace.deploying.weights import header_of
 from headrace.runtime.plan import WHOLE_HEAP, Header, Jump, Launch, Wave
 from headrace.runtime.walking import MOST_ELEMENTS, is_offloaded
 
+_OWN_BYTES, _BUFFER_BYTES, _SIZE_BYTES = 16, 16, 4
+"""Among a kernel's parameters: the word for failures and the task, a memory with a distance into it, and an int."""
+
 
 class _Step(NamedTuple):
     """As in `plan.h`."""
@@ -36,6 +39,8 @@ class Tables:
         self._packer, self._plans = packer, plans
         self._on_device: dict[str, int] = {}
         self._on_host: dict[str, str] = {}
+        self.parameter_bytes = 0
+        """The most that a kernel on the device takes."""
         self._steps: list[_Step] = []
         self._arguments: list[tuple[object, ...]] = []
         starts = [self._add_plan(packed) for packed in plans]
@@ -99,6 +104,8 @@ class Tables:
         arguments += [("VALUE", slot, 0, 0) for slot in launch.arguments[len(buffers) :]]
         if is_offloaded(launch):
             self._on_device[launch.kernel] = items
+            taken = _OWN_BYTES + sum(_SIZE_BYTES if kind == "VALUE" else _BUFFER_BYTES for kind, *_ in arguments)
+            self.parameter_bytes = max(self.parameter_bytes, taken)
             self._add_step("ON_DEVICE", launch.tasks, [*self._on_device].index(launch.kernel), arguments, can_fail)
         else:
             self._on_host[launch.kernel] = self._packer.texts[launch.kernel]

@@ -42,20 +42,26 @@ static void *map_file(const char *path, size_t *bytes) {
 
 static size_t element_count(const headrace_port *port, const headrace_tensor *tensor) {
   size_t count = 1;
-  for (int axis = 0; axis < port->rank; axis++) count *= (size_t)tensor->shape[axis];
+  double bytes = port->element_bytes;
+  for (int axis = 0; axis < port->rank; axis++) {
+    count *= (size_t)tensor->shape[axis];
+    bytes *= (double)tensor->shape[axis];
+  }
+  if (bytes > (double)(SIZE_MAX / 2)) fail("too many elements in", port->name);
   return count;
 }
 
 /* Takes the shape off the end of an argument, and leaves the file's name. */
 static void read_shape(char *argument, const headrace_port *port, headrace_tensor *tensor) {
   char *next = strrchr(argument, ':');
-  if (!next || !port->rank) return;
+  if (!next || (!port->rank && next[1])) return;
   *next = '\0';
   for (int axis = 0; axis < port->rank; axis++) {
     char *first = next + 1;
     tensor->shape[axis] = strtoll(first, &next, 10);
     char follower = axis + 1 < port->rank ? ',' : '\0';
-    if (next == first || *next != follower) fail("expected a size for each axis of", port->name);
+    if (next == first || *next != follower || tensor->shape[axis] < 0)
+      fail("expected a size for each axis of", port->name);
   }
 }
 
