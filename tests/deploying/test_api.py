@@ -137,6 +137,22 @@ def test_sizes_whose_products_overflow_are_refused(tmp_path):
         assert refusal(library.arena_size, shaped(shape)) == Status.BAD_SHAPE
 
 
+def sliced(x):
+    return layers.slice(x, [0, 1, 2], [-(10**9)] * 3, [-1] * 3)
+
+
+def filled(x):
+    sizes = layers.elementwise_min(layers.shape(x), layers.fill_constant([3], "int32", 2**31 - 1))
+    return layers.fill_constant(sizes, "float32", 1)
+
+
+@pytest.mark.parametrize("clamped", [sliced, filled])
+def test_huge_bounds_are_not_taken_for_sizes(tmp_path, clamped):
+    model, library = exported(tmp_path, lambda: (["x"], [clamped(fluid.data("x", [None, -1, -1]))]))
+    assert_close(library(normal(4, 5, 6)), expected(model, normal(4, 5, 6)))
+    assert refusal(library.arena_size, shaped((2**22, 2**21, 2**21))) == Status.BAD_SHAPE
+
+
 def test_an_empty_batch(tmp_path):
     assert exported(tmp_path, nets.dense)[1](normal(0, 4))[0].shape == (0, 5)
 

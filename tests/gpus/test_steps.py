@@ -246,6 +246,20 @@ def test_halves_spare_what_is_compared_for_equality_and_all_of_training(pair):
 
 
 @only_opencl
+def test_halves_spare_a_mask_that_several_softmaxes_share():
+    x, is_real = fluid.data("x", [48, 48]), fluid.data("is_real", [48, 1])
+    mask = layers.scale(layers.matmul(is_real, layers.transpose(is_real, [1, 0])) * layers.sqrt(x * x + 1), 1e9, -1e9)
+    for _ in range(2):
+        x = layers.softmax(layers.fc(x, 48) + layers.clip(mask, -1e9, 0))
+    fluid.Executor().run(fluid.default_startup_program())
+    feed = {"x": np.ones((48, 48), "float32"), "is_real": np.float32([[1]] * 40 + [[0]] * 8)}
+    halved, exact = (
+        fluid.Executor(each).run(feed=feed, fetch_list=[x])[0] for each in (fluid.OpenCLPlace(half=True), None)
+    )
+    np.testing.assert_allclose(halved, exact, atol=1e-4, equal_nan=False)
+
+
+@only_opencl
 @pytest.mark.parametrize("slower", ["cpu", "opencl"])
 def test_auto_takes_the_faster_device_and_its_trials_change_nothing(pair, slower, capsys):
     """The clock is a stand-in, which moves only while the `slower` device runs."""

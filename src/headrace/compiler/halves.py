@@ -7,6 +7,7 @@ from headrace.graph.core import FLOAT32, FLOAT64, Multiple, topological
 from headrace.graph.elementwise import Cast, Elementwise
 from headrace.graph.heap import Keep
 from headrace.graph.indexing import Scatter
+from headrace.graph.reductions import Contract
 from headrace.graph.windows import Fold
 from headrace.kernels.target import Gpu
 from headrace.sizes import typical
@@ -26,6 +27,9 @@ def halved(outputs: Sequence[Value], roots: Sequence[Value]) -> set[Value]:
     stored = set(roots)
     exact = [x for value in topological(outputs) if _needs_every_bit(value) for x in value.inputs]
     kept = {*outputs, *post_order(exact, lambda value: () if value in stored else value.inputs)}
+    # Scores often carry a mask such as -1e9, which would overflow or swamp them.
+    exponents = [x for value in topological(outputs) if value.op == Elementwise("exp") for x in value.inputs]
+    kept.update(post_order(exponents, lambda value: () if isinstance(value.op, Contract) else value.inputs))
     return {
         root
         for root in stored - kept

@@ -54,7 +54,7 @@ def _in_full(triple: str) -> str:
         pattern = f"(?:{_SPELLINGS[system.architecture]})-(?:{vendor})?{system.name}({version})?"
         if found := re.fullmatch(pattern, triple, re.ASCII):
             return f"{system.architecture}-{system.vendor}-{system.name}{found[1] or system.version}"
-    raise ProgramError(f"cannot compile for {triple!r}. The targets are {', '.join(TRIPLES)}")
+    raise ProgramError(f"cannot compile for {triple!r}. The targets are {', '.join(TRIPLES)} and opencl")
 
 
 def _usual(choices: tuple[str, ...]) -> str:

@@ -13,7 +13,7 @@ from headrace.deploying.c_files import Api, Written, filled, write_library
 from headrace.deploying.model import exportable
 from headrace.deploying.opencl.tables import Tables
 from headrace.deploying.packing import Packer
-from headrace.deploying.shapes import Shapes
+from headrace.deploying.shapes import Levels, Shapes
 from headrace.kernels.target import TARGETS, Gpu
 
 _PHONE = Gpu(64, 2048, has_float64=False, is_elsewhere=True)
@@ -21,10 +21,12 @@ _PHONE = Gpu(64, 2048, has_float64=False, is_elsewhere=True)
 _FPGA = Gpu(1, 1, lanes=8, has_float64=False, is_elsewhere=True)
 _PACKING = replace(TARGETS["sse2"], dot=None, winograd=False)
 """The same on every machine, so that the weights are too."""
+_PARAMETER_BYTES = 1024
+"""The least CL_DEVICE_MAX_PARAMETER_SIZE in OpenCL 1.2. PoCL does not enforce it, so no trial there would tell."""
 
 
 def export(
-    paths: Sequence[Path], folder: Path, name: str | None, shapes: Shapes, is_half: bool, is_fpga: bool
+    paths: Sequence[Path], folder: Path, name: str | None, shapes: Shapes, levels: Levels, is_half: bool, is_fpga: bool
 ) -> Written:
     """Raises ProgramError, and then has written nothing."""
     require_unused(folder)
@@ -32,10 +34,16 @@ def export(
     gpu = replace(gpu, stores_half=is_half)
     packer = Packer(replace(_PACKING, gpu=gpu), lambda x: print_kernel(x, dialect if x.items else PLAIN))
     with compiling:
-        model = exportable(paths, name, shapes)
+        model = exportable(paths, name, shapes, levels=levels)
         plans = [packer.pack(variant) for variant in model.variants]
     name, weights = model.interface.name, packer.weights.file()
     tables = Tables(model.interface, packer, plans, weights)
+    if tables.parameter_bytes > _PARAMETER_BYTES:
+        note = (
+            f"an operator has so many tensors that its kernel takes {tables.parameter_bytes:,} bytes of parameters. "
+            f"A device may refuse more than {_PARAMETER_BYTES:,}: see its CL_DEVICE_MAX_PARAMETER_SIZE"
+        )
+        model = replace(model, notes=[*model.notes, note])
 
     description = ("an FPGA, through OpenCL" if is_fpga else "OpenCL 1.2") + ", in half precision" * is_half
     fields = {
