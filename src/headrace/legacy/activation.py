@@ -1,9 +1,9 @@
 """Switching the aids on, once for each process."""
 
 import os
-from functools import cache, partial
+from functools import cache
 
-from headrace.legacy import aliases, children, importing, opencv, removed_names, scalars
+from headrace.legacy import aliases, children, importing, opencv, removed_names, restoring, scalars
 
 # Tells a child process which aids its parent had.
 _VARIABLE = "HEADRACE_LEGACY"
@@ -39,5 +39,4 @@ def _install_old_habits() -> None:
     importing.rewrite_user_modules()
     importing.after_import("logging", scalars.extend_to_logging)
     importing.after_import("cv2", opencv.restore_caffe_importer)
-    for library, names in removed_names.REMOVED_NAMES.items():
-        importing.after_import(library, partial(removed_names.restore, names))
+    restoring.restore_on_import(removed_names.REMOVED_NAMES)

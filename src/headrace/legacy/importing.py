@@ -4,6 +4,7 @@ import os
 import re
 import runpy
 import sys
+import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
@@ -61,17 +62,21 @@ class _UserModuleFinder:
         return spec
 
 
-def after_import(name: str, amend: Callable[[ModuleType], None]) -> None:
-    """Call `amend` on a module when it has been imported, or now if it already is."""
+def after_import(name: str, amend: Callable[[ModuleType], None], *, removed: bool = False) -> None:
+    """Call `amend` on a module when it has been imported, or now if it already is.
+
+    A `removed` module is made empty if it cannot be found, and is loaded without its warning if it can.
+    """
     if name in sys.modules:
         amend(sys.modules[name])
     else:
-        sys.meta_path.insert(0, _AmendingFinder(name, amend))
+        sys.meta_path.insert(0, _AmendingFinder(name, amend, removed))
 
 
 class _AmendingFinder:
-    def __init__(self, name: str, amend: Callable[[ModuleType], None]) -> None:
+    def __init__(self, name: str, amend: Callable[[ModuleType], None], removed: bool) -> None:
         self._name = name
+        self._removed = removed
         self._amend = amend
         self._searching = False  # Python asks finders under its import lock, so threads cannot confuse this.
 
@@ -83,9 +88,31 @@ class _AmendingFinder:
             spec = find_spec(name)
         finally:
             self._searching = False
+        if self._removed and name not in sys.modules:
+            spec = spec or ModuleSpec(name, None)
+            spec.loader = _RemovedLoader(spec.loader)  # type: ignore[assignment]
         if spec is not None and spec.loader is not None and name not in sys.modules:
             spec.loader = _AmendingLoader(spec, self._amend)  # type: ignore[assignment]
         return spec
+
+
+class _RemovedLoader:
+    """Runs what is left of a removed module, if anything is."""
+
+    def __init__(self, loader: Any) -> None:
+        self._loader = loader
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._loader, name)
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        if self._loader is not None:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", DeprecationWarning)
+                self._loader.exec_module(module)
 
 
 class _AmendingLoader:

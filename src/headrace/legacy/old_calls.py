@@ -1,7 +1,8 @@
 """Calls that libraries no longer take, and that restoring a name cannot mend: the name is there, or is a method."""
 
+import os
 import sys
-from collections.abc import Callable, Container, Set
+from collections.abc import Callable, Container, Iterator, Set, ValuesView
 from functools import partial
 from types import ModuleType
 from typing import Any
@@ -27,8 +28,60 @@ def _fromstring(numpy: Any, string: Any, dtype: Any = float, count: int = -1, se
     return numpy.frombuffer(string.encode() if isinstance(string, str) else string, dtype, count).copy()
 
 
-def _reshape(numpy: Any, a: Any, newshape: Any, **options: Any) -> Any:
-    return numpy.reshape(a, newshape, **options)
+def _reshape(numpy: Any, /, *args: Any, **options: Any) -> Any:
+    if "newshape" in options:
+        args = (*(args or [options.pop("a")]), options.pop("newshape"))
+    return _with_whole_sizes("reshape", slice(1, 2), numpy, *args, **options)
+
+
+def _with_whole_sizes(name: str, places: slice, owner: Any, /, *args: Any, **options: Any) -> Any:
+    """Until NumPy 1.12 a size could be a float, as `np.ceil` and `np.sqrt` give."""
+    try:
+        return getattr(owner, name)(*args, **options)
+    except TypeError:
+        pass  # Raised again below, unless a float was the cause.
+    mended = list(args)
+    mended[places] = map(_whole, args[places])
+    options.update({key: _whole(options[key]) for key in options.keys() & {"M", "N", "num", "shape", "size"}})
+    return getattr(owner, name)(*mended, **options)
+
+
+def _whole(size: Any) -> Any:
+    numpy = sys.modules["numpy"]
+    if isinstance(size, numpy.ndarray | numpy.floating):
+        size = size.tolist()
+    if isinstance(size, tuple | list):
+        return tuple(map(_whole, size))
+    return int(size) if isinstance(size, float) and size.is_integer() else size
+
+
+def _stack(name: str, numpy: Any, /, *args: Any, **options: Any) -> Any:
+    if args and isinstance(args[0], Iterator | ValuesView):
+        args = (list(args[0]), *args[1:])
+    return getattr(numpy, name)(*args, **options)
+
+
+def _save(name: str, numpy: Any, /, *args: Any, **options: Any) -> Any:
+    """A list of a model's weights is ragged."""
+
+    def saved(value: Any) -> Any:
+        return _to_array("asanyarray", numpy, value) if isinstance(value, list | tuple) else value
+
+    return getattr(numpy, name)(*map(saved, args), **{key: saved(value) for key, value in options.items()})
+
+
+def _load(numpy: Any, /, *args: Any, **options: Any) -> Any:
+    """Until NumPy 1.16.3, what `np.save` had pickled was loaded without asking."""
+    if len(args) < 3:
+        options.setdefault("allow_pickle", True)
+    return numpy.load(*args, **options)
+
+
+def _open_hdf5(h5py: Any, /, *args: Any, **options: Any) -> Any:
+    """h5py 2 created a missing file. One that exists stays read-only, or its lock would shut other readers out."""
+    if len(args) == 1 and not options and isinstance(args[0], str | os.PathLike) and not os.path.exists(args[0]):
+        options["mode"] = "a"
+    return h5py.File(*args, **options)
 
 
 def _with_method(name: str, numpy: Any, /, *args: Any, interpolation: str, **options: Any) -> Any:
@@ -67,15 +120,29 @@ def _getsize(font: Any, *args: Any, **options: Any) -> Any:
     return font.getbbox(*args, **options)[2:]
 
 
+def _sized(**places: slice) -> dict[str, _Function]:
+    """Rows for functions that take sizes, each with the positions of those arguments."""
+    return {name: partial(_with_whole_sizes, name, place) for name, place in places.items()}
+
+
+_FIRST, _THIRD, _ALL = slice(1), slice(2, 3), slice(None)
+
 # A module or class, then the name that is called on it, then a function of that owner and the call's arguments.
 _OLD_CALLS: dict[str, dict[str, _Function]] = {
     "numpy": {
         "fromstring": _fromstring,
+        "load": _load,
         "reshape": _reshape,
-        **{name: partial(_to_array, name) for name in ("array", "asarray")},
+        **_sized(empty=_FIRST, eye=slice(2), full=_FIRST, linspace=_THIRD, ones=_FIRST, zeros=_FIRST),
+        **{name: partial(_save, name) for name in ("save", "savez", "savez_compressed")},
+        **{name: partial(_stack, name) for name in ("column_stack", "dstack", "hstack", "stack", "vstack")},
+        **{name: partial(_to_array, name) for name in ("array", "asanyarray", "asarray")},
         **{name: partial(_with_method, name) for name in ("percentile", "quantile")},
     },
+    "numpy.generic": {"tostring": _tobytes},
     "numpy.ndarray": {"ptp": _ptp, "tostring": _tobytes},
+    "numpy.random": _sized(normal=_THIRD, rand=_ALL, randint=_THIRD, randn=_ALL, uniform=_THIRD),
+    "h5py": {"File": _open_hdf5},
     "array.array": {"tostring": _tobytes},
     "random": {"sample": _sample, **{name: partial(_with_whole_bounds, name) for name in ("randint", "randrange")}},
     "threading.Thread": {"isAlive": lambda thread: thread.is_alive()},
@@ -85,26 +152,42 @@ _OLD_CALLS: dict[str, dict[str, _Function]] = {
     "PIL.ImageFont.FreeTypeFont": {"getsize": _getsize},
     "PIL.ImageFont.ImageFont": {"getsize": _getsize},
 }
-_NAMES = frozenset(name for calls in _OLD_CALLS.values() for name in calls)
-_OLD_ONLY_WITH_KEYWORD = {"percentile": "interpolation", "quantile": "interpolation", "reshape": "newshape"}
+_LIBRARIES_WITH = {
+    name: [library for library in _OLD_CALLS if name in _OLD_CALLS[library]]
+    for calls in _OLD_CALLS.values()
+    for name in calls
+}
+_OLD_ONLY_WITH_KEYWORD = {"percentile": "interpolation", "quantile": "interpolation"}
 
 
 def may_be_old(name: str, keywords: Container[str | None]) -> bool:
     """Whether a call of that name, with those keywords, should go through `old_call`."""
-    return _OLD_ONLY_WITH_KEYWORD[name] in keywords if name in _OLD_ONLY_WITH_KEYWORD else name in _NAMES
+    return _OLD_ONLY_WITH_KEYWORD[name] in keywords if name in _OLD_ONLY_WITH_KEYWORD else name in _LIBRARIES_WITH
 
 
 def old_call(owner: Any, name: str) -> Any:
-    """`owner.name`, taking the arguments that it once did. A method that the owner has is never replaced."""
+    """`owner.name`, taking the arguments that it once did. Of the methods that exist, only `reshape` is replaced."""
     kinds: list[str]
     if type(owner) is ModuleType:
         kinds = [owner.__name__]
+    elif name == "reshape" and type(owner) is getattr(sys.modules.get("numpy"), "ndarray", None):
+        return partial(_with_whole_sizes, name, _ALL, owner)
     else:
         try:
             return getattr(owner, name)
         except AttributeError:
-            kinds = [f"{kind.__module__}.{kind.__qualname__}" for kind in type(owner).__mro__]
+            bases = (owner if isinstance(owner, type) else type(owner)).__mro__
+            kinds = [f"{kind.__module__}.{kind.__qualname__}" for kind in bases]
     for kind in kinds:
         if (function := _OLD_CALLS.get(kind, {}).get(name)) is not None:
-            return partial(function, owner)
+            return function if isinstance(owner, type) else partial(function, owner)
     return getattr(owner, name)
+
+
+def old_function(function: Any, name: str) -> Any:
+    """`old_call` for a bare name, as `from numpy import *` gives. Any other function of that name is left alone."""
+    for library in _LIBRARIES_WITH.get(name, ()):
+        module = sys.modules.get(library)
+        if module is not None and vars(module).get(name) is function:
+            return partial(_OLD_CALLS[library][name], module)
+    return function
