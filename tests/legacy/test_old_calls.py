@@ -1,5 +1,8 @@
+import numpy as np
 import pytest
 from legacy.launching import run_script, write
+
+from headrace.legacy.old_calls import old_call, old_function
 
 
 def test_numpy_takes_its_old_calls(tmp_path):
@@ -67,3 +70,47 @@ def test_other_owners_keep_their_meaning(tmp_path):
             print(error)
     """
     assert run_script(tmp_path, source) == ["own", "'list' object has no attribute 'tostring'"]
+
+
+def test_sizes_may_be_whole_floats(tmp_path):
+    source = """
+        import numpy as np
+        two = np.sqrt(4)
+        made = [
+            np.zeros((two, 3.0), "uint8"), np.ones(shape=np.ceil([1.5])), np.full(two, 1.0), np.eye(two),
+            np.zeros(4).reshape(two, -1), np.reshape([1, 2], [two, 1]), np.reshape(a=[1, 2], newshape=two),
+            np.linspace(0.0, 1.0, two), np.random.randint(0, 5, size=two), np.random.randn(two, np.float32(1)),
+        ]
+        print(*["x".join(map(str, each.shape)) for each in made], made[2].dtype)
+    """
+    assert run_script(tmp_path, source) == ["2x3 2 2 2x2 2x2 2x1 2 2 2 2x1 float64"]
+    with pytest.raises(TypeError, match="integer"):
+        old_call(np, "zeros")(2.5)
+
+
+def test_ragged_weights_are_saved_and_loaded(tmp_path):
+    source = """
+        import numpy as np
+        weights = [np.ones((2, 3)), np.zeros(3)]
+        np.save("weights.npy", weights)
+        np.savez("weights.npz", weights=weights)
+        print([each.shape for each in np.load("weights.npy")], np.load("weights.npz")["weights"].dtype)
+    """
+    assert run_script(tmp_path, source) == ["[(2, 3), (3,)] object"]
+    with pytest.raises(ValueError, match="allow_pickle"):
+        old_call(np, "load")(tmp_path / "weights.npy", allow_pickle=False)
+
+
+def test_generators_are_stacked_and_scalars_give_their_bytes(tmp_path):
+    source = """
+        import numpy as np
+        print(np.hstack([n] for n in (1, 2)), np.stack({0: [1], 1: [2]}.values(), axis=1))
+        print(np.uint8(65).tostring(), np.ndarray.tostring(np.array([66], "uint8")))
+    """
+    assert run_script(tmp_path, source) == ["[1 2] [[1 2]]", "b'A' b'B'"]
+
+
+def test_a_bare_name_is_mended_only_if_it_is_the_librarys_function():
+    assert old_function(np.fromstring, "fromstring")(b"\1\2", "uint8").tolist() == [1, 2]
+    assert old_function(np.array, "array")([[1], [2, 3]]).dtype == object
+    assert old_function(list, "array") is list
