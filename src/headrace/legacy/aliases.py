@@ -1,10 +1,15 @@
 """The original frameworks' import names, as second names for our own modules."""
 
 import importlib.util
+import os
 import sys
 from collections.abc import Sequence
+from functools import partial
 from importlib.machinery import ModuleSpec
 from types import CodeType, ModuleType
+from typing import Any
+
+from headrace.legacy import importing
 
 # Each row covers the submodules too. The longest name that matches wins.
 ALIASES = {
@@ -22,7 +27,39 @@ def install() -> None:
     for name in list(sys.modules):
         if real_name(name) is not None:
             del sys.modules[name]
-    sys.meta_path.insert(0, _AliasFinder())
+    sys.meta_path.insert(0, finder := _AliasFinder())
+    _keep_first(finder)
+    importing.after_import("imp", _extend_to_imp)
+
+
+def _keep_first(finder: "_AliasFinder") -> None:
+    """A script may put a finder before ours, or replace the list. Every import goes through this function."""
+    machinery = vars(sys.modules["importlib._bootstrap"])
+    find_spec = machinery["_find_spec"]
+
+    def find_aliases_first(name: str, *rest: Any, **options: Any) -> Any:
+        if name.partition(".")[0] in ALIASES and sys.meta_path and sys.meta_path[0] is not finder:
+            sys.meta_path[:] = [finder, *(other for other in sys.meta_path if other is not finder)]
+        return find_spec(name, *rest, **options)
+
+    machinery["_find_spec"] = find_aliases_first
+
+
+def _extend_to_imp(imp: ModuleType) -> None:
+    """The old `imp` module searches and loads by itself, and asks no finder."""
+    find_module, load_package = imp.find_module, imp.load_package
+
+    def find(name: str, path: list[str] | None = None) -> Any:
+        # In folders other than those of sys.path, the name may be that of someone's submodule.
+        if name not in ALIASES or path not in (None, sys.path):
+            return find_module(name, path)
+        package = os.path.dirname(os.path.dirname(__file__))
+        return None, os.path.join(package, *ALIASES[name].split(".")[1:]), ("", "", imp.PKG_DIRECTORY)
+
+    def load(name: str, path: str) -> Any:
+        return importlib.import_module(name) if real_name(name) else load_package(name, path)
+
+    vars(imp).update(find_module=find, load_package=load)
 
 
 def real_name(alias: str) -> str | None:
@@ -101,6 +138,8 @@ class _AliasLoader:
         importlib.import_module(self._real.name)
 
     def exec_module(self, blank: ModuleType) -> None:
+        # Whoever loads a spec by hand keeps the blank.
+        vars(blank)["__getattr__"] = partial(getattr, sys.modules[self._real.name])
         # Loaded submodules are entered too. Importing one later would set it on its package again, in place
         # of a function of the same name such as `paddle.batch`.
         for name, module in list(sys.modules.items()):
