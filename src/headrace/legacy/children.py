@@ -7,21 +7,24 @@ from types import CodeType, ModuleType
 
 from headrace.legacy import importing, scripts
 
-_STARTUP_FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "startup")
+STARTUP_FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "startup")
 
 
 def export_startup_folder() -> None:
     inherited = os.environ.get("PYTHONPATH")
-    _put_first("PYTHONPATH", _STARTUP_FOLDER, inherited.split(os.pathsep) if inherited else [])
+    _put_first("PYTHONPATH", STARTUP_FOLDER, inherited.split(os.pathsep) if inherited else [])
 
 
 def put_this_python_on_path() -> None:
     """Make `python` in a shell command mean this interpreter, even if its environment was not activated."""
     folder = os.path.dirname(sys.executable)
-    search_path = os.get_exec_path()
     # A system folder that is on PATH keeps its place: moving /usr/bin forward would change other commands.
-    if sys.prefix != sys.base_prefix or folder not in search_path:
-        _put_first("PATH", folder, search_path)
+    if sys.prefix != sys.base_prefix or folder not in os.get_exec_path():
+        put_first_on_path(folder)
+
+
+def put_first_on_path(folder: str) -> None:
+    _put_first("PATH", folder, os.get_exec_path())
 
 
 def _put_first(variable: str, folder: str, entries: list[str]) -> None:

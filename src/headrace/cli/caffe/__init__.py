@@ -5,7 +5,6 @@ import os
 import sys
 from typing import NoReturn
 
-from headrace.cli.caffe import databases, nets
 from headrace.cli.caffe.flags import AddParser, without_switch_values
 from headrace.distributed.exits import note_exit_status
 from headrace.legacy import activation
@@ -22,6 +21,9 @@ def split_arguments(words: list[str]) -> tuple[list[str], list[str]]:
 
 
 def _parsed(words: list[str]) -> argparse.Namespace:
+    # Imported here, so that the other commands start no later.
+    from headrace.cli.caffe import databases, examples, features, linking, nets, retired, upgrades
+
     parser = argparse.ArgumentParser(
         prog="headrace caffe",
         description="Caffe's programs. A flag may be written -name x or --name=x.",
@@ -29,17 +31,22 @@ def _parsed(words: list[str]) -> argparse.Namespace:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     tools = parser.add_subparsers(title="tools", metavar="TOOL", required=True)
-    nets.add_commands(tools.add_parser)
-    databases.add_commands(tools.add_parser)
+    for module in (nets, databases, examples, features, upgrades, retired, linking):
+        module.add_commands(tools.add_parser)
     at = next((at for at, word in enumerate(words) if word in tools.choices), None)
     if at is None:
         return parser.parse_args(words)
     tool = tools.choices[words[at]]
+    if refusal := tool.get_default("refusal"):  # whatever its arguments
+        raise SystemExit(refusal)
     return tool.parse_intermixed_args(without_switch_values(tool, words[:at] + words[at + 1 :]))
 
 
 def _run(given: argparse.Namespace) -> None:
     options = _parsed(given.arguments)
+    if "minloglevel" not in options:  # `link` is not Caffe's, and keeps no log
+        options.tool(options)
+        return
     activation.activate(old_habits=True)  # for Python layers
     sys.path.append(os.getcwd())
     from headrace.caffe import logs

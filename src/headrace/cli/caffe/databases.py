@@ -13,7 +13,7 @@ def add_commands(add_parser: AddParser) -> None:
     parser.add_argument("root", metavar="ROOTFOLDER/", help="what goes before each listed path")
     parser.add_argument("list_file", metavar="LISTFILE", help="lines of a path and a label")
     parser.add_argument("database", metavar="DB_NAME", help="a folder that does not exist yet")
-    _add_backend(parser)
+    add_backend(parser)
     add_switch(parser, "gray", "store one channel")
     add_switch(parser, "shuffle", "store the images in a random order")
     for side in ("height", "width"):
@@ -26,10 +26,10 @@ def add_commands(add_parser: AddParser) -> None:
     parser = add_tool(add_parser, "compute_image_mean", _mean, "average the images of a database", example)
     parser.add_argument("database", metavar="INPUT_DB")
     parser.add_argument("output", metavar="OUTPUT_FILE", nargs="?", help="without it, only log each channel's mean")
-    _add_backend(parser)
+    add_backend(parser)
 
 
-def _add_backend(parser: argparse.ArgumentParser) -> None:
+def add_backend(parser: argparse.ArgumentParser) -> None:
     add_flag(parser, "backend", type=str.lower, choices=("lmdb", "leveldb"), default="lmdb", help="(default: lmdb)")
 
 

@@ -31,13 +31,13 @@ def add_commands(add_parser: AddParser) -> None:
     for name, run, summary, example, needed, optional in (
         (
             "train",
-            _train,
+            train,
             "train or fine-tune a net",
             "-solver solver.prototxt",
             "solver",
             "weights snapshot sigint_effect sighup_effect",
         ),
-        ("test", _test, "score a net", "-model net.prototxt -weights net.caffemodel", "model weights", "iterations"),
+        ("test", test, "score a net", "-model net.prototxt -weights net.caffemodel", "model weights", "iterations"),
         ("time", _time, "time a net's passes", "-model net.prototxt -iterations 10", "model", "iterations phase"),
         ("device_query", _device_query, "say what nets run on", "-gpu 0", "", ""),
     ):
@@ -47,6 +47,20 @@ def add_commands(add_parser: AddParser) -> None:
         for flag, options in _FLAGS.items():
             hidden = {} if flag in used else {"help": argparse.SUPPRESS}
             add_flag(parser, flag, required=flag in needed.split(), **options | hidden)
+
+
+def add_mode(parser: argparse.ArgumentParser) -> None:
+    """What the older programs take in place of `-gpu`."""
+    parser.add_argument("mode", nargs="?", type=str.upper, choices=("CPU", "GPU"), default="CPU")
+    parser.add_argument("device", metavar="DEVICE_ID", nargs="?", default="0")
+
+
+def with_flags(given: argparse.Namespace) -> argparse.Namespace:
+    """The arguments of another program, as the flags of `caffe`."""
+    options = argparse.Namespace(**{name: flag.get("default") for name, flag in _FLAGS.items()} | vars(given))
+    if vars(given).get("mode") == "GPU":
+        options.gpu = given.device
+    return options
 
 
 def _choose_device(gpus: str) -> None:
@@ -67,7 +81,7 @@ def _stages(options: argparse.Namespace) -> list[str]:
     return [name for name in options.stage.split(",") if name]
 
 
-def _train(options: argparse.Namespace) -> None:
+def train(options: argparse.Namespace) -> None:
     from headrace.caffe import log
     from headrace.caffe.parallel.places import is_root
     from headrace.caffe.solver import solver_of
@@ -101,7 +115,7 @@ def _train(options: argparse.Namespace) -> None:
     log("Optimization Done.")
 
 
-def _net(options: argparse.Namespace, phase: str, weights: str | None) -> "Net":
+def net_of(options: argparse.Namespace, phase: str, weights: str | None) -> "Net":
     from headrace.caffe.definitions import LAYER_TYPES
     from headrace.caffe.net import Net
     from headrace.program.caffe.prototxt import read_net
@@ -115,16 +129,16 @@ def _net(options: argparse.Namespace, phase: str, weights: str | None) -> "Net":
     return Net._of(text, weights.split(",") if weights else [])
 
 
-def _test(options: argparse.Namespace) -> None:
+def test(options: argparse.Namespace) -> None:
     from headrace.caffe.scoring import log_scores
 
-    log_scores(_net(options, "TEST", options.weights), options.iterations)
+    log_scores(net_of(options, "TEST", options.weights), options.iterations)
 
 
 def _time(options: argparse.Namespace) -> None:
     from headrace.caffe.timing import log_times
 
-    log_times(_net(options, options.phase, None), options.iterations)
+    log_times(net_of(options, options.phase, None), options.iterations)
 
 
 def _device_query(options: argparse.Namespace) -> None:
