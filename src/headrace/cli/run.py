@@ -7,13 +7,14 @@ from headrace.cli.devices import add_device_options, choose_device
 from headrace.distributed import settings
 from headrace.distributed.job import managed_rank
 from headrace.errors import ProgramError
-from headrace.legacy import activation, children, scripts
+from headrace.legacy import activation, children, scripts, shells
 
 _EXAMPLES = """\
 Everything after SCRIPT or MODULE goes to the program.
 
 examples:
   headrace run train.py --epochs 5
+  headrace run train.sh
   headrace run --profile train.py
   headrace run --device opencl train.py
   headrace run -m tools.evaluate --model output/best"""
@@ -55,6 +56,10 @@ def _run(options: argparse.Namespace) -> None:
         settings.begin_attempt()
     activation.activate(old_habits=True)
     children.put_this_python_on_path()
+    if options.script is not None and shells.is_shell_script(options.script):
+        if options.profile:
+            raise SystemExit("headrace: --profile takes a Python script, and not the shell script that starts it")
+        shells.run(options.script, options.arguments)
     if options.profile:
         from headrace.cli.profiling import profile_until_exit  # which imports NumPy
 
