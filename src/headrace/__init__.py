@@ -27,5 +27,16 @@ def install_aliases(*, old_habits: bool = False) -> None:
     let one-element arrays pass for numbers in the modules that are imported from now on.
     """
     from headrace.legacy.activation import activate
+    from headrace.legacy.versions import stay_python3
 
     activate(old_habits=old_habits)
+    if old_habits:
+        stay_python3()
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """`%load_ext headrace`: the aliases and the old habits, in later cells too."""
+    from headrace.legacy.notebooks import extend
+
+    install_aliases(old_habits=True)
+    extend(shell)

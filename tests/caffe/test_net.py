@@ -244,7 +244,7 @@ def test_debug_info(net_of, logged, interpreted):
 
 
 def test_gpu_mode_warns_once():
-    devices._warn_once.cache_clear()
+    devices._warnings_given.clear()
     with pytest.warns(UserWarning, match="runs on the CPU") as caught:
         caffe.set_mode_gpu()
         caffe.set_device(1)

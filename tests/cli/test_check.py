@@ -81,7 +81,7 @@ def test_the_live_api_decides(tmp_path, monkeypatch):
 
 
 def test_the_command_runs_nothing_and_sets_its_status(tmp_path):
-    write(tmp_path, {"good.py": GOOD, "项目/旧.py": b"\xef\xbb\xbfimport paddle\r\n\r\nprint 'old'\r\n"})
+    write(tmp_path, {"good.py": GOOD, "项目/旧.py": b"\xef\xbb\xbfimport paddle\r\n\r\nprint 'old' +\r\n"})
     assert launch(tmp_path, *HEADRACE, "check", "good.py") == (0, "0 problems in 1 file\n", "")
     status, output, errors = launch(tmp_path, *HEADRACE, "check", ".")
     assert (status, errors) == (1, "") and not (tmp_path / "ran").exists()

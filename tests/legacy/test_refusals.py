@@ -38,7 +38,7 @@ def test_refused_names_give_one_message_however_they_are_reached(tmp_path):
         *["the v2 API of 2017"] * 3,
         "Baidu's own parameter server (PSLib) and its workers",
         "the tools for compressing models (slim)",
-        "mixed-precision training",
+        "training in a pipeline of devices",
         "operators written in C++",
         "the parallel blocks of early Fluid",
     ]

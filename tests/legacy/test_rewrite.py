@@ -6,7 +6,7 @@ import traceback
 import numpy as np
 import pytest
 
-from headrace.legacy.rewrite import compile_script
+from headrace.legacy.compiling import compile_script
 
 pytestmark = pytest.mark.filterwarnings("error")
 

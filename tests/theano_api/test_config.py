@@ -23,7 +23,7 @@ def read(monkeypatch, tmp_path):
             path.write_bytes(content)
         monkeypatch.setenv("THEANORC", ":".join(map(str, paths)))
         monkeypatch.setenv("THEANO_FLAGS", flags)
-        devices._warn_once.cache_clear()
+        devices._warnings_given.clear()
         return settings.from_environment()
 
     return read

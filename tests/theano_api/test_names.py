@@ -13,10 +13,12 @@ from headrace.theano.missing import REFUSALS
 
 
 @pytest.fixture(autouse=True)
-def all_aliases(monkeypatch):
-    """As under `headrace run`."""
-    others = [each for each in sys.meta_path if not isinstance(each, aliases._AliasFinder)]
-    monkeypatch.setattr(sys, "meta_path", [aliases._AliasFinder(), *others])
+def all_aliases():
+    """As under `headrace run`. The list stays the same, since a library may add its own finder meanwhile."""
+    narrower = [each for each in sys.meta_path if isinstance(each, aliases._AliasFinder)]
+    sys.meta_path[:] = [aliases._AliasFinder(), *(each for each in sys.meta_path if each not in narrower)]
+    yield
+    sys.meta_path[:] = [*narrower, *(each for each in sys.meta_path if not isinstance(each, aliases._AliasFinder))]
 
 
 @pytest.mark.parametrize("names", [names for _, _, names in REFUSALS])

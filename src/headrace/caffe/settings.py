@@ -41,7 +41,7 @@ class _Mode:
     device: int = 0
 
     def apply(self) -> None:
-        prefer(gpu_for_script(self.device) if self.uses_gpu else None)
+        prefer(gpu_for_script(self.device, UserWarning) if self.uses_gpu else None)
 
 
 _mode = _Mode()

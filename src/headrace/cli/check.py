@@ -17,7 +17,9 @@ def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
         epilog="examples:\n  headrace check train.py\n  headrace check project/ output/model",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("paths", nargs="+", metavar="PATH", help="a script, a folder, a prototxt or a saved model")
+    parser.add_argument(
+        "paths", nargs="+", metavar="PATH", help="a script, a notebook, a folder, a prototxt or a saved model"
+    )
     parser.set_defaults(command=partial(_check, parser))
 
 
@@ -29,13 +31,14 @@ def _check(parser: argparse.ArgumentParser, options: argparse.Namespace) -> None
                 parser.error(f"{path} does not exist")
     except (ProgramError, ImportError, OSError) as error:
         parser.error(str(error))
-    from headrace.cli.checking import check  # which imports NumPy
+    from headrace.cli.checking import reports  # which imports NumPy
 
-    found = check(paths)
-    problems = [problem for each in found.values() for problem in each]
+    found = reports(paths)
+    problems = [problem for each in found.values() for problem in each.problems]
+    notes = [f"note: {note}" for each in found.values() for note in each.notes]
     summary = f"{_counted(len(problems), 'problem')} in {_counted(len(found), 'file')}"
     encoding = sys.stdout.encoding or "utf-8"
-    print("\n".join([*problems, summary]).encode(encoding, "backslashreplace").decode(encoding))
+    print("\n".join([*notes, *problems, summary]).encode(encoding, "backslashreplace").decode(encoding))
     sys.exit(1 if problems else 0)
 
 

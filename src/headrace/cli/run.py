@@ -1,13 +1,14 @@
 """`headrace run`: what `python` does with a script or a module, with the aids that old scripts need."""
 
 import argparse
+import os
 from collections.abc import Callable
 
 from headrace.cli.devices import add_device_options, choose_device
 from headrace.distributed import settings
 from headrace.distributed.job import managed_rank
 from headrace.errors import ProgramError
-from headrace.legacy import activation, children, scripts, shells
+from headrace.legacy import activation, children, scripts, shells, versions
 
 _EXAMPLES = """\
 Everything after SCRIPT or MODULE goes to the program.
@@ -15,6 +16,7 @@ Everything after SCRIPT or MODULE goes to the program.
 examples:
   headrace run train.py --epochs 5
   headrace run train.sh
+  headrace run --python2 classify.ipynb
   headrace run --profile train.py
   headrace run --device opencl train.py
   headrace run -m tools.evaluate --model output/best"""
@@ -24,7 +26,7 @@ def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
     parser = add_parser(
         "run",
         help="run an old script, unchanged",
-        usage="%(prog)s [-h] [--profile] [--device DEVICE] [--half] [--tf32] (SCRIPT | -m MODULE) [ARGS ...]",
+        usage="%(prog)s [-h] [OPTIONS] (SCRIPT | -m MODULE) [ARGS ...]",
         description="Run a Python program in which `import paddle` gives headrace and old NumPy habits work.",
         epilog=_EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
@@ -32,9 +34,15 @@ def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
     parser.add_argument(
         "--profile", action="store_true", help="at exit, print where the time went and write headrace-trace.json"
     )
+    version = parser.add_mutually_exclusive_group()
+    for number in "23":
+        about = f"run it as Python {number}, whatever it looks like"
+        version.add_argument(f"--python{number}", action="store_const", const=number, dest="python", help=about)
     add_device_options(parser)
     program = parser.add_mutually_exclusive_group(required=True)
-    program.add_argument("script", nargs="?", metavar="SCRIPT", help="the file to run")
+    program.add_argument(
+        "script", nargs="?", metavar="SCRIPT", help="a file of Python 2 or 3, a notebook or a shell script"
+    )
     program.add_argument("-m", dest="module", metavar="MODULE", help="run a module, as `python -m` does")
     parser.set_defaults(command=_run)
 
@@ -54,6 +62,8 @@ def _run(options: argparse.Namespace) -> None:
     choose_device(options)
     if settings.checkpoint_dir() and not settings.attempt():
         settings.begin_attempt()
+    if options.python:
+        os.environ[versions.VARIABLE] = options.python
     activation.activate(old_habits=True)
     children.put_this_python_on_path()
     if options.script is not None and shells.is_shell_script(options.script):

@@ -27,10 +27,6 @@ _KINDS = {"cuda": "CUDA", "opencl": "OpenCL"}
 _NAME = re.compile(rf"cpu|auto|(?:{'|'.join(_KINDS)})(?::([0-9]{{1,4}}))?")
 
 
-class GpuWarning(UserWarning, RuntimeWarning):
-    """A script does not get the GPU that it asks for."""
-
-
 def _module(kind: str) -> Any:
     return import_module(f"headrace.backends.{kind}.driver")
 
@@ -93,6 +89,7 @@ own_device: ContextVar[Choice | None] = ContextVar("own_device", default=None)
 """Set while a model or an executor that has its own device runs."""
 
 _preferred = [CPU]
+_warnings_given: set[str] = set()
 
 
 @cache
@@ -120,22 +117,23 @@ def has_cuda() -> bool:
     return count_of("cuda") > 0 if named is None else named.kind == "cuda"
 
 
-def gpu_for_script(number: int) -> Choice | None:
+def gpu_for_script(number: int, category: type[Warning] = RuntimeWarning) -> Choice | None:
     """What a script gets that asks for that GPU. None stands for the usual device, so that it runs in any case."""
     if _named_in_environment() is not None:
         return None
     count, absence = _census("cuda")
     if not count:
-        _warn_once(f"headrace has no GPU to use, so this runs on the CPU. {absence}")
+        _warn_once(f"headrace has no GPU to use, so this runs on the CPU. {absence}", category)
         return None
     if number >= count:
-        _warn_once(f"there is no GPU {number}, so this runs on GPU {number % count}")
+        _warn_once(f"there is no GPU {number}, so this runs on GPU {number % count}", category)
     return Choice("cuda", number % count)
 
 
-@cache
-def _warn_once(message: str) -> None:
-    warn(message, GpuWarning)
+def _warn_once(message: str, category: type[Warning]) -> None:
+    if message not in _warnings_given:
+        _warnings_given.add(message)
+        warn(message, category)
 
 
 @contextmanager

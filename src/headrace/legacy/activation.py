@@ -3,7 +3,7 @@
 import os
 from functools import cache
 
-from headrace.legacy import aliases, children, importing, opencv, removed_names, restoring, scalars
+from headrace.legacy import aliases, amending, children, importing, opencv, removed_names, restoring, scalars
 
 # Tells a child process which aids its parent had.
 _VARIABLE = "HEADRACE_LEGACY"
@@ -37,6 +37,6 @@ def _install_aliases() -> None:
 @cache
 def _install_old_habits() -> None:
     importing.rewrite_user_modules()
-    importing.after_import("logging", scalars.extend_to_logging)
-    importing.after_import("cv2", opencv.restore_caffe_importer)
+    amending.after_import("logging", scalars.extend_to_logging)
+    amending.after_import("cv2", opencv.restore_caffe_importer)
     restoring.restore_on_import(removed_names.REMOVED_NAMES)

@@ -9,7 +9,7 @@ from importlib.machinery import ModuleSpec
 from types import CodeType, ModuleType
 from typing import Any
 
-from headrace.legacy import importing
+from headrace.legacy import amending
 
 # Each row covers the submodules too. The longest name that matches wins.
 ALIASES = {
@@ -29,7 +29,7 @@ def install() -> None:
             del sys.modules[name]
     sys.meta_path.insert(0, finder := _AliasFinder())
     _keep_first(finder)
-    importing.after_import("imp", _extend_to_imp)
+    amending.after_import("imp", _extend_to_imp)
 
 
 def _keep_first(finder: "_AliasFinder") -> None:

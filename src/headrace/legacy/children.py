@@ -5,7 +5,8 @@ import sys
 from importlib.machinery import ModuleSpec
 from types import CodeType, ModuleType
 
-from headrace.legacy import importing, scripts
+from headrace.legacy import scripts
+from headrace.legacy.ownership import is_users_file
 
 STARTUP_FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "startup")
 
@@ -40,7 +41,7 @@ def intercept_main_script() -> None:
     script = sys.argv[0]
     if script in ("-", "-c", "-m") or script.endswith(".pyc"):
         return
-    if not os.path.isfile(script) or not importing.is_users_file(script):
+    if not os.path.isfile(script) or not is_users_file(script):
         return
 
     def claim(path: str) -> _MainScript:

@@ -158,6 +158,8 @@ _LIBRARIES_WITH = {
     for name in calls
 }
 _OLD_ONLY_WITH_KEYWORD = {"percentile": "interpolation", "quantile": "interpolation"}
+SURELY_OLD = frozenset({"fromstring", "getchildren", "getiterator", "isAlive", "textsize", "tostring"})
+"""The others are called by today's code too."""
 
 
 def may_be_old(name: str, keywords: Container[str | None]) -> bool:

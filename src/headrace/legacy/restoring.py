@@ -8,10 +8,10 @@ from operator import attrgetter
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from headrace.legacy.importing import after_import
+from headrace.legacy.amending import after_import
 
 # NumPy 1 kept these out of `import *`, where they would hide Python's own.
-_NEVER_STARRED = frozenset({"abs", "bool", "max", "min", "pow", "round"})
+NEVER_STARRED = frozenset({"abs", "bool", "max", "min", "pow", "round"})
 
 
 class From(NamedTuple):
@@ -65,7 +65,7 @@ def _rows(names: Mapping[str, object]) -> Iterator[tuple[str, object]]:
     for name, meaning in names.items():
         if name == "*" and isinstance(meaning, From):
             source = vars(import_module(meaning.module))
-            for each in sorted((source.keys() & source["__all__"]) - _NEVER_STARRED):
+            for each in sorted((source.keys() & source["__all__"]) - NEVER_STARRED):
                 if not each.startswith("_") and not isinstance(source[each], ModuleType):
                     yield each, meaning
         else:

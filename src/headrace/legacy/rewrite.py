@@ -1,4 +1,4 @@
-"""Compiling a user's module with calls to `helpers` wherever it may rely on what a library no longer does.
+"""Giving a user's module calls to `helpers` wherever it may rely on what a library no longer does.
 
 A rule changes one node in place and says whether it did. New nodes take the position of those they wrap, so
 tracebacks and debuggers point where they did. Only names and constants are ever evaluated twice.
@@ -6,7 +6,6 @@ tracebacks and debuggers point where they did. Only names and constants are ever
 
 import ast
 from collections.abc import Iterator
-from types import CodeType
 
 from headrace.legacy import helpers, scalars
 from headrace.legacy.old_calls import may_be_old
@@ -17,18 +16,7 @@ _NUMBER_FUNCTION_NAMES = frozenset({*scalars.NUMBER_FUNCTIONS, "long"})
 _COMPILING_DECORATORS = ("jit", "vectorize", "cfunc", "stencil")
 
 
-def compile_script(source: bytes, path: str) -> CodeType:
-    try:
-        tree = compile(source, path, "exec", ast.PyCF_ONLY_AST, dont_inherit=True)
-        assert isinstance(tree, ast.Module)
-        _rewrite(tree)
-        return compile(tree, path, "exec", dont_inherit=True)
-    except RecursionError:
-        # Python accepts deeper expressions as text than as a tree.
-        return compile(source, path, "exec", dont_inherit=True)
-
-
-def _rewrite(tree: ast.Module) -> None:
+def add_aids(tree: ast.Module) -> None:
     nodes = list(_walk(tree))
     function_names = _NUMBER_FUNCTION_NAMES | {
         node.asname
@@ -89,6 +77,9 @@ def _convert_old_call(call: ast.Call) -> bool:
     match call.func:
         case ast.Attribute(owner, name) if may_be_old(name, [keyword.arg for keyword in call.keywords]):
             call.func = _call("old_call", owner, ast.copy_location(ast.Constant(name), call.func))
+            return True
+        case ast.Name(name) if may_be_old(name, [keyword.arg for keyword in call.keywords]):
+            call.func = _call("old_function", call.func, ast.copy_location(ast.Constant(name), call.func))
             return True
     return False
 

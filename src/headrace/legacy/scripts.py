@@ -6,11 +6,12 @@ import pkgutil
 import runpy
 import sys
 from collections.abc import Callable, Sequence
-from types import ModuleType, TracebackType
+from types import CodeType, ModuleType, TracebackType
 
 from headrace.distributed.exits import note_exit_status
+from headrace.legacy import versions
+from headrace.legacy.compiling import compile_script
 from headrace.legacy.importing import RewritingLoader
-from headrace.legacy.rewrite import compile_script
 
 _HIDDEN_MODULES = ("headrace.legacy.", "importlib._bootstrap", "runpy")
 
@@ -32,6 +33,7 @@ def run_module(name: str, arguments: Sequence[str]) -> None:
     sys.argv[:] = ["-m", *arguments]
     _drop_launchers_folder()
     _add_programs_folder(os.getcwd())
+    versions.decide_for_module(name)
     _run_as_main(lambda main: _run_module(name, alter_argv=True))
 
 
@@ -46,10 +48,24 @@ def run_file(path: str) -> None:
 
     def execute(main: ModuleType) -> None:
         vars(main).update(__loader__=loader, __file__=path, __cached__=None)
-        exec(compile_script(source, path), vars(main))
+        if path.endswith(".ipynb"):
+            _run_notebook(source, path, main)
+        else:
+            exec(compile_script(source, path), vars(main))
 
     _add_programs_folder(os.path.dirname(os.path.realpath(path)))
     _run_as_main(execute)
+
+
+def _run_notebook(content: bytes, path: str, main: ModuleType) -> None:
+    from headrace.errors import ProgramError
+    from headrace.legacy import notebooks
+
+    try:
+        cells, is_python2 = notebooks.read_cells(content, path)
+    except (ProgramError, ModuleNotFoundError) as error:
+        raise SystemExit(f"headrace: {error}") from None
+    notebooks.run_cells(cells, is_python2, main)
 
 
 def _run_module(name: str, *, alter_argv: bool) -> None:
@@ -96,10 +112,16 @@ def _report_next_error_with(traceback: TracebackType | None) -> None:
     sys.excepthook = report
 
 
+def _is_ours(code: CodeType) -> bool:
+    """Some of it runs in the user's namespace."""
+    return code.co_filename.startswith(os.path.dirname(__file__))
+
+
 def _without_our_frames(traceback: TracebackType | None) -> TracebackType | None:
     kept = []
     while traceback is not None:
-        if not str(traceback.tb_frame.f_globals.get("__name__")).startswith(_HIDDEN_MODULES):
+        frame = traceback.tb_frame
+        if not str(frame.f_globals.get("__name__")).startswith(_HIDDEN_MODULES) and not _is_ours(frame.f_code):
             kept.append(traceback)
         traceback = traceback.tb_next
     for entry in reversed(kept):

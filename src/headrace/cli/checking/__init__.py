@@ -1,5 +1,5 @@
 """Finding what headrace does not support, by reading alone. Each problem is a line that starts with its place."""
 
-from headrace.cli.checking.projects import check
+from headrace.cli.checking.projects import check, reports
 
-__all__ = ["check"]
+__all__ = ["check", "reports"]

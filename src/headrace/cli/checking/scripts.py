@@ -3,48 +3,71 @@
 from __future__ import annotations
 
 import ast
-import warnings
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from headrace.cli.checking import meanings
+from headrace.cli.checking import aids, meanings
 from headrace.cli.checking.meanings import Known, Meaning, Unsupported
+from headrace.errors import ProgramError
+from headrace.legacy.evidence import Module
+from headrace.legacy.notebooks import read_cells
 from headrace.ops import OPERATORS
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 _SCOPES = (*_FUNCTIONS, ast.ClassDef, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _MOST_BYTES = 1 << 24
+SHELL_SUFFIXES = ".sh", ".bash"
+SUFFIXES = ".py", ".ipynb", *SHELL_SUFFIXES
 
 
 class Report(NamedTuple):
     problems: list[str]
-    imports: list[tuple[int, list[str]]]
+    imports: Sequence[tuple[int, list[str]]] = ()
     """What may be other modules of the project: the number of leading dots, and the parts of the name."""
+    notes: Sequence[str] = ()
 
 
 def check(path: Path) -> Report:
+    """A script, a notebook or a shell script."""
     try:
-        if path.stat().st_size > _MOST_BYTES:
-            return Report([f"{path}: too large to check, at over {_MOST_BYTES >> 20} MiB"], [])
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # old escapes in strings still work
-            tree = ast.parse(path.read_bytes(), str(path))
-        found = sorted(set(_Scope(tree, None).problems()))
+        if path.stat().st_size > (most := _MOST_BYTES * (16 if path.suffix == ".ipynb" else 1)):  # it holds pictures
+            return Report([f"{path}: too large to check, at over {most >> 20} MiB"])
+        content = path.read_bytes()
+        if path.suffix in SHELL_SUFFIXES:
+            return Report([], notes=[*aids.of_shell(content.decode(errors="replace"), str(path))])
+        modules = read_cells(content, str(path))[0] if path.suffix == ".ipynb" else [Module(content, str(path))]
+        return _of_modules(modules)
     except OSError as error:
-        return Report([f"{path}: cannot be read: {error.strerror}"], [])
-    except SyntaxError as error:
-        return Report([f"{path}:{error.lineno or 1}: does not parse as Python 3: {error.msg}"], [])
-    except (ValueError, RecursionError, MemoryError) as error:
-        return Report([f"{path}: does not parse as Python 3: {error}"], [])
+        return Report([f"{path}: cannot be read: {error.strerror}"])
+    except (ProgramError, ModuleNotFoundError) as error:
+        return Report([str(error)])
+    except (RecursionError, MemoryError) as error:
+        return Report([f"{path}: is nested too deeply to check: {error}"])
+
+
+def _of_modules(modules: Sequence[Module]) -> Report:
+    """A notebook's cells share their names."""
+    problems = [_syntax_problem(each) for each in modules if each.tree is None]
+    read = [(each, each.tree) for each in modules if each.tree is not None]
+    whole = ast.Module([statement for _, tree in read for statement in tree.body], [])
+    shared = _Scope(whole, None) if len(read) > 1 else None
+    for module, tree in read:
+        problems += [f"{module.path}:{line}: {text}" for line, text in sorted(set(_Scope(tree, shared).problems()))]
     imports = [
         (getattr(node, "level", 0), _imported_name(node, alias).strip(".").split("."))
-        for node in ast.walk(tree)
+        for node in ast.walk(whole)
         if isinstance(node, ast.Import | ast.ImportFrom)
         for alias in node.names
     ]
-    return Report([f"{path}:{line}: {problem}" for line, problem in found], imports)
+    return Report(problems, imports, [note for each in modules for note in aids.of_python(each)])
+
+
+def _syntax_problem(module: Module) -> str:
+    error = module.likely_error()
+    place = f"{module.path}:{error.lineno or 1}" if isinstance(error, SyntaxError) else module.path
+    return f"{place}: does not parse as Python 3 or 2: {getattr(error, 'msg', error)}"
 
 
 def _imported_name(node: ast.Import | ast.ImportFrom, alias: ast.alias) -> str:

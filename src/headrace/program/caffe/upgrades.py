@@ -13,7 +13,10 @@ _TRANSFORMS = ("scale", "mean_file", "crop_size", "mirror")
 def upgraded_layer(old: Message) -> Message:
     """What a `layers { }` entry is as a `layer { }`."""
     if old.HasField("layer"):
-        raise OperandError("this is the form of 2013, with a layer inside each `layers`", "run upgrade_net_proto_text")
+        raise OperandError(
+            "this is the form of 2013, with a layer inside each `layers`",
+            "run the original Caffe's upgrade_net_proto_text",
+        )
     words = enum_name(old, "type")
     fields = {field.name: value for field, value in old.ListFields() if field.name not in _SPECS}
     new = pb.LayerParameter(**fields | {"type": _TYPES.get(words.replace("_", ""), words.title().replace("_", ""))})

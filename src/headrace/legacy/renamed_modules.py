@@ -1,0 +1,26 @@
+"""The modules of Python 2's standard library that have other names today. One with none has a stand-in."""
+
+RENAMED_MODULES = {
+    "BaseHTTPServer": "http.server",
+    "ConfigParser": "configparser",
+    "Cookie": "http.cookies",
+    "HTMLParser": "html.parser",
+    "Queue": "queue",
+    "SimpleHTTPServer": "http.server",
+    "SocketServer": "socketserver",
+    "Tkinter": "tkinter",
+    "anydbm": "dbm",
+    "cPickle": "pickle",
+    "cookielib": "http.cookiejar",
+    "copy_reg": "copyreg",
+    "htmlentitydefs": "html.entities",
+    "httplib": "http.client",
+    "thread": "_thread",
+    "tkFileDialog": "tkinter.filedialog",
+    "tkMessageBox": "tkinter.messagebox",
+    "urllib2": "urllib.request",
+    "urlparse": "urllib.parse",
+    "xmlrpclib": "xmlrpc.client",
+    **dict.fromkeys(("StringIO", "UserDict", "UserList", "UserString", "__builtin__", "cStringIO", "commands")),
+    **dict.fromkeys(("exceptions", "md5", "sets")),
+}
