@@ -24,6 +24,11 @@ from headrace.cli import (
 
 
 def main() -> None:
+    options = parsed(sys.argv[1:])
+    options.command(options)
+
+
+def parsed(words: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="headrace",
         description="A compiled deep-learning framework that runs Fluid, Caffe and Theano programs unchanged.",
@@ -47,8 +52,6 @@ def main() -> None:
     serve.add_command(commands.add_parser)
     show.add_command(commands.add_parser)
 
-    words = sys.argv[1:]
     splitters = {"caffe": caffe, "launch": job_options, "submit": job_options, "train": train}
     ours, others = splitters.get("".join(words[:1]), run).split_arguments(words)
-    options = parser.parse_args(ours, argparse.Namespace(arguments=others))
-    options.command(options)
+    return parser.parse_args(ours, argparse.Namespace(arguments=others))

@@ -3,24 +3,25 @@
 import argparse
 import sys
 from collections.abc import Callable
-from functools import partial
 
+from headrace.cli.commands import new_command, print_json
 from headrace.errors import ProgramError
 from headrace.files import as_path
 
 
 def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
-    parser = add_parser(
+    parser: argparse.ArgumentParser = new_command(
+        add_parser,
         "check",
-        help="list what is not supported, without running anything",
+        lambda options: _check(parser, options),
+        "list what is not supported, without running anything",
+        "check train.py",
+        "check project/ output/model",
         description="List what headrace does not support, with file and line. The exit status is 1 if there is any.",
-        epilog="examples:\n  headrace check train.py\n  headrace check project/ output/model",
-        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument(
         "paths", nargs="+", metavar="PATH", help="a script, a notebook, a folder, a prototxt or a saved model"
     )
-    parser.set_defaults(command=partial(_check, parser))
 
 
 def _check(parser: argparse.ArgumentParser, options: argparse.Namespace) -> None:
@@ -37,8 +38,10 @@ def _check(parser: argparse.ArgumentParser, options: argparse.Namespace) -> None
     problems = [problem for each in found.values() for problem in each.problems]
     notes = [f"note: {note}" for each in found.values() for note in each.notes]
     summary = f"{_counted(len(problems), 'problem')} in {_counted(len(found), 'file')}"
-    encoding = sys.stdout.encoding or "utf-8"
-    print("\n".join([*notes, *problems, summary]).encode(encoding, "backslashreplace").decode(encoding))
+    if options.json:
+        print_json({"file": str(path), "problems": x.problems, "notes": x.notes} for path, x in found.items())
+    else:
+        print(*notes, *problems, summary, sep="\n", flush=True)
     sys.exit(1 if problems else 0)
 
 

@@ -4,7 +4,7 @@ import argparse
 import os
 from collections.abc import Callable
 
-from headrace.cli.library import new_command, print_json, print_table
+from headrace.cli.commands import new_command, print_json, print_table
 from headrace.errors import ProgramError
 from headrace.notices import announce
 

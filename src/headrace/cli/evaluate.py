@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Callable
 from typing import Any
 
-from headrace.cli.library import add_reading_options, new_command, print_json, print_table, reading_options
+from headrace.cli.commands import add_reading_options, new_command, print_json, print_table, reading_options
 
 
 def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:

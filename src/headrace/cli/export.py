@@ -5,27 +5,26 @@ import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from headrace.errors import ProgramError
+from headrace.cli.commands import new_command, report
 from headrace.files import as_path
 
 if TYPE_CHECKING:
     from headrace.deploying.c_files import Written
 
 _FOR_PROCESSORS, _FOR_OPENCL = ("isa", "threads", "shared"), ("half", "fpga")
-_EXAMPLES = """examples:
-  headrace export model --target aarch64-linux-android --shape image=1,3,224,224 -o android
-  headrace export crnn.onnx --target x86_64-linux-gnu --shared -o server
-  headrace export model --target opencl --half -o mali"""
 
 
 def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
-    parser = add_parser(
+    parser = new_command(
+        add_parser,
         "export",
-        help="compile a model into a library for C, for a phone, a device or a server",
+        _export,
+        "compile a model into a library for C, for a phone, a device or a server",
+        "export model --target aarch64-linux-android --shape image=1,3,224,224 -o android",
+        "export crnn.onnx --target x86_64-linux-gnu --shared -o server",
+        "export model --target opencl --half -o mali",
         description="Write a library that holds only a model's own kernels, with its header, its weights, an example\n"
         "program and a CMake file. It needs no Python.",
-        epilog=_EXAMPLES,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
     add("sources", nargs="+", metavar="MODEL", help="its folder or file, and then any file of weights")
@@ -53,7 +52,6 @@ def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
     add("--shared", action="store_true", help="link a .so with $CC, and let batches and the sizes of images vary")
     add("--half", action="store_true", help="for opencl: store weights and temporaries in half precision")
     add("--fpga", action="store_true", help="for opencl: write single work-item kernels, to be compiled offline")
-    parser.set_defaults(command=_export)
 
 
 def _shape(text: str) -> tuple[str, tuple[int, ...]]:
@@ -94,17 +92,11 @@ def _export(options: argparse.Namespace) -> None:
         names = [name for name, _ in vars(options)[flag]]
         if repeated := [name for name in names if names.count(name) > 1]:
             sys.exit(f"--{flag} is given twice for {repeated[0]}")
-    try:
-        written = _written(options)
-    except (ProgramError, ImportError, OSError) as error:
-        sys.exit(str(error))
-    except KeyboardInterrupt:
-        sys.exit(130)
-    for note in written.notes:
-        print(f"warning: {note}", file=sys.stderr)
+    written = _written(options)
+    result: dict[str, object] = {"output": options.output, "target": written.description, "bytes": written.sizes}
     lines = [f"wrote {options.output}, for {written.description}"]
     lines += [f"  {name}: {size:,} bytes" for name, size in written.sizes.items()]
     for kind, ports in (("input", written.interface.inputs), ("output", written.interface.outputs)):
+        result[f"{kind}s"] = [{"name": x.name, "dtype": x.dtype.name, "shape": x.shape} for x in ports]
         lines += [f"{kind} {at}: {port.name}, {port.dtype}{list(port.shape)}" for at, port in enumerate(ports)]
-    encoding = sys.stdout.encoding or "utf-8"
-    print("\n".join(lines).encode(encoding, "backslashreplace").decode(encoding))
+    report(options, result, lines, written.notes)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from headrace.cli.library import add_reading_options, as_text, new_command, print_json, reading_options
+from headrace.cli.commands import add_reading_options, as_text, new_command, print_json, reading_options
 from headrace.errors import user_line
 from headrace.files import as_path
 

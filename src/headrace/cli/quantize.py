@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import argparse
-import sys
 from collections.abc import Callable, Iterator
-from contextvars import copy_context
 from typing import TYPE_CHECKING
 
-from headrace.errors import Origin, ProgramError, working_for
+from headrace.cli.commands import new_command, report
+from headrace.errors import ProgramError
 from headrace.extras import library
 from headrace.files import as_path
 
@@ -18,12 +17,13 @@ if TYPE_CHECKING:
 
 
 def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
-    parser = add_parser(
+    parser = new_command(
+        add_parser,
         "quantize",
-        help="turn a trained model into one that runs in 8 bits",
+        _quantize,
+        "turn a trained model into one that runs in 8 bits",
+        "quantize model --data images.npy -o model_int8",
         description="Write a model whose convolutions and dense layers run in 8 bits, with scales from sample inputs.",
-        epilog="example:\n  headrace quantize model --data images.npy -o model_int8",
-        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
     add("model", nargs="+", metavar="MODEL", help="a Fluid, Caffe or ONNX model, and its weights if they must be named")
@@ -33,7 +33,6 @@ def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
     add("--skip", nargs="+", action="extend", default=[], metavar="PATTERN", help="layers to leave in float")
     add("--depthwise", action="store_true", help="quantize depthwise convolutions too")
     add("--batch-size", type=_count, metavar="N", help="default: the model's own, or 8; with 0, each file is a batch")
-    parser.set_defaults(command=_command)
 
 
 def _count(text: str) -> int:
@@ -42,22 +41,10 @@ def _count(text: str) -> int:
     return int(text)
 
 
-def _command(options: argparse.Namespace) -> None:
-    encoding = sys.stdout.encoding or "utf-8"
-    try:
-        report = "\n".join(copy_context().run(list, _quantize(options)))
-    except (ProgramError, ImportError, OSError) as error:
-        sys.exit(str(error))
-    except KeyboardInterrupt:
-        sys.exit(130)
-    print(report.encode(encoding, "backslashreplace").decode(encoding))
-
-
-def _quantize(options: argparse.Namespace) -> Iterator[str]:
+def _quantize(options: argparse.Namespace) -> None:
     from headrace.conversion import destination, sources, writing  # which import NumPy
     from headrace.inference.quantizing import DEFAULT_METHOD, DataFiles, distances, find_layers, quantize
 
-    working_for.set(Origin("headrace quantize"))
     output, method = as_path(options.output), options.method or DEFAULT_METHOD
     source = sources.find_source(list(map(as_path, options.model)))
     if is_onnx := output.suffix.lower() == ".onnx":
@@ -75,13 +62,17 @@ def _quantize(options: argparse.Namespace) -> Iterator[str]:
         quantized.notes.extend(writing.write_onnx(quantized, output, writing.resizable_inputs(trained, source)))
     else:
         writing.write_fluid(quantized, output)
-    for note in quantized.notes:
-        print(f"warning: {note}", file=sys.stderr)
 
-    yield from _layer_lines(find_layers(trained, options.skip, options.depthwise))
-    yield "\nOn the calibration data, against float:"
-    yield from (f"  {name}: {_described(distance)}" for name, distance in found.items())
-    yield f"\nwrote {options.output}, with scales by {method}"
+    layers = find_layers(trained, options.skip, options.depthwise)
+    result = {
+        "output": options.output,
+        "method": method,
+        "layers": [{"weights": x.weights, "type": x.op.type, "left_because": x.left_because or None} for x in layers],
+        "relative_errors": {name: distance.relative_error for name, distance in found.items()},
+    }
+    lines = [*_layer_lines(layers), "\nOn the calibration data, against float:"]
+    lines += [f"  {name}: {_described(distance)}" for name, distance in found.items()]
+    report(options, result, [*lines, f"\nwrote {options.output}, with scales by {method}"], quantized.notes)
 
 
 def _for_fluid(trained: Trained) -> Trained:

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import argparse
 import os
-import sys
 from collections.abc import Callable
-from contextvars import copy_context
 from pathlib import Path
 
-from headrace.errors import Origin, ProgramError, working_for
+from headrace.cli.commands import new_command, report
+from headrace.errors import Origin
 from headrace.files import as_path, write_bytes
 
 _FORMATS = {"fluid": "Fluid", "caffe": "Caffe", "onnx": "ONNX"}
@@ -17,12 +16,13 @@ _LARGEST_SIZE = 2**31 - 1
 
 
 def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
-    parser = add_parser(
+    parser = new_command(
+        add_parser,
         "show",
-        help="draw a model on a page, with its shapes, costs and kernels",
+        _show,
+        "draw a model on a page, with its shapes, costs and kernels",
+        "show resnet50.onnx -o resnet50.html --shape image=8,3,224,224",
         description="Write one HTML file with a model's graph, shapes, parameters, FLOPs and what the compiler fuses.",
-        epilog="example:\n  headrace show resnet50.onnx -o resnet50.html --shape image=8,3,224,224",
-        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
     add("model", nargs="+", metavar="MODEL", help="a Fluid, Caffe or ONNX model (and its weights), or a run's folder")
@@ -35,7 +35,6 @@ def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
         metavar="NAME=SIZES",
         help="the shape of an input for which to count FLOPs; default: a batch of 1",
     )
-    parser.set_defaults(command=_command)
 
 
 def _shape(text: str) -> tuple[str, tuple[int, ...]]:
@@ -46,22 +45,10 @@ def _shape(text: str) -> tuple[str, tuple[int, ...]]:
     return name, tuple(map(int, words))
 
 
-def _command(options: argparse.Namespace) -> None:
-    encoding = sys.stdout.encoding or "utf-8"
-    try:
-        output = copy_context().run(_show, options)
-    except (ProgramError, ImportError, OSError) as error:
-        sys.exit("; ".join(line.strip() for line in str(error).splitlines()))
-    except KeyboardInterrupt:
-        sys.exit(130)
-    print(f"wrote {output}".encode(encoding, "backslashreplace").decode(encoding))
-
-
-def _show(options: argparse.Namespace) -> Path:
+def _show(options: argparse.Namespace) -> None:
     from headrace.conversion import destination, sources  # which import NumPy
     from headrace.showing import describe, render
 
-    working_for.set(Origin("headrace show"))
     first, *rest = map(as_path, options.model)
     source = sources.find_source([_saved_model(first), *rest])
     title = _title(first)
@@ -72,9 +59,7 @@ def _show(options: argparse.Namespace) -> Path:
     document = describe(sources.read(source), title, _FORMATS[source.format], dict(options.shape))
     with destination.writing_to(output):
         write_bytes(output, render(document))
-    for note in document["notes"]:
-        print(f"warning: {note}", file=sys.stderr)
-    return output
+    report(options, {"output": str(output)}, [f"wrote {output}"], document["notes"])
 
 
 def _saved_model(path: Path) -> Path:

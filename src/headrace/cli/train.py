@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Callable
 from typing import Any
 
-from headrace.cli.library import new_command, print_json, print_table
+from headrace.cli.commands import new_command, print_json, print_table
 
 _USAGE = "headrace train {} --data PATH -o RUN [--held-out PATH] [--json] [SETTINGS]"
 

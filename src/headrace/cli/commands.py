@@ -1,4 +1,4 @@
-"""What the commands of the model library share."""
+"""What commands share: their help, `--json`, their errors and exit statuses, and how they print."""
 
 import argparse
 import json
@@ -23,12 +23,13 @@ def new_command(
     command: Command,
     summary: str,
     *examples: str,
+    description: str = "",
     **more: Any,
 ) -> argparse.ArgumentParser:
     parser = add_parser(
         name,
         help=summary,
-        description=f"{summary[0].upper()}{summary[1:]}.",
+        description=description or f"{summary[0].upper()}{summary[1:]}.",
         epilog="\n  headrace ".join(["examples:", *examples]),
         formatter_class=argparse.RawDescriptionHelpFormatter,
         **more,
@@ -65,6 +66,18 @@ def reading_options(options: argparse.Namespace) -> dict[str, str]:
 def print_json(results: Iterable[Mapping[str, Any]]) -> None:
     for result in results:
         print(json.dumps(result))
+
+
+def report(
+    options: argparse.Namespace, result: Mapping[str, Any], lines: Iterable[str], warnings: Sequence[str] = ()
+) -> None:
+    """Of a command that has one result."""
+    for each in warnings:
+        print(f"warning: {each}", file=sys.stderr)
+    if options.json:
+        print_json([{**result, "warnings": list(warnings)}])
+    else:
+        print(*lines, sep="\n")
 
 
 def as_text(value: Any, joints: str = " /") -> str:
