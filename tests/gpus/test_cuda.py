@@ -14,6 +14,7 @@ from gpus.test_steps import Tagger, assert_alike
 import headrace
 from headrace import fluid
 from headrace.backends.cuda import compiling
+from headrace.backends.cuda.bindings import bindings
 from headrace.errors import ProgramError
 from headrace.execution.devices import opened
 from headrace.fluid import layers
@@ -52,6 +53,20 @@ def test_a_model_that_is_dropped_gives_its_memory_back():
 
     train()
     assert asked_during(train)["bytes"] == 0
+
+
+def test_an_interruption_as_a_capture_begins_leaves_the_stream_usable():
+    driver = opened("cuda", 0)[0]
+    cuda, context = bindings("driver"), driver._context
+    begin = cuda.cuStreamBeginCapture
+
+    def interrupted(*arguments):
+        begin(*arguments)
+        raise KeyboardInterrupt
+
+    with mock.patch.object(cuda, "cuStreamBeginCapture", interrupted), pytest.raises(KeyboardInterrupt), context:
+        context.captured(list, driver)
+    driver.finish()
 
 
 def test_too_little_memory_is_reported_before_the_step_and_the_next_one_runs():

@@ -59,15 +59,15 @@ class Context:
         """A graph of what `start` puts on the streams, which lasts as long as `owner`."""
         cuda = self.cuda
         _drain(self._unused_graphs, cuda.cuGraphExecDestroy)
-        # Relaxed, since a library may load its kernels or allocate as it is first called.
-        cuda.cuStreamBeginCapture(self.stream, cuda.module.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED)
-        try:
+        try:  # even around the two calls, or an interruption could leave the stream capturing for ever
+            # Relaxed, since a library may load its kernels as it is first called.
+            cuda.cuStreamBeginCapture(self.stream, cuda.module.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED)
             start()
+            graph = cuda.cuStreamEndCapture(self.stream)
         except BaseException:
             if not int((ended := cuda.module.cuStreamEndCapture(self.stream))[0]):
                 cuda.cuGraphDestroy(ended[1])
             raise
-        graph = cuda.cuStreamEndCapture(self.stream)
         try:
             executable = cuda.cuGraphInstantiate(graph, 0)
         finally:
