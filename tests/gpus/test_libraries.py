@@ -10,7 +10,10 @@ from gpus.test_products import EAGER, flipped, steps
 from graphs import BATCH, Function
 
 from headrace import graph as g
+from headrace.backends.library_calls import LibraryCall
+from headrace.execution.devices import opened
 from headrace.graph.views import Slice
+from headrace.runtime.accelerator import Call
 
 pytestmark = pytest.mark.cuda
 
@@ -46,7 +49,6 @@ CONVOLUTIONS = {
     "one tap across": ((BATCH, 16, 6, 7), (16, 16, 3, 1), (1, 2), [(1, 1), (0, 0)], (1, 1), 1),
     "one axis": ((BATCH, 16, 11), (16, 16, 4), (2,), [(1, 2)], (1,), 1),
     "three axes": ((BATCH, 4, 4, 5, 4), (16, 4, 2, 3, 2), (1, 1, 2), [(1, 0)] * 3, (1, 1, 1), 1),
-    "float64": (((BATCH, 16, 5, 5), "float64"), ((16, 16, 3, 3), "float64"), (1, 1), [(1, 1)] * 2, (1, 1), 1),
 }
 
 
@@ -68,6 +70,32 @@ def test_convolutions_and_their_gradients(name):
     function = convolution(name)
     assert {"convolution", "filter_gradient"} <= set(steps(function))
     check(function, EAGER, batches=(5, 5, 0, 2))
+
+
+def test_float64_is_convolved_by_our_own_kernels():
+    shapes = ((BATCH, 16, 5, 5), "float64"), ((16, 16, 3, 3), "float64")
+    function = Function(with_gradients(lambda x, w: g.convolve(x, w, (1, 1), [(1, 1)] * 2, (1, 1))), *shapes)
+    assert not {"convolution", "filter_gradient"} & set(steps(function))
+    check(function, EAGER)
+
+
+@pytest.mark.parametrize("offsets", [(0, 0, 0), (4, 0, 0), (0, 8, 12)])
+def test_cudnn_takes_any_addresses_and_its_trial_writes_no_result(offsets):
+    driver, random = opened("cuda", 0)[0], np.random.default_rng(0)
+    batch = 2 + sum(offsets)  # so that each case has a new plan
+    image, filters = (random.normal(size=each).astype("float32") for each in [(batch, 3, 5), (7, 3, 5)])
+    maps = np.zeros((batch, 7), "float32")
+    places = [(driver.allocate(4096), each) for each in (0, *offsets)]
+    for place, array in zip(places[1:], (image, filters, maps)):
+        driver.upload(place, array)
+    sizes = [maps.size, 15, batch, 1, 5, 7, 3, 3, 1, 1]
+    call = LibraryCall("convolution", False, [(at, 0, "float32") for at in range(3)], sizes)
+    run = driver.prepare([Call(call, 1, 1, places, [], 0)], list, is_whole=True)
+    driver.download(places[-1], maps)
+    assert not maps.any()
+    run()
+    driver.download(places[-1], maps)
+    np.testing.assert_allclose(maps, np.einsum("nwc,kwc->nk", image, filters), atol=1e-5)
 
 
 def test_a_width_that_varies():

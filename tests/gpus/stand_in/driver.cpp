@@ -30,6 +30,7 @@ static thread_local int contexts;
 static std::map<CUdeviceptr, size_t> allocations;
 
 bool has_context() { return contexts > 0; }
+bool is_capturing(CUstream stream) { return stream->graph; }
 
 bool is_on_device(const void *start, size_t bytes) {
   auto found = allocations.upper_bound((CUdeviceptr)start);
@@ -111,6 +112,10 @@ static CUresult copy(void *to, const void *from, size_t bytes, CUdeviceptr on_de
 }
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t n, CUstream s) { return copy((void *)to, from, n, to, s); }
 CUresult cuMemcpyDtoHAsync(void *to, CUdeviceptr from, size_t n, CUstream s) { return copy(to, (void *)from, n, from, s); }
+CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  REQUIRE(is_on_device((void *)from, bytes), INVALID_VALUE);
+  return copy((void *)to, (void *)from, bytes, to, stream);
+}
 CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char byte, size_t bytes, CUstream stream) {
   IN_CONTEXT;
   REQUIRE(is_on_device((void *)to, bytes), INVALID_VALUE);
@@ -207,7 +212,7 @@ CUresult cuGetProcAddress(const char *name, void **function, int, cuuint64_t, CU
       NAMED(cuStreamSynchronize), NAMED(cuEventCreate), NAMED(cuEventRecord), NAMED(cuStreamWaitEvent),
       NAMED(cuStreamBeginCapture), NAMED(cuStreamEndCapture), NAMED(cuGraphInstantiateWithFlags), NAMED(cuGraphLaunch),
       NAMED(cuGraphDestroy), NAMED(cuGraphExecDestroy), NAMED(cuModuleLoadData), NAMED(cuModuleGetFunction),
-      NAMED(cuLaunchKernel)};
+      NAMED(cuLaunchKernel), NAMED(cuMemcpyDtoDAsync), NAMED(cuGetProcAddress)};
   *function = functions.count(name) ? functions.at(name) : nullptr;
   if (status) *status = *function ? CU_GET_PROC_ADDRESS_SUCCESS : CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND;
   return CUDA_SUCCESS;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <set>
 #include <vector>
 
 #include "stand_in.h"
@@ -121,8 +122,9 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t matm
 
 // ---- cuDNN
 
-struct cudnnContext { cudaStream_t stream; };
+struct cudnnContext { cudaStream_t stream; std::set<std::vector<int>> seen; };
 static const size_t WORKSPACE = 12345;
+static const int LATE_REFUSAL = 3;  // an algorithm that seems to work until it is run
 
 struct Tensor {  // with three axes after the channels
   cudnnDataType_t type;
@@ -158,14 +160,19 @@ static cudnnStatus_t convolve(cudnnHandle_t handle, bool is_gradient, const void
   cudnnGetConvolutionGroupCount(convolution, &groups), cudnnGetConvolutionMathType(convolution, &math);
   if (auto status = cudnnGetConvolutionNdForwardOutputDim(convolution, of_x, of_w, x.rank, expected)) return status;
   int itemsize = x.itemsize();
+  if (itemsize == 8 || algorithm == LATE_REFUSAL) return CUDNN_STATUS_NOT_SUPPORTED;
+  if (((uintptr_t)X | (uintptr_t)W | (uintptr_t)Y | (uintptr_t)workspace) % 16) return CUDNN_STATUS_BAD_PARAM;
+  std::vector<int> problem{is_gradient, itemsize, math};
+  for (auto &each : {x, w, y}) problem.insert(problem.end(), each.sizes, each.sizes + 5);
+  if (handle->seen.insert(problem).second && is_capturing(handle->stream)) return CUDNN_STATUS_EXECUTION_FAILED;
   bool is_tf32 = itemsize == 4 && math != CUDNN_FMA_MATH;
   Data image{X, itemsize, is_tf32}, filters{W, itemsize, is_tf32}, maps{Y, itemsize, is_tf32};
-  bool has_types = x.type == w.type && x.type == y.type && sums == (itemsize == 8 ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT);
+  bool has_types = x.type == w.type && x.type == y.type && sums == CUDNN_DATA_FLOAT;
   bool has_sizes = !memcmp(expected, y.sizes, sizeof expected) && x.sizes[1] == groups * w.sizes[1] &&
       is_on_device(X, x.extent() * itemsize) && is_on_device(W, w.extent() * itemsize) &&
       is_on_device(Y, y.extent() * itemsize) && w.strides[1] && !(pads[0] | pads[1] | pads[2]);
   if (!has_context() || !has_types || !has_sizes || mode != CUDNN_CROSS_CORRELATION || algorithm != 1 ||
-      workspace_bytes < WORKSPACE || !is_on_device(workspace, workspace_bytes) || !are_one_and_zero(alpha, beta, itemsize == 8))
+      workspace_bytes < WORKSPACE || !is_on_device(workspace, workspace_bytes) || !are_one_and_zero(alpha, beta, false))
     return CUDNN_STATUS_BAD_PARAM;
   enqueue(handle->stream, [=] {
     auto pixels = image.read(x.extent());
@@ -188,19 +195,21 @@ static cudnnStatus_t convolve(cudnnHandle_t handle, bool is_gradient, const void
   return CUDNN_STATUS_SUCCESS;
 }
 
-// Of these, only number 1 works, repeats its results and has a workspace.
+// Of these, only number 1 works, repeats its results and is neither an FFT nor Winograd's.
 template <class Performance> static cudnnStatus_t rank(int most, int *found, Performance *ranked) {
   using Algorithm = decltype(ranked->algo);
   Performance all[] = {{Algorithm(2), CUDNN_STATUS_NOT_SUPPORTED, 0, 0, CUDNN_DETERMINISTIC},
       {Algorithm(0), CUDNN_STATUS_SUCCESS, 0, 0, CUDNN_NON_DETERMINISTIC},
-      {Algorithm(3), CUDNN_STATUS_SUCCESS, 0, 0, CUDNN_DETERMINISTIC},
+      {Algorithm(4), CUDNN_STATUS_SUCCESS, 0, 0, CUDNN_DETERMINISTIC},
+      {Algorithm(5), CUDNN_STATUS_SUCCESS, 0, 0, CUDNN_DETERMINISTIC},
+      {Algorithm(LATE_REFUSAL), CUDNN_STATUS_SUCCESS, 0, 0, CUDNN_DETERMINISTIC},
       {Algorithm(1), CUDNN_STATUS_SUCCESS, 0, 0, CUDNN_DETERMINISTIC}};
-  std::copy_n(all, *found = std::min(most, 4), ranked);
+  std::copy_n(all, *found = std::min(most, 6), ranked);
   return CUDNN_STATUS_SUCCESS;
 }
 static cudnnStatus_t workspace_of(int algorithm, size_t *bytes) {
   *bytes = WORKSPACE;
-  return algorithm == 3 ? CUDNN_STATUS_NOT_SUPPORTED : CUDNN_STATUS_SUCCESS;
+  return algorithm == 4 ? CUDNN_STATUS_NOT_SUPPORTED : CUDNN_STATUS_SUCCESS;
 }
 
 using Image = const cudnnTensorDescriptor_t;

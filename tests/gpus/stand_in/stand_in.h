@@ -7,5 +7,6 @@ enum { KERNELS, LIBRARY_CALLS, GRAPHS_MADE, GRAPHS_RUN, SIDE_BY_SIDE, TF32_CALLS
 extern "C" int64_t counts[COUNTS];
 
 bool has_context();
+bool is_capturing(CUstream stream);
 bool is_on_device(const void *start, size_t bytes);
 void enqueue(CUstream stream, std::function<void()> work);

@@ -2,18 +2,25 @@
 
 import ctypes
 from collections.abc import Callable, Sequence
-from ctypes import byref, c_int, c_size_t, c_void_p
+from ctypes import byref, c_float, c_int, c_size_t, c_void_p
+from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import Any, NamedTuple
+from typing import Any
 
-from headrace.backends.cuda.bindings import Handle, Library
+from headrace.backends.cuda.bindings import CudaError, Handle, Library, bindings
 from headrace.backends.library_calls import Operand
 from headrace.errors import ProgramError
 
-_TYPES = {"float32": 0, "float64": 1, "half": 9}
+_TYPES = {"float32": 0, "half": 9}
 _TENSOR_NHWC, _CROSS_CORRELATION, _DETERMINISTIC = 1, 1, 1
 _DEFAULT_MATH, _TENSOR_OP_MATH, _FMA_MATH = 0, 1, 3
 """The default allows TF32."""
+
+_PLAIN_SUMS = {"Forward": (0, 1, 2, 3), "BackwardFilter": (0, 1, 3)}
+"""The other algorithms, FFT and Winograd, round more."""
+
+_OPERAND_ALIGNMENT, _PART_ALIGNMENT = 16, 256
+"""An algorithm is chosen without a sight of the addresses, and tensor cores load 16 bytes at once."""
 
 _MOST_ALGORITHMS = 16
 _MODEST_WORKSPACE = 1 << 30
@@ -23,7 +30,7 @@ class _Performance(ctypes.Structure):
     _fields_ = (
         ("algorithm", c_int),
         ("status", c_int),
-        ("time", ctypes.c_float),
+        ("time", c_float),
         ("memory", c_size_t),
         ("determinism", c_int),
         ("math", c_int),
@@ -31,13 +38,17 @@ class _Performance(ctypes.Structure):
     )
 
 
-class _Plan(NamedTuple):
+@dataclass
+class _Plan:
+    direction: str
     first: Handle
     second: Handle
     convolution: Handle
     result: Handle
     algorithm: int
     workspace_bytes: int
+    operand_bytes: list[int]
+    has_run: bool = False
 
 
 def _ints(values: Sequence[int]) -> Any:
@@ -50,36 +61,70 @@ class Dnn:
         self._workspace, self._call = workspace, Library("cudnn", "GetErrorString")
         self._call("Create", byref(handle := Handle()))
         self._call("SetStream", handle, c_void_p(stream))
-        self._handle, self._plan = handle, lru_cache(4096)(self._new_plan)
+        self._handle, self._stream, self._plans = handle, stream, lru_cache(4096)(self._new_plans)
 
     def convolution(
         self, direction: str, operands: Sequence[Operand], numbers: tuple[int, ...], uses_tf32: bool
     ) -> Callable[[], None]:
-        """`direction` is Forward or BackwardFilter, whose functions take their arguments in the same order."""
-        first, second, result = (c_void_p(each.address) for each in operands)
-        plan = self._plan(direction, numbers, kind := operands[0].kind, uses_tf32)
-        scalar = ctypes.c_double if kind == "float64" else ctypes.c_float
-        workspace = self._workspace(plan.workspace_bytes), c_size_t(plan.workspace_bytes)
-        read = byref(scalar(1)), plan.first, first, plan.second, second, plan.convolution, plan.algorithm
-        written = byref(scalar(0)), plan.result, result
-        return partial(self._call, f"Convolution{direction}", self._handle, *read, *workspace, *written)
+        """`direction` is Forward or BackwardFilter, whose functions take their arguments in the same order.
 
-    def _new_plan(self, direction: str, numbers: tuple[int, ...], kind: str, uses_tf32: bool) -> _Plan:
+        A new plan has a trial, since cuDNN may yet refuse it, and since its first call is not safe in a capture.
+        """
+        plans = self._plans(direction, numbers, kind := operands[0].kind, uses_tf32)
+        while plans and not plans[0].has_run:
+            try:
+                self._prepared(plans[0], operands, is_trial=True)()
+                plans[0].has_run = True
+            except CudaError as error:
+                if not error.status.startswith("CUDNN_STATUS_NOT_SUPPORTED"):
+                    raise
+                del plans[0]
+        if not plans:
+            raise ProgramError(f"cuDNN has no algorithm for a convolution of {kind} with the sizes {numbers}")
+        return self._prepared(plans[0], operands, is_trial=False)
+
+    def _prepared(self, plan: _Plan, operands: Sequence[Operand], is_trial: bool) -> Callable[[], None]:
+        """A misaligned operand passes through the end of the workspace. A trial leaves its result there."""
+        starts, end = {}, plan.workspace_bytes
+        for at, (operand, size) in enumerate(zip(operands, plan.operand_bytes)):
+            if operand.address % _OPERAND_ALIGNMENT or (is_trial and at == 2):
+                starts[at] = end + -end % _PART_ALIGNMENT
+                end = starts[at] + size
+        workspace = self._workspace(end)
+        used = [workspace.address + starts[at] if at in starts else x.address for at, x in enumerate(operands)]
+        first, second, result = map(c_void_p, used)
+        read = byref(c_float(1)), plan.first, first, plan.second, second, plan.convolution, plan.algorithm
+        written = workspace, c_size_t(plan.workspace_bytes), byref(c_float(0)), plan.result, result
+        copy = bindings("driver").cuMemcpyDtoDAsync
+
+        def start() -> None:
+            for at in starts.keys() - {2}:
+                copy(used[at], operands[at].address, plan.operand_bytes[at], self._stream)
+            self._call(f"Convolution{plan.direction}", self._handle, *read, *written)
+            if 2 in starts and not is_trial:
+                copy(operands[2].address, used[2], plan.operand_bytes[2], self._stream)
+
+        return start
+
+    def _new_plans(self, direction: str, numbers: tuple[int, ...], kind: str, uses_tf32: bool) -> list[_Plan]:
+        """The best comes first."""
         image, filters, convolution, maps = self._descriptors(numbers, kind, uses_tf32)
         asked = (image, filters, convolution, maps) if direction == "Forward" else (image, maps, convolution, filters)
         ranked, count = (_Performance * _MOST_ALGORITHMS)(), c_int()
         self._call(f"GetConvolution{direction}Algorithm_v7", self._handle, *asked, len(ranked), byref(count), ranked)
 
+        usable, size, operand_bytes = [], c_size_t(), []
+        for each in (asked[0], asked[1], asked[3]):
+            self._call(f"Get{'Filter' if each is filters else 'Tensor'}SizeInBytes", each, byref(size))
+            operand_bytes.append(size.value)
         # The ranking is for any kind of arithmetic. Asking for the workspace tells whether one works with ours.
-        usable, size = [], c_size_t()
-        for each in (each for each in ranked[: count.value] if not each.status):
+        for entry in (entry for entry in ranked[: count.value] if not entry.status):
             function = f"GetConvolution{direction}WorkspaceSize"
-            if not self._call.status(function, self._handle, *asked, each.algorithm, byref(size)):
-                drawbacks = each.determinism != _DETERMINISTIC, size.value > _MODEST_WORKSPACE
-                usable.append((drawbacks, _Plan(*asked, each.algorithm, size.value)))
-        if not usable:
-            raise ProgramError(f"cuDNN has no algorithm for a convolution of {kind} with the sizes {numbers}")
-        return min(usable, key=lambda each: each[0])[1]
+            if not self._call.status(function, self._handle, *asked, entry.algorithm, byref(size)):
+                rounds_more = entry.algorithm not in _PLAIN_SUMS[direction]
+                drawbacks = entry.determinism != _DETERMINISTIC, size.value > _MODEST_WORKSPACE, rounds_more
+                usable.append((drawbacks, _Plan(direction, *asked, entry.algorithm, size.value, operand_bytes)))
+        return [plan for _, plan in sorted(usable, key=lambda each: each[0])]
 
     def _descriptors(self, numbers: tuple[int, ...], kind: str, uses_tf32: bool) -> list[Handle]:
         batch, groups, channels, filters = numbers[:4]
@@ -96,11 +141,11 @@ class Dnn:
         weights, convolution = call.new("CreateFilterDescriptor"), call.new("CreateConvolutionDescriptor")
         shape = _ints([groups * filters, channels, *taps])
         call("SetFilterNdDescriptor", weights, _TYPES[kind], _TENSOR_NHWC, len(shape), shape)
-        window, sums = map(_ints, ([0] * rank, strides, dilations)), _TYPES["float32" if kind == "half" else kind]
+        window, sums = map(_ints, ([0] * rank, strides, dilations)), _TYPES["float32"]
         call("SetConvolutionNdDescriptor", convolution, rank, *window, _CROSS_CORRELATION, sums)
         call("SetConvolutionGroupCount", convolution, groups)
-        exact = _FMA_MATH if kind == "float32" and not uses_tf32 else _DEFAULT_MATH
-        call("SetConvolutionMathType", convolution, _TENSOR_OP_MATH if kind == "half" else exact)
+        math = _TENSOR_OP_MATH if kind == "half" else _DEFAULT_MATH if uses_tf32 else _FMA_MATH
+        call("SetConvolutionMathType", convolution, math)
         return [
             tensor(batch, groups * channels, *sizes),
             weights,

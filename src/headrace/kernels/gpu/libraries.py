@@ -145,6 +145,7 @@ def _convolution(group: Group, is_half: bool) -> Product | None:
     summed, kept = (places, taps) if is_gradient else (taps, places)
     if (
         len(slides) > 3
+        or reduction.dtype != "float32"  # cuDNN is not to be relied on for float64 with the channels last
         or not set(summed) <= set(group.reduced)
         or symbols_in(image) & {each.symbol for each in (*places, *taps)}
         or symbols_in(other) & {each.symbol for each in kept}
