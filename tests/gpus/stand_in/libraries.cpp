@@ -23,6 +23,11 @@ struct Data {
     }
     return values;
   }
+  // The real libraries write some results before they have read all the factors.
+  bool overlaps(size_t count, const Data &other, size_t others) const {
+    uintptr_t a = (uintptr_t)start, b = (uintptr_t)other.start;
+    return a < b + others * other.itemsize && b < a + count * itemsize;
+  }
   void write(size_t i, double value) const {
     if (itemsize == 8) ((double *)start)[i] = value;
     else if (itemsize == 4) ((float *)start)[i] = value;
@@ -106,6 +111,8 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t matm
   if (handle != (cublasLtHandle_t)counts || !has_context() || !has_types || !has_sizes || !has_room ||
       !are_one_and_zero(alpha, beta, is_double))
     return CUBLAS_STATUS_INVALID_VALUE;
+  for (auto &factor : {a, b})
+    if (d.data.overlaps(d.extent(), factor.data, factor.extent())) return CUBLAS_STATUS_INVALID_VALUE;
   enqueue(stream, [=] {
     auto left = a.data.read(a.extent()), right = b.data.read(b.extent());
     for (int64_t m = 0; m < d.batch; m++)
@@ -173,6 +180,9 @@ static cudnnStatus_t convolve(cudnnHandle_t handle, bool is_gradient, const void
       is_on_device(Y, y.extent() * itemsize) && w.strides[1] && !(pads[0] | pads[1] | pads[2]);
   if (!has_context() || !has_types || !has_sizes || mode != CUDNN_CROSS_CORRELATION || algorithm != 1 ||
       workspace_bytes < WORKSPACE || !is_on_device(workspace, workspace_bytes) || !are_one_and_zero(alpha, beta, false))
+    return CUDNN_STATUS_BAD_PARAM;
+  if (maps.overlaps(y.extent(), filters, w.extent()) ||
+      image.overlaps(x.extent(), is_gradient ? filters : maps, (is_gradient ? w : y).extent()))
     return CUDNN_STATUS_BAD_PARAM;
   enqueue(handle->stream, [=] {
     auto pixels = image.read(x.extent());

@@ -4,7 +4,7 @@ import ctypes
 from collections.abc import Callable, Sequence
 from ctypes import byref, c_float, c_int, c_size_t, c_void_p
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any
 
 from headrace.backends.cuda.bindings import CudaError, Handle, Library, bindings
