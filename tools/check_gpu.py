@@ -2,7 +2,8 @@
 
     python tools/check_gpu.py [--shared ../shared] [--logs build/gpu]
 
-It needs the extra `cuda`, PyTorch, and pytest with xdist and hypothesis. The clone need not be installed.
+It needs headrace's own dependencies, the extras `cuda` and `caffe`, PyTorch, and pytest with xdist and hypothesis.
+The clone need not be installed.
 The checks run side by side and fill the compilers' caches. The benchmarks then have the machine to themselves.
 """
 
@@ -30,11 +31,13 @@ def checks(shared):
     if shutil.which("compute-sanitizer"):
         for tool in ("memcheck", "racecheck", "synccheck"):
             sanitizer = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "1"]
+            # NVIDIA's own libraries probe the driver with calls that fail. Ours raise an exception anyway.
+            sanitizer += ["--report-api-errors", "no"] * (tool == "memcheck")
             yield tool, [*sanitizer, PYTHON, "tests/gpus/schedules.py", "card"], {}
     else:
         print("not run: compute-sanitizer is not on PATH")
     if not shared.is_dir():
-        print(f"not run: the recorded cases, since there is no {shared}")
+        yield "recorded_cases", [PYTHON, "-c", "import sys; sys.exit(sys.argv[1])", f"there is no {shared}"], {}
         return
     run = [PYTHON, "-m", "headrace", "run", "--device", "cuda"]
     for case in sorted(path.name for path in (shared / "fluid/cases").iterdir()):
