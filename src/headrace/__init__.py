@@ -26,17 +26,13 @@ def install_aliases(*, old_habits: bool = False) -> None:
     With `old_habits`, also do what `headrace run` does for old NumPy code: restore names such as `np.int`, and
     let one-element arrays pass for numbers in the modules that are imported from now on.
     """
-    from headrace.legacy.activation import activate
-    from headrace.legacy.versions import stay_python3
+    from headrace.legacy.activation import activate_in_running_program
 
-    activate(old_habits=old_habits)
-    if old_habits:
-        stay_python3()
+    activate_in_running_program(old_habits)
 
 
 def load_ipython_extension(shell: Any) -> None:
     """`%load_ext headrace`: the aliases and the old habits, in later cells too."""
-    from headrace.legacy.notebooks import extend
+    from headrace.legacy.activation import activate_in_ipython
 
-    install_aliases(old_habits=True)
-    extend(shell)
+    activate_in_ipython(shell)

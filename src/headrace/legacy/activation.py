@@ -3,7 +3,7 @@
 import os
 from functools import cache
 
-from headrace.legacy import aliases, amending, children, importing, opencv, removed_names, restoring, scalars
+from headrace.legacy import aliases, amending, children, importing, opencv, removed_names, restoring, scalars, versions
 
 # Tells a child process which aids its parent had.
 _VARIABLE = "HEADRACE_LEGACY"
@@ -19,6 +19,20 @@ def activate(*, old_habits: bool) -> None:
     else:
         os.environ.setdefault(_VARIABLE, _ALIASES_ONLY)
     children.export_startup_folder()
+
+
+def activate_in_running_program(old_habits: bool) -> None:
+    """That is Python 3, whatever it imports."""
+    activate(old_habits=old_habits)
+    if old_habits:
+        versions.stay_python3()
+
+
+def activate_in_ipython(shell: object) -> None:
+    from headrace.legacy import notebooks  # which no script should wait for
+
+    activate_in_running_program(old_habits=True)
+    notebooks.extend(shell)
 
 
 def activate_in_child() -> None:
