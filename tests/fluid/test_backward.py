@@ -115,3 +115,16 @@ def test_bad_arguments_are_refused_before_any_change():
     with pytest.raises(ProgramError, match="epsilon"):
         fluid.optimizer.Adam(epsilon=loss)
     assert str(loss.block.program) == before
+
+
+def test_a_loss_may_be_weighted_by_a_fed_number(executor):
+    w = layers.create_parameter([2], "float32", default_initializer=fluid.initializer.Constant(3))
+    weight = layers.reshape(layers.data("weight", [1]), [-1])
+    loss = layers.reduce_sum(w * w) * weight
+    assert loss.shape == (-1,)
+    [(_, gradient)] = append_backward(loss)
+    executor.run(fluid.default_startup_program())
+    found = executor.run(feed={"weight": np.array([0.5], "float32")}, fetch_list=[loss, gradient])
+    assert [each.tolist() for each in found] == [[9], [3, 3]]
+    with pytest.raises(ProgramError, match=r"append_backward\(loss\)"):
+        executor.run(feed={"weight": np.ones(2, "float32")}, fetch_list=[gradient])

@@ -10,6 +10,7 @@ from headrace.fluid.framework.defaults import program_guard
 from headrace.fluid.framework.inference import declare_outputs
 from headrace.fluid.framework.variable import name_of
 from headrace.fluid.gradient_plan import GradientPlan, Planner
+from headrace.fluid.layers.shapes import reshape
 from headrace.fluid.missing import missing_names
 from headrace.fluid.recomputation import RecomputingPlanner
 from headrace.ops.control.access import Blocks
@@ -36,6 +37,8 @@ def append_backward(
     After each operator, `callbacks` are called with `block` and with `context`, which maps the names of gradients to
     those of their variables. What lies between `checkpoints` is computed a second time instead of being kept.
 
+    A loss may have the shape [-1], as a mean times a fed weight has, if it is one number when the program runs.
+
     Unlike Fluid, it calls the callbacks once for a whole loop or branch, whose gradient is one operator here.
 
     Unlike Fluid, whose gradients can be wrong for a variable that is written twice, each value has its own. One that
@@ -51,6 +54,9 @@ def append_backward(
     parameters = [program.global_block().var(name) for name in variable_names(parameter_list, "parameter_list")]
     kept = [] if checkpoints is None else variable_names(checkpoints, "checkpoints")
     wanted = _wanted(program, no_grad_set)
+    if loss.shape == (-1,):
+        with program_guard(program):
+            loss = reshape(loss, [1])  # which fails when the program runs, if there is more than one number
 
     plan = _planner(block, wanted, kept).from_loss(block._var_recursive(loss.name).name)
     _add_to_block(plan, block, callbacks or ())[0]._set_attr("op_role", OpRole.Backward | OpRole.Loss)
@@ -165,7 +171,8 @@ def variable_names(variables: Variables, argument: str) -> list[str]:
 def _check_loss(loss: Variable) -> None:
     if not isinstance(loss, Variable):
         raise TypeError(f"the loss must be a Variable, got {type(loss).__name__}")
-    if set(loss.shape) != {1} or not dtype_is_floating(loss.dtype):
+    is_one = set(loss.shape) == {1} or loss.shape == (-1,)
+    if not is_one or not dtype_is_floating(loss.dtype):
         found = _described(loss)
         raise user_line().error(f"the loss must be one float, but {loss.name} is {found}", "apply layers.mean to it")
 
