@@ -1,18 +1,19 @@
 """One table of the attributes that were there in Python 2, or meant something else."""
 
 import codecs
+import errno
 import itertools
 import os
 import sys
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from importlib import import_module
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from headrace.legacy.old_calls import old_call
-from headrace.legacy.python2 import files, libraries, operators, pickling, printing, strings
-from headrace.legacy.python2.incoming import each, item
+from headrace.legacy.old_calls import may_be_old, old_call
+from headrace.legacy.python2 import files, libraries, operators, patterns, pickling, printing, strings
+from headrace.legacy.python2.incoming import each, item, loaded_arrays
 from headrace.legacy.python2.strings import Unicode, basestring, raw
 
 _Row = Callable[[Any, str], Any]
@@ -35,6 +36,20 @@ def _method(function: Callable[..., Any]) -> _Row:
 def _around(function: Callable[..., Any], *names: str) -> dict[str, _Row]:
     """`function` is first given today's attribute."""
     return dict.fromkeys(names, lambda owner, name: partial(function, old_call(owner, name)))
+
+
+def _subclassed(function: Callable[..., Any], *names: str) -> dict[str, _Row]:
+    """As `_around`, for classes, which scripts may derive from. `function` is first given today's `__init__`."""
+
+    @cache
+    def row(owner: ModuleType, name: str) -> type:
+        def __init__(self: Any, *given: Any, **named: Any) -> None:
+            function(partial(base.__init__, self), *given, **named)
+
+        base = getattr(owner, name)
+        return type(name, (base,), {"__init__": __init__})
+
+    return dict.fromkeys(names, row)
 
 
 def _moved(module: str, *names: str) -> dict[str, _Row]:
@@ -75,7 +90,11 @@ def _taking_bytes(*names: str, first: int = 0, count: int = 1 << 10, keywords: t
 
 def _of_strings(*names: str) -> dict[str, _Row]:
     """The module `string` had them as functions."""
-    return {name: _value(lambda text, *more, name=name: attribute(text, name)(*more)) for name in names}
+    return {name: _value(partial(_call_method, name)) for name in names}
+
+
+def _call_method(name: str, text: str, /, *more: Any) -> Any:
+    return attribute(text, name)(*more)
 
 
 def _iterating(name: str) -> _Row:
@@ -84,6 +103,12 @@ def _iterating(name: str) -> _Row:
 
 def _set_default_encoding(encoding: str) -> None:
     strings.default_encoding[0] = codecs.lookup(encoding).name
+
+
+def _imap(function: Any, *sequences: Any) -> Any:
+    if function is None:
+        return zip(*map(each, sequences))
+    return map(printing.text_of if function is str else function, *map(each, sequences))
 
 
 def _lazily(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -103,6 +128,7 @@ _LOOKING_UP = _taking_bytes(
     "get", "put", "delete", "pop", "replace", "set_key", "set_range", "iterator", keywords=_KEYS
 )
 _WRITING = _taking_bytes("write") | _around(lambda write, lines: write(map(raw, lines)), "writelines")
+_QUOTING = "quote", "quote_plus", "urlencode"
 _DIGESTS = "md5", "sha1", "sha224", "sha256", "sha384", "sha512"
 _TAKING_STRINGS = (
     *("count", "endswith", "find", "index", "lstrip", "partition", "replace", "rfind", "rindex", "rpartition"),
@@ -113,18 +139,18 @@ _TAKING_STRINGS = (
 _ROWS: dict[str, dict[str, _Row]] = {
     "builtins.object": _unless_there(
         {
-            "has_key": lambda owner, _: owner.__contains__,
+            "has_key": lambda owner, _: owner.keys and owner.__contains__,  # code tells mappings by it
             "iterkeys": _iterating("keys"),
             "itervalues": _iterating("values"),
             "iteritems": _iterating("items"),
-            "message": lambda error, _: error.args[0] if len(error.args) == 1 else "",
             **_renamed(next="__next__", viewkeys="keys", viewvalues="values", viewitems="items"),
             **_renamed(func_name="__name__", func_code="__code__", func_defaults="__defaults__", func_doc="__doc__"),
             **_renamed(func_globals="__globals__", im_func="__func__", im_self="__self__"),
         }
     ),
+    "builtins.BaseException": _unless_there({"message": lambda x, _: x.args[0] if len(x.args) == 1 else ""}),
     "builtins.str": {
-        **{name: _method(partial(strings.method, name)) for name in _TAKING_STRINGS},
+        **dict.fromkeys(_TAKING_STRINGS, lambda text, name: partial(strings.method, name, text)),
         **{name: _method(getattr(strings, name)) for name in ("decode", "encode", "join", "splitlines", "translate")},
         "format": _method(printing.filled),
     },
@@ -136,6 +162,7 @@ _ROWS: dict[str, dict[str, _Row]] = {
         "data": lambda message, _: item(message.data),
     },
     **dict.fromkeys(("_io._BufferedIOBase", "_io._RawIOBase", "tempfile._TemporaryFileWrapper"), _WRITING),
+    "_io.BufferedWriter": _around(libraries.piping, "write"),
     "headrace.legacy.python2.files.File": dict.fromkeys(_WRITING, getattr),
     # lmdb's classes name no module.
     **dict.fromkeys(("builtins.Transaction", "builtins.Cursor", "plyvel.DB", "plyvel._plyvel.WriteBatch"), _LOOKING_UP),
@@ -146,39 +173,63 @@ _ROWS: dict[str, dict[str, _Row]] = {
     "_socket.socket": _taking_bytes("send", "sendall", "sendto"),
     "_struct.Struct": _taking_bytes("pack", "unpack", "unpack_from"),
     "configparser.RawConfigParser": _renamed(readfp="read_file") | _around(libraries.read_configuration, "read"),
+    "datetime.date": _around(libraries.dated, "strftime"),
+    "json.encoder.JSONEncoder": _around(libraries.json_text, "encode"),
     "PIL.Image.Image": _renamed(tostring="tobytes"),
-    "re.Match": _around(libraries.of_a_match, "group", "groups", "groupdict"),
-    "re.Pattern": _around(libraries.of_a_pattern, "findall", "split", "sub", "subn"),
+    "re.Match": _around(patterns.of_a_match, "group", "groups", "groupdict"),
+    "re.Pattern": _around(patterns.of_a_pattern, *patterns.FUNCTIONS),
     "subprocess.Popen": _taking_bytes("communicate", keywords=("input",)),
+    "zipfile.ZipFile": _taking_bytes("writestr", first=1, count=1),
+    "zlib.Compress": _taking_bytes("compress"),
+    "zlib.Decompress": _taking_bytes("decompress"),
+    "argparse": _subclassed(libraries.file_type, "FileType"),
     "array": _values(array=libraries.Array),
+    "ast": _around(libraries.literal, "literal_eval"),
     "base64": {
         **_taking_bytes("b64encode", "b32encode", "b16encode", "urlsafe_b64encode", "encodebytes", "decodebytes"),
         **_renamed(encodestring="encodebytes", decodestring="decodebytes"),
     },
-    "binascii": _taking_bytes("hexlify", "b2a_hex", "b2a_base64", "crc32"),
+    "binascii": _taking_bytes("hexlify", "b2a_hex", "b2a_base64") | _around(libraries.checksum, "crc32"),
     "bz2": _taking_bytes("compress", "decompress"),
-    "codecs": _around(libraries.with_codec, "open") | _values(encode=strings.encode, decode=strings.decode),
-    "configparser": _around(libraries.configuration, "ConfigParser", "RawConfigParser")
+    "codecs": {
+        **_around(libraries.with_codec, "open"),
+        **_around(libraries.stream_codec, "getreader", "getwriter"),
+        **_values(encode=strings.encode, decode=strings.decode),
+        **{name: _value(strings.held(x)) for name, x in vars(codecs).items() if name.startswith("BOM")},
+    },
+    "configparser": _subclassed(libraries.configuration, "ConfigParser", "RawConfigParser")
     | _renamed(SafeConfigParser="ConfigParser"),
-    "csv": _around(libraries.csv_reading, "reader", "DictReader")
-    | _around(libraries.csv_writing, "writer", "DictWriter"),
+    "csv": {
+        **_around(libraries.csv_reading, "reader"),
+        **_around(libraries.csv_writing, "writer"),
+        **_subclassed(libraries.csv_reading, "DictReader"),
+        **_subclassed(libraries.csv_writing, "DictWriter"),
+    },
+    "fileinput": _around(libraries.from_many_files, "input"),
     "glob": _around(libraries.of_the_system, "glob", "iglob"),
     "gzip": _around(libraries.compressed, "open"),
     "hashlib": _taking_bytes(*_DIGESTS) | _taking_bytes("new", first=1),
     "headrace.fluid.paddle.compat": _around(libraries.to_text, "to_text"),
     "io": _values(BytesIO=files.BytesIO, open=files.open_text),
     "itertools": _values(
-        imap=_lazily(map),
+        imap=_imap,
         ifilter=_lazily(filter),
         ifilterfalse=_lazily(itertools.filterfalse),
         izip=zip,
         izip_longest=itertools.zip_longest,
     ),
-    "json": _around(libraries.json_writing, "dump", "dumps") | _around(libraries.json_reading, "load", "loads"),
+    "json": {
+        **_around(libraries.json_text, "dumps"),
+        **_around(libraries.json_writing, "dump"),
+        **_around(libraries.json_reading, "load", "loads"),
+    },
+    "marshal": _taking_bytes("loads"),
     "math": _around(libraries.whole, "floor", "ceil"),
     "numpy": {
         **_taking_bytes("frombuffer", "fromstring", count=1),
-        **_around(lambda load, *given, **named: load(*given, **{"encoding": "bytes", **named}), "load"),
+        **_around(libraries.array_division, "divide"),
+        **_around(libraries.table_reading, "loadtxt", "genfromtxt"),
+        **_around(loaded_arrays, "load"),
     },
     "operator": _values(div=operators.divide, idiv=operators.divide_in_place, getslice=lambda x, a, b: x[a:b]),
     "os": {
@@ -186,7 +237,7 @@ _ROWS: dict[str, dict[str, _Row]] = {
         **_around(libraries.walk, "walk"),
         **_around(libraries.from_a_command, "popen"),
         **_taking_bytes("write"),
-        **_values(fdopen=files.Opened, getcwdu=lambda: strings.marked(os.getcwd())),
+        **_values(errno=errno, fdopen=files.Opened, getcwdu=lambda: strings.marked(os.getcwd())),
     },
     "pickle": {
         name: _value(getattr(pickling, name))
@@ -195,7 +246,8 @@ _ROWS: dict[str, dict[str, _Row]] = {
     "PIL.Image": _taking_bytes("frombytes", "frombuffer", first=2, count=1, keywords=("data",))
     | _renamed(fromstring="frombytes"),
     "posixpath": _around(libraries.of_the_system, "abspath", "expanduser", "realpath", "relpath"),
-    "re": _around(libraries.regular, *libraries.REGULAR) | _values(compile=libraries.pattern),
+    "random": _around(libraries.shuffle, "shuffle"),
+    "re": _around(patterns.of_the_module, *patterns.FUNCTIONS) | _values(compile=patterns.compiled),
     "six": _values(PY2=True, PY3=False, text_type=Unicode, binary_type=str, string_types=(basestring,)),
     "string": {
         **_renamed(letters="ascii_letters", lowercase="ascii_lowercase", uppercase="ascii_uppercase"),
@@ -215,6 +267,7 @@ _ROWS: dict[str, dict[str, _Row]] = {
         getdefaultencoding=lambda: strings.default_encoding[0],
         setdefaultencoding=_set_default_encoding,
     ),
+    "tempfile": _around(libraries.temporary, "NamedTemporaryFile", "TemporaryFile"),
     "types": _values(
         **dict.fromkeys(("IntType", "LongType"), int),
         **dict.fromkeys(("ClassType", "TypeType"), type),
@@ -230,12 +283,13 @@ _ROWS: dict[str, dict[str, _Row]] = {
     ),
     "urllib": {
         **_moved("urllib.request", "urlopen", "urlretrieve", "URLopener", "FancyURLopener", "pathname2url"),
-        **_moved("urllib.parse", "urlencode"),
-        **dict.fromkeys(("quote", "quote_plus"), lambda _, name: attribute(import_module("urllib.parse"), name)),
+        **dict.fromkeys(_QUOTING, lambda _, name: attribute(import_module("urllib.parse"), name)),
         **_values(unquote=lambda text: import_module("urllib.parse").unquote_to_bytes(raw(text))),
     },
-    "urllib.parse": _taking_bytes("quote", "quote_plus", count=1),
-    "zlib": _taking_bytes("compress", "decompress", "crc32", "adler32"),
+    "urllib.parse": _taking_bytes("quote", "quote_plus", count=1)
+    | _around(lambda encode, query, *more: encode(strings.throughout(raw, query), *more), "urlencode"),
+    "xml.etree.ElementTree": _taking_bytes("fromstring", "XML", count=1),
+    "zlib": _taking_bytes("compress", "decompress") | _around(libraries.checksum, "crc32", "adler32"),
 }
 
 NAMES = frozenset(name for rows in _ROWS.values() for name in rows)
@@ -245,46 +299,56 @@ NAMES = frozenset(name for rows in _ROWS.values() for name in rows)
 class _Found(dict[tuple[Any, str], _Row]):
     def __missing__(self, key: tuple[Any, str]) -> _Row:
         owner, name = key
-        row: _Row = old_call
+        row: _Row = old_call if may_be_old(name, ()) else getattr
         if type(owner) is ModuleType:
             row = rows_of(owner).get(name, row)
         else:
             for kind in reversed(owner.__mro__):
                 if name in (rows := _ROWS.get(f"{kind.__module__}.{kind.__qualname__}", {})):
                     row = rows[name]
-                elif name in vars(kind) and kind.__flags__ & _HEAP_TYPE and _is_a_users(kind):
+                elif name in vars(kind) and _overrides_rows(kind):
                     row = getattr
         self[key] = row
         return row
 
 
-_HEAP_TYPE = 1 << 9
 _FOUND = _Found()
 
 
-def _is_a_users(kind: type) -> bool:
-    """Such a class overrides the rows of its bases, as `Unicode` does those of `str`."""
-    return kind is Unicode or "__py2__" in getattr(sys.modules.get(kind.__module__), "__builtins__", ())
+def _is_translated(module: ModuleType | None) -> bool:
+    return "__py2__" in getattr(module, "__builtins__", ())
+
+
+def _overrides_rows(kind: type) -> bool:
+    """A library's file or message still wants bytes, but its own `sort` or `format` means something else."""
+    return issubclass(kind, str | list) or _is_translated(sys.modules.get(kind.__module__))
 
 
 def rows_of(module: ModuleType) -> dict[str, _Row]:
-    return _ROWS.get(module.__name__, {})
+    """A user's module may have any name."""
+    return {} if _is_translated(module) else _ROWS.get(module.__name__, {})
 
 
 def attribute(owner: Any, name: str) -> Any:
     kind = type(owner)
-    if isinstance(owner, type) and name in _UNBOUND:
-        return _UNBOUND[name](owner, name)
+    if name in _UNBOUND_NAMES and isinstance(owner, type):
+        if name == "FromString":
+            return _FOUND[owner, name](owner, name)
+        return _UNBOUND.get((owner, name)) or getattr(owner, name)
     return _FOUND[owner if kind is ModuleType else kind, name](owner, name)
 
 
-def _unbound(kind: type, name: str) -> Any:
-    if kind in (str, Unicode, dict) and not hasattr(kind, name):
-        return lambda owner, *arguments: attribute(owner, name)(*arguments)
-    return _FOUND[kind, name](kind, name) if name == "FromString" else getattr(kind, name)
-
-
-_UNBOUND = dict.fromkeys(("FromString", "decode", "has_key", "iteritems", "iterkeys", "itervalues"), _unbound)
+# As in `dict.has_key(self, key)`, which must not come back to the subclass that calls it.
+_UNBOUND: dict[tuple[type, str], Any] = {
+    (dict, "has_key"): dict.__contains__,
+    (dict, "iterkeys"): dict.__iter__,
+    (dict, "itervalues"): lambda x: iter(dict.values(x)),
+    (dict, "iteritems"): lambda x: iter(dict.items(x)),
+    (list, "sort"): operators.sort_in_place,
+    **{(kind, name): getattr(strings, name) for kind in (str, Unicode) for name in ("decode", "encode")},
+    **{(kind, "format"): printing.filled for kind in (str, Unicode)},
+}
+_UNBOUND_NAMES = {"FromString", *(name for _, name in _UNBOUND)}
 
 
 def with_data(owner: Any, value: Any) -> Any:

@@ -35,6 +35,8 @@ def _additions(made: type) -> dict[str, Any]:
         added["__getitem__"] = _slicing(made)
     if "__eq__" in own and own.get("__hash__") is None:  # which Python 3 has taken away
         added["__hash__"] = next(x.__hash__ for x in made.__mro__[1:] if "__hash__" in vars(x))
+    if "__eq__" in own and not hasattr(made, "__cmp__") and made.__ne__ is object.__ne__:  # type: ignore[comparison-overlap]
+        added["__ne__"] = lambda self, other: self is not other  # it did not follow from `__eq__`
     return added
 
 

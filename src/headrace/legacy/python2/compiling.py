@@ -16,7 +16,7 @@ from headrace.legacy.python2 import rules, statements, syntax
 from headrace.legacy.python2.incoming import item
 from headrace.legacy.python2.libraries import as_held
 from headrace.legacy.python2.names import BUILTINS
-from headrace.legacy.python2.printing import Printing
+from headrace.legacy.python2.printing import Printing, modulo, text_of
 from headrace.legacy.rewrite import add_aids
 
 _PLACEHOLDER = "the module's code"
@@ -90,7 +90,11 @@ def _log_bytes(logging: ModuleType) -> None:
         handler.errors = "surrogateescape"
         return opened(handler)
 
-    logging.FileHandler._open = open_log
+    def get_message(record: Any) -> Any:
+        message = record.msg if isinstance(record.msg, str) else text_of(record.msg)
+        return modulo(message, record.args) if record.args else message
+
+    logging.FileHandler._open, logging.LogRecord.getMessage = open_log, get_message
 
 
 def _print_plain_scalars(numpy: ModuleType) -> None:

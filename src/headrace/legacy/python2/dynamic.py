@@ -30,13 +30,17 @@ class _Locals(dict[str, Any]):
         super().__setitem__(name, value)
 
 
+def source_of(text: str) -> bytes:
+    return str.encode(text) if is_unicode(text) else raw(text)
+
+
 def compile_text(source: Any, filename: str, mode: str, *_: Any) -> Any:
     from headrace.legacy.python2.compiling import futures_in, translated  # which imports this
 
     if not isinstance(source, str):
         return builtins.compile(source, filename, mode)
     inherited = futures_in(callers_namespaces()[0])
-    return translated(str.encode(source) if is_unicode(source) else raw(source), filename, mode, inherited)
+    return translated(source_of(source), filename, mode, inherited)
 
 
 def _run(code: Any, mode: str, globals: _Namespace | None, locals: Any) -> Any:

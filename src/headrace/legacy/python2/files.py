@@ -3,6 +3,7 @@
 import builtins
 import io
 from collections.abc import Callable, Iterable, Iterator
+from itertools import repeat
 from typing import Any
 
 from headrace.legacy.python2.strings import Unicode, held, marked, promoted, raw
@@ -78,8 +79,13 @@ class Opened(File):
                 self._stream = io.BytesIO(self._stream.read().replace(b"\r\n", b"\n").replace(b"\r", b"\n"))
         self.name = name
 
+    def lines(self) -> Iterator[str]:
+        """As a loop over it gives them, with no call of Python's for each."""
+        return map(str, self._stream, repeat("ascii"), repeat("surrogateescape"))
+
     def write(self, data: Any) -> int:
-        count = super().write(data)
+        self.softspace = 0
+        count: int = self._stream.write(raw(data) if isinstance(data, str) else data)
         if self._flushes_lines:
             self.flush()
         return count
@@ -95,7 +101,22 @@ class BytesIO(File):
         super().__init__(io.BytesIO(raw(initial_bytes) if isinstance(initial_bytes, str) else initial_bytes))
 
 
-class StringIO(BytesIO):
+class Buffer(BytesIO):
+    """`cStringIO.StringIO`."""
+
+    def getvalue(self) -> str:
+        return self._incoming(self._stream.getvalue())
+
+    def truncate(self, size: int | None = None) -> int:
+        end: int = self._stream.truncate(size)
+        self.seek(min(end, self.tell()))
+        return end
+
+    def reset(self) -> None:
+        self.seek(0)
+
+
+class StringIO(Buffer):
     """Once it has been given a `unicode`, it holds UTF-8 and gives back text."""
 
     def __init__(self, buf: Any = "") -> None:
@@ -121,11 +142,9 @@ class StringIO(BytesIO):
     def readline(self, size: int | None = -1) -> Any:
         return self._incoming(self._stream.readline()) if self._is_text else self._stream.readline(size)
 
-    def getvalue(self) -> str:
-        return self._incoming(self._stream.getvalue())
-
-    def reset(self) -> None:
-        self.seek(0)
+    @property
+    def len(self) -> int:
+        return len(self.getvalue())
 
 
 class Decoded:

@@ -16,13 +16,15 @@ from headrace.legacy.python2.operators import (
     less_equal,
 )
 from headrace.legacy.python2.printing import Printing, modulo, modulo_in_place, repr_of, text_of
-from headrace.legacy.python2.strings import is_in, marked, raw
+from headrace.legacy.python2.strings import beside_literal, is_in, marked, raw
+from headrace.legacy.scalars import argument
 
 __all__ = [
     "Printing",
     "Setting",
     "Updating",
     "attribute",
+    "beside_literal",
     "callee",
     "divide",
     "divide_in_place",
@@ -49,7 +51,14 @@ def callee(function: Any) -> Any:
     """What a call of it means. These must stay the types that they are."""
     if function is bytearray:
         return lambda x=b"", *more: bytearray(raw(x)) if isinstance(x, str) and not more else bytearray(x, *more)
-    return text_of if function is str else function
+    return text_of if function is str else lenient_range if function is range else function
+
+
+def lenient_range(*bounds: Any) -> range:
+    try:
+        return range(*bounds)
+    except TypeError:
+        return range(*(int(x) if isinstance(x, float) else argument(int, x) for x in bounds))
 
 
 def taking_data(function: Any) -> Any:

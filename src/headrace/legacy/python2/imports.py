@@ -31,7 +31,7 @@ def _stand_ins() -> dict[str, ModuleType]:
     listed = [
         BUILTINS,
         module("StringIO", StringIO=files.StringIO),
-        module("cStringIO", StringIO=files.StringIO),
+        module("cStringIO", StringIO=files.Buffer),
         module("commands", getstatusoutput=status, getoutput=lambda command: status(command)[1]),
         module("exceptions", **errors),
         module("md5", new=md5, md5=md5),

@@ -5,28 +5,17 @@ import io
 import math
 import os
 import re
+import sys
 import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from headrace.legacy.python2 import files
+from headrace.legacy.python2 import dynamic, files, operators, printing, syntax
 from headrace.legacy.python2.incoming import each
-from headrace.legacy.python2.strings import Unicode, has_bytes, held, marked, promoted, raw
+from headrace.legacy.python2.strings import Unicode, has_bytes, held, marked, promoted, raw, throughout
+from headrace.legacy.scalars import argument
 
 Function = Callable[..., Any]
-
-
-def _throughout(convert: Callable[[str], str], x: Any) -> Any:
-    """The strings in plain containers."""
-    if isinstance(x, str):
-        return convert(x)
-    if isinstance(x, dict):
-        pairs = [(_throughout(convert, key), _throughout(convert, value)) for key, value in x.items()]
-        return type(x)(pairs) if type(x).__name__ == "OrderedDict" else dict(pairs)
-    if type(x) is list:
-        x = x.copy()
-        x[:] = (_throughout(convert, part) for part in x)
-    return tuple(_throughout(convert, part) for part in x) if type(x) is tuple else x
 
 
 def as_held(text: str) -> str:
@@ -38,9 +27,7 @@ def of_the_system(function: Function, /, *arguments: Any, **options: Any) -> Any
     """Paths come back as the kind of string that they went in as."""
     convert = marked if arguments and type(arguments[0]) is Unicode else as_held
     found = function(*arguments, **options)
-    return (
-        (_throughout(convert, part) for part in found) if isinstance(found, Iterator) else _throughout(convert, found)
-    )
+    return (throughout(convert, part) for part in found) if isinstance(found, Iterator) else throughout(convert, found)
 
 
 def walk(function: Function, /, top: str, *arguments: Any, **options: Any) -> Iterator[Any]:
@@ -51,20 +38,34 @@ def walk(function: Function, /, top: str, *arguments: Any, **options: Any) -> It
         yield convert(folder), folders, [*map(convert, names)]
 
 
-def json_writing(function: Function, /, obj: Any, *arguments: Any, encoding: str = "utf-8", **options: Any) -> Any:
+_ESCAPED_BYTES = re.compile(r"\\\\|\\ud[89ab]..\\ud[c-f]..|((?:\\udc[89a-f].)+)")
+
+
+def json_text(function: Function, /, obj: Any, *arguments: Any, encoding: str = "utf-8", **options: Any) -> Any:
+    import json
+
+    def escaped_again(found: re.Match[str]) -> str:
+        return json.dumps(raw(json.loads(f'"{found[1]}"')).decode(encoding))[1:-1] if found[1] else found[0]
+
     if options.get("indent") is not None:
         options.setdefault("separators", (", ", ": "))
-    kinds = set()
-
-    def decoded(text: str) -> str:
-        kinds.add(type(text))
-        return raw(text).decode(encoding) if has_bytes(text) else text
-
-    plain = _throughout(decoded, obj)
+    text = function(obj, *arguments, **options)
     if options.get("ensure_ascii", True):
-        return function(plain, *arguments, **options)
-    text = function(plain if Unicode in kinds else obj, *arguments, **options)
-    return marked(text) if Unicode in kinds and text is not None else text
+        return _ESCAPED_BYTES.sub(escaped_again, text)
+    kinds: set[type] = set()
+    throughout(lambda part: kinds.add(type(part)), obj)
+    return marked(raw(text).decode(encoding) if has_bytes(text) else text) if Unicode in kinds else text
+
+
+def json_writing(function: Function, /, obj: Any, fp: Any, *arguments: Any, **options: Any) -> None:
+    import json
+
+    printing.write(fp, json_text(json.dumps, obj, *arguments, **options))
+
+
+def _marked_json(x: Any) -> Any:
+    """Not within an object: that has been through a hook already."""
+    return marked(x) if type(x) is str else [*map(_marked_json, x)] if type(x) is list else x
 
 
 def json_reading(function: Function, /, source: Any, encoding: str | None = None, **options: Any) -> Any:
@@ -73,35 +74,84 @@ def json_reading(function: Function, /, source: Any, encoding: str | None = None
     text = source if function is json.loads else source.read()
     if isinstance(text, bytes) or has_bytes(text):
         text = (text if isinstance(text, bytes) else raw(text)).decode(encoding or "utf-8")
-    return _throughout(marked, json.loads(text, **options))
+    of_dict = options.pop("object_hook", None) or (lambda made: made)
+    of_pairs = options.get("object_pairs_hook") or (lambda pairs: of_dict(dict(pairs)))
+    options["object_pairs_hook"] = lambda pairs: of_pairs([(marked(key), _marked_json(x)) for key, x in pairs])
+    return _marked_json(json.loads(text, **options))
 
 
-def pattern(source: Any, flags: int = 0) -> Any:
-    """Classes such as `\\w` knew only ASCII, unless they were told otherwise."""
-    if isinstance(source, re.Pattern):
-        return source
-    is_told = flags & re.UNICODE or re.search(r"\(\?[a-zA-Z]*u", source)
-    return re.compile(source, flags & ~re.LOCALE | (0 if is_told else re.ASCII))
+def literal(function: Function, source: Any, /) -> Any:
+    """Today's only makes sure that it is one."""
+    if not isinstance(source, str):
+        return function(source)
+    function(syntax.parsed(dynamic.source_of(source.lstrip(" \t")), "<string>", "eval").tree)
+    return dynamic.evaluate(source, {})
 
 
-_BEFORE_FLAGS = {"match": 1, "search": 1, "findall": 1, "finditer": 1, "split": 2, "sub": 3, "subn": 3}
-REGULAR = tuple(_BEFORE_FLAGS)
+def table_reading(function: Function, /, fname: Any, dtype: Any = float, *arguments: Any, **options: Any) -> Any:
+    """NumPy would decode a file that it opens itself."""
+    if dtype is not float and isinstance(fname, str) and not fname.endswith((".gz", ".bz2")):
+        kind = sys.modules["numpy"].dtype(dtype).kind
+        if kind in "OU":
+            with files.Opened(fname) as file:
+                return function(file.lines(), dtype, *arguments, **options)
+        options.setdefault("encoding", "latin-1")
+    return function(fname, dtype, *arguments, **options)
 
 
-def regular(function: Function, /, source: Any, *arguments: Any, flags: int = 0, **options: Any) -> Any:
-    count = _BEFORE_FLAGS[function.__name__]
-    method = getattr(pattern(source, *arguments[count:] or [flags]), function.__name__)
-    return of_a_pattern(method, *arguments[:count], **options)
+def array_division(function: Function, a: Any, b: Any, /, *arguments: Any, **options: Any) -> Any:
+    are_whole = operators.is_whole(a) and operators.is_whole(b)
+    return (sys.modules["numpy"].floor_divide if are_whole else function)(a, b, *arguments, **options)
 
 
-def of_a_pattern(method: Function, /, *arguments: Any, **options: Any) -> Any:
-    found = method(*arguments, **options)
-    return _throughout(marked, found) if Unicode in map(type, arguments) else found
+def checksum(function: Function, data: Any, /, *start: int) -> int:
+    """They had a sign."""
+    return (int(function(raw(data) if isinstance(data, str) else data, *start)) ^ 2**31) - 2**31
 
 
-def of_a_match(method: Any, /, *arguments: Any) -> Any:
-    found = method(*arguments)
-    return _throughout(marked, found) if type(method.__self__.string) is Unicode else found
+def dated(function: Function, /, format: str) -> str:
+    return held(function(raw(format).decode("latin-1")).encode("latin-1"))
+
+
+def shuffle(function: Function, /, x: Any, random: Any = None) -> None:
+    if random is None:
+        function(x)
+        return
+    for last in range(len(x) - 1, 0, -1):
+        other = int(random() * (last + 1))
+        x[last], x[other] = x[other], x[last]
+
+
+def piping(write: Any, data: Any, /) -> Any:
+    """The pipes to a child had no buffer, and a script that talks to one would wait for ever."""
+    count = write(raw(data) if isinstance(data, str) else data)
+    if not write.__self__.seekable():
+        write.__self__.flush()
+    return count
+
+
+def temporary(function: Function, /, mode: str = "w+b", bufsize: int = -1, *arguments: Any, **named: Any) -> files.File:
+    named |= dict(zip(("suffix", "prefix", "dir", "delete"), arguments))
+    return files.File(function(files.binary_mode(mode), **named), mode)
+
+
+def from_many_files(function: Function, /, *arguments: Any, **options: Any) -> Any:
+    if "openhook" in options or len(arguments) > 3:
+        return function(*arguments, **options)
+    return function(*arguments, **options | {"mode": "r", "encoding": "ascii", "errors": "surrogateescape"})
+
+
+def file_type(function: Function, /, mode: str = "r", bufsize: int = -1) -> None:
+    as_bytes = () if "b" in mode else ("ascii" if "r" in mode else "utf-8", "surrogateescape")
+    function(mode, bufsize or -1, *as_bytes)
+
+
+def stream_codec(function: Function, encoding: str, /) -> Function:
+    """`codecs.getreader` and `getwriter`."""
+    kind = function(encoding)
+    return lambda stream, *more, **named: files.Decoded(
+        kind(sys.stdin.buffer if stream is sys.stdin else stream, *more, **named)
+    )
 
 
 def csv_reading(function: Function, /, lines: Any, *arguments: Any, **options: Any) -> Any:
@@ -133,8 +183,6 @@ def from_a_command(function: Function, /, command: str, mode: str = "r", *_: Any
 
 def whole(function: Function, x: Any, /) -> float:
     """`floor` and `ceil` gave floats, which decides how they are divided."""
-    from headrace.legacy.scalars import argument
-
     number = float(argument(float, x))
     return math.copysign(function(number), number) if math.isfinite(number) else number
 
@@ -161,7 +209,7 @@ def status_and_output(command: str) -> tuple[int, str]:
 
 
 def to_text(function: Function, x: Any, /, *arguments: Any, **options: Any) -> Any:
-    return _throughout(marked, function(_throughout(raw, x), *arguments, **options))  # type: ignore[arg-type]
+    return throughout(marked, function(throughout(raw, x), *arguments, **options))
 
 
 class Array(array.array):  # type: ignore[type-arg]

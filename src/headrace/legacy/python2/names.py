@@ -3,6 +3,7 @@
 import builtins
 import functools
 import importlib
+import io
 import math
 import sys
 from collections.abc import Callable, Iterable
@@ -19,18 +20,25 @@ from headrace.legacy.python2.strings import Unicode, is_unicode
 _NOTHING = object()
 
 
-def _whole(x: Any) -> Any:
-    return int(x) if isinstance(x, float) else scalars.argument(int, x)
+def _range(*bounds: Any) -> list[int]:
+    return [*helpers.lenient_range(*bounds)]
 
 
-def _xrange(*bounds: Any) -> range:
-    return range(*map(_whole, bounds))
+def _zip(*sequences: Iterable[Any]) -> list[Any]:
+    return [*zip(*map(each, sequences))]
+
+
+def _iter(source: Any, *sentinel: Any) -> Any:
+    """A file's `readline` gives bytes, which would never be the sentinel."""
+    return iter(lambda: result(source()), *sentinel) if sentinel else iter(source)
 
 
 def _map(function: Callable[..., Any] | None, *sequences: Iterable[Any]) -> list[Any]:
     if function is None:
         return [*each(sequences[0])] if len(sequences) == 1 else [*zip_longest(*map(each, sequences))]
     function = scalars.lenient(helpers.callee(function))
+    if len(sequences) == 1:
+        return [result(function(x)) for x in each(sequences[0])]
     return [result(function(*row)) for row in zip_longest(*map(each, sequences))]
 
 
@@ -41,13 +49,12 @@ def _filter(function: Callable[[Any], Any] | None, values: Any) -> Any:
 
 def _round(number: Any, ndigits: int = 0) -> float:
     """Halves go away from zero."""
-    from fractions import Fraction
-
     x = float(scalars.argument(float, number))
     if not math.isfinite(x):
         return x
-    scale = Fraction(10) ** ndigits
-    return math.copysign(math.floor(abs(Fraction(x)) * scale + Fraction(1, 2)) / scale, x)
+    top, bottom = abs(x).as_integer_ratio()
+    up, down = 10 ** max(int(ndigits), 0), 10 ** max(-int(ndigits), 0)
+    return math.copysign((2 * top * up + bottom * down) // (2 * bottom * down) * down / up, x)
 
 
 def _isinstance(x: object, kinds: Any) -> bool:
@@ -57,7 +64,7 @@ def _isinstance(x: object, kinds: Any) -> bool:
             if type(kinds) is tuple
             else kinds is not str and isinstance(x, kinds)
         )
-    return isinstance(x, kinds)
+    return isinstance(x, kinds) or (kinds is files.Opened and isinstance(x, io.TextIOWrapper))  # as sys.stdout is
 
 
 def _getattr(owner: Any, name: str, default: Any = _NOTHING) -> Any:
@@ -114,6 +121,7 @@ REPLACED = {
     "input": lambda prompt="": dynamic.evaluate(_raw_input(prompt), *dynamic.callers_namespaces()),
     "intern": sys.intern,
     "isinstance": _isinstance,
+    "iter": _iter,
     "long": int,
     "map": _map,
     "max": operators.largest,
@@ -122,7 +130,7 @@ REPLACED = {
     "open": files.open_file,
     "ord": strings.code_of,
     "print": printing.print_function,
-    "range": lambda *bounds: [*_xrange(*bounds)],
+    "range": _range,
     "raw_input": _raw_input,
     "reduce": functools.reduce,
     "reload": _reload,
@@ -131,8 +139,8 @@ REPLACED = {
     "sorted": operators.sort,
     "unichr": lambda code: strings.marked(chr(code)),
     "unicode": Unicode,
-    "xrange": _xrange,
-    "zip": lambda *sequences: [*zip(*map(each, sequences))],
+    "xrange": range,
+    "zip": _zip,
 }
 
 BUILTINS = module(

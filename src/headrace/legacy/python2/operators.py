@@ -3,6 +3,7 @@
 import operator
 import sys
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import cmp_to_key
 from numbers import Number
 from typing import Any
@@ -12,11 +13,11 @@ from headrace.legacy.python2.incoming import each
 _Binary = Callable[[Any, Any], Any]
 
 
-def _is_whole(x: Any) -> bool:
+def is_whole(x: Any) -> bool:
     numpy = sys.modules.get("numpy")
     if numpy is not None and isinstance(x, numpy.ndarray | numpy.generic):
         return bool(x.dtype.kind in "biu")
-    return isinstance(x, int) or (type(x) in (list, tuple) and all(map(_is_whole, x)))
+    return isinstance(x, int) or (type(x) in (list, tuple) and all(map(is_whole, x)))
 
 
 def divide(a: Any, b: Any) -> Any:
@@ -27,7 +28,7 @@ def divide(a: Any, b: Any) -> Any:
     for owner, name, other in ((a, "__div__", b), (b, "__rdiv__", a)):
         if hasattr(type(owner), name) and (result := getattr(owner, name)(other)) is not NotImplemented:
             return result
-    return a // b if _is_whole(a) and _is_whole(b) else a / b
+    return a // b if is_whole(a) and is_whole(b) else a / b
 
 
 def divide_in_place(a: Any, b: Any) -> Any:
@@ -35,7 +36,7 @@ def divide_in_place(a: Any, b: Any) -> Any:
         return a.__idiv__(b)
     if not hasattr(type(a), "__itruediv__"):
         return divide(a, b)
-    if _is_whole(a) and _is_whole(b):
+    if is_whole(a) and is_whole(b):
         a //= b
     else:
         a /= b
@@ -107,7 +108,7 @@ def _for_any_types(test: _Binary) -> _Binary:
 less, less_equal, greater, greater_equal = map(_for_any_types, (operator.lt, operator.le, operator.gt, operator.ge))
 
 
-def _chosen(choose: Callable[..., Any], values: list[Any], key: Any, cmp: _Binary | None = None, **options: Any) -> Any:
+def _chosen(choose: Callable[..., Any], values: Any, key: Any, cmp: _Binary | None = None, **options: Any) -> Any:
     """`choose` among the positions of `values`, so that each key is computed once even if the types have no order."""
     keys = values if key is None else [*map(key, values)]
     if cmp is None:
@@ -120,6 +121,9 @@ def _chosen(choose: Callable[..., Any], values: list[Any], key: Any, cmp: _Binar
 
 def sort(iterable: Iterable[Any], cmp: _Binary | None = None, key: Any = None, reverse: bool = False) -> list[Any]:
     values = list(each(iterable))
+    if cmp is None and key is None:
+        with suppress(TypeError):
+            return sorted(values, reverse=reverse)
     return [*map(values.__getitem__, _chosen(sorted, values, key, cmp, reverse=reverse))]
 
 
@@ -127,13 +131,19 @@ def sort_in_place(values: list[Any], /, cmp: _Binary | None = None, key: Any = N
     values[:] = sort(values, cmp, key, reverse)
 
 
-def _extreme(choose: Callable[..., Any]) -> Callable[..., Any]:
-    def extreme(*given: Any, key: Any = None) -> Any:
-        values = list(each(given[0]) if len(given) == 1 else given)
-        return values[_chosen(choose, values, key)]
+def _extreme(choose: Callable[..., Any], given: tuple[Any, ...], key: Any) -> Any:
+    values = list(each(given[0])) if len(given) == 1 else given
+    if key is None:
+        try:
+            return choose(values)
+        except TypeError:
+            pass
+    return values[_chosen(choose, values, key)]
 
-    extreme.__name__ = choose.__name__
-    return extreme
+
+def smallest(*given: Any, key: Any = None) -> Any:
+    return _extreme(min, given, key)
 
 
-smallest, largest = _extreme(min), _extreme(max)
+def largest(*given: Any, key: Any = None) -> Any:
+    return _extreme(max, given, key)

@@ -1,30 +1,36 @@
 """Values as text: `str`, `repr`, `%`, `format` and the print statement."""
 
 import builtins
+import io
 import re
 import string
 import sys
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from typing import Any
 
 from headrace.legacy import scalars
-from headrace.legacy.python2.strings import Unicode, held, marked, promoted, raw
+from headrace.legacy.python2.files import Opened
+from headrace.legacy.python2.strings import Unicode, character, held, marked, promoted, raw
 
 _ESCAPED_BYTE = re.compile(r"(\\\\)|\\udc([89a-f][0-9a-f])")
 _SHOWN_ALIKE = frozenset({str, int, bool, type(None)})
+_FORMATTED_ALIKE = frozenset({str, int})
+_AS_BYTES = {code: character(code) for code in range(128, 256)}
 _HAS_PRECISION_OR_TYPE = re.compile(r"\.\d|[a-zA-Z%]$")
 
 
 def text_of(x: Any = "") -> str:
     """`str(x)`."""
+    if type(x) is int:
+        return str(x)
     if type(x) is float:
         return f"{x:.12}"
     if isinstance(x, str):
         return held(raw(x)) if type(x) is Unicode else str(x)
     if isinstance(x, bytes | bytearray | memoryview):
         return held(x)
-    return repr_of(x) if type(x).__str__ is object.__str__ else str(x)  # type: ignore[comparison-overlap]
+    text = repr_of(x) if type(x).__str__ is object.__str__ else str(x)  # type: ignore[comparison-overlap]
+    return held(raw(text)) if type(text) is Unicode else text
 
 
 def repr_of(x: Any) -> str:
@@ -70,6 +76,10 @@ def _field(x: Any, is_for_unicode: bool) -> Any:
 def modulo(left: Any, right: Any) -> Any:
     if not isinstance(left, str):
         return left % right
+    if type(left) is str and "%c" not in left:
+        kinds = map(type, right) if type(right) is tuple else [type(right)]
+        if _SHOWN_ALIKE.issuperset(kinds) and (text := left % right).isascii() and "\\udc" not in text:
+            return text
     is_named = isinstance(right, Mapping) and "%(" in left
     values = right if isinstance(right, tuple) else [*right.values()] if is_named else (right,)
     is_unicode = type(left) is Unicode or (Unicode in map(type, values) and "s" in left)
@@ -77,7 +87,9 @@ def modulo(left: Any, right: Any) -> Any:
         fields = tuple(_field(each, is_unicode) for each in right)
     else:
         fields = _field(right, is_unicode)
-    return marked(str.__mod__(promoted(left), fields)) if is_unicode else left % fields
+    if is_unicode:
+        return marked(str.__mod__(promoted(left), fields))
+    return (left % fields).translate(_AS_BYTES) if "%c" in left else left % fields
 
 
 def modulo_in_place(left: Any, right: Any) -> Any:
@@ -89,8 +101,9 @@ def modulo_in_place(left: Any, right: Any) -> Any:
 
 def formatted(x: Any, specification: str = "") -> str:
     """`format(x, specification)`."""
-    if type(x) is float and not _HAS_PRECISION_OR_TYPE.search(specification):
-        return format(x, specification + ".12") if specification else text_of(x)
+    is_float = isinstance(x, float) or type(x).__name__ == "float32"
+    if is_float and not _HAS_PRECISION_OR_TYPE.search(specification):
+        return format(float(x), specification + ".12")
     if type(x).__format__ is object.__format__ or type(x).__name__ == "ndarray":  # type: ignore[comparison-overlap]
         if _HAS_PRECISION_OR_TYPE.search(specification) and not specification.endswith("s"):
             return format(scalars.argument(float, x), specification)
@@ -115,14 +128,20 @@ class _Formatter(string.Formatter):
 
 def filled(template: str, /, *values: Any, **named: Any) -> str:
     """`template.format(...)`."""
+    is_plain = type(template) is str and not named and "!r" not in template
+    if is_plain and _FORMATTED_ALIKE.issuperset(map(type, values)):
+        return template.format(*values)
     text = _Formatter(type(template) is Unicode).vformat(str.__str__(template), values, named)
     return marked(text) if type(template) is Unicode else text
 
 
-def _write(file: Any, text: str) -> None:
-    from headrace.legacy.python2.attributes import attribute  # which imports this
+def write(file: Any, text: str) -> None:
+    if type(file) in (io.TextIOWrapper, Opened):
+        file.write(text)
+    else:
+        from headrace.legacy.python2.attributes import attribute  # which imports this
 
-    attribute(file, "write")(text)
+        attribute(file, "write")(text)
 
 
 def _shown(x: Any) -> str:
@@ -137,28 +156,30 @@ class Printing:
 
     def item(self, x: Any) -> "Printing":
         self.pay_space()
-        _write(self._file, _shown(x))
-        self._owe_space(not (isinstance(x, str) and x[-1:] in tuple("\t\n\r\f\v")))
+        write(self._file, _shown(x))
+        self._owe_space(not (isinstance(x, str) and str.endswith(x, ("\t", "\n", "\r", "\f", "\v"))))
         return self
 
     def end(self) -> None:
-        _write(self._file, "\n")
+        write(self._file, "\n")
         self._owe_space(False)
 
     def pay_space(self) -> None:
         if getattr(self._file, "softspace", 0):
             self._owe_space(False)
-            _write(self._file, " ")
+            write(self._file, " ")
 
     def _owe_space(self, is_owed: bool) -> None:
-        with suppress(AttributeError):
+        try:  # noqa: SIM105  # `suppress` would double the cost of printing
             self._file.softspace = int(is_owed)
+        except AttributeError:
+            pass
 
 
 def print_function(*values: Any, file: Any = None, **options: Any) -> None:
     class Writer:
         def write(self, text: str) -> None:
-            _write(target, text)
+            write(target, text)
 
         def flush(self) -> None:
             target.flush()

@@ -7,23 +7,9 @@ from headrace.legacy.python2.attributes import NAMES
 from headrace.legacy.python2.syntax import HELPERS, Parsed
 
 _ORDERS = {ast.Lt: "less", ast.LtE: "less_equal", ast.Gt: "greater", ast.GtE: "greater_equal"}
-_TYPES_WITH_OLD_CALLS = {"str", "bytes", "bytearray"}
+_TYPES_WITH_OLD_CALLS = {"str", "bytes", "bytearray", "xrange"}
 _GIVING_NO_BYTES = {
-    *(
-        "abs",
-        "float",
-        "int",
-        "isinstance",
-        "len",
-        "locals",
-        "globals",
-        "range",
-        "str",
-        "super",
-        "vars",
-        "xrange",
-        "zip",
-    ),
+    *("abs", "float", "globals", "int", "isinstance", "len", "locals", "range", "str", "super", "vars", "xrange"),
     *("add", "append", "endswith", "extend", "has_key", "join", "lower", "split", "startswith", "strip", "write"),
     *("viewitems", "viewkeys", "viewvalues"),  # which must stay views
 }
@@ -54,6 +40,10 @@ def _is_number(x: ast.expr, *kinds: type) -> bool:
     if isinstance(x, ast.Call):
         return isinstance(x.func, ast.Name) and x.func.id == "len" and int in kinds
     return isinstance(x, ast.Constant) and type(x.value) in kinds
+
+
+def _is_literal(x: ast.expr) -> bool:
+    return isinstance(x, ast.Constant) and type(x.value) is str
 
 
 def rewrite(parsed: Parsed) -> None:
@@ -134,7 +124,11 @@ class _Rules:
             return None
         if type(test) in _ORDERS and not {left, right} <= self.numbers:
             return _call(_ORDERS[type(test)], node, left, right)
-        if isinstance(test, ast.In | ast.NotIn) and not isinstance(left, ast.Constant):
+        if isinstance(test, ast.Eq | ast.NotEq) and _is_literal(right):
+            node.left = _call("beside_literal", left, left, right)
+        elif isinstance(test, ast.Eq | ast.NotEq) and _is_literal(left):
+            node.comparators = [_call("beside_literal", right, right, left)]
+        elif isinstance(test, ast.In | ast.NotIn) and left not in self.numbers:
             found = _call("is_in", node, left, right)
             return found if isinstance(test, ast.In) else ast.copy_location(ast.UnaryOp(ast.Not(), found), node)
         return None

@@ -6,6 +6,7 @@ undecodable bytes. So lengths, slices, paths and output are all exact. A `unicod
 
 import codecs
 import re
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -36,15 +37,29 @@ def is_unicode(x: object) -> bool:
     return isinstance(x, str) and (Unicode in type(x).__mro__ or not (x.isascii() or _BYTE.search(x)))
 
 
+def _with_mark(x: Any) -> Any:
+    """Text from a library has none."""
+    return marked(x) if type(x) is str and not x.isascii() and not _BYTE.search(x) else x
+
+
 def marked(text: str) -> "Unicode":
     return str.__new__(Unicode, text)
 
 
+def throughout(convert: Callable[[str], Any], x: Any) -> Any:
+    """A copy, with the strings in plain containers converted."""
+    if isinstance(x, str):
+        return convert(x)
+    if isinstance(x, dict):
+        return {throughout(convert, key): throughout(convert, value) for key, value in x.items()}
+    return type(x)(throughout(convert, part) for part in x) if type(x) in (list, tuple) else x
+
+
 def promoted(x: Any) -> Any:
     """As an operand of a `unicode`, which decodes a `str` unasked."""
-    if type(x) is tuple:
-        return tuple(map(promoted, x))
-    return raw(x).decode(default_encoding[0]) if isinstance(x, str) and has_bytes(x) else x
+    if isinstance(x, str):
+        return x if x.isascii() or not _BYTE.search(x) else raw(x).decode(default_encoding[0])
+    return tuple(map(promoted, x)) if type(x) is tuple else x
 
 
 class _OfUnicode(type):
@@ -82,6 +97,9 @@ class Unicode(str, metaclass=_OfUnicode):
     def __iter__(self) -> Iterator[str]:
         return map(marked, str.__iter__(self))
 
+    def __getitem__(self, key: Any) -> str:
+        return str.__new__(Unicode, str.__getitem__(self, key))
+
     def __radd__(self, other: str) -> str:
         return marked(str.__add__(promoted(other), self)) if isinstance(other, str) else NotImplemented
 
@@ -89,8 +107,10 @@ class Unicode(str, metaclass=_OfUnicode):
         """Other libraries' pickles must not need headrace."""
         return str, (str.__str__(self),)
 
-    def __deepcopy__(self, memo: object) -> "Unicode":
+    def __deepcopy__(self, memo: object = None) -> "Unicode":
         return self
+
+    __copy__ = __deepcopy__
 
     def join(self, parts: Iterable[str]) -> "Unicode":
         return marked(str.join(self, map(promoted, parts)))
@@ -107,13 +127,14 @@ def _keeping_mark(method: Callable[..., Any]) -> Callable[..., Any]:
 
 
 for _name in (
-    *("__add__", "__contains__", "__getitem__", "__mul__", "__rmul__", "capitalize", "center", "count", "endswith"),
+    *("__add__", "__contains__", "__mul__", "__rmul__", "capitalize", "center", "count", "endswith"),
     *("expandtabs", "find", "index", "ljust", "lower", "lstrip", "partition", "replace", "rfind", "rindex", "rjust"),
     *("rpartition", "rsplit", "rstrip", "split", "splitlines", "startswith", "strip", "swapcase", "title"),
     *("translate", "upper", "zfill"),
 ):
     setattr(Unicode, _name, _keeping_mark(getattr(str, _name)))
 Unicode.__name__ = Unicode.__qualname__ = "unicode"
+unicode = Unicode  # where a pickle looks for it
 
 
 class _OfEither(type):
@@ -142,25 +163,46 @@ def encode(text: str, encoding: str | None = None, errors: str = "strict") -> st
 
 
 def join(text: str, parts: Iterable[Any]) -> str:
-    listed = [held(each) if isinstance(each, bytes) else each for each in parts]
-    return marked(promoted(text)).join(listed) if Unicode in map(type, listed) else text.join(listed)
+    kinds = {*map(type, listed := list(parts))}
+    if kinds != {str}:
+        listed = [held(each) if isinstance(each, bytes) else each for each in listed]
+    return marked(promoted(text)).join(listed) if Unicode in kinds else text.join(listed)
 
 
-def is_in(x: object, container: Any) -> bool:
-    if type(x) is Unicode and type(container) is str:
-        return x in promoted(container)
-    return x in container
+def is_array_of(kind: str, x: Any) -> bool:
+    return isinstance(x, getattr(sys.modules.get("numpy"), "ndarray", ())) and x.dtype.kind == kind
 
 
-def method(name: str, text: str, /, *arguments: Any) -> Any:
+def beside_literal(x: Any, literal: str) -> Any:
+    """`x`, for `x == literal`."""
+    if type(x) is str:
+        return x if literal.isascii() else _with_mark(x)
+    if isinstance(x, bytes | bytearray):
+        return held(x)
+    return sys.modules["numpy"].char.decode(x, "ascii", "surrogateescape") if is_array_of("S", x) else x
+
+
+def is_in(x: Any, container: Any) -> bool:
+    if type(container) in (dict, set) or not isinstance(x, str):
+        return x in container
+    if isinstance(container, str):
+        if x.isascii() and type(x) is str:
+            return x in container
+        return promoted(x) in promoted(container) if is_unicode(x) or is_unicode(container) else x in container
+    holds_bytes = type(container) is not list and (type(container) is bytearray or is_array_of("S", container))
+    return (raw(x) if holds_bytes else _with_mark(x)) in container
+
+
+def method(name: str, text: str, /, *arguments: Any, **named: Any) -> Any:
     """One that takes other strings. With a `unicode` among them, it is that of a `unicode`."""
-    if Unicode in map(type, arguments):
-        return getattr(marked(promoted(text)), name)(*arguments)
+    for each in arguments:
+        if type(each) is Unicode or (type(each) is str and has_bytes(each) and is_unicode(text)):
+            return getattr(marked(promoted(text)), name)(*arguments)
     if (not arguments or arguments[0] is None) and _BLANK_ONLY_IN_TEXT.search(text) and not is_unicode(text):
         if name.endswith("strip"):
             return getattr(text, name)(_BLANKS)
         return [*map(held, getattr(raw(text), name)(*arguments))]
-    return getattr(text, name)(*arguments)
+    return getattr(text, name)(*arguments, **named)
 
 
 def splitlines(text: str, keepends: bool = False) -> list[str]:

@@ -68,7 +68,7 @@ def parsed(source: bytes, path: str, mode: str = "exec", futures: Collection[str
         raise error(wrong.args[0], wrong.args[1][0]) from None
     except IndentationError as wrong:
         raise error(wrong.msg, wrong.lineno or 1) from None
-    editor = _Editor(result, grammar, encoding)
+    editor = _Editor(result, grammar, encoding, has_docstrings=mode == "exec")
     for node in list(concrete.post_order()):
         try:
             editor.edit(node)
@@ -107,8 +107,8 @@ def _wrap(first: Any, last: Any, before: str, after: str) -> None:
 class _Editor:
     """Each method named after a rule of the grammar edits such a node, after its children."""
 
-    def __init__(self, result: Parsed, grammar: Any, encoding: str) -> None:
-        self._result, self._grammar, self._encoding = result, grammar, encoding
+    def __init__(self, result: Parsed, grammar: Any, encoding: str, has_docstrings: bool) -> None:
+        self._result, self._grammar, self._encoding, self._has_docstrings = result, grammar, encoding, has_docstrings
 
     def edit(self, node: Any) -> None:
         if node.children:
@@ -133,14 +133,13 @@ class _Editor:
         are_unicode = "unicode_literals" in self._result.futures
         values, kinds = zip(*(literals.string(leaf.value, self._encoding, are_unicode) for leaf in leaves))
         value, is_unicode = "".join(values), any(kinds)
-        if self._rule(node.parent) == "simple_stmt":  # a class's docstring must be real text
+        if self._has_docstrings and self._rule(node.parent) == "simple_stmt":  # a class's must be real text
             value, is_unicode = value.encode(self._encoding, "surrogateescape").decode(self._encoding, "replace"), False
         elif is_unicode:
             value = value.encode(errors="surrogateescape").decode(errors="surrogateescape") if not all(kinds) else value
         breaks = ["\n" * leaf.value.count("\n") for leaf in leaves]
-        spelled = "u" * is_unicode + (
-            leaves[0].value if leaves[0].value[1:-1] == value and not any(breaks) else ascii(value)
-        ).lstrip("uU")
+        is_plain = leaves[0].value[1:-1] == value and "\\" not in value and not any(breaks)
+        spelled = "u" * is_unicode + (leaves[0].value if is_plain else ascii(value))
         for leaf, own in zip(leaves, breaks):
             leaf.value = own
         leaves[0].value = spelled.replace("\t", r"\t") + leaves[0].value
