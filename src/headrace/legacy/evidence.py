@@ -3,20 +3,16 @@
 import ast
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from headrace.legacy.renamed_modules import RENAMED_MODULES
-
-_OLD_NAMES = "xrange", "raw_input", "execfile", "unichr", "basestring", "unicode", "reload", "reduce"
-_OLD_METHODS = "has_key", "iterkeys", "itervalues", "iteritems"
-_MAY_BE_OLD = re.compile("|".join([*_OLD_NAMES, *_OLD_METHODS]).encode())
 _NEW_MODULES = "asyncio", "configparser", "dataclasses", "queue", "urllib.parse", "urllib.request"
 _NEW_NODES = (
     *(ast.JoinedStr, ast.AnnAssign, ast.Nonlocal, ast.AsyncFunctionDef, ast.YieldFrom, ast.NamedExpr, ast.Match),
     ast.MatMult,
 )
+_NESTED_IMPORT = re.compile(rb"\n[ \t]+(?:from \S+ )?import ")
 _CODING = re.compile(rb"\xef\xbb\xbf|(?:.*\n)?[ \t\f]*#.*coding[:=]")
 
 
@@ -29,9 +25,14 @@ class Sign(NamedTuple):
     """Whether Python 3 cannot even compile it."""
 
 
+class Reason(NamedTuple):
+    module: "Module"
+    sign: Sign
+
+
 class Module:
-    def __init__(self, source: bytes, path: str) -> None:
-        self.source, self.path = source, path
+    def __init__(self, source: bytes, path: str, is_main: bool = True) -> None:
+        self.source, self.path, self.is_main = source, path, is_main
         self.error: Exception | None = None
         """Python 3's."""
         with warnings.catch_warnings(record=True) as self.warnings:
@@ -73,10 +74,16 @@ class Module:
             return None
         if isinstance(self.error, SyntaxError):
             return None if self.needs_python3 else Sign(self.error.lineno or 1, "the syntax of Python 2", True)
-        if re.match(rb"#!.*python2", self.source):
-            return Sign(1, "python2 in its first line", False)
-        old = (Sign(x.lineno, name, False) for x, name in imports(self.tree) if RENAMED_MODULES.get(name, "") != "")
-        return next(old, None) or (_old_name(self.tree) if _MAY_BE_OLD.search(self.source) else None)
+        return Sign(1, "python2 in its first line", False) if re.match(rb"#!.*python2", self.source) else None
+
+    @cached_property
+    def imports(self) -> list[str]:
+        """Each name that may be a module which it surely imports. A relative one starts with its dots."""
+        if self.tree is None:
+            return []
+        is_nested = _NESTED_IMPORT.search(self.source)  # Following calls takes time.
+        nodes = (x for _, x in surely_run([self])) if is_nested else self.tree.body
+        return [name for node in nodes for name in imported_by(node)]
 
     @cached_property
     def needs_python3(self) -> bool:
@@ -89,7 +96,7 @@ class Module:
         if self.tree is None or self.error is not None:
             return False
         is_undeclared = not self.source.isascii() and not _CODING.match(self.source)
-        has_new_import = any(name in _NEW_MODULES for _, name in imports(self.tree))
+        has_new_import = any(name in _NEW_MODULES for name in self.imports)
         return self.needs_python3 or is_undeclared or has_new_import or bool(re.match(rb"#!.*python3", self.source))
 
 
@@ -114,44 +121,46 @@ def _is_new(node: ast.AST, prints: bool) -> bool:
     return isinstance(node, _NEW_NODES) or any(getattr(node, each, None) for each in parts)
 
 
-def _unconditional(tree: ast.Module) -> Iterator[ast.stmt]:
-    """The statements under no `if` or `try`, which is where code for both versions keeps what is for one."""
-    pending: list[Any] = tree.body[::-1]
+def surely_run(modules: Sequence[Module], *, calls_all: bool = False) -> Iterator[tuple[Module, ast.AST]]:
+    """What is under no `if` or `try`, which is where code for both versions keeps what is for one.
+
+    A function counts once such code calls anything of that name, since a port to Python 3 leaves dead code behind.
+    """
+    pending: list[tuple[Module, Any]] = [(x, x.tree) for x in reversed(modules) if x.tree is not None]
+    uncalled: dict[str, list[tuple[Module, ast.stmt]]] = {}
+    called: set[str] = set()
+
+    def define(name: str, module: Module, function: ast.FunctionDef) -> None:
+        body = [(module, each) for each in reversed(function.body)]
+        (pending if calls_all or name in called else uncalled.setdefault(name, [])).extend(body)
+
     while pending:
-        node = pending.pop()
-        is_main = isinstance(node, ast.If) and getattr(getattr(node.test, "left", None), "id", "") == "__name__"
-        if is_main or not isinstance(node, ast.If | ast.Try):
-            yield node
-            pending += getattr(node, "body", [])[::-1]
+        module, node = pending.pop()
+        yield module, node
+        parts: list[Any] = []
+        match node:
+            case ast.FunctionDef(name):
+                define(name, module, node)
+            case ast.ClassDef(name, body=parts):
+                for each in parts:
+                    if isinstance(each, ast.FunctionDef) and each.name == "__init__":
+                        define(name, module, each)
+            case ast.If(ast.Compare(ast.Name("__name__")), body):
+                parts = body if calls_all or module.is_main else []
+            case ast.If(first) | ast.IfExp(first) | ast.BoolOp(_, [first, *_]):
+                parts = [first]
+            case ast.Try() | ast.Lambda() | ast.AsyncFunctionDef() | ast.Match():
+                pass
+            case _:
+                parts = [*ast.iter_child_nodes(node)]
+        if isinstance(node, ast.Call):
+            called.add(name := getattr(node.func, "id", None) or getattr(node.func, "attr", ""))
+            pending += uncalled.pop(name, [])
+        pending += [(module, each) for each in reversed(parts)]
 
 
-def imports(tree: ast.Module) -> Iterator[tuple[ast.stmt, str]]:
-    """Unconditional ones, with each name that may be a module. A relative name starts with its dots."""
-    for node in _unconditional(tree):
-        if isinstance(node, ast.Import):
-            yield from ((node, each.name) for each in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            start = "." * node.level + (node.module or "")
-            yield from (
-                (node, name) for name in (start, *(f"{start}{'.' * bool(node.module)}{x.name}" for x in node.names))
-            )
-
-
-def _old_name(tree: ast.Module) -> Sign | None:
-    nodes = list(ast.walk(tree))
-    bound = {getattr(x, "asname", None) or getattr(x, "name", None) or getattr(x, "arg", None) for x in nodes}
-    bound |= {x.id for x in nodes if isinstance(x, ast.Name) and not isinstance(x.ctx, ast.Load)}
-    if bound & {"*", "six", "PY2", "PY3"} or any(
-        getattr(x, "attr", "") in ("version_info", "PY2", "PY3") for x in nodes
-    ):
-        return None
-    for statement in _unconditional(tree):
-        own = (x for name, x in ast.iter_fields(statement) if name in ("value", "iter", "test"))
-        for node in (node for part in own if part is not None for node in ast.walk(part)):
-            match node:
-                case ast.Name(name) if name in _OLD_NAMES and name not in bound:
-                    return Sign(node.lineno, name, False)
-                case ast.Call(ast.Attribute(_, name), arguments) if name in _OLD_METHODS and name not in bound:
-                    if len(arguments) == (name == "has_key") and "pandas" not in bound and "pd" not in bound:
-                        return Sign(node.lineno, name, False)
-    return None
+def imported_by(node: ast.AST) -> list[str]:
+    if isinstance(node, ast.ImportFrom):
+        start = "." * node.level + (node.module or "")
+        return [start, *(f"{start}{'.' * bool(node.module)}{x.name}" for x in node.names)]
+    return [each.name for each in node.names] if isinstance(node, ast.Import) else []

@@ -1,14 +1,15 @@
 """Deciding, once, whether a program is Python 2 or Python 3."""
 
 import ast
+import gc
 import os
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from typing import NamedTuple
+from contextlib import contextmanager, suppress
 
 from headrace.legacy.aliases import ALIASES
-from headrace.legacy.evidence import Module, Sign, imports
+from headrace.legacy.evidence import Module, Reason
+from headrace.legacy.old_uses import first_old_use
 from headrace.legacy.ownership import is_local
 
 VARIABLE = "HEADRACE_PYTHON"
@@ -19,11 +20,6 @@ _MOST_MODULES = 2000
 _decided: list[bool] = []
 _read: dict[str, Module] = {}
 """So that no module is parsed twice."""
-
-
-class Reason(NamedTuple):
-    module: Module
-    sign: Sign
 
 
 def read(source: bytes, path: str) -> Module:
@@ -50,13 +46,28 @@ def decide(first: Sequence[Module], is_said_to_be_python2: bool = False) -> None
     if said or is_said_to_be_python2:
         _decided.append(not any(each.suggests_python3 for each in first) or any(each.error for each in first))
     else:
-        _decided.append((reason := reason_for_python2(first, _search_path())) is not None)
+        with _without_collections():
+            _decided.append((reason := reason_for_python2(first, _search_path())) is not None)
     os.environ.pop(VARIABLE, None)
     if _decided[0]:
         os.environ[VARIABLE] = _INHERITED
     if reason is not None and not reason.sign.is_proof:
         cause = f"{os.path.basename(reason.module.path)}:{reason.sign.line} has {reason.sign.what}"
         print(f"headrace: running as Python 2, since {cause}. --python3 overrides that", file=sys.stderr)
+
+
+@contextmanager
+def _without_collections() -> Iterator[None]:
+    """The trees of all the modules are kept, and the collector would go through them again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()  # With `unfreeze`, this only moves them to the oldest generation.
+        gc.unfreeze()
+        if was_enabled:
+            gc.enable()
 
 
 def stay_python3() -> None:
@@ -66,12 +77,12 @@ def stay_python3() -> None:
 
 def decide_for_module(name: str) -> None:
     """For `python -m`."""
-    if modules := [*filter(None, map(_opened, _files_of(f"{name}.__main__", _search_path())))]:
+    if modules := [*filter(None, (_opened(x, is_main=True) for x in _files_of(f"{name}.__main__", _search_path())))]:
         decide(modules)
 
 
 def reason_for_python2(first: Sequence[Module], folders: Sequence[str]) -> Reason | None:
-    modules, weak = [], None
+    modules, weak, folders = [], None, list(folders)
     for module in local_modules(first, folders):
         modules.append(module)
         if (sign := module.sign) is not None:
@@ -80,6 +91,7 @@ def reason_for_python2(first: Sequence[Module], folders: Sequence[str]) -> Reaso
             if sign.is_proof:
                 return Reason(module, sign)
             weak = weak or Reason(module, sign)
+    weak = weak or first_old_use(modules, folders)
     return None if weak is None or any(each.suggests_python3 for each in modules) else weak
 
 
@@ -87,16 +99,16 @@ def _search_path() -> list[str]:
     return [each or os.curdir for each in sys.path if is_local(os.path.join(each or os.curdir, "module.py"))]
 
 
-def local_modules(first: Sequence[Module], folders: Sequence[str]) -> Iterator[Module]:
-    """Those, and what they surely import from `folders`, or from others that they seem to put on `sys.path`."""
-    pending, seen, folders = list(first), {os.path.abspath(each.path) for each in first}, list(folders)
+def local_modules(first: Sequence[Module], folders: list[str]) -> Iterator[Module]:
+    """Those, and what they surely import from `folders`, which gains any that they seem to put on `sys.path`."""
+    pending, seen = list(first), {os.path.abspath(each.path) for each in first}
     wanted: list[tuple[str, str]] = []
     for module in pending:  # which grows
         yield module
         if (tree := module.tree) is None:
             continue
         here = os.path.dirname(os.path.abspath(module.path))
-        own = [(here, name) for _, name in imports(tree) if name.partition(".")[0] not in ALIASES]
+        own = [(here, name) for name in module.imports if name.partition(".")[0] not in ALIASES]
         added = [x for x in _named_folders(tree, here) if x not in folders] if b"sys.path" in module.source else []
         folders += added
         wanted += own
@@ -110,9 +122,9 @@ def local_modules(first: Sequence[Module], folders: Sequence[str]) -> Iterator[M
                     pending += filter(None, [_opened(path)])
 
 
-def _opened(path: str) -> Module | None:
+def _opened(path: str, is_main: bool = False) -> Module | None:
     with suppress(OSError), open(path, "rb") as file:
-        module = _read[path] = Module(file.read(), path)
+        module = _read[path] = Module(file.read(), path, is_main)
         return module
     return None
 

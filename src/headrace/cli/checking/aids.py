@@ -1,12 +1,14 @@
 """Which of the aids of `headrace run` a file relies on. These are notes, and not problems."""
 
 import ast
+import os
 import re
 from collections.abc import Iterator
 
 from headrace.legacy.evidence import Module
 from headrace.legacy.launchers import CAFFE_PROGRAMS
 from headrace.legacy.old_calls import SURELY_OLD
+from headrace.legacy.old_uses import first_old_use
 from headrace.legacy.removed_names import REMOVED_NAMES
 from headrace.legacy.renamed_modules import RENAMED_MODULES
 from headrace.legacy.restoring import RemovedModule
@@ -18,7 +20,8 @@ _PYTHON2 = re.compile(r"\bpython2(?:\.7)?\s")
 
 
 def of_python(module: Module) -> Iterator[str]:
-    if (sign := module.sign) is not None and (sign.is_proof or not module.suggests_python3):
+    use = first_old_use([module], [os.path.dirname(module.path) or os.curdir], calls_all=True)
+    if (sign := module.sign or (use and use.sign)) is not None and (sign.is_proof or not module.suggests_python3):
         yield f"{module.path}:{sign.line}: needs translation from Python 2, since it has {sign.what}"
     used = sorted(_dotted_names(module.tree)) if module.tree is not None else []
     kinds = {
