@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from typing import Any
 
 from headrace.legacy.aliases import ALIASES
 from headrace.legacy.evidence import Module, Reason
@@ -109,7 +110,8 @@ def local_modules(first: Sequence[Module], folders: list[str]) -> Iterator[Modul
             continue
         here = os.path.dirname(os.path.abspath(module.path))
         own = [(here, name) for name in module.imports if name.partition(".")[0] not in ALIASES]
-        added = [x for x in _named_folders(tree, here) if x not in folders] if b"sys.path" in module.source else []
+        named = _named_folders(tree, module.source, here) if b"sys.path" in module.source else ()
+        added = [x for x in named if x not in folders]
         folders += added
         wanted += own
         for start, name in wanted if added else own:
@@ -143,9 +145,20 @@ def _files_of(name: str, roots: Sequence[str]) -> list[str]:
     return []
 
 
-def _named_folders(tree: ast.Module, here: str) -> Iterator[str]:
+def _statements_about_paths(tree: ast.Module, source: bytes) -> Iterator[ast.stmt]:
+    """Chosen by their text, since a walk through every expression would delay the start."""
+    lines = source.splitlines()
+    pending: list[Any] = [*tree.body]
+    for node in pending:  # which grows
+        if not isinstance(node, ast.Assign | ast.Expr):
+            pending += (x for part in ("body", "handlers", "orelse", "finalbody") for x in getattr(node, part, ()))
+        elif any(b"path" in line or b"osp" in line for line in lines[node.lineno - 1 : node.end_lineno]):
+            yield node
+
+
+def _named_folders(tree: ast.Module, source: bytes, here: str) -> Iterator[str]:
     """A guess, from the strings in each statement that joins or adds paths."""
-    for statement in (x for x in ast.walk(tree) if isinstance(x, ast.Assign | ast.Expr)):
+    for statement in _statements_about_paths(tree, source):
         nodes = list(ast.walk(statement))
         if any(getattr(x, "attr", None) == "path" or getattr(x, "id", None) == "osp" for x in nodes):
             texts = sorted((x.lineno, x.col_offset, x.value) for x in nodes if type(getattr(x, "value", None)) is str)  # type: ignore[attr-defined]

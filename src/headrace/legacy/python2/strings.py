@@ -170,7 +170,8 @@ def join(text: str, parts: Iterable[Any]) -> str:
 
 
 def is_array_of(kind: str, x: Any) -> bool:
-    return isinstance(x, getattr(sys.modules.get("numpy"), "ndarray", ())) and x.dtype.kind == kind
+    numpy: Any = sys.modules.get("numpy")
+    return hasattr(numpy, "ndarray") and isinstance(x, numpy.ndarray) and x.dtype.kind == kind
 
 
 def beside_literal(x: Any, literal: str) -> Any:
