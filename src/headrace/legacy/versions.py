@@ -103,7 +103,7 @@ def _search_path() -> list[str]:
 def local_modules(first: Sequence[Module], folders: list[str]) -> Iterator[Module]:
     """Those, and what they surely import from `folders`, which gains any that they seem to put on `sys.path`."""
     pending, seen = list(first), {os.path.abspath(each.path) for each in first}
-    wanted: list[tuple[str, str]] = []
+    wanted: dict[tuple[str, str], None] = {}
     for module in pending:  # which grows
         yield module
         if (tree := module.tree) is None:
@@ -113,8 +113,9 @@ def local_modules(first: Sequence[Module], folders: list[str]) -> Iterator[Modul
         named = _named_folders(tree, module.source, here) if b"sys.path" in module.source else ()
         added = [x for x in named if x not in folders]
         folders += added
-        wanted += own
-        for start, name in wanted if added else own:
+        new = [each for each in own if each not in wanted]
+        wanted |= dict.fromkeys(new)
+        for start, name in wanted if added else new:
             dots = len(name) - len(name.lstrip("."))
             beside = [start] * os.path.exists(os.path.join(start, "__init__.py"))
             roots = [os.path.normpath(os.path.join(start, *[os.pardir] * (dots - 1)))] if dots else [*folders, *beside]
