@@ -6,6 +6,8 @@ import theano
 import theano.tensor as T
 from theano.scan_module.scan_utils import equal_computations
 
+from headrace.legacy.python2.operators import divide, divide_in_place
+
 X = np.array([0.0, -1.0, 4.0])
 
 
@@ -71,3 +73,21 @@ def test_equal_computations():
     assert theano.gof.graph.is_same_graph(x + 1, y + 1, {y: x})
     assert equal_computations([x * 2], [x * 2]) and equal_computations([x * 2], [y * 2], [x], [y])
     assert not equal_computations([x * 2], [y * 2]) and not equal_computations([x * 2], [x * 3])
+
+
+@pytest.mark.parametrize(
+    ("formula", "dtype", "expected"),
+    [
+        (lambda i: divide(i, 2), "int32", [-2, 2]),
+        (lambda i: divide(7, i), "int32", [-3, 1]),
+        (lambda i: divide(np.array([7, 7]), i), "int64", [-3, 1]),
+        (lambda i: divide(i > 0, 2), "int8", [0, 0]),
+        (lambda i: divide((i > 0).sum(), i.shape[0]), "int64", 0),
+        (lambda i: divide_in_place(i, 2), "int32", [-2, 2]),
+        (lambda i: divide(i, 2.0), "float64", [-1.5, 2.5]),
+    ],
+)
+def test_python2_divides_integers_as_integers(formula, dtype, expected):
+    """As Theano 1.0.5 does on Python 2.7."""
+    result = formula(i := T.ivector())
+    assert (result.dtype, result.eval({i: [-3, 5]}).tolist()) == (dtype, expected)

@@ -43,6 +43,7 @@ from headrace.theano.tensor.elemwise import (
     cos,
     cosh,
     deg2rad,
+    div_proxy,
     divmod,
     eq,
     erf,

@@ -137,6 +137,12 @@ def pow(x: Any, y: Any) -> TensorVariable:
     return elementwise("pow", x, y)
 
 
+def div_proxy(x: Any, y: Any) -> TensorVariable:
+    """Python 2's `/`, which rounds down between integers."""
+    x, y = as_tensor_variable(x), as_tensor_variable(y)
+    return int_div(x, y) if x.dtype in discrete_dtypes and y.dtype in discrete_dtypes else true_div(x, y)
+
+
 def divmod(x: Any, y: Any) -> tuple[TensorVariable, TensorVariable]:
     return int_div(x, y), mod(x, y)
 

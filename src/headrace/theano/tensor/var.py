@@ -44,6 +44,7 @@ class TensorVariable(Variable):
     __sub__, __rsub__ = _both_ways("sub")
     __mul__, __rmul__ = _both_ways("mul")
     __truediv__, __rtruediv__ = _both_ways("true_div")
+    __div__, __rdiv__ = _both_ways("div_proxy")
     __floordiv__, __rfloordiv__ = _both_ways("int_div")
     __mod__, __rmod__ = _both_ways("mod")
     __divmod__, __rdivmod__ = _both_ways("divmod")
@@ -55,7 +56,6 @@ class TensorVariable(Variable):
     __lt__, __le__, __gt__, __ge__ = map(_method, ("lt", "le", "gt", "ge"))
     __neg__, __abs__, __invert__, __getitem__ = map(_method, ("neg", "abs_", "invert", "subtensor_of"))
     __floor__, __ceil__, __trunc__ = map(_method, ("floor", "ceil", "trunc"))
-    __div__, __rdiv__ = __truediv__, __rtruediv__
     astype, sum, prod, mean, var, std = map(_method, ("cast", "sum", "prod", "mean", "var", "std"))
     max, min, argmax, argmin, any, all = map(_method, ("max", "min", "argmax", "argmin", "any", "all"))
     dot, flatten, clip, take, swapaxes = map(_method, ("dot", "flatten", "clip", "take", "swapaxes"))
