@@ -31,7 +31,7 @@ def test_nothing_that_is_refused_exists(names):
 @pytest.mark.parametrize(
     ("statement", "kind", "words"),
     [
-        ("import theano.sparse", ImportError, "sparse matrices"),
+        ("import theano.d3viz", ImportError, "interactive pictures"),
         ("from theano import typed_list", ImportError, "types other than tensors"),
         ("from theano.gof.opt import Optimizer", ImportError, "graph optimizers"),
         ("from theano.gof import local_optimizer", ImportError, "graph optimizers"),
@@ -52,7 +52,7 @@ def test_old_names():
 
     assert python2x.OrderedDict is OrderedDict and xrange is six.moves.xrange is range
     assert theano._asarray(1, dtype="int8").dtype == "int8" and theano.version.full_version == "1.0.5"
-    assert theano.tensor.shared_randomstreams.RandomStreams and importlib.util.find_spec("theano.sparse") is None
+    assert theano.tensor.shared_randomstreams.RandomStreams and importlib.util.find_spec("theano.d3viz") is None
 
 
 def test_check(tmp_path):
@@ -63,11 +63,11 @@ def test_check(tmp_path):
         "noise = RandomStreams(1).normal(x.shape, avg=0, std=1).cumsum(axis=0)\n"
         "f = theano.function([x], T.dot(x, noise).sum(axis=0), allow_input_downcast=True)\n"
         "f.maker.fgraph.toposort(), theano.shared(1).get_value(borrow=True), T.fmatrix('y')\n"
-        "import theano.sparse\n"
+        "import theano.d3viz\n"
         "theano.scan(f, steps=3)\n"
         "T.nothing\n"
     )
-    sparse, keyword, name = (line.removeprefix(f"{script}:") for line in check([script])[script])
-    assert sparse.startswith("7: theano.sparse belongs to Theano's sparse matrices")
+    module, keyword, name = (line.removeprefix(f"{script}:") for line in check([script])[script])
+    assert module.startswith("7: theano.d3viz belongs to Theano's interactive pictures")
     assert keyword.startswith("8: theano.scan: got an unexpected keyword")
     assert name == "9: theano.tensor.nothing is not provided by headrace"

@@ -7,7 +7,7 @@ from types import ModuleType
 from typing import Any
 
 REFUSALS = (
-    ("sparse matrices", "use dense tensors, or index rows", "sparse sparse_grad"),
+    ("sparse gradients", "index the rows: their updates cost only those rows", "sparse_grad"),
     ("types other than tensors", "pad to one tensor, with a mask", "typed_list Generic generic tensor.type_other"),
     ("interactive pictures", "use theano.printing.pydotprint", "d3viz"),
     (

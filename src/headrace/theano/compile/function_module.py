@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -14,6 +15,7 @@ from headrace.execution import Step
 from headrace.graph.core import Array
 from headrace.notices import warn
 from headrace.runtime.scope import Scope, Storage, Tensor
+from headrace.theano.compile.bundling import BundledFunction, has_bundles
 from headrace.theano.compile.io import In, Out
 from headrace.theano.compile.mode import Mode, get_mode
 from headrace.theano.compile.replacing import aliases_in, default_updates, givens_in, replacements_in, updates_in
@@ -243,10 +245,14 @@ def function(
     allow_input_downcast: bool | None = None,
     profile: Any = None,
     on_unused_input: str | None = None,
-) -> Function:
+) -> Any:
     """`accept_inplace`, `rebuild_strict` and `profile` have no effect."""
     if not isinstance(inputs, list | tuple):
         raise problem(TypeError, f"the inputs must be a list, got {inputs!r}", "put even one in brackets")
+    if has_bundles(inputs, outputs):
+        options = {"mode": mode, "updates": updates, "givens": givens, "no_default_updates": no_default_updates}
+        options |= {"name": name, "allow_input_downcast": allow_input_downcast, "on_unused_input": on_unused_input}
+        return BundledFunction(partial(function, **options), inputs, outputs, allow_input_downcast)
     takers = [_input(each, allow_input_downcast) for each in inputs]
     variables = [each.variable for each in takers]
     for twice in (each for at, each in enumerate(variables) if each in variables[:at]):
@@ -281,6 +287,7 @@ def _report_unused(inputs: Sequence[Variable], outputs: Sequence[Variable], acti
     if action not in ("raise", "warn", "ignore"):
         raise problem(ValueError, f"on_unused_input must be 'raise', 'warn' or 'ignore', got {action!r}")
     used = set(ancestors(outputs, set(inputs)))
+    used.update(each for each in inputs if hasattr(each.tag, "is_part"))  # few results need all of a sparse matrix
     for at, each in ((at, each) for at, each in enumerate(inputs) if each not in used and action != "ignore"):
         if action == "raise":
             raise problem(

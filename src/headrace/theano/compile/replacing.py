@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from headrace.theano.compile.sharedvalue import SharedVariable
+from headrace.theano.gof.bundles import Bundle
 from headrace.theano.gof.graph import Variable, ancestors, inputs, rebuilt
 from headrace.theano.problems import problem
 from headrace.theano.tensor.elemwise import cast
@@ -16,7 +17,14 @@ def pairs_in(given: Any, what: str) -> list[tuple[Any, Any]]:
     for item in items:
         if not isinstance(item, tuple | list) or len(item) != 2 or not isinstance(item[0], Variable):
             raise problem(TypeError, f"{what} must be a dict or a list of (variable, value), but has {item!r}")
-    return [(key, value) for key, value in items]
+    return [pair for key, value in items for pair in _by_parts(key, value)]
+
+
+def _by_parts(key: Any, value: Any) -> Iterable[tuple[Any, Any]]:
+    if not isinstance(key, Bundle):
+        return [(key, value)]
+    kind: Any = key.type
+    return zip(key.parts, kind.filter_variable(value, f"what replaces {key}").parts)
 
 
 def replacements_in(given: Any, what: str) -> dict[Variable, Variable]:

@@ -1,6 +1,7 @@
 """Variables that hold a value between calls."""
 
 import weakref
+from importlib import import_module
 from pickle import UnpicklingError
 from typing import Any
 
@@ -139,6 +140,8 @@ def shared(
         from headrace.theano.tensor.sharedvar import RandomStateSharedVariable  # which is built on this
 
         return RandomStateSharedVariable(value, name)
+    if type(value).__module__.startswith("scipy.sparse"):
+        return import_module("headrace.theano.sparse").shared(value, name)  # which is built on this
     if (array := np.asarray(value)).dtype.kind not in "biufc":
         raise problem(TypeError, f"a shared variable holds an array of numbers, got {type(value).__name__}")
     kind = TensorType(array.dtype, [False] * array.ndim if broadcastable is None else broadcastable)

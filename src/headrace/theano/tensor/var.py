@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from headrace.theano.gof.bundles import Bundle
 from headrace.theano.gof.graph import Apply, Constant, Variable
 from headrace.theano.problems import problem
 from headrace.theano.settings import config
@@ -34,7 +35,12 @@ def _method(name: str, is_reflected: bool = False) -> Callable[..., TensorVariab
 
 
 def _both_ways(name: str) -> tuple[Callable[..., TensorVariable], Callable[..., TensorVariable]]:
-    return _method(name), _method(name, is_reflected=True)
+    method = _method(name)
+
+    def forward(self: TensorVariable, other: Any) -> Any:
+        return NotImplemented if isinstance(other, Bundle) else method(self, other)
+
+    return forward, _method(name, is_reflected=True)
 
 
 class TensorVariable(Variable):
