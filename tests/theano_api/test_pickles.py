@@ -39,6 +39,21 @@ def test_the_sample_of_a_random_state():
     assert (first == second).all() and states[0].tag.is_rng
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("options", ["", ", encoding='latin1'"], ids=["in Python 2", "in Python 3"])
+@pytest.mark.parametrize("name", ["python2.pkl", "python2_text.pkl"])
+def test_what_python2_pickled(tmp_path, name, options):
+    (script := tmp_path / "load.py").write_text(
+        "import pickle, sys, theano.tensor as T\n"
+        f"weights, matrix, state, plain, mrg = pickle.load(open(sys.argv[1], 'rb'){options})\n"
+        "draws = T.raw_random.uniform(state, (2,))[1], plain.uniform((2,)), mrg.uniform((2,))\n"
+        "assert all(0 < each.eval().min() < 1 for each in draws)\n"
+        "print('%s %s' % (weights.name, T.dot(matrix.toarray(), weights).eval().tolist()))\n"
+    )
+    command = [sys.executable, "-m", "headrace", "run", f"--python{3 if options else 2}", script, SAMPLES / name]
+    assert subprocess.run(command, capture_output=True, text=True, check=True).stdout == "W [-3.0, 1.0]\n"
+
+
 def test_a_variable_that_was_pickled_on_a_gpu():
     """Theano 1.0 cannot write one, so this is the sample with the classes of the old back end in its text."""
     text = (SAMPLES / "theano_text.pkl").read_bytes()

@@ -44,6 +44,11 @@ class MRG_RandomStreams:
         self.default_instance_seed = seed
         self.set_rstate(seed)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if len(self.rstate) != 2:  # Theano's
+            self.set_rstate(self.rstate)
+
     def set_rstate(self, seed: Any) -> None:
         self.rstate = np.array([seed_from(seed), 0])
 

@@ -88,6 +88,10 @@ class SparseTensorSharedVariable(SparseVariable):
         for part, array in zip(self.parts, self.type.split(new_value, None, f"the value of {self}")):
             part.set_value(array)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        is_theanos = "container" in state
+        vars(self).update(vars(shared(state["container"].storage[0], state["name"])) if is_theanos else state)
+
 
 def matrix(format: str, name: str | None = None, dtype: DTypeLike | None = None) -> SparseVariable:
     return SparseType(format, dtype)(name)

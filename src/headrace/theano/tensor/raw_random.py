@@ -19,6 +19,10 @@ from headrace.theano.tensor.var import TensorVariable, as_tensor_variable
 Drawn = tuple[TensorVariable, TensorVariable]
 
 
+class RandomStateType:
+    """A name in Theano's own pickles."""
+
+
 def _layout(size: Any, ndim: int | None, *parameters: TensorVariable) -> tuple[list[TensorVariable], list[bool]]:
     """The sizes of a draw, and its pattern. The parameters decide a size of -1, or all of them if `size` is None."""
     template = reduce(second, parameters) if parameters else None

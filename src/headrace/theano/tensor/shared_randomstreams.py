@@ -33,6 +33,11 @@ class RandomStreams:
         self.state_updates: list[Any] = []
         self.default_instance_seed, self._seed = seed, seed_from(seed)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if "gen_seedgen" in state:  # Theano's
+            self._seed = seed_from(vars(self).pop("gen_seedgen"))
+
     uniform, normal, binomial = map(_method, (raw_random.uniform, raw_random.normal, raw_random.binomial))
     multinomial, choice, poisson = map(_method, (raw_random.multinomial, raw_random.choice, raw_random.poisson))
     random_integers, permutation = map(_method, (raw_random.random_integers, raw_random.permutation))

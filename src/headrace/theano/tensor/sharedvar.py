@@ -47,6 +47,11 @@ class RandomStateSharedVariable(TensorSharedVariable):
         super().__init__(name, TensorType("int64", [False]), np.array([seed_from(seed), 0]))
         self.tag.is_rng = True
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "container" in state:  # Theano's, whose RandomState serves as a seed
+            state = RandomStateSharedVariable(state["container"].storage[0], state["name"]).__getstate__()
+        super().__setstate__(state)
+
     def get_value(self, borrow: bool = False, return_internal_type: bool = False) -> StreamState:
         return super().get_value(borrow).view(StreamState)
 

@@ -1,0 +1,5 @@
+"""A name in Theano's own pickles."""
+
+from headrace.theano.sparse.basic import SparseTensorSharedVariable
+
+__all__ = ["SparseTensorSharedVariable"]
