@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from headrace.theano.gof.bundles import Bundle
 from headrace.theano.gof.graph import Apply, Constant, Variable
 from headrace.theano.problems import problem
 from headrace.theano.settings import config
@@ -34,7 +35,12 @@ def _method(name: str, is_reflected: bool = False) -> Callable[..., TensorVariab
 
 
 def _both_ways(name: str) -> tuple[Callable[..., TensorVariable], Callable[..., TensorVariable]]:
-    return _method(name), _method(name, is_reflected=True)
+    method = _method(name)
+
+    def forward(self: TensorVariable, other: Any) -> Any:
+        return NotImplemented if isinstance(other, Bundle) else method(self, other)
+
+    return forward, _method(name, is_reflected=True)
 
 
 class TensorVariable(Variable):
@@ -44,6 +50,7 @@ class TensorVariable(Variable):
     __sub__, __rsub__ = _both_ways("sub")
     __mul__, __rmul__ = _both_ways("mul")
     __truediv__, __rtruediv__ = _both_ways("true_div")
+    __div__, __rdiv__ = _both_ways("div_proxy")
     __floordiv__, __rfloordiv__ = _both_ways("int_div")
     __mod__, __rmod__ = _both_ways("mod")
     __divmod__, __rdivmod__ = _both_ways("divmod")
@@ -55,7 +62,6 @@ class TensorVariable(Variable):
     __lt__, __le__, __gt__, __ge__ = map(_method, ("lt", "le", "gt", "ge"))
     __neg__, __abs__, __invert__, __getitem__ = map(_method, ("neg", "abs_", "invert", "subtensor_of"))
     __floor__, __ceil__, __trunc__ = map(_method, ("floor", "ceil", "trunc"))
-    __div__, __rdiv__ = __truediv__, __rtruediv__
     astype, sum, prod, mean, var, std = map(_method, ("cast", "sum", "prod", "mean", "var", "std"))
     max, min, argmax, argmin, any, all = map(_method, ("max", "min", "argmax", "argmin", "any", "all"))
     dot, flatten, clip, take, swapaxes = map(_method, ("dot", "flatten", "clip", "take", "swapaxes"))
