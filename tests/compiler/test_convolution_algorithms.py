@@ -22,6 +22,7 @@ WINOGRAD = {
     "mixed taps": partial(layer, 33, 32, image=(12, 15), taps=(5, 3), padding=((2, 1), (0, 2))),
     "grouped": partial(layer, 64, 80, image=(8, 11), taps=(3, 3), groups=2),
     "three axes": partial(layer, 24, 32, image=(3, 8, 11), taps=(3, 3, 3), padding=[(1, 1)] * 3),
+    "few tiles": partial(layer, 32, 128, image=(7, 8), taps=(5, 5), padding=((2, 2), (2, 2)), batch=1),
     "run-time image": partial(layer, 32, 24, image=(BATCH + 1, BATCH + 2), taps=(3, 3), batch=2),
 }
 OTHERS = {

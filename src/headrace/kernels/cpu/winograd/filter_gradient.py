@@ -59,7 +59,7 @@ class _FilterGradient(Tiled):
 
     def kernel(self) -> tuple[Kernel, Group]:
         filled, blocks = points(self.tiles) // self.block, points(self.blocks)
-        enough = smallest(ceil_div(self.target.threads, blocks), points(self.tiles) // _TILES_WORTH_A_THREAD)
+        enough = clamp(points(self.tiles) // _TILES_WORTH_A_THREAD, 1, ceil_div(self.target.threads, blocks))
         most = largest(enough, filled // _BLOCKS_WORTH_A_FURTHER_TASK // enough * enough)
         part = Range.named("part", clamp(ceil_div(task_count(self.work, self.target), blocks), 1, most))
         partials, final = totalling(self.group, part)
