@@ -35,7 +35,7 @@ def mark_needs(nodes: Sequence[Node], is_forced: bool) -> None:
 
 
 def _is_target(node: Node, position: int) -> bool:
-    is_symmetric = node.spec.type in ("EuclideanLoss", "ContrastiveLoss")
+    is_symmetric = node.spec.type in ("EuclideanLoss", "ContrastiveLoss", "SmoothL1Loss")
     return node.kind.is_loss and position >= 1 + is_symmetric
 
 

@@ -82,3 +82,8 @@ def detections(deltas, scores, priors, code, encoded, background, threshold, eta
                     limit *= eta if limit > 0.5 else 1
         rows += sorted(sorted(found, key=lambda row: -row[2])[:keep], key=lambda row: row[1])
     return np.array(rows)[np.newaxis, np.newaxis]
+
+
+def smooth_l1(x, y, inside=1, outside=1, sigma=1):
+    gap = np.abs((x - y) * inside)
+    return (np.where(gap < sigma**-2, (sigma * gap) ** 2 / 2, gap - sigma**-2 / 2) * outside).sum() / len(x)

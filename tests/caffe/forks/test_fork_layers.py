@@ -100,6 +100,15 @@ CASES = {
     ),
     "size": ("Interp", "interp_param { height: 2 width: 9 }", [X], lambda x: plain.interpolated(x, 2, 9), [0]),
     "like": ("Interp", "", [X, numbers(1, 1, 7, 5)], lambda x, _: plain.interpolated(x, 7, 5), [0]),
+    "smooth l1": ("SmoothL1Loss", "", [X, X[::-1]], plain.smooth_l1, [0, 1]),
+    "smooth l1 masked": ("SmoothL1Loss", "", [X, X[::-1], (X > 0) * 1.0], plain.smooth_l1, [0, 1]),
+    "smooth l1 weighted": (
+        "SmoothL1Loss",
+        "smooth_l1_loss_param { sigma: 3 }",
+        [X, X[::-1], X * 0.1, X * X * 0.1],
+        partial(plain.smooth_l1, sigma=3),
+        [0, 1],
+    ),
     "regions": (
         "ROIPooling",
         "roi_pooling_param { pooled_h: 2 pooled_w: 3 spatial_scale: 0.5 }",
@@ -219,6 +228,8 @@ def test_boxes_without_area_suppress_nothing(layer):
     [
         ("Permute", "permute_param { order: [1, 1] }", [X], "names an axis twice"),
         ("ShuffleChannel", "shuffle_channel_param { group: 4 }", [X], "group 4 must divide its 6 channels"),
+        ("SmoothL1Loss", "", [X, X, X[:1]], "items of one size"),
+        ("SmoothL1Loss", "smooth_l1_loss_param { sigma: 0 }", [X, X], "sigma must be"),
         ("Axpy", "", [X, X, X], "a factor for each item and channel"),
         ("BN", "bn_param { bn_mode: LEARN frozen: true }", [X], "mixes the fields"),
         ("Upsample", "upsample_param { upsample_h: 6 }", [X, MASK], "upsample_h and upsample_w, or neither"),

@@ -110,6 +110,18 @@ def euclidean_loss(layer: LayerEmitter, x: Tensor, y: Tensor) -> Tensor:
     return _for_each_item((x - _like(y, x)).then("square") * 0.5, x)
 
 
+@layer_type("SmoothL1Loss", bottoms=(2, 4), is_loss=True)
+def smooth_l1_loss(layer: LayerEmitter, x: Tensor, y: Tensor, *weights: Tensor) -> Tensor:
+    """The R-CNNs'. A third bottom weighs the differences, and a fourth their losses."""
+    steepness = layer.spec.smooth_l1_loss_param.sigma**2
+    require(0 < steepness < math.inf, f"sigma must be finite and not 0, got {layer.spec.smooth_l1_loss_param.sigma:g}")
+    given: list[Tensor | float] = [_like(each, x).with_gradient_of(None) for each in weights]
+    inside, outside, *_ = [*given, 1.0, 1.0]
+    distance = ((x - _like(y, x)) * inside).then("abs")
+    near = distance.at_most(1 / steepness)
+    return _for_each_item(near * steepness * (distance - near * 0.5) * outside, x)
+
+
 @layer_type("HingeLoss", bottoms=2, is_loss=True)
 def hinge_loss(layer: LayerEmitter, x: Tensor, labels: Tensor) -> Tensor:
     found = Predictions(x.reshape(0, -1), labels, 1)
