@@ -320,3 +320,10 @@ def test_a_loss_keeps_its_weight_when_it_grows_or_is_in_place(net_of, interprete
         net.blobs["x"].data[...] = 1
         assert net._forward(0, 2) == 6 * size
         assert net.backward()["x"].tolist() == [6] * size
+
+
+@pytest.mark.parametrize(("phase", "name"), [(caffe.TRAIN, "TRAIN"), (caffe.TEST, "TEST")])
+def test_the_phase_of_a_layer_is_a_number_that_prints_as_its_name(net_of, phase, name):
+    text = 'input: "x" input_shape { dim: 1 } layer { name: "r" type: "ReLU" bottom: "x" top: "y" }'
+    found = net_of(text, phase).layers[-1].phase
+    assert (found, str(found), f"{found:d}", ["a", "b"][found]) == (phase, name, str(phase), "ab"[phase])

@@ -1,9 +1,20 @@
 """A layer as users see it, and the base of the layers that run in Python."""
 
 from collections.abc import Sequence
+from enum import IntEnum
 
 from headrace.caffe.blobs import Blob, BlobVec
-from headrace.program.caffe.schema import Message
+from headrace.program.caffe.schema import TEST, TRAIN, Message
+
+
+class Phase(IntEnum):
+    """A number, as in Caffe, that prints as its name, as in Faster R-CNN's fork, whose layers look up `str(phase)`."""
+
+    TRAIN = TRAIN
+    TEST = TEST
+
+    def __str__(self) -> str:
+        return self.name
 
 
 class Layer:
@@ -16,7 +27,7 @@ class Layer:
         self._spec = spec
         self.blobs = BlobVec()
         self.type: str = spec.type
-        self.phase: int = spec.phase
+        self.phase: int = Phase(spec.phase)
 
     def setup(self, bottom: Sequence[Blob], top: Sequence[Blob]) -> None:
         """Called once."""
