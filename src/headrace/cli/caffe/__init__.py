@@ -7,7 +7,8 @@ from typing import NoReturn
 
 from headrace.cli.caffe.flags import AddParser, without_switch_values
 from headrace.distributed.exits import note_exit_status
-from headrace.legacy import activation
+from headrace.legacy import activation, python_layers, versions
+from headrace.legacy.evidence import Module
 
 
 def add_command(add_parser: AddParser) -> None:
@@ -49,6 +50,7 @@ def _run(given: argparse.Namespace) -> None:
         return
     activation.activate(old_habits=True)  # for Python layers
     sys.path.append(os.getcwd())
+    _decide_on_python(options)
     from headrace.caffe import logs
     from headrace.caffe.parallel.places import is_root
 
@@ -64,6 +66,13 @@ def _run(given: argparse.Namespace) -> None:
         _fail(1)
     except KeyboardInterrupt:
         _fail(130)
+
+
+def _decide_on_python(options: argparse.Namespace) -> None:
+    """From all the Python layers at once, as if a script imported them: the first may well suit either version."""
+    files = filter(None, map(vars(options).get, ("solver", "model")))
+    if names := python_layers.in_files(files):
+        versions.decide([Module(f"import {', '.join(names)}".encode(), "<Python layers>")])
 
 
 def _fail(status: int) -> NoReturn:
