@@ -1,7 +1,7 @@
 """Modes. There is one compiler, so they differ only in the values that they forbid."""
 
 from copy import copy
-from typing import Any, Self
+from typing import Any
 
 from headrace.theano.lowering.guards import Guard
 from headrace.theano.problems import problem
@@ -18,12 +18,12 @@ class Mode:
             raise problem(NotImplementedError, f"the linker {linker!r} is not supported", "leave it out")
         self.linker, self.optimizer = linker, optimizer
 
-    def including(self, *tags: str) -> Self:
+    def including(self, *tags: str) -> "Mode":
         return copy(self)
 
     excluding = requiring = including
 
-    def clone(self, link_kwargs: Any = None, optimizer: Any = "") -> Self:
+    def clone(self, link_kwargs: Any = None, optimizer: Any = "") -> "Mode":
         return copy(self)
 
 
