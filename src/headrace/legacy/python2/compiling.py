@@ -64,6 +64,7 @@ def _prepare_process() -> None:
         _take_bytes(stream)
     atexit.register(_end_line)
     amending.after_import("logging", _log_bytes)
+    amending.after_import("multiprocessing", _fork_by_default)
     amending.after_import("numpy", _print_plain_scalars)
     amending.after_import("random", _draw_as_before)
 
@@ -95,6 +96,12 @@ def _log_bytes(logging: ModuleType) -> None:
         return modulo(message, record.args) if record.args else message
 
     logging.FileHandler._open, logging.LogRecord.getMessage = open_log, get_message
+
+
+def _fork_by_default(multiprocessing: ModuleType) -> None:
+    """Python 3.14 does not, and old scripts have no guard for `__main__`. `set_start_method` stays free."""
+    if sys.platform == "linux":
+        multiprocessing.context._default_context._default_context = multiprocessing.get_context("fork")
 
 
 def _print_plain_scalars(numpy: ModuleType) -> None:

@@ -172,7 +172,8 @@ class Decoded:
         return marked(self._stream.read(*size))
 
     def readline(self, *size: int) -> str:
-        return marked(self._stream.readline(*size))
+        reader = getattr(self._stream, "reader", self._stream)  # 3.14's `codecs.open` fails here on GB18030
+        return marked(reader.readline(*size))
 
     def readlines(self, *size: int) -> list[str]:
         return [*map(marked, self._stream.readlines(*size))]
