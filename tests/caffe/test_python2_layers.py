@@ -41,6 +41,13 @@ def test_a_command_reads_every_layer_first(tmp_path, statement, command, setting
     assert (status, output.split()[:1]) == (0, [half]), log
 
 
+def test_a_script_that_suits_either_python_goes_with_its_layers(tmp_path):
+    project(tmp_path, "print 'old'")
+    write(tmp_path, {"solve.py": "import caffe\ncaffe.SGDSolver('solver.prototxt')"})
+    status, output, log = launch(tmp_path, *HEADRACE, "run", "solve.py")
+    assert (status, output.split()) == (0, ["3", "old"]), log
+
+
 def test_modules_are_found_through_solvers(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     solver = """test_net: "net.prototxt" net: "solver" train_net: "absent" # module: "commented"

@@ -81,3 +81,10 @@ def test_the_extension(tmp_path):
     write(tmp_path, {"session.py": script})
     said = printed(tmp_path, *PYTHON, "session.py", IPYTHONDIR=str(tmp_path / ".ipython"))
     assert said == [r"headrace.theano 2.0 1.0 b'\x01'"]
+
+
+def test_timed_code_is_translated(tmp_path):
+    write(
+        tmp_path, {"a.ipynb": notebook("%%time\nprint 1 / 2", "if 1:\n    %time x = 3 / 2\nprint x", version="2.7.12")}
+    )
+    assert printed(tmp_path, *HEADRACE_RUN, "a.ipynb") == ["0", "1"]

@@ -33,12 +33,13 @@ def test_the_standard_library_takes_its_old_calls(tmp_path):
     source = """
         import array, random, threading
         from xml.etree import ElementTree
-        print(random.sample({"a": 1}.keys(), 1), random.randint(4 / 2, 2), array.array("b", [65]).tostring())
+        print(random.sample({"a": 1}.keys(), 1) + random.sample({"b": 1}, 1))
+        print(random.randint(4 / 2, 2), array.array("b", [65]).tostring())
         root = ElementTree.fromstring("<a><b><b/></b></a>")
         print(len(root.getchildren()), len(root.getiterator("b")), ElementTree.tostring(root[0][0]))
         print(threading.current_thread().isAlive())
     """
-    assert run_script(tmp_path, source) == ["['a'] 2 b'A'", "1 2 b'<b />'", "True"]
+    assert run_script(tmp_path, source) == ["['a', 'b']", "2 b'A'", "1 2 b'<b />'", "True"]
 
 
 def test_yaml_gets_a_loader_unless_it_is_given_one(tmp_path):
@@ -55,6 +56,16 @@ def test_pillow_measures_text(tmp_path):
         print(width > height > 0, size == ImageFont.load_default().getsize("label"))
     """
     assert run_script(tmp_path, source) == ["True True"]
+
+
+def test_rescaling_keeps_the_colours(tmp_path):
+    pytest.importorskip("skimage")
+    source = """
+        import numpy as np
+        from skimage.transform import rescale
+        print(rescale(np.ones((2, 2, 3)), 2).shape, rescale(np.ones((2, 2, 3)), 2, multichannel=False).shape)
+    """
+    assert run_script(tmp_path, source) == ["(4, 4, 3) (4, 4, 6)"]
 
 
 def test_other_owners_keep_their_meaning(tmp_path):

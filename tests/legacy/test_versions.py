@@ -90,9 +90,39 @@ def test_modules_children_workers_and_shell_scripts(tmp_path):
             os.system("python plain.py; python new.py")
     """
     files = {"p/__init__.py": "", "p/main.py": main, "plain.py": HALF, "new.py": "print(f'{1 / 2}')"}
-    write(tmp_path, files | {"job.sh": "python plain.py; python2 plain.py; python p/main.py"})
+    write(tmp_path, files | {"job.sh": "python plain.py; python2 plain.py; python2 p/main.py"})
     assert printed(tmp_path, *HEADRACE_RUN, "-m", "p.main") == ["[0]", "0", "0.5"]
     assert printed(tmp_path, *HEADRACE_RUN, "job.sh") == ["0.5", "0", "[0]", "0", "0.5"]
+
+
+@pytest.mark.parametrize(
+    ("rest", "half"),
+    [
+        ("python -u ./old.py", "0"),
+        ('python "$PWD"/old.py', "0"),
+        ("python2 old.py", "0.5"),
+        ("# python old.py", "0.5"),
+        ("python old.py; python new.py", "0.5"),
+    ],
+)
+def test_the_files_of_a_shell_script_are_judged_together(tmp_path, rest, half):
+    files = {"plain.py": HALF, "old.py": "print 'old'", "new.py": "print(f'new')"}
+    write(tmp_path, files | {"job.sh": f"python plain.py\n{rest}\n"})
+    assert launch(tmp_path, *HEADRACE_RUN, "job.sh")[1].splitlines()[0] == half
+
+
+def test_only_an_arrays_slice_may_end_at_a_float(tmp_path):
+    source = """
+        import numpy as np
+        class Labelled:
+            def __getitem__(self, key):
+                return key.stop
+        a, labelled, two = np.arange(6).reshape(2, 3), Labelled(), np.round(2.2)
+        a[:, two:] = 0
+        print a[:two - 1, :two + 1].tolist(), labelled[:two], len(np.random.choice(5, size=two))
+    """
+    write(tmp_path, {"main.py": source})
+    assert printed(tmp_path, *HEADRACE_RUN, "main.py") == ["[[0, 1, 0]] 2.0 2"]
 
 
 @pytest.mark.parametrize(

@@ -134,6 +134,10 @@ def surely_run(modules: Sequence[Module], *, calls_all: bool = False) -> Iterato
         body = [(module, each) for each in reversed(function.body)]
         (pending if calls_all or name in called else uncalled.setdefault(name, [])).extend(body)
 
+    def call(name: str) -> None:
+        called.add(name)
+        pending.extend(uncalled.pop(name, []))
+
     while pending:
         module, node = pending.pop()
         yield module, node
@@ -141,7 +145,10 @@ def surely_run(modules: Sequence[Module], *, calls_all: bool = False) -> Iterato
         match node:
             case ast.FunctionDef(name):
                 define(name, module, node)
-            case ast.ClassDef(name, body=parts):
+            case ast.ClassDef(name, bases, body=parts):
+                if any(getattr(each, "attr", None) == "Layer" for each in bases) and b"caffe" in module.source:
+                    for method in ("setup", "reshape", "forward"):  # which Caffe calls
+                        call(method)
                 for each in parts:
                     if isinstance(each, ast.FunctionDef) and each.name == "__init__":
                         define(name, module, each)
@@ -154,8 +161,7 @@ def surely_run(modules: Sequence[Module], *, calls_all: bool = False) -> Iterato
             case _:
                 parts = [*ast.iter_child_nodes(node)]
         if isinstance(node, ast.Call):
-            called.add(name := getattr(node.func, "id", None) or getattr(node.func, "attr", ""))
-            pending += uncalled.pop(name, [])
+            call(getattr(node.func, "id", None) or getattr(node.func, "attr", ""))
         pending += [(module, each) for each in reversed(parts)]
 
 

@@ -18,6 +18,8 @@ from headrace.legacy.evidence import Module
 from headrace.legacy.rewrite import add_aids
 
 _MAY_BE_MAGIC = re.compile(r"^\s*(?:[\w, ]+= *)?[%!?]|\?\s*$|^(?:cd|ls|pwd|cat|mkdir)\b", re.MULTILINE)
+# IPython would compile what they time by itself, with no aids and as Python 3.
+_TIMING = re.compile(r"^([ \t]*)(?:%%time[ \t]*$|%time[ \t]+)", re.MULTILINE)
 _PLOTTING = re.compile(r"^%(matplotlib\b.*|pylab\b.*|load_ext +headrace\b.*)$", re.MULTILINE)
 
 
@@ -42,6 +44,7 @@ def _cell(text: str, name: str) -> Module:
     linecache.cache[name] = len(text), None, text.splitlines(keepends=True), name
     # There is no screen for figures, but `%pylab` also imported.
     text = _PLOTTING.sub(lambda x: "from pylab import *; import numpy, matplotlib, pylab" * ("pylab" in x[0][:6]), text)
+    text = _TIMING.sub(r"\1", text)
     module = _module(text, name)
     if module.tree is None and _MAY_BE_MAGIC.search(text):
         transformer = library("IPython.core.inputtransformer2", "notebook").TransformerManager()

@@ -84,6 +84,15 @@ def _open_hdf5(h5py: Any, /, *args: Any, **options: Any) -> Any:
     return h5py.File(*args, **options)
 
 
+def _rescale(transform: Any, image: Any, *args: Any, **options: Any) -> Any:
+    """Until scikit-image 0.16 a third axis was taken for colours, and until 0.19 `multichannel` said so."""
+    shape: Any = getattr(image, "shape", ())
+    has_colours = options.pop("multichannel", None)
+    if has_colours or (has_colours is None and len(shape) == 3 and shape[-1] <= 4):
+        options.setdefault("channel_axis", -1)
+    return transform.rescale(image, *args, **options)
+
+
 def _with_method(name: str, numpy: Any, /, *args: Any, interpolation: str, **options: Any) -> Any:
     return getattr(numpy, name)(*args, method=interpolation, **options)
 
@@ -96,7 +105,7 @@ def _with_loader(name: str, yaml: Any, /, stream: Any, *args: Any, **options: An
 
 
 def _sample(random: Any, population: Any, *args: Any, **options: Any) -> Any:
-    return random.sample(tuple(population) if isinstance(population, Set) else population, *args, **options)
+    return random.sample(tuple(population) if isinstance(population, Set | dict) else population, *args, **options)
 
 
 def _with_whole_bounds(name: str, random: Any, /, *bounds: Any, **options: Any) -> Any:
@@ -141,8 +150,9 @@ _OLD_CALLS: dict[str, dict[str, _Function]] = {
     },
     "numpy.generic": {"tostring": _tobytes},
     "numpy.ndarray": {"ptp": _ptp, "tostring": _tobytes},
-    "numpy.random": _sized(normal=_THIRD, rand=_ALL, randint=_THIRD, randn=_ALL, uniform=_THIRD),
+    "numpy.random": _sized(choice=slice(1, 2), normal=_THIRD, rand=_ALL, randint=_THIRD, randn=_ALL, uniform=_THIRD),
     "h5py": {"File": _open_hdf5},
+    "skimage.transform": {"rescale": _rescale},
     "array.array": {"tostring": _tobytes},
     "random": {"sample": _sample, **{name: partial(_with_whole_bounds, name) for name in ("randint", "randrange")}},
     "threading.Thread": {"isAlive": lambda thread: thread.is_alive()},
@@ -190,6 +200,6 @@ def old_function(function: Any, name: str) -> Any:
     """`old_call` for a bare name, as `from numpy import *` gives. Any other function of that name is left alone."""
     for library in _LIBRARIES_WITH.get(name, ()):
         module = sys.modules.get(library)
-        if module is not None and vars(module).get(name) is function:
+        if module is not None and getattr(module, name, None) is function:
             return partial(_OLD_CALLS[library][name], module)
     return function

@@ -1,6 +1,7 @@
 """Running a shell script, in which `python` has our aids and `caffe` is ours."""
 
 import os
+import re
 import signal
 import sys
 from collections.abc import Sequence
@@ -11,6 +12,7 @@ from headrace.errors import ProgramError
 
 _BOURNE_SHELLS = {"sh", "ash", "bash", "dash", "ksh", "mksh", "zsh"}
 _SHELLS = {*_BOURNE_SHELLS, "csh", "tcsh", "fish"}
+_MOST_BYTES_SEARCHED = 2**20
 _BOM, _UTF16_BOMS = b"\xef\xbb\xbf", (b"\xff\xfe", b"\xfe\xff")
 
 # The shell cleans the text itself. A copy would change `$0`, a pipe would take standard input, and text in an
@@ -34,17 +36,28 @@ def is_shell_script(path: str) -> bool:
 
 def run(path: str, arguments: Sequence[str]) -> NoReturn:
     """Become the shell, so that signals, standard input and the exit status are its own."""
-    from headrace.legacy import launchers  # which a Python script does not wait for
+    from headrace.legacy import launchers, versions  # which a Python script does not wait for
 
     try:
         command = _command(path)
         launchers.put_on_path()
+        versions.decide_for_job(_python_files(path))
         for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and the shell would inherit that
             signal.signal(number, signal.SIG_DFL)
         os.execv(command[0], [*command, *arguments])
     except (ProgramError, OSError) as error:
         print(f"headrace: cannot run {path!r}: {error}", file=sys.stderr)
         raise SystemExit(126) from None
+
+
+def _python_files(path: str) -> list[str]:
+    """Those that it names, from the working folder or its own, but not in comments or beside a version of Python."""
+    with open(path, "rb") as file:
+        text = os.fsdecode(re.sub(rb"(?m)(^|\s)#.*|\bpython[23][^;&|\n]*", b"", file.read(_MOST_BYTES_SEARCHED)))
+    words = re.findall(r"[\w./-]+", text)
+    names = dict.fromkeys(word.lstrip("/") for word in words if word.endswith(".py"))  # as after "$HERE"
+    places = ([os.path.join(folder, name) for folder in ("", os.path.dirname(path))] for name in names)
+    return [found for each in places if (found := next(filter(os.path.isfile, each), None))]
 
 
 def _shebang(first_line: bytes) -> list[str]:

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from headrace.legacy import python_layers
 from headrace.legacy.aliases import ALIASES
 from headrace.legacy.evidence import Module, Reason
 from headrace.legacy.old_uses import first_old_use
@@ -53,8 +54,22 @@ def decide(first: Sequence[Module], is_said_to_be_python2: bool = False) -> None
     if _decided[0]:
         os.environ[VARIABLE] = _INHERITED
     if reason is not None and not reason.sign.is_proof:
-        cause = f"{os.path.basename(reason.module.path)}:{reason.sign.line} has {reason.sign.what}"
-        print(f"headrace: running as Python 2, since {cause}. --python3 overrides that", file=sys.stderr)
+        _announce(reason)
+
+
+def decide_for_job(paths: Sequence[str]) -> None:
+    """A shell script had one `python`, so a file that it runs, with no sign of its own, goes with the others."""
+    if os.environ.get(VARIABLE):
+        return
+    folders = [os.path.dirname(os.path.abspath(each)) for each in paths]
+    if (reason := reason_for_python2([*filter(None, map(_opened, paths))], [*folders, *_search_path()])) is not None:
+        os.environ[VARIABLE] = _INHERITED
+        _announce(reason)
+
+
+def _announce(reason: Reason) -> None:
+    cause = f"{os.path.basename(reason.module.path)}:{reason.sign.line} has {reason.sign.what}"
+    print(f"headrace: running as Python 2, since {cause}. --python3 or {VARIABLE}=3 overrides that", file=sys.stderr)
 
 
 @contextmanager
@@ -110,6 +125,8 @@ def local_modules(first: Sequence[Module], folders: list[str]) -> Iterator[Modul
             continue
         here = os.path.dirname(os.path.abspath(module.path))
         own = [(here, name) for name in module.imports if name.partition(".")[0] not in ALIASES]
+        if b"caffe" in module.source:
+            own += [(here, name) for name in python_layers.in_script(tree, sys.argv[1:], here)]
         named = _named_folders(tree, module.source, here) if b"sys.path" in module.source else ()
         added = [x for x in named if x not in folders]
         folders += added

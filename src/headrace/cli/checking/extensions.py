@@ -19,7 +19,7 @@ def check(files: Sequence[Path], at_hand: Sequence[Path]) -> dict[Path, list[str
     """The problems of the sources and binaries among `files`. A module counts as built if it is among `at_hand`."""
     names = {path.name for path in at_hand}
     found: dict[Path, list[str]] = {}
-    reported = set()
+    reported = {"_caffe"}  # pycaffe's own, which ours replaces
     # A module is reported once, and for choice at what a person wrote.
     for path in sorted(filter(_is_relevant, files), key=lambda path: (*SOURCES, path.suffix).index(path.suffix)):
         found[path] = []

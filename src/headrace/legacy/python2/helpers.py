@@ -1,5 +1,6 @@
 """What translated code finds in `__py2__`."""
 
+import sys
 from types import TracebackType
 from typing import Any
 
@@ -25,6 +26,7 @@ __all__ = [
     "Updating",
     "attribute",
     "beside_literal",
+    "bound",
     "callee",
     "divide",
     "divide_in_place",
@@ -52,6 +54,13 @@ def callee(function: Any) -> Any:
     if function is bytearray:
         return lambda x=b"", *more: bytearray(raw(x)) if isinstance(x, str) and not more else bytearray(x, *more)
     return text_of if function is str else lenient_range if function is range else function
+
+
+def bound(end: Any, sliced: Any) -> Any:
+    """Until NumPy 1.12 an array's slice could end at a float, as `np.round` gives."""
+    if type(end) is int or (numpy := sys.modules.get("numpy")) is None or not isinstance(sliced, numpy.ndarray):
+        return end
+    return int(end) if isinstance(end, float | numpy.floating) and end.is_integer() else end
 
 
 def lenient_range(*bounds: Any) -> range:

@@ -81,6 +81,11 @@ class _Rules:
         return None
 
     def _subscript(self, node: ast.Subscript) -> ast.expr | None:
+        if isinstance(node.value, ast.Name):  # which can be evaluated again
+            for part in node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]:
+                for end in ("lower", "upper") if isinstance(part, ast.Slice) else ():
+                    if not isinstance(value := getattr(part, end), ast.Constant | ast.UnaryOp | None):
+                        setattr(part, end, _call("bound", value, value, node.value))
         return (
             _call("item", node, node)
             if isinstance(node.ctx, ast.Load) and not isinstance(node.slice, ast.Slice)
