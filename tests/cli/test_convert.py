@@ -19,7 +19,7 @@ def folder(tmp_path):
 
 def test_an_error_with_no_line_to_blame_is_the_commands(folder):
     status, _, errors = launch(folder, *HEADRACE, "convert", "nowhere://a/b", "--to", "fluid", "-o", "out")
-    assert status == 1 and errors.startswith("headrace: cannot use nowhere://a/b")
+    assert status == 1 and errors.startswith("headrace convert: cannot use nowhere://a/b")
 
 
 def test_the_command_writes_a_folder_and_no_log(folder):
