@@ -86,7 +86,10 @@ def machine_for(target: str) -> Machine:
 
 
 def _switched_on(target: str) -> str:
-    return ",".join(f"+{feature}" for sets in _FEATURES.values() for feature in sets.get(target, ()))
+    features = [feature for sets in _FEATURES.values() for feature in sets.get(target, ())]
+    if "avx512f" in features and llvm.llvm_version_info[0] < 22:
+        features.append("evex512")  # without which it has only the vectors of 256 bits
+    return ",".join(f"+{feature}" for feature in features)
 
 
 @cache
