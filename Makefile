@@ -1,4 +1,4 @@
-# Each target first makes .venv and installs what it needs. PYTHON picks the interpreter, 3.10 or later.
+# Each target first makes .venv and installs what it needs. PYTHON picks the interpreter, 3.10 or later; lint needs 3.11.
 PYTHON ?= python3
 BIN := .venv/bin
 FROM_CONDA := micromamba create --yes --quiet --override-channels --channel conda-forge --prefix $(CURDIR)/.venv

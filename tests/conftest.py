@@ -2,12 +2,23 @@ import os
 import signal
 import tempfile
 
+import numpy as np
 import pytest
 from hypothesis import settings
 from s3 import s3, s3_server  # noqa: F401 (fixtures)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+if np.__version__.startswith("1."):
+
+    def assert_allclose(actual, desired, *args, strict=False, loose=np.testing.assert_allclose, **options):
+        """With NumPy 2's `strict`."""
+        if strict:
+            assert (np.shape(actual), np.asarray(actual).dtype) == (np.shape(desired), np.asarray(desired).dtype)
+        loose(actual, desired, *args, **options)
+
+    np.testing.assert_allclose = assert_allclose
 
 
 @pytest.fixture(scope="session", autouse=True)

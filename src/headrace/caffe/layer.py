@@ -16,6 +16,9 @@ class Phase(IntEnum):
     def __str__(self) -> str:
         return self.name
 
+    def __format__(self, spec: str) -> str:
+        return format(int(self), spec) if spec else self.name  # Python 3.10 would format the name
+
 
 class Layer:
     """Derive from this for a layer of the type "Python". `param_str` and `phase` are set before `setup` is called.
