@@ -89,7 +89,9 @@ def _add_programs_folder(folder: str) -> None:
 
 def _run_as_main(execute: Callable[[ModuleType], None]) -> None:
     main = sys.modules["__main__"] = ModuleType("__main__")
-    vars(main).update(__annotations__={}, __builtins__=builtins)
+    vars(main).update(__builtins__=builtins)
+    if sys.version_info < (3, 14):
+        vars(main).update(__annotations__={})
     try:
         execute(main)
     except SystemExit as request:

@@ -64,7 +64,7 @@ class _LevelDb(Database):
     """LevelDB locks and rewrites whatever it opens. So it gets a temporary folder, with links to the tables."""
 
     def __init__(self, path: str) -> None:
-        plyvel = library("plyvel", "caffe")
+        plyvel = library("plyvel", "leveldb")
         super().__init__(path, plyvel.Error)
         folder, opened = Path(tempfile.mkdtemp(prefix="headrace-leveldb-")), list[Any]()
         close = weakref.finalize(self, _close_leveldb, opened, folder, os.getpid())

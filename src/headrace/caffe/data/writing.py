@@ -19,8 +19,8 @@ def write_database(path: str, backend: str, transactions: Transactions) -> None:
     """`backend` is "lmdb" or "leveldb"."""
     require_local(path, backend)
     target = Path(path)
-    write, package = (_write_lmdb, "lmdb") if backend == "lmdb" else (_write_leveldb, "plyvel")
-    failure = library(package, "caffe").Error
+    write = _write_lmdb if backend == "lmdb" else _write_leveldb
+    failure = (library("lmdb", "caffe") if backend == "lmdb" else library("plyvel", "leveldb")).Error
     _require_new(target)
     try:
         with tempfile.TemporaryDirectory(prefix=".unfinished-", dir=target.parent) as folder:
@@ -55,7 +55,7 @@ def _write_lmdb(path: str, transactions: Transactions) -> None:
 
 def _write_leveldb(path: str, transactions: Transactions) -> None:
     """Without compression, since not every build of Caffe has Snappy."""
-    with closing(library("plyvel", "caffe").DB(path, create_if_missing=True, compression=None)) as store:
+    with closing(library("plyvel", "leveldb").DB(path, create_if_missing=True, compression=None)) as store:
         for records in transactions:
             with store.write_batch(sync=True) as batch:
                 for key, value in records:
