@@ -21,13 +21,12 @@ if np.__version__.startswith("1."):
     np.testing.assert_allclose = assert_allclose
 
 
-@pytest.fixture(scope="session", autouse=True)
-def empty_code_cache():
-    """Tests neither read nor fill the user's cache."""
-    with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
-        patch.setenv("HEADRACE_CACHE_DIR", os.path.join(folder, "cache"))
-        patch.setenv("POCL_CACHE_DIR", os.path.join(folder, "pocl"))
-        yield
+def pytest_configure(config):
+    """Tests neither read nor fill the user's cache. A fixture would be too late, since collecting may open it."""
+    folder = tempfile.TemporaryDirectory()
+    config.add_cleanup(folder.cleanup)
+    os.environ["HEADRACE_CACHE_DIR"] = os.path.join(folder.name, "cache")
+    os.environ["POCL_CACHE_DIR"] = os.path.join(folder.name, "pocl")
 
 
 @pytest.fixture(scope="session", autouse=True)
