@@ -198,3 +198,8 @@ def test_caffes_problems_are_listed_at_their_lines(tmp_path, monkeypatch, name, 
 def test_a_prototxt_that_does_not_parse_is_one_problem(tmp_path):
     write(tmp_path, {"cut.prototxt": 'layer {\n name: "a"', "odd.prototxt": b"\0\1", "typo.prototxt": "base_lr: x"})
     assert_matches(problems(tmp_path), [r"cut\.prototxt.*cut off", r"odd\.prototxt: .*not UTF-8", r"typo\.prototxt:1"])
+
+
+def test_pycaffes_own_extension_need_not_be_built(tmp_path):
+    write(tmp_path, {"_caffe.cpp": "BOOST_PYTHON_MODULE(_caffe) {}", "own.cpp": "BOOST_PYTHON_MODULE(own) {}"})
+    assert_matches(problems(tmp_path), [r"own\.cpp:1: .*not built"])

@@ -14,7 +14,7 @@ _NET_FIELDS = (b"net", b"train_net", b"test_net")
 
 def in_files(paths: Iterable[str]) -> list[str]:
     """Of nets, and of the nets of solvers. What cannot be read is left for Caffe to report."""
-    pending, modules = list(paths), []
+    pending, modules = list(dict.fromkeys(paths)), []
     for path in pending:  # which grows
         for field, _, value in _COMMENT_OR_FIELD.findall(_text_of(path)):
             if field == b"module":
@@ -29,7 +29,7 @@ def in_script(tree: ast.Module, arguments: Iterable[str], folder: str) -> list[s
     nodes = list(ast.walk(tree))
     texts = [x.value for x in nodes if isinstance(x, ast.Constant) and isinstance(x.value, str)]
     texts += [word.rpartition("=")[2] for word in arguments]
-    paths = [os.path.join(start, x) for x in texts if x.endswith(_NET_ENDINGS) for start in ("", folder)]
+    paths = [os.path.join(start, x) for x in texts if x.endswith(_NET_ENDINGS) for start in (os.getcwd(), folder)]
     return _importable([*in_files(paths), *(name for node in nodes for name in _specified(node))])
 
 

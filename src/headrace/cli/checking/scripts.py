@@ -13,6 +13,7 @@ from headrace.cli.checking.meanings import Known, Meaning, Unsupported
 from headrace.errors import ProgramError
 from headrace.legacy.evidence import Module
 from headrace.legacy.notebooks import read_cells
+from headrace.legacy.scopes import own_nodes
 from headrace.ops import OPERATORS
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
@@ -82,7 +83,7 @@ class _Scope:
 
     def __init__(self, node: ast.AST, outer: _Scope | None) -> None:
         self._outer, self._is_class = outer, isinstance(node, ast.ClassDef)
-        self._nodes = list(_own_nodes(node))
+        self._nodes = list(own_nodes(node, _SCOPES))
         self._bindings: dict[str, list[str | ast.expr | None]] = defaultdict(list)
         """For each name: what is imported as it, an expression that is assigned to it, or None for anything else."""
         self._meanings: dict[str, Meaning] = {}
@@ -167,12 +168,3 @@ class _Scope:
                 is_type = isinstance(given, ast.Constant) and isinstance(given.value, str)
                 if is_type and (op_type := ast.literal_eval(given)) not in (*OPERATORS, "feed", "fetch"):
                     yield f"{op_type}: headrace does not have this operator"
-
-
-def _own_nodes(scope: ast.AST) -> Iterator[ast.AST]:
-    """All that is under `scope`, down to the scopes inside it."""
-    pending = list(ast.iter_child_nodes(scope))
-    while pending:
-        yield (node := pending.pop())
-        if not isinstance(node, _SCOPES):
-            pending += ast.iter_child_nodes(node)

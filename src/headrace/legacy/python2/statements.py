@@ -1,10 +1,10 @@
 """What differs in scopes and statements: unpacking, the lives of variables, and the ends of generators."""
 
 import ast
-from collections.abc import Iterator
 from typing import Any
 
 from headrace.legacy.python2.syntax import HELPERS, KEYWORD, Parsed
+from headrace.legacy.scopes import own_nodes
 
 _FUNCTIONS = ast.FunctionDef, ast.Lambda
 _OWN_SCOPES = (*_FUNCTIONS, ast.ClassDef, ast.GeneratorExp, ast.SetComp, ast.DictComp)
@@ -43,14 +43,6 @@ def _restore_keywords(node: ast.AST) -> None:
             setattr(node, name, value.removeprefix(KEYWORD))
 
 
-def _own_nodes(scope: ast.AST) -> Iterator[ast.AST]:
-    pending = list(ast.iter_child_nodes(scope))
-    while pending:
-        yield (node := pending.pop())
-        if not isinstance(node, _OWN_SCOPES):
-            pending += ast.iter_child_nodes(node)
-
-
 def _start_of(body: list[ast.stmt]) -> int:
     """After a docstring."""
     return int(bool(body) and isinstance(body[0], ast.Expr) and isinstance(body[0].value, ast.Constant))
@@ -66,21 +58,23 @@ def _unpack_parameters(function: ast.FunctionDef | ast.Lambda, targets: dict[str
 
 
 def _import_all_elsewhere(function: ast.FunctionDef) -> None:
-    for block in (x for node in (function, *_own_nodes(function)) for _, x in ast.iter_fields(node) if type(x) is list):
+    for block in (
+        x for node in (function, *own_nodes(function, _OWN_SCOPES)) for _, x in ast.iter_fields(node) if type(x) is list
+    ):
         for at, each in enumerate(block):
             if isinstance(each, ast.ImportFrom) and each.names[0].name == "*":
                 block[at] = placed(f"{HELPERS}.import_all({'.' * each.level + (each.module or '')!r})", each)
 
 
 def _end_on_stop_iteration(function: ast.FunctionDef) -> None:
-    if any(isinstance(node, ast.Yield) for node in _own_nodes(function)):
+    if any(isinstance(node, ast.Yield) for node in own_nodes(function, _OWN_SCOPES)):
         start, guard = _start_of(function.body), placed("try: pass\nexcept StopIteration: return", function)
         guard.body, function.body[start:] = function.body[start:], [guard]
 
 
 def _declare_globals_first(scope: ast.Module | ast.FunctionDef | ast.ClassDef) -> None:
     """Python 2 only warned of a declaration after a use. In a module it means nothing."""
-    declarations = [node for node in _own_nodes(scope) if isinstance(node, ast.Global)]
+    declarations = [node for node in own_nodes(scope, _OWN_SCOPES) if isinstance(node, ast.Global)]
     if declarations and not isinstance(scope, ast.Module):
         names = ", ".join(name for each in declarations for name in each.names)
         scope.body.insert(_start_of(scope.body), placed(f"global {names}", declarations[0]))
@@ -110,7 +104,7 @@ def _read_freely(node: ast.AST) -> set[str]:
 
 def _leak_variables(scope: ast.AST) -> None:
     """Those of a list comprehension were the scope's own. That is imitated only where something could tell."""
-    own = list(_own_nodes(scope))
+    own = list(own_nodes(scope, _OWN_SCOPES))
     # Python 3 allows no `:=` in what a comprehension loops over.
     inside = {node for each in own if isinstance(each, ast.comprehension) for node in ast.walk(each.iter)}
     lists = [node for node in own if isinstance(node, ast.ListComp) and node not in inside]
