@@ -1,20 +1,6 @@
-"""The types of layer. Importing a family's module registers them."""
+"""The types of layer. Every module here is imported, which registers its types."""
 
 from headrace.caffe.data import database_data, hdf5, image_data, sources, window_data
-from headrace.caffe.layer_types import (
-    activations,
-    arithmetic,
-    channels,
-    convolution,
-    dense,
-    detection,
-    losses,
-    normalization,
-    pooling,
-    python,
-    recurrent,
-    resizing,
-    scaled_normalization,
-    scores,
-    shapes,
-)
+from headrace.discovery import import_all_in
+
+import_all_in(__name__)

@@ -1,3 +1,1 @@
 """Operators that talk to other processes. In a process that is alone, a ring's have one rank."""
-
-from headrace.ops.distributed import buckets, collectives, servers, sync_batch_norm
