@@ -4,6 +4,7 @@ import argparse
 import os
 from collections.abc import Callable
 
+from headrace.backends import DEVICE_NAMES
 from headrace.cli.commands import new_command, print_json, print_table
 from headrace.errors import ProgramError
 from headrace.notices import announce
@@ -14,7 +15,7 @@ def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
 
 
 def add_device_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--device", help="cpu, cuda[:NUMBER], opencl[:NUMBER], or auto to time each step on all")
+    parser.add_argument("--device", help=f"{DEVICE_NAMES}, or auto to time each step on all")
     parser.add_argument("--half", action="store_true", help="mixed precision: bfloat16 on CUDA, float16 on OpenCL")
     parser.add_argument("--tf32", action="store_true", help="on CUDA, let large products round their factors to TF32")
 

@@ -10,6 +10,7 @@ from functools import cache
 from importlib import import_module
 from typing import Any, TypeAlias, TypeVar
 
+from headrace.backends import DEVICE_NAMES, KINDS, title_of
 from headrace.backends.llvm import LlvmBackend
 from headrace.backends.offloading import OffloadingBackend
 from headrace.compiler.host import backend, backend_with, code_cache, compiling
@@ -22,9 +23,7 @@ from headrace.runtime.residence import Residence
 Backend: TypeAlias = LlvmBackend | OffloadingBackend
 _Result = TypeVar("_Result")
 
-_KINDS = {"cuda": "CUDA", "opencl": "OpenCL"}
-"""Each is a package of `backends`, whose module `driver` has `devices`, `describe` and `open_driver`."""
-_NAME = re.compile(rf"cpu|auto|(?:{'|'.join(_KINDS)})(?::([0-9]{{1,4}}))?")
+_NAME = re.compile(rf"cpu|auto|(?:{'|'.join(KINDS)})(?::([0-9]{{1,4}}))?")
 
 
 def _module(kind: str) -> Any:
@@ -55,26 +54,26 @@ class Choice:
     def named(cls, name: object, half: bool = False, tf32: bool = False) -> "Choice":
         """Raises an error unless the device is here."""
         if not isinstance(name, str) or not (match := _NAME.fullmatch(name)):
-            raise user_line().error(f"the device must be cpu, cuda[:NUMBER], opencl[:NUMBER] or auto, not {name!r}")
+            raise user_line().error(f"the device must be {DEVICE_NAMES} or auto, not {name!r}")
         choice = cls(name.partition(":")[0], int(match[1] or 0), half, tf32)
         if half and choice.kind == "cpu":
             raise user_line().error("half precision is for GPUs, and the device is the CPU")
         if tf32 and choice.kind not in ("cuda", "auto"):
             raise user_line().error(f"TF32 is for CUDA, and the device is {choice}")
-        count, absence = _census(choice.kind) if choice.kind in _KINDS else (1, "")
+        count, absence = _census(choice.kind) if choice.kind in KINDS else (1, "")
         if not count:
             raise user_line().error(f"cannot use {name}: {absence}")
         if choice.number >= count:
-            message = f"cannot use {name}: the {_KINDS[choice.kind]} devices are numbered from 0 to {count - 1}"
+            message = f"cannot use {name}: the {title_of(choice.kind)} devices are numbered from 0 to {count - 1}"
             raise user_line().error(message, "see `headrace devices`")
         return choice
 
     def __str__(self) -> str:
-        return f"{self.kind}:{self.number}" if self.kind in _KINDS else self.kind
+        return f"{self.kind}:{self.number}" if self.kind in KINDS else self.kind
 
     def candidates(self) -> list["Choice"]:
         """For `auto`, all that are here."""
-        return [CPU, *(replace(self, kind=kind, number=n) for kind in _KINDS for n in range(count_of(kind)))]
+        return [CPU, *(replace(self, kind=kind, number=n) for kind in KINDS for n in range(count_of(kind)))]
 
     def backend(self) -> Backend:
         if self.kind == "cpu":
@@ -157,9 +156,9 @@ def describe_devices() -> tuple[list[dict[str, object]], list[str]]:
     """Also says why some kind is missing."""
     target, memory = backend().target, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     found = {"cpu": Description("CPU", f"{backend().machine.cpu} ({target.name})", target.threads, memory >> 20, True)}
-    for kind in filter(count_of, _KINDS):
+    for kind in filter(count_of, KINDS):
         found |= {f"{kind}:{n}": _module(kind).describe(each) for n, each in enumerate(_module(kind).devices())}
-    notes = [f"{title}: {_census(kind)[1]}" for kind, title in _KINDS.items() if not count_of(kind)]
+    notes = [f"{title_of(kind)}: {_census(kind)[1]}" for kind in KINDS if not count_of(kind)]
     return [{"device": name, **each._asdict()} for name, each in found.items()], notes
 
 
