@@ -3,7 +3,7 @@
     FLUID_PYTHON=... python benchmarks/recorded.py ../shared/fluid/cases [NAME...]
 
 The start is from reading a program to the end of its three batches: for headrace, with a cold and a warm code cache.
-Fluid gets `use_program_cache`, and the better of one thread and all. The exit status is 1 if any step is slower than Fluid's.
+Fluid gets `use_program_cache`, and the better of one thread and all. It exits with 1 if any of our steps is slower.
 """
 
 import argparse

@@ -34,8 +34,11 @@ def prepare(folder):
 
     feeds = [{name: tensor(f"{i}/{name}") for name in case["feeds"]} for i in range(case["steps"])]
 
+    # With its cache, Fluid keeps tensor arrays from one run to the next, and a beam search then fails.
+    may_cache = all(op.type != "beam_search_decode" for op in program.global_block().ops)
+
     def step(i):
-        executor.run(program, feeds[i], case["fetches"], return_numpy=False, use_program_cache=True)
+        executor.run(program, feeds[i], case["fetches"], return_numpy=False, use_program_cache=may_cache)
 
     return step, len(feeds)
 
