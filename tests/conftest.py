@@ -1,9 +1,11 @@
 import os
 import signal
 import tempfile
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
+from guard_pages import counts, guard_pages
 from hypothesis import settings
 from s3 import s3, s3_server  # noqa: F401 (fixtures)
 
@@ -19,6 +21,10 @@ if np.__version__.startswith("1."):
         loose(actual, desired, *args, **options)
 
     np.testing.assert_allclose = assert_allclose
+
+
+def pytest_addoption(parser):
+    parser.addoption("--guard-pages", action="store_true", help="run every kernel with its buffers between guard pages")
 
 
 def pytest_configure(config):
@@ -37,3 +43,14 @@ def signals_are_not_ignored():
     yield
     signal.signal(signal.SIGINT, interrupt)
     signal.signal(signal.SIGHUP, hang_up)
+
+
+@pytest.fixture(autouse=True)
+def guard_pages_if_asked(request):
+    with guard_pages() if request.config.getoption("--guard-pages") else nullcontext():
+        yield
+
+
+def pytest_terminal_summary(terminalreporter):
+    if counts:
+        terminalreporter.line("Between guard pages: " + ", ".join(f"{n:,} {name}" for name, n in counts.items()))
