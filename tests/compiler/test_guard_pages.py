@@ -17,6 +17,7 @@ from headrace.backends.llvm.machine import host_targets
 from headrace.compiler.assembly import Assembler
 from headrace.kernels.expressions import Buffer, Element
 from headrace.kernels.statements import Kernel, assign
+from headrace.sizes import evaluate
 
 ROUNDS = max(int(os.environ.get("HEADRACE_TEST_GRAPHS", "0")) // 25, 3)
 FLOAT32 = np.dtype("float32")
@@ -113,5 +114,7 @@ def test_kernels_keep_to_their_buffers(draw, seed):
     choose = random.Random(f"{draw.__name__} {seed}")
     targets = host_targets() if draw is any_of_codes else FLOAT_TARGETS
     target, threads = targets[seed % len(targets)], choose.randint(1, 3)
+    function, batches = draw(choose), (0, 1, 2, 5, 5 + size(choose, 30))
+    served = [n for n in batches if all(evaluate(each, {BATCH: n}) >= 0 for each in function.computation.guards)]
     with guard_pages():
-        draw(choose).check((0, 1, 2, 3 + size(choose, 30)), target, threads)
+        function.check(served, target, threads)
