@@ -29,6 +29,11 @@ class OperandError(Exception):
         self.hint = hint
 
 
+def abridged(text: str, most: int = 300) -> str:
+    """For quoting from a file, where a line or a word may be of any length."""
+    return text if len(text) <= most else f"{text[:most]}..."
+
+
 @dataclass(frozen=True)
 class Origin:
     """Where something was made: a line of the user's code, or (with no line) a place in a model file."""
@@ -42,7 +47,7 @@ class Origin:
     def error(self, message: str, hint: str = "") -> ProgramError:
         lines = [f"{self}: {message}"]
         if self.line is not None and (source := linecache.getline(self.file, self.line).strip()):
-            lines.append(f"    {source}")
+            lines.append(f"    {abridged(source)}")
         if hint:
             lines.append(f"hint: {hint}")
         return ProgramError("\n".join(lines))

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from headrace.errors import Origin, user_line
+from headrace.program import textproto
 from headrace.program.schema import new_message
 
 __all__ = ["DataFeedDesc"]
@@ -24,9 +25,10 @@ class DataFeedDesc:
 
         self.proto_desc = new_message("DataFeed", pipe_command="cat")
         try:
-            text_format.Merge(Path(proto_file).read_text("utf-8-sig"), self.proto_desc)
-        except (text_format.ParseError, UnicodeDecodeError) as error:
-            raise Origin(str(proto_file)).error(f"this is not a description of slots: {error}") from None
+            text_format.Merge(textproto.decoded(Path(proto_file).read_bytes(), str(proto_file)), self.proto_desc)
+        except text_format.ParseError as error:
+            origin = Origin(str(proto_file), error.GetLine())
+            raise origin.error(f"this is not a description of slots: {textproto.cause_of(error)}") from None
 
     def set_batch_size(self, batch_size: int) -> None:
         self.proto_desc.batch_size = batch_size

@@ -21,15 +21,10 @@ _ONLY_FOR_TRAINING = "param", "loss_weight", "propagate_down", "include", "exclu
 _WITHOUT_EFFECT = {*_ONLY_FOR_TRAINING, "transform_param", "save_output_param", "engine"}
 
 
-class _AnyType:
-    def __contains__(self, name: object) -> bool:
-        return True
-
-
 def read_layers(data: bytes, file: str, weights: Weights, known: Container[str]) -> tuple[list[str], list[Layer]]:
     """The names of the inputs, and the layers. None of those works in place, so every result can be asked for."""
-    data, unknown = without_unknown_fields(data)
-    text = parse_net(data, file, _AnyType())  # types matter only in the layers that are kept
+    data, unknown = without_unknown_fields(data, file)
+    text = parse_net(data, file)  # types matter only in the layers that are kept
     text.net.state.phase = TEST
     inputs, entries = _predicting(included(text))
     if not entries:

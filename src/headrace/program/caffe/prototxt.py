@@ -2,9 +2,9 @@
 
 import os
 import re
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from itertools import zip_longest
 
@@ -12,13 +12,14 @@ from google.protobuf import text_format
 
 from headrace.errors import OperandError, Origin, ProgramError
 from headrace.files import as_path, path_from_file, path_text
+from headrace.program import textproto
 from headrace.program.caffe.schema import Message, pb
 from headrace.program.caffe.upgrades import input_layer, move_transforms, upgraded_layer
 
 FilePath = str | os.PathLike[str]
 
 MOST_TEXT_BYTES = 64 << 20
-_TOKENS = re.compile(r"""\#.*|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|\w+|[{}<>\n]""")
+LAYER_FIELDS = "layer", "layers"
 
 
 @dataclass(frozen=True)
@@ -56,18 +57,19 @@ def looks_like_text(data: bytes) -> bool:
     return not re.search(rb"[\0-\x08\x0e-\x19]", data[:4096])
 
 
-def read_net(path: FilePath, known_types: Container[str]) -> NetText:
+def read_net(path: FilePath, known_types: Container[str] | None = None) -> NetText:
     return parse_net(_read(path, "net"), path_text(path), known_types)
 
 
-def parse_net(data: bytes, file: str, known_types: Container[str]) -> NetText:
+def parse_net(data: bytes, file: str, known_types: Container[str] | None = None) -> NetText:
     """A layer of an unknown type usually has unknown fields too. Such types are all reported, in place of the field."""
     text = _decoded(data, file, "net")
-    entries = list(_layer_entries(text, file))
+    entries = _layer_entries(text, file)
     try:
         net = _parsed(text, pb.NetParameter(), file, entries)
     except ProgramError:
-        require_known([each for each in entries if each.type], known_types)
+        if known_types is not None:
+            require_known([each for each in entries if each.type], known_types)
         raise
     return described(net, file, [each.line for each in entries])
 
@@ -120,23 +122,26 @@ def require_allowed(name: str, file: str) -> None:
 
 def _read(path: FilePath, kind: str) -> bytes:
     with suppress(OSError), as_path(path).open("rb") as file:
-        _decoded(file.read(4096), path_text(path), kind)  # weights may be too large, but are better called weights
+        _require_text(file.read(4096), path_text(path), kind)  # weights may be too large, but are better called weights
     return read_bytes(path, f"{kind} definition", MOST_TEXT_BYTES)
 
 
-def _decoded(data: bytes, file: str, kind: str) -> str:
+def _require_text(data: bytes, file: str, kind: str) -> None:
     if not looks_like_text(data):
         hint = "if it holds weights, the arguments may be swapped: the prototxt comes first"
         raise Origin(file).error(f"is not UTF-8 text, as the definition of a {kind} must be", hint)
-    return data.decode("utf-8-sig", "replace")  # comments may be in any encoding
+
+
+def _decoded(data: bytes, file: str, kind: str) -> str:
+    _require_text(data, file, kind)
+    return textproto.decoded(data, file)
 
 
 def _parsed(text: str, message: Message, file: str, entries: Sequence[LayerOrigin]) -> Message:
     try:
         return text_format.Parse(text, message)
     except text_format.ParseError as error:
-        line = error.GetLine()
-        cause = re.sub(r"^\d+:\d+ : ('.*': )?", "", str(error))
+        line, cause = error.GetLine(), textproto.cause_of(error)
         inside = [each for each in entries if line and each.line and each.line <= line][-1:]
         subject = "".join(f"layer {each.name!r}: " for each in inside)
         raise Origin(file, line).error(subject + cause, _advice(cause, text)) from None
@@ -150,22 +155,24 @@ def _advice(cause: str, text: str) -> str:
                 return f"this looks like the definition of a {other.removesuffix('Parameter').lower()}"
         close = get_close_matches(name, getattr(pb, kind).DESCRIPTOR.fields_by_name.keys(), 1)
         return f"did you mean {close[0]}?" if close else ""
-    tokens = _TOKENS.findall(text)
-    return "a brace is never closed: is the file cut off?" if tokens.count("{") > tokens.count("}") else ""
+    if "escape" in cause:
+        return "write a path with / or with two backslashes for each one"
+    messages = [each for each in textproto.fields_in(text) if each.value == "{" and len(each.path) == 1]
+    return "a brace is never closed: is the file cut off?" if any(each.end == each.start for each in messages) else ""
 
 
-def _layer_entries(text: str, file: str) -> Iterator[LayerOrigin]:
-    """Where each layer starts, which protobuf's parser does not tell. This works on faulty text too."""
-    entries: list[tuple[int, dict[str, str]]] = []
-    line, depth, previous = 1, 0, ""
-    for token in _TOKENS.findall(text):
-        if token == "\n":
-            line += 1
-        elif token[0] != "#":
-            depth += (token in "{<") - (token in "}>")
-            if depth == 0 and token in ("layer", "layers"):
-                entries.append((line, {}))
-            elif depth == 1 and entries and previous in ("name", "type") and token[0] in "\"'":
-                entries[-1][1].setdefault(previous, token[1:-1])
-            previous = token
-    return (LayerOrigin(file, line, **fields) for line, fields in entries)
+def starts_layer(found: textproto.Field) -> bool:
+    return len(found.path) == 1 and found.path[0] in LAYER_FIELDS and found.value in ("{", "<")
+
+
+def _layer_entries(text: str, file: str) -> list[LayerOrigin]:
+    entries: list[LayerOrigin] = []
+    for found in textproto.fields_in(text):
+        if starts_layer(found):
+            entries.append(LayerOrigin(file, found.line))
+        elif entries and len(found.path) == 2 and found.path[0] in LAYER_FIELDS and found.value[0] in "\"'":
+            if found.path[1] == "name":
+                entries[-1] = replace(entries[-1], name=found.value[1:-1])
+            elif found.path[1] == "type":
+                entries[-1] = replace(entries[-1], type=found.value[1:-1])
+    return entries
