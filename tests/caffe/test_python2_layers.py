@@ -69,4 +69,4 @@ def test_modules_are_found_through_solvers(tmp_path, monkeypatch):
 def test_modules_are_found_from_a_script(tmp_path, monkeypatch, source, arguments, expected):
     monkeypatch.chdir(tmp_path)
     project(tmp_path, "pass")
-    assert in_script(ast.parse(source), arguments, str(tmp_path)) == expected
+    assert in_script(ast.parse(source), source.encode(), arguments, str(tmp_path)) == expected

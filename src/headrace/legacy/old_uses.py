@@ -9,18 +9,18 @@ from importlib.machinery import PathFinder
 from headrace.legacy.evidence import Module, Reason, Sign, imported_by, surely_run
 from headrace.legacy.renamed_modules import RENAMED_MODULES
 
-_BUILTINS = "xrange", "raw_input", "execfile", "unichr", "basestring", "unicode", "reload", "reduce", "long", "file"
-_METHODS = "has_key", "iterkeys", "itervalues", "iteritems"
-_MEMBERS = "itertools.izip", "itertools.imap", "itertools.ifilter", "sys.maxint"
+BUILTINS = "xrange", "raw_input", "execfile", "unichr", "basestring", "unicode", "reload", "reduce", "long", "file"
+METHODS = "has_key", "iterkeys", "itervalues", "iteritems"
+MEMBERS = "itertools.izip", "itertools.imap", "itertools.ifilter", "sys.maxint"
 _KNOWS_BOTH = re.compile(rb"sys\.(?:hex)?version|PY[23]\b|python_version|from (?:past|six)\S* import \*")
 
 # Each pattern starts with its word, which makes a search as quick as that for a plain string.
 _MENTIONS = {
     name: re.compile(pattern.replace("@", name.rpartition(".")[2]).encode())
     for pattern, names in (
-        (r"@(?<![\w.]@)[(),]", _BUILTINS),
-        (r"@(?<=\.@)\(", _METHODS),
-        (r"@(?<!\w@)\b", _MEMBERS),
+        (r"@(?<![\w.]@)[(),]", BUILTINS),
+        (r"@(?<=\.@)\(", METHODS),
+        (r"@(?<!\w@)\b", MEMBERS),
     )
     for name in names
 }
@@ -39,7 +39,7 @@ def first_old_use(modules: Sequence[Module], folders: Sequence[str], *, calls_al
         return None
     for module, node in surely_run(modules, calls_all=calls_all):
         for name in missing[module].intersection(_used_by(node)):
-            is_shared = name not in _BUILTINS or b"import *" in module.source or _sets_builtins(modules)
+            is_shared = name not in BUILTINS or b"import *" in module.source or _sets_builtins(modules)
             if not any(_binds(each, name) for each in (modules if is_shared else [module])):
                 return Reason(module, Sign(node.lineno, name, False))  # type: ignore[attr-defined]
             missing[module].remove(name)
@@ -59,9 +59,9 @@ def _missing(module: Module) -> set[str]:
 
 def _used_by(node: ast.AST) -> list[str]:
     match node:
-        case ast.Name(name, ast.Load()) if name in _BUILTINS:
+        case ast.Name(name, ast.Load()) if name in BUILTINS:
             return [name]
-        case ast.Call(ast.Attribute(_, name), arguments) if name in _METHODS:
+        case ast.Call(ast.Attribute(_, name), arguments) if name in METHODS:
             return [name] * (len(arguments) == (name == "has_key"))
         case ast.Attribute(ast.Name(owner), name):
             return [f"{owner}.{name}"]
@@ -79,5 +79,5 @@ def _binds(module: Module, name: str) -> bool:
     for node in ast.walk(module.tree):
         fields = ("id", "attr") if type(getattr(node, "ctx", None)) is ast.Store else ("asname", "name", "arg")
         if any(getattr(node, each, None) == name for each in fields):
-            return not (isinstance(node, ast.alias) and f"itertools.{name}" in _MEMBERS)
+            return not (isinstance(node, ast.alias) and f"itertools.{name}" in MEMBERS)
     return False

@@ -9,6 +9,7 @@ from keyword import iskeyword
 _NET_ENDINGS = (".prototxt", ".pt", ".pbtxt")
 _MOST_BYTES = 64 * 2**20
 _COMMENT_OR_FIELD = re.compile(rb"""#.*|(?:\b(\w+)\s*:\s*)?(["'])((?:\\.|[^\\\n])*?)\2""")
+_MAY_NAME_ONE = re.compile(rb"""\.(?:prototxt|pt|pbtxt)["']|module["']?\s*[=:]""")
 _NET_FIELDS = (b"net", b"train_net", b"test_net")
 
 
@@ -24,9 +25,9 @@ def in_files(paths: Iterable[str]) -> list[str]:
     return _importable(modules)
 
 
-def in_script(tree: ast.Module, arguments: Iterable[str], folder: str) -> list[str]:
+def in_script(tree: ast.Module, source: bytes, arguments: Iterable[str], folder: str) -> list[str]:
     """Of the prototxts that a script or its arguments name, and of the layers that it gives to a NetSpec."""
-    nodes = list(ast.walk(tree))
+    nodes = list(ast.walk(tree)) if _MAY_NAME_ONE.search(source) else []  # a walk costs nearly as much as the parse
     texts = [x.value for x in nodes if isinstance(x, ast.Constant) and isinstance(x.value, str)]
     texts += [word.rpartition("=")[2] for word in arguments]
     paths = [os.path.join(start, x) for x in texts if x.endswith(_NET_ENDINGS) for start in (os.getcwd(), folder)]

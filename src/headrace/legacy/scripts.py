@@ -9,7 +9,8 @@ from collections.abc import Callable, Sequence
 from types import CodeType, ModuleType, TracebackType
 
 from headrace.distributed.exits import note_exit_status
-from headrace.legacy import versions
+from headrace.errors import ProgramError
+from headrace.legacy import hints, versions
 from headrace.legacy.compiling import compile_script
 from headrace.legacy.importing import RewritingLoader
 
@@ -58,7 +59,6 @@ def run_file(path: str) -> None:
 
 
 def _run_notebook(content: bytes, path: str, main: ModuleType) -> None:
-    from headrace.errors import ProgramError
     from headrace.legacy import notebooks
 
     try:
@@ -99,7 +99,7 @@ def _run_as_main(execute: Callable[[ModuleType], None]) -> None:
         raise
     except BaseException as error:
         # The interpreter still gets the error, so that it chooses the exit status, or dies of SIGINT, as ever.
-        _report_next_error_with(_without_our_frames(error.__traceback__))
+        _report_next_error_with(_without_our_frames(error))
         raise
 
 
@@ -110,6 +110,8 @@ def _report_next_error_with(traceback: TracebackType | None) -> None:
         sys.excepthook = scripts_hook
         sys.last_traceback = traceback
         scripts_hook(kind, error.with_traceback(traceback), traceback)
+        if hint := hints.python2_hint(error, traceback):
+            print(hint, file=sys.stderr)
 
     sys.excepthook = report
 
@@ -119,11 +121,14 @@ def _is_ours(code: CodeType) -> bool:
     return code.co_filename.startswith(os.path.dirname(__file__))
 
 
-def _without_our_frames(traceback: TracebackType | None) -> TracebackType | None:
-    kept = []
+def _without_our_frames(error: BaseException) -> TracebackType | None:
+    """A ProgramError says all that a user needs, so the way to it through headrace would only bury it."""
+    is_explained = isinstance(error, ProgramError) and not sys.flags.dev_mode
+    hidden = (*_HIDDEN_MODULES, "headrace.", "contextlib") if is_explained else _HIDDEN_MODULES
+    kept, traceback = [], error.__traceback__
     while traceback is not None:
         frame = traceback.tb_frame
-        if not str(frame.f_globals.get("__name__")).startswith(_HIDDEN_MODULES) and not _is_ours(frame.f_code):
+        if not str(frame.f_globals.get("__name__")).startswith(hidden) and not _is_ours(frame.f_code):
             kept.append(traceback)
         traceback = traceback.tb_next
     for entry in reversed(kept):

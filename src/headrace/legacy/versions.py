@@ -35,6 +35,11 @@ def is_python2(module: Module) -> bool:
     return _decided[0] and is_local(module.path) and not module.needs_python3
 
 
+def could_be_translated(path: str) -> bool:
+    """Whether it is running as Python 3, and `--python2` would change that."""
+    return not any(_decided) and (module := _opened(path)) is not None and not module.needs_python3
+
+
 def decide(first: Sequence[Module], is_said_to_be_python2: bool = False) -> None:
     """`first` is the main script, or a notebook's cells."""
     if _decided:
@@ -126,7 +131,7 @@ def local_modules(first: Sequence[Module], folders: list[str]) -> Iterator[Modul
         here = os.path.dirname(os.path.abspath(module.path))
         own = [(here, name) for name in module.imports if name.partition(".")[0] not in ALIASES]
         if b"caffe" in module.source:
-            own += [(here, name) for name in python_layers.in_script(tree, sys.argv[1:], here)]
+            own += [(here, name) for name in python_layers.in_script(tree, module.source, sys.argv[1:], here)]
         named = _named_folders(tree, module.source, here) if b"sys.path" in module.source else ()
         added = [x for x in named if x not in folders]
         folders += added
