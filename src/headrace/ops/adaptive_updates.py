@@ -4,7 +4,8 @@ from headrace import graph as g
 from headrace.graph import Value
 from headrace.ops.clipping import norm_of
 from headrace.ops.define import operator
-from headrace.ops.optimizers import Gradient, Kept, Updated, Weights, one_number, update
+from headrace.ops.optimizers import Gradient, Kept, Updated, Weights, update
+from headrace.ops.requirements import one_number
 from headrace.ops.samples import Sample, exactly, floats, selected
 
 _MATRIX, _POSITIVE, _FRACTION = floats(3, 5), floats(3, 5, low=1, high=2), floats(1, low=0.1, high=0.9)
@@ -36,7 +37,7 @@ def rmsprop(
 ) -> tuple[Weights | None, ...]:
     """`epsilon` goes under the root, and the learning rate into the moment. `mean` moves only if `centered`."""
     g.require(mean is not None or not centered, "with centered set, it needs MeanGrad")
-    rate = one_number(rate, _RATE, param)
+    rate = one_number(rate, _RATE, param.dtype)
 
     def rule(grad: Value, param: Value, moment: Value, squares: Value, mean: Value | None = None) -> Updated:
         squares = decay * squares + (1 - decay) * grad * grad
@@ -60,7 +61,7 @@ def rmsprop(
 def decayed_adagrad(
     param: Weights, grad: Gradient, moment: Weights, rate: Value, *, decay: float = 0.95, epsilon: float = 1e-6
 ) -> Kept:
-    rate = one_number(rate, _RATE, param)
+    rate = one_number(rate, _RATE, param.dtype)
 
     def rule(grad: Value, param: Value, moment: Value) -> Updated:
         moment = decay * moment + (1 - decay) * grad * grad
@@ -89,7 +90,7 @@ def adamax(
     epsilon: float = 1e-8,
 ) -> Kept:
     """`epsilon` is added to the decayed peak at every step. Another operator moves `beta1_pow` on."""
-    rate = one_number(rate, _RATE, param) / (1 - one_number(beta1_pow, "Beta1Pow", param))
+    rate = one_number(rate, _RATE, param.dtype) / (1 - one_number(beta1_pow, "Beta1Pow", param.dtype))
 
     def rule(grad: Value, param: Value, moment: Value, peak: Value) -> Updated:
         moment = beta1 * moment + (1 - beta1) * grad
@@ -126,7 +127,7 @@ def lamb(
     epsilon: float = 1e-6,
 ) -> Kept:
     """The step's norm is the learning rate times the parameter's, unless either norm is zero. The powers are unused."""
-    rate = one_number(rate, _RATE, param)
+    rate = one_number(rate, _RATE, param.dtype)
 
     def rule(grad: Value, param: Value, moment1: Value, moment2: Value) -> Updated:
         moment1 = beta1 * moment1 + (1 - beta1) * grad
@@ -149,7 +150,7 @@ def _shrunk(x: Value, rate: Value, l1: float, l2: float) -> Value:
     samples=[Sample(_MATRIX, _MATRIX, _FRACTION, l1=0.6, l2=0.3), Sample(_MATRIX, _MATRIX, _FRACTION, l2=0.3)],
 )
 def proximal_gd(param: Weights, grad: Gradient, rate: Value, *, l1: float = 0.0, l2: float = 0.0) -> Weights:
-    rate = one_number(rate, _RATE, param)
+    rate = one_number(rate, _RATE, param.dtype)
     return update(lambda grad, param: (_shrunk(param - rate * grad, rate, l1, l2),), grad, param, lazily=False)[0]
 
 
@@ -164,7 +165,7 @@ def proximal_adagrad(
     param: Weights, moment: Weights, grad: Gradient, rate: Value, *, l1: float = 0.0, l2: float = 0.0
 ) -> Kept:
     """An element that has never had a gradient takes no step, where Fluid divides 0 by 0."""
-    rate = one_number(rate, _RATE, param)
+    rate = one_number(rate, _RATE, param.dtype)
 
     def rule(grad: Value, param: Value, moment: Value) -> Updated:
         moment = moment + grad * grad

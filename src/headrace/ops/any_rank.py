@@ -10,6 +10,7 @@ from headrace.graph.reductions import Combiner
 from headrace.ops.constants import checked_shape
 from headrace.ops.define import operator
 from headrace.ops.positions import addressed
+from headrace.ops.requirements import require_choice
 from headrace.ops.samples import Sample, exactly, floats, int32s, ints
 from headrace.ops.size_inputs import Integer, Parts, as_size, integers, sizes
 from headrace.sizes import Size, product
@@ -73,7 +74,7 @@ _PAD_MODES = ("constant", "reflect", "edge", "wrap")
 )
 def headrace_pad(x: Value, widths: Parts, fill: Value, *, mode: str = "constant") -> Value:
     """`numpy.pad`, with the widths before and after each axis in turn. A negative one cuts."""
-    g.require(mode in _PAD_MODES, f"the mode must be one of {', '.join(_PAD_MODES)}, got {mode!r}")
+    require_choice("the mode", mode, _PAD_MODES)
     g.require(len(widths) == 2 * x.rank, f"needs two widths for each axis of {x}, got {len(widths)}")
     found = integers((), None, widths)
     for axis, pair in enumerate(zip(found[::2], found[1::2])):
@@ -165,6 +166,6 @@ _BITWISE = {
     ],
 )
 def headrace_bitwise(x: Value, y: Value, *, function: str) -> Value:
-    g.require(function in _BITWISE, f"the function must be one of {', '.join(_BITWISE)}, got {function!r}")
+    require_choice("the function", function, _BITWISE)
     g.require(x.dtype.kind in "iu", f"needs integers, got {x}")
     return _shifted(x, y, function == "left") if function in ("left", "right") else apply(f"bitwise_{function}", x, y)

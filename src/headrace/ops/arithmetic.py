@@ -12,6 +12,7 @@ from headrace.ops.binary import power
 from headrace.ops.constants import element_type
 from headrace.ops.define import operator
 from headrace.ops.gradients import attribute, gradient_op
+from headrace.ops.requirements import require_alike
 from headrace.ops.samples import Sample, bools, exactly, floats, ints
 from headrace.ops.selected_rows import added, densified, full_shape, merge_selected_rows, on_values
 from headrace.ops.values import SelectedRows
@@ -109,7 +110,7 @@ def _scale_gradient(op: OpDesc, gradient_of: GradientOf) -> list[OpDesc]:
     rejects=[(Sample(floats(2, 3), floats(3)), "must have the same shape")],
 )
 def minus(x: Value, y: Value) -> Value:
-    g.require(g.shapes_equal(x.shape, y.shape), f"{x} and {y} must have the same shape")
+    require_alike(x, y)
     return x - y
 
 

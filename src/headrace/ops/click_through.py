@@ -12,8 +12,8 @@ from headrace.ops.activations import sigmoid, softplus
 from headrace.ops.attributes import Long
 from headrace.ops.cells import matrix_size, shaped
 from headrace.ops.define import operator
-from headrace.ops.losses import require_alike
 from headrace.ops.many_classes import chosen_rows
+from headrace.ops.requirements import require_alike
 from headrace.ops.samples import Sample, exactly, floats, ragged
 from headrace.ops.spans import tensor
 from headrace.ops.values import Held, Ragged, cut_like, evenly_cut, outline

@@ -10,6 +10,7 @@ from headrace.graph import Value
 from headrace.graph.core import DType
 from headrace.ops.attributes import Floats, Ints, Longs
 from headrace.ops.define import operator
+from headrace.ops.requirements import one_number
 from headrace.ops.samples import Sample, bools, exactly, floats, int32s, ints, ragged
 from headrace.ops.size_inputs import Parts, sizes
 from headrace.ops.values import Ragged
@@ -85,8 +86,7 @@ def fill_constant(
     wanted = tuple(sizes(shape, whole, parts))
     if fill is None:
         return _filled(wanted, dtype, value, str_value)
-    g.require(g.sizes_equal(fill.size, 1), f"the value must be one number, got {fill}")
-    return g.broadcast(g.cast(g.reshape(fill, ()), element_type(dtype)), checked_shape(wanted))
+    return g.broadcast(one_number(fill, "the value", element_type(dtype)), checked_shape(wanted))
 
 
 @operator(

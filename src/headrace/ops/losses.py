@@ -6,16 +6,12 @@ from headrace import graph as g
 from headrace.graph import Value
 from headrace.ops.activations import softplus
 from headrace.ops.define import operator
+from headrace.ops.requirements import require_alike
 from headrace.ops.samples import Sample, floats, ints
 from headrace.sizes import product
 
 _PROBABILITIES = floats(4, 1, low=0.05, high=0.95)
 _PARTLY_IGNORED = np.array([[1, -1, 0], [0.25, 0, -1]], "float32")
-
-
-def require_alike(x: Value, *others: Value | None) -> None:
-    for other in others:
-        g.require(other is None or g.shapes_equal(x.shape, other.shape), f"{x} and {other} must have the same shape")
 
 
 def row_sums(x: Value) -> Value:

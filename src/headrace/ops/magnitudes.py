@@ -10,6 +10,7 @@ from headrace.graph import Value
 from headrace.ops.attributes import Ints
 from headrace.ops.constants import element_type
 from headrace.ops.define import operator
+from headrace.ops.requirements import require_floats
 from headrace.ops.samples import Sample, exactly, floats, ints
 
 _FROM_BOTH = "Out Out@GRAD X -> X@GRAD"
@@ -23,7 +24,7 @@ def _power(magnitude: Value, exponent: float) -> Value:
 
 def _norm(x: Value, p: float, axes: Sequence[int], keep: bool, epsilon: float = 0) -> Value:
     """The gradient at an element of 0 is 0. `epsilon` is added to what the other elements' are divided by."""
-    g.require(x.dtype.kind == "f", f"needs floating-point values, got {x}")
+    require_floats(x)
 
     def kept(x: Value) -> Value:
         if p == 0:

@@ -6,7 +6,8 @@ from headrace.ops.activations import softplus
 from headrace.ops.attributes import Long
 from headrace.ops.cells import matrix_size, shaped
 from headrace.ops.define import operator
-from headrace.ops.losses import require_alike, row_sums
+from headrace.ops.losses import row_sums
+from headrace.ops.requirements import require_alike
 from headrace.ops.samples import Sample, exactly, floats, ints
 from headrace.ops.values import one_each
 

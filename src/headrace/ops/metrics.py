@@ -9,6 +9,7 @@ from headrace.graph import Value
 from headrace.graph.core import Array
 from headrace.ops.attributes import Ints
 from headrace.ops.define import operator
+from headrace.ops.requirements import require_choice
 from headrace.ops.samples import Sample, exactly, floats, ints, ragged
 from headrace.ops.spans import Spans, previous_rows, spans_of
 from headrace.ops.values import Ragged
@@ -139,7 +140,7 @@ def chunk_eval(
     excluded_chunk_types: Ints = (),
 ) -> tuple[Value, ...]:
     """A chunk is correct if the labels have one of the same kind on the same rows. The highest tag is for no chunk."""
-    g.require(chunk_scheme in _SCHEMES, f"chunk_scheme must be one of {', '.join(_SCHEMES)}, got {chunk_scheme!r}")
+    require_choice("chunk_scheme", chunk_scheme, _SCHEMES)
     steps = spans_of(label, length, "Label")
     found, wanted = (
         _chunks(steps, tags, _SCHEMES[chunk_scheme], num_chunk_types, excluded_chunk_types)

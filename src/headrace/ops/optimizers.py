@@ -9,6 +9,7 @@ from headrace.ops.attributes import Long
 from headrace.ops.clipping import shrinking
 from headrace.ops.define import operator
 from headrace.ops.registry import Randomness
+from headrace.ops.requirements import one_number
 from headrace.ops.samples import Sample, exactly, floats, selected
 from headrace.ops.selected_rows import densified, full_shape, without_repeats
 from headrace.ops.values import GrowingTable, SelectedRows
@@ -17,11 +18,6 @@ Gradient = Value | SelectedRows
 Weights = Value | GrowingTable
 Updated = tuple[Value, ...]
 Kept = tuple[Weights, ...]
-
-
-def one_number(x: Value, noun: str, param: Weights) -> Value:
-    g.require(g.sizes_equal(x.size, 1), f"{noun} must be one number, got {x}")
-    return g.cast(g.reshape(x, ()), param.dtype)
 
 
 def update(rule: Callable[..., Updated], grad: Gradient, *kept: Weights, lazily: bool = True) -> Kept:
@@ -53,7 +49,7 @@ _SPARSE = selected([2, 0, 2, 2], floats(4, 5), 3)
 )
 def sgd(param: Weights, rate: Value, grad: Gradient) -> Weights:
     """One step against the gradient."""
-    rate = one_number(rate, "the learning rate", param)
+    rate = one_number(rate, "the learning rate", param.dtype)
     return update(lambda grad, param: (param - rate * grad,), grad, param)[0]
 
 
@@ -70,7 +66,7 @@ def momentum(
     param: Weights, grad: Gradient, velocity: Weights, rate: Value, *, mu: float, use_nesterov: bool = False
 ) -> Kept:
     """The velocity sums gradients, and the learning rate scales it only when it is applied. Every row moves."""
-    rate = one_number(rate, "the learning rate", param)
+    rate = one_number(rate, "the learning rate", param.dtype)
 
     def rule(grad: Value, param: Value, velocity: Value) -> Updated:
         velocity = velocity * mu + grad
@@ -106,7 +102,7 @@ def lars_momentum(
     lars_weight_decay: float = 0.0005,
 ) -> Kept:
     """The learning rate is scaled by the norm of the parameter over that of its gradient, unless either is zero."""
-    rate = one_number(rate, "the learning rate", param)
+    rate = one_number(rate, "the learning rate", param.dtype)
 
     def rule(grad: Value, param: Value, velocity: Value) -> Updated:
         param_norm, grad_norm = (g.sqrt(g.reduce_sum(x * x)) for x in (param, grad))
@@ -125,7 +121,7 @@ def lars_momentum(
 )
 def adagrad(param: Weights, grad: Gradient, moment: Weights, rate: Value, *, epsilon: float = 1e-6) -> Kept:
     """Each element's step shrinks with the sum of its squared gradients."""
-    rate = one_number(rate, "the learning rate", param)
+    rate = one_number(rate, "the learning rate", param.dtype)
 
     def rule(grad: Value, param: Value, moment: Value) -> Updated:
         moment = moment + grad * grad
@@ -190,12 +186,12 @@ def adam(
 
     As in Fluid, a sparse gradient gets the correction of the next step.
     """
-    keep1 = beta1 if given_beta1 is None else one_number(given_beta1, "beta1", param)
-    keep2 = beta2 if given_beta2 is None else one_number(given_beta2, "beta2", param)
+    keep1 = beta1 if given_beta1 is None else one_number(given_beta1, "beta1", param.dtype)
+    keep2 = beta2 if given_beta2 is None else one_number(given_beta2, "beta2", param.dtype)
     next_powers = beta1_pow * keep1, beta2_pow * keep2
     power1, power2 = next_powers if isinstance(grad, SelectedRows) else (beta1_pow, beta2_pow)
-    bias1, bias2 = 1 - one_number(power1, "Beta1Pow", param), 1 - one_number(power2, "Beta2Pow", param)
-    rate = one_number(rate, "the learning rate", param) * (g.sqrt(bias2) / bias1)
+    bias1, bias2 = 1 - one_number(power1, "Beta1Pow", param.dtype), 1 - one_number(power2, "Beta2Pow", param.dtype)
+    rate = one_number(rate, "the learning rate", param.dtype) * (g.sqrt(bias2) / bias1)
 
     def rule(grad: Value, param: Value, moment1: Value, moment2: Value) -> Updated:
         moment1 = keep1 * moment1 + (1 - keep1) * grad
@@ -224,7 +220,7 @@ def ftrl(
     lr_power: float = -0.5,
 ) -> Kept:
     """Follow the regularized leader: the parameter is worked out afresh from two sums, and `l1` makes it sparse."""
-    rate = one_number(rate, "the learning rate", param)
+    rate = one_number(rate, "the learning rate", param.dtype)
 
     def slowness(squares: Value) -> Value:
         return g.sqrt(squares) if lr_power == -0.5 else g.power(squares, g.as_value(-lr_power, squares.dtype))
@@ -262,7 +258,7 @@ def dpsgd(
 ) -> Weights:
     """One step against the gradient, cut to the norm `clip` and with noise on every element."""
     g.require(clip > 0 and batch_size > 0, f"clip and batch_size must be above 0, got {clip} and {batch_size}")
-    rate = one_number(rate, "the learning rate", param)
+    rate = one_number(rate, "the learning rate", param.dtype)
     noise = g.random.normal(random.fresh(seed), param.shape, param.dtype) * (sigma / batch_size)
 
     def rule(grad: Value, param: Value) -> Updated:

@@ -10,6 +10,7 @@ from headrace import graph as g
 from headrace.graph import Value
 from headrace.graph.core import Array
 from headrace.ops.define import operator
+from headrace.ops.requirements import require_choice
 from headrace.ops.samples import Sample, exactly, floats
 from headrace.sizes import Size, largest, product
 
@@ -34,7 +35,7 @@ _RADII = {"linear": 1, "cubic": 2}
 
 def _require_method(method: str) -> None:
     known = [*_RADII, *_ROUNDINGS]
-    g.require(method in known, f"the method must be one of {', '.join(known)}, got {method!r}")
+    require_choice("the method", method, known)
 
 
 def _kernel(offset: Value, method: str, sharpness: float) -> Value:
@@ -159,7 +160,7 @@ def headrace_sample_grid(
 ) -> Value:
     """`grid[image, ..., :]` has coordinates from -1 to 1, with that of the last axis first."""
     _require_method(method)
-    g.require(padding in _PADDINGS, f"the padding must be one of {', '.join(_PADDINGS)}, got {padding!r}")
+    require_choice("the padding", padding, _PADDINGS)
     image, places = x.shape[2:], grid.shape[1:-1]
     fits = 3 <= x.rank == grid.rank <= 5 and g.shapes_equal(grid.shape[:: x.rank - 1], (x.shape[0], len(image)))
     g.require(fits, f"needs a coordinate for each axis of the images {x}, up to three, got {grid}")

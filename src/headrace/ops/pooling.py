@@ -9,6 +9,7 @@ from headrace.graph import Value
 from headrace.ops.attributes import Ints
 from headrace.ops.define import operator
 from headrace.ops.images import DEFAULT_LAYOUTS, channels_first, in_layout
+from headrace.ops.requirements import require_floats
 from headrace.ops.samples import Sample, floats
 from headrace.ops.windows import Pooling, Windows
 from headrace.sizes import product
@@ -19,7 +20,7 @@ _VOLUMES = floats(2, 3, 5, 6, 4)
 def _fill(x: Value, pooling_type: str) -> float:
     """What lies outside the image. It is finite, as in Fluid, because a window may hold nothing else."""
     g.require(pooling_type in ("max", "avg"), f"pooling_type must be max or avg, got {pooling_type!r}")
-    g.require(x.dtype.kind == "f", f"needs floating-point values, got {x}")
+    require_floats(x)
     return float(np.finfo(x.dtype).min) if pooling_type == "max" else 0
 
 

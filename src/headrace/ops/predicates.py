@@ -8,6 +8,7 @@ from headrace import graph as g
 from headrace.graph import Value
 from headrace.ops.binary import equal
 from headrace.ops.define import operator
+from headrace.ops.requirements import require_alike, require_floats
 from headrace.ops.samples import Sample, exactly, floats, ints
 
 
@@ -59,8 +60,8 @@ def isnan(x: Value) -> Value:
 )
 def allclose(x: Value, y: Value, *, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Value:
     """`numpy.allclose`."""
-    g.require(x.dtype.kind == "f", f"needs floating-point values, got {x}")
-    g.require(g.shapes_equal(x.shape, y.shape), f"{x} and {y} must have the same shape")
+    require_floats(x)
+    require_alike(x, y)
     close = g.equal(x, y) | (_is_finite(y) & (g.absolute(x - y) <= atol + rtol * g.absolute(y)))
     return _everywhere(close | ~(g.equal(x, x) | g.equal(y, y)) if equal_nan else close)
 

@@ -4,6 +4,7 @@ from headrace import graph as g
 from headrace.graph import Value
 from headrace.ops.define import operator
 from headrace.ops.rearranging import rolled
+from headrace.ops.requirements import require_alike
 from headrace.ops.samples import Sample, floats, ints
 
 _GRADIENT = "Out@GRAD X Y -> X@GRAD Y@GRAD"
@@ -12,7 +13,7 @@ _NO_AXIS = 9
 
 
 def _same_shape(x: Value, y: Value) -> Value:
-    g.require(g.shapes_equal(x.shape, y.shape), f"{x} and {y} must have the same shape")
+    require_alike(x, y)
     return g.reshape(y, x.shape)
 
 

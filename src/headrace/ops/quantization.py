@@ -11,6 +11,7 @@ from headrace.errors import OperandError
 from headrace.graph import Value
 from headrace.ops.attributes import Ints
 from headrace.ops.define import operator
+from headrace.ops.requirements import one_number, require_floats
 from headrace.ops.samples import Sample, exactly, floats, ints
 from headrace.ops.unary import round_half_away
 
@@ -25,14 +26,14 @@ def largest_code(bits: int) -> int:
     return (1 << bits - 1) - 1
 
 
+def one_element(x: Value, noun: str = "scale") -> Value:
+    """As a vector, which is how Fluid holds scales."""
+    return g.reshape(one_number(x, f"the {noun}"), (1,))
+
+
 def largest_magnitude(x: Value) -> Value:
-    g.require(x.dtype.kind == "f", f"needs floating-point values, got {x}")
+    require_floats(x)
     return g.reshape(g.reduce_max(g.absolute(x)), (1,))
-
-
-def one_number(x: Value, noun: str = "scale") -> Value:
-    g.require(g.sizes_equal(x.size, 1), f"the {noun} must be one number, got {x}")
-    return g.reshape(x, (1,))
 
 
 def quantized(x: Value, scale: Value, bits: int) -> Value:
@@ -67,7 +68,7 @@ Averages = tuple[Value | None, Value | None, Value | None]
 def _averages(x: Value, total: Value | None, count: Value | None, rate: float) -> tuple[Value, Value, Value]:
     if total is None or count is None:
         raise OperandError("needs InAccum and InState, unless is_test is set")
-    total, count = rate * one_number(total, "sum") + largest_magnitude(x), rate * one_number(count, "count") + 1
+    total, count = rate * one_element(total, "sum") + largest_magnitude(x), rate * one_element(count, "count") + 1
     return total / count, count, total
 
 
@@ -89,7 +90,7 @@ def fake_quantize_moving_average_abs_max(
     updated: Averages = (None, None, None)
     if not is_test:
         scale, _, _ = updated = _averages(x, total, count, moving_rate)
-    return quantized(x, one_number(scale), bit_length), scale, *updated[1:]
+    return quantized(x, one_element(scale), bit_length), scale, *updated[1:]
 
 
 @operator("X InScale InAccum? InState? -> Out OutScale OutState? OutAccum?", samples=[Sample(*_AVERAGED)])
@@ -106,7 +107,7 @@ def fake_quantize_dequantize_moving_average_abs_max(
     codes, scale, *others = fake_quantize_moving_average_abs_max(
         x, scale, total, count, moving_rate=moving_rate, bit_length=bit_length, is_test=is_test
     )
-    return codes * (one_number(scale) / largest_code(bit_length)), scale, *others
+    return codes * (one_element(scale) / largest_code(bit_length)), scale, *others
 
 
 @operator("X InAccum? InState? -> Out OutScale OutState? OutAccum?", samples=[Sample(floats(3, 5), *_AVERAGED[2:])])
@@ -123,12 +124,12 @@ def moving_average_abs_max_scale(
     rejects=[(Sample(floats(3), floats(2), max_range=127), "the scale must be one number")],
 )
 def fake_dequantize_max_abs(codes: Value, scale: Value, *, max_range: float) -> Value:
-    return codes * one_number(scale) / max_range
+    return codes * one_element(scale) / max_range
 
 
 @operator("X Scale -> Out", samples=[Sample(ints(3, 5, low=-127, high=127, dtype="int8"), _SCALE, max_range=127)])
 def dequantize_abs_max(codes: Value, scale: Value, *, max_range: float) -> Value:
-    return g.cast(codes, scale.dtype) * one_number(scale) / max_range
+    return g.cast(codes, scale.dtype) * one_element(scale) / max_range
 
 
 @operator(
@@ -145,5 +146,5 @@ def fake_channel_wise_dequantize_max_abs(codes: Value, scales: Sequence[Value], 
     by_channel, *of_images = scales
     scale = g.along_axis(g.reshape(by_channel, (by_channel.size,)), len(of_images), codes.rank)
     for each in of_images:
-        scale *= one_number(each)
+        scale *= one_element(each)
     return codes * scale / math.prod(map(largest_code, quant_bits))

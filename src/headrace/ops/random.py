@@ -12,6 +12,7 @@ from headrace.ops.attributes import Ints, Longs
 from headrace.ops.constants import checked_shape, element_type, with_batch_size
 from headrace.ops.define import operator
 from headrace.ops.registry import Randomness
+from headrace.ops.requirements import require_floats
 from headrace.ops.samples import Sample, exactly, floats, int32s
 from headrace.ops.size_inputs import Parts, integer, sizes
 from headrace.program.desc import VarType
@@ -198,7 +199,7 @@ def dropout(
     random: Randomness,
 ) -> tuple[Value, Value]:
     """Zeroes elements at random, except in a test. Mask is 1 where an element is kept."""
-    g.require(x.dtype.kind == "f", f"needs floating-point values, got {x}")
+    require_floats(x)
     scaled = x * _kept_scale(dropout_prob, dropout_implementation, is_test)
     if is_test or dropout_prob == 0:
         return scaled, g.full(x.shape, 1, np.uint8)

@@ -4,11 +4,11 @@ from itertools import pairwise
 
 from headrace import graph as g
 from headrace.graph import Value
-from headrace.graph.core import Array, DType
+from headrace.graph.core import Array
 from headrace.graph.random import Key, fold_in
 from headrace.ops.attributes import Ints
 from headrace.ops.cells import matrix_size, shaped
-from headrace.ops.constants import element_type
+from headrace.ops.constants import index_type
 from headrace.ops.define import operator
 from headrace.ops.many_classes import chosen_rows, fine_fractions
 from headrace.ops.registry import Randomness
@@ -18,11 +18,6 @@ from headrace.sizes import Size
 
 _FIRST_CHILD = 3
 """A node's row holds its item, its layer and its parent before its children."""
-
-
-def _integer_type(dtype: int) -> DType:
-    g.require(dtype in (VarType.INT32, VarType.INT64), "dtype must be int32 or int64")
-    return element_type(dtype)
 
 
 _NODES = exactly(
@@ -51,7 +46,7 @@ def tdm_child(x: Value, tree: Value, *, child_nums: int, dtype: int = VarType.IN
     is_parent = (g.along_axis(nodes, 0, listed.rank) > 0) & ~g.equal(g.slice_axis(listed, -1, 0, 1), 0)
     children = g.checked_index(g.where(is_parent, listed, 0), tree.shape[0], "child")
     items = g.reshape(chosen_rows(g.slice_axis(tree, 1, 0, 1), children), children.shape)
-    return g.cast(children, _integer_type(dtype)), g.cast(is_parent & ~g.equal(items, 0), _integer_type(dtype))
+    return g.cast(children, index_type(dtype)), g.cast(is_parent & ~g.equal(items, 0), index_type(dtype))
 
 
 def _skip_the_taken(row: int, ranks: Array, places: Array) -> None:
@@ -120,6 +115,6 @@ def tdm_sampler(
         is_real = g.broadcast(~g.equal(positive, 0), sampled.shape)
         is_positive = is_real & (g.iota(sampled.shape, 1) < int(output_positive))
         columns.append(
-            [g.cast(each, _integer_type(dtype)) for each in (g.where(is_real, sampled, 0), is_positive, is_real)]
+            [g.cast(each, index_type(dtype)) for each in (g.where(is_real, sampled, 0), is_positive, is_real)]
         )
     return tuple(g.concat(parts, 1) for parts in zip(*columns))

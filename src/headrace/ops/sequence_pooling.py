@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from headrace import graph as g
 from headrace.graph import Value
 from headrace.ops.define import operator
+from headrace.ops.requirements import require_choice
 from headrace.ops.samples import Sample, exactly, floats, ragged
 from headrace.ops.values import Ragged
 from headrace.program.desc import OpDesc
@@ -58,7 +59,7 @@ _POOLS: dict[str, Callable[[Ragged], Value]] = {
 )
 def sequence_pool(x: Ragged, *, pooltype: str = "AVERAGE", pad_value: float = 0.0) -> tuple[Value | Ragged, None]:
     """One row for each innermost sequence, and `pad_value` for an empty one. Outer levels stay."""
-    g.require(pooltype in _POOLS, f"the pool type must be one of {', '.join(_POOLS)}, got {pooltype!r}")
+    require_choice("the pool type", pooltype, _POOLS)
     pooled = g.where(g.along_axis(x.lengths > 0, 0, x.values.rank), _POOLS[pooltype](x), pad_value)
     return Ragged(pooled, x.levels[:-1]) if x.levels[:-1] else pooled, None
 

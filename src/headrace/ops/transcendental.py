@@ -7,6 +7,7 @@ import numpy as np
 from headrace import graph as g
 from headrace.graph import Value
 from headrace.ops.define import operator
+from headrace.ops.requirements import require_floats
 from headrace.ops.samples import Sample, exactly, floats, ints
 from headrace.ops.unary import FROM_INPUT
 
@@ -36,11 +37,6 @@ def _other_leg(x: Value) -> Value:
     return g.sqrt((1 - x) * (1 + x))
 
 
-def _floating(x: Value) -> Value:
-    g.require(x.dtype.kind == "f", f"needs floating-point values, got {x}")
-    return x
-
-
 _SINES = [Sample(floats(5, 7, low=-0.95, high=0.95)), Sample(floats(9, low=-0.95, high=0.95, dtype="float64"))]
 _INTEGERS = [(Sample(ints(2)), "needs floating-point")]
 
@@ -52,7 +48,7 @@ _INTEGERS = [(Sample(ints(2)), "needs floating-point")]
     rejects=_INTEGERS,
 )
 def atan(x: Value) -> Value:
-    angle = _angle(g.absolute(_floating(x)), g.constant(1, x.dtype))
+    angle = _angle(g.absolute(require_floats(x)), g.constant(1, x.dtype))
     return g.where(x < 0, -angle, angle)
 
 
@@ -63,7 +59,7 @@ def _atan_gradient(cotangent: Value, x: Value) -> Value:
 
 @operator("X -> Out", gradient=FROM_INPUT, samples=_SINES, rejects=_INTEGERS)
 def asin(x: Value) -> Value:
-    angle = _angle(g.absolute(_floating(x)), _other_leg(x))
+    angle = _angle(g.absolute(require_floats(x)), _other_leg(x))
     return g.where(x < 0, -angle, angle)
 
 
@@ -74,7 +70,7 @@ def _asin_gradient(cotangent: Value, x: Value) -> Value:
 
 @operator("X -> Out", gradient=FROM_INPUT, samples=_SINES, rejects=_INTEGERS)
 def acos(x: Value) -> Value:
-    angle = _angle(_other_leg(_floating(x)), g.absolute(x))
+    angle = _angle(_other_leg(require_floats(x)), g.absolute(x))
     return g.where(x < 0, math.pi - angle, angle)
 
 
@@ -91,7 +87,7 @@ def _acos_gradient(cotangent: Value, x: Value) -> Value:
 )
 def log1p(x: Value) -> Value:
     """`log(1 + x)`, with what the sum loses to rounding put back."""
-    rounded = 1 + _floating(x)
+    rounded = 1 + require_floats(x)
     lost = g.where((rounded > 0) & (rounded < math.inf), (x - (rounded - 1)) / rounded, 0)
     return g.with_gradient(g.log(rounded) + lost, [x], _log1p_slope)
 
@@ -115,7 +111,7 @@ def _log1p_slope(cotangent: Value, x: Value) -> list[Value]:
 )
 def mish(x: Value, *, threshold: float = 20.0) -> Value:
     """`x * tanh(softplus(x))`. Beyond a positive `threshold`, the softplus is `x` above and `exp(x)` below."""
-    decay = g.exp(g.where(_floating(x) < 0, x, -x))
+    decay = g.exp(g.where(require_floats(x) < 0, x, -x))
     softplus = g.where(x < 0, 0, x) + log1p(decay)
     if threshold > 0:
         softplus = g.where(x > threshold, x, g.where(x < -threshold, decay, softplus))

@@ -4,7 +4,7 @@ from headrace import graph as g
 from headrace.ops.control.define import program_operator
 from headrace.ops.control.frames import Call, as_tensor
 from headrace.ops.control.items import rows_of
-from headrace.ops.quantization import largest_magnitude, one_number, quantized
+from headrace.ops.quantization import largest_magnitude, one_element, quantized
 from headrace.ops.values import Held, with_tensor
 
 
@@ -12,9 +12,9 @@ from headrace.ops.values import Held, with_tensor
 def fake_quantize_range_abs_max(
     call: Call, *, window_size: int = 10000, bit_length: int = 8, is_test: bool = False
 ) -> dict[str, Held]:
-    x, scale, state = call.tensor("X"), one_number(rows_of(call.tensor("InScale"))), dict[str, Held]()
+    x, scale, state = call.tensor("X"), one_element(rows_of(call.tensor("InScale"))), dict[str, Held]()
     if not is_test:
-        name, step = call.output("OutScales"), one_number(rows_of(call.tensor("Iter")), "step")
+        name, step = call.output("OutScales"), one_element(rows_of(call.tensor("Iter")), "step")
         window, latest = rows_of(as_tensor(name, call.frame.values[name])), largest_magnitude(rows_of(x))
         g.require(window_size > 0 and window.shape == (window_size,), f"{name} must hold {window_size} scales")
         places = g.iota(window.shape, 0)
