@@ -1,4 +1,7 @@
-"""Pooling each region of an image into a grid of bins. The operators differ only in how a bin weighs the pixels."""
+"""Pooling each region of an image into a grid of bins. The operators differ only in how a bin weighs the pixels.
+
+Gradients are written by hand: a derived one would trace on stand-ins for the regions, from which taps are measured.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -13,6 +16,7 @@ from headrace.ops.detection.boxes import columns
 from headrace.ops.regions.batches import flat, per_image, table_of
 from headrace.ops.regions.references import precise_means
 from headrace.ops.regions.taps import channels_first, channels_last, grid_taps, position_sensitive
+from headrace.ops.retracing import gradients_through
 from headrace.ops.samples import Sample, exactly, floats, ragged
 from headrace.ops.unary import round_half_away
 from headrace.ops.values import Ragged, Saved, item_at, offsets_from, one_each
@@ -66,14 +70,6 @@ def _weighted_sums(x: Value, regions: Ragged, down: Value, across: Value) -> Val
     taps, weights = grid_taps(regions.owners, down, across)
     shape = (down.shape[0], x.shape[1], down.shape[1], across.shape[1])
     return channels_first(taps.sums(channels_last(x), weights), shape)
-
-
-def _pulled_back(cotangent: Value, pool: Callable[..., Value], *sources: Value) -> list[Value]:
-    """A derived gradient would trace on stand-ins for the regions, and the number of taps is measured from those."""
-    handles = [g.alias(each) for each in sources]
-    out = pool(*handles)
-    g.require(g.shapes_equal(cotangent.shape, out.shape), f"expected {out}, got {cotangent}")
-    return g.vjp({out: g.reshape(cotangent, out.shape)}, handles)
 
 
 _BOXES = exactly([[1.2, 0.7, 12.6, 9.4], [5, 5, 5, 5], [-6.3, -4.1, 30.9, 7.7], [8.4, 3.3, 2.1, 1], [40, 40, 50, 44]])
@@ -136,7 +132,7 @@ def _roi_pool_gradient(
     _: Saved, cotangent: Value, regions: Value | Ragged, offsets: Value | None, x: Value, *, spatial_scale: float = 1.0
 ) -> Value:
     attrs = {"spatial_scale": spatial_scale, **_bins_of(cotangent)}
-    return _pulled_back(cotangent, lambda x: roi_pool(x, regions, offsets, **attrs)[0], x)[0]
+    return gradients_through(lambda x: roi_pool(x, regions, offsets, **attrs)[0], cotangent, x)[0]
 
 
 def _bins_of(pooled: Value) -> dict[str, int]:
@@ -203,7 +199,7 @@ def _roi_align_gradient(
     sampling_ratio: int = -1,
 ) -> Value:
     attrs = {"spatial_scale": spatial_scale, "sampling_ratio": sampling_ratio, **_bins_of(cotangent)}
-    return _pulled_back(cotangent, lambda x: roi_align(x, regions, offsets, **attrs), x)[0]
+    return gradients_through(lambda x: roi_align(x, regions, offsets, **attrs), cotangent, x)[0]
 
 
 def _area_under_tent(end: Value) -> Value:
@@ -258,7 +254,7 @@ def _prroi_pool_gradient(
         pooled: Value = prroi_pool(x, cut, counts, spatial_scale=spatial_scale, **_bins_of(cotangent))
         return pooled
 
-    return _pulled_back(cotangent, pool, regions.values if isinstance(regions, Ragged) else regions, x)
+    return gradients_through(pool, cotangent, regions.values if isinstance(regions, Ragged) else regions, x)
 
 
 @operator(
@@ -301,4 +297,4 @@ def _psroi_pool_gradient(
     cotangent: Value, regions: Ragged, x: Value, *, output_channels: int, spatial_scale: float = 1.0
 ) -> Value:
     attrs = {"output_channels": output_channels, "spatial_scale": spatial_scale, **_bins_of(cotangent)}
-    return _pulled_back(cotangent, lambda x: psroi_pool(x, regions, **attrs), x)[0]
+    return gradients_through(lambda x: psroi_pool(x, regions, **attrs), cotangent, x)[0]
