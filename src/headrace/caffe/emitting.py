@@ -15,7 +15,7 @@ from headrace.graph import Value, require
 from headrace.graph.facts import Facts, recording
 from headrace.graph.sources import Input
 from headrace.ops.lowering import AnyContext, as_declared, lower
-from headrace.ops.registry import OPERATORS, make_attribute
+from headrace.ops.registry import OPERATORS, make_attributes
 from headrace.ops.values import Held, tensor_of
 from headrace.program.desc import OpDesc, VarType
 
@@ -167,8 +167,7 @@ class Emitter:
         writes = {
             slot.name: [self.new_name() for _ in range(parts if slot.is_list else 1)] for slot in definition.outputs
         }
-        typed = {name: make_attribute(op_type, name, value) for name, value in attrs.items()}
-        self.ops.append(OpDesc(op_type, reads, writes, definition.default_attributes() | typed, self.origin))
+        self.ops.append(OpDesc(op_type, reads, writes, make_attributes(op_type, attrs), self.origin))
         return [Tensor(name, self) for name in self.ops[-1].output_names()]
 
     def assign(self, name: str, value: Tensor) -> Tensor:

@@ -77,5 +77,4 @@ def block_gradient_op(forward: OpDesc, gradient_of: Callable[[str], str], cotang
     inputs = {slot.name: given[slot.name] for slot in definition.inputs if slot.name in given}
     inputs[slots.results + GRAD] = list(map(cotangent_of, given[slots.results]))
     outputs = {slot + GRAD: list(map(gradient_of, given.get(slot, []))) for slot in slots.sources}
-    attrs = {name: each for name, each in forward.attrs.items() if name in definition.attribute_types}
-    return OpDesc(op_type, inputs, outputs, definition.default_attributes() | attrs, forward.origin)
+    return OpDesc(op_type, inputs, outputs, definition.attributes_from(forward), forward.origin)

@@ -22,6 +22,7 @@ from headrace.fluid.block_gradients import (
 from headrace.fluid.versions import EARLIER, Versions, variable_of
 from headrace.ops import higher_order
 from headrace.ops.control.access import Blocks
+from headrace.ops.registry import make_attributes
 from headrace.program.desc import EMPTY, GRAD, BlockDesc, OpDesc
 
 
@@ -210,6 +211,6 @@ class Planner:
         return free
 
     def _op(self, op_type: str, inputs: list[str], output: str, **attrs: Any) -> OpDesc:
-        typed = {name: ops.make_attribute(op_type, name, value) for name, value in attrs.items()}
-        defaults = ops.OPERATORS[op_type].default_attributes()
-        return OpDesc(op_type, {"X": inputs} if inputs else {}, {"Out": [output]}, defaults | typed, self._origin)
+        return OpDesc(
+            op_type, {"X": inputs} if inputs else {}, {"Out": [output]}, make_attributes(op_type, attrs), self._origin
+        )

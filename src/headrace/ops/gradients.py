@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from headrace.ops.registry import OPERATORS, make_attribute
+from headrace.ops.registry import OPERATORS, make_attributes
 from headrace.program.desc import EMPTY, OpDesc
 
 
@@ -10,9 +10,7 @@ def gradient_op(forward: OpDesc, op_type: str, sources: list[str], target: str, 
     """An operator from `sources` in X to `target` in Out: none if a source is missing or the target is unwanted."""
     if EMPTY in (*sources, target):
         return []
-    given = {name: make_attribute(op_type, name, value) for name, value in attrs.items()}
-    defaults = OPERATORS[op_type].default_attributes()
-    return [OpDesc(op_type, {"X": sources}, {"Out": [target]}, defaults | given, forward.origin)]
+    return [OpDesc(op_type, {"X": sources}, {"Out": [target]}, make_attributes(op_type, attrs), forward.origin)]
 
 
 def attribute(op: OpDesc, name: str) -> Any:

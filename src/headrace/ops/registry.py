@@ -124,6 +124,11 @@ class Operator:
         defaults = {name: each.default for name, each in self.parameters.items() if each.default is not each.empty}
         return {name: typed_attribute(name, value, self.attribute_types[name]) for name, value in defaults.items()}
 
+    def attributes_from(self, forward: OpDesc) -> dict[str, Attribute]:
+        """For a gradient operator: those of the forward one that it takes, and its defaults for the rest."""
+        shared = {name: each for name, each in forward.attrs.items() if name in self.attribute_types}
+        return self.default_attributes() | shared
+
     def gradient(self, function: Function) -> Function:
         """Write the gradient by hand, as a function of the gradient operator's slots and the attributes it needs."""
         assert self.gradient_type is not None, f"{self.type} lists no gradient slots"
@@ -214,6 +219,12 @@ def find_operator(op_type: str) -> Operator:
     if op_type not in OPERATORS:
         raise OperandError("headrace does not have this operator")
     return OPERATORS[op_type]
+
+
+def make_attributes(op_type: str, values: Mapping[str, Any]) -> dict[str, Attribute]:
+    """Those, and the operator's defaults for the rest."""
+    defaults = OPERATORS[op_type].default_attributes() if op_type in OPERATORS else {}
+    return defaults | {name: make_attribute(op_type, name, value) for name, value in values.items()}
 
 
 def make_attribute(op_type: str, name: str, value: Any) -> Attribute:

@@ -15,8 +15,8 @@ from headrace.inference.quantizing.layers import Layer, find_layers
 from headrace.inference.quantizing.thresholds import DEFAULT_METHOD, METHODS, thresholds
 from headrace.inference.quantizing.usage import Usage
 from headrace.inference.trained import Trained
-from headrace.ops import OPERATORS, make_attribute
 from headrace.ops.quantization import largest_code
+from headrace.ops.registry import make_attributes
 from headrace.program import pruning
 from headrace.program.desc import ELEMENT_TYPES, OpDesc, VarDesc
 from headrace.runtime.scope import Array, Scope
@@ -134,9 +134,8 @@ class _Rewriter:
         return out, scales.ravel().astype(np.float64) / scales.max()
 
     def _emit(self, op_type: str, out: str, inputs: dict[str, str], **attrs: Any) -> str:
-        typed = {name: make_attribute(op_type, name, value) for name, value in attrs.items()}
         slots = {slot: [name] for slot, name in inputs.items()}
-        op = OpDesc(op_type, slots, {"Out": [out]}, OPERATORS[op_type].default_attributes() | typed, self._origin)
+        op = OpDesc(op_type, slots, {"Out": [out]}, make_attributes(op_type, attrs), self._origin)
         self._block.ops.append(op)
         return out
 

@@ -99,6 +99,4 @@ def _gradient_op(text: str, forward: OpDesc, gradient_of: Callable[[str], str]) 
     inputs, outputs = (
         {word.split("=")[0]: names(word.split("=")[-1]) for word in side.split()} for side in slots.split("->")
     )
-    backward = OPERATORS[op_type]
-    shared = {name: each for name, each in forward.attrs.items() if name in backward.attribute_types}
-    return OpDesc(op_type, inputs, outputs, backward.default_attributes() | shared, forward.origin)
+    return OpDesc(op_type, inputs, outputs, OPERATORS[op_type].attributes_from(forward), forward.origin)
