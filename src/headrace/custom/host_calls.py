@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from headrace import graph as g
+from headrace.arguments import as_list
 from headrace.custom.operators import Attributes, CustomOperator
 from headrace.errors import Origin, user_line
 from headrace.graph import Value
@@ -35,7 +36,7 @@ _OPERATORS: list["HostOperator"] = []
 class HostOperator(CustomOperator):
     def __init__(self, name: str, origin: Origin, like: Like | None) -> None:
         super().__init__(name, origin)
-        positions = like if isinstance(like, list | tuple) else [like]
+        positions = as_list(like)
         if not (like is None or callable(like) or (positions and all(isinstance(at, int) for at in positions))):
             raise TypeError(f"{user_line()}: like takes an input's position, a list of them or a function: {like!r}")
         self._like, self._number = like, len(_OPERATORS)

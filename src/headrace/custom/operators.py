@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeVar
 
+from headrace.arguments import as_list
 from headrace.custom.gradients import with_joint_gradient, with_refused_gradient
 from headrace.errors import OperandError, Origin, ProgramError, blame, user_line
 from headrace.graph import Value
@@ -99,7 +100,7 @@ class CustomOperator:
         return self.origin.error(f"{self.name}: {message}", hint)
 
     def _listed(self, results: Any, count: int | None) -> list[Any]:
-        listed = list(results) if isinstance(results, list | tuple) else [results]
+        listed = as_list(results)
         if not listed or count not in (None, len(listed)):
             raise self._error(f"must give {count or 'at least 1'} result{'s' * ((count or 1) > 1)}, got {len(listed)}")
         return listed

@@ -4,6 +4,7 @@ import copy
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, overload
 
+from headrace.arguments import as_list
 from headrace.errors import user_line
 from headrace.fluid import unique_name
 from headrace.fluid.framework import (
@@ -153,7 +154,7 @@ class LayerHelper(LayerHelperBase):
 
     def multiple_input(self, input_param_name: str = "input") -> list[Variable]:
         given = self.kwargs.get(input_param_name, [])
-        inputs = list(given) if isinstance(given, list | tuple) else [given]
+        inputs = as_list(given)
         for each in inputs:
             if not isinstance(each, Variable):
                 raise TypeError(f"{self.layer_type} takes a Variable as {input_param_name}, got {type(each).__name__}")

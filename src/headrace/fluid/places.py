@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from headrace.arguments import as_list
 from headrace.errors import user_line
 from headrace.execution.devices import Choice, gpu_for_script, has_cuda
 
@@ -135,7 +136,7 @@ def places_like(place: Place) -> Sequence[Place]:
 
 def place_list(places: Place | Sequence[Place] | None) -> list[Place]:
     """One place or several, checked."""
-    listed = list(places) if isinstance(places, list | tuple) else [places]
+    listed = as_list(places)
     if not listed or not all(isinstance(place, Place) for place in listed):
         raise user_line().error(f"places must be a place or a list of them, got {places!r}", "pass fluid.cpu_places()")
     return listed  # type: ignore[return-value]

@@ -1,11 +1,11 @@
 """Where a program's time goes."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from headrace.errors import user_line
+from headrace.arguments import require_among
 from headrace.fluid.missing import missing_names
 from headrace.notices import warn
 from headrace.runtime.profiling import Profile
@@ -23,8 +23,8 @@ _running: tuple[Profile, str] | None = None
 def start_profiler(state: str, tracer_option: str = "Default") -> None:
     """Begin to record, unless that has begun. Whatever the `state`, it is the CPU that is profiled."""
     global _running
-    _require("state", state, ("CPU", "GPU", "All"))
-    _require("tracer_option", tracer_option, tuple(_ROWS_BY))
+    require_among("state", state, ("CPU", "GPU", "All"))
+    require_among("tracer_option", tracer_option, _ROWS_BY)
     if _running is None:
         _running = Profile(), _ROWS_BY[tracer_option]
         _running[0].start()
@@ -68,19 +68,14 @@ def profiler(
 @contextmanager
 def cuda_profiler(output_file: str, output_mode: str | None = None, config: Any = None) -> Iterator[None]:
     """Run the block, with a warning that NVIDIA's old profiler is gone."""
-    _require("output_mode", output_mode, (None, "kvp", "csv"))
+    require_among("output_mode", output_mode, (None, "kvp", "csv"))
     warn(f"cuda_profiler writes nothing to {output_file}: use fluid.profiler.profiler")
     yield
 
 
 def _order(sorted_key: str | None) -> str | None:
-    _require("sorted_key", sorted_key, (*ORDERS, "default"))
+    require_among("sorted_key", sorted_key, (*ORDERS, "default"))
     return None if sorted_key == "default" else sorted_key
-
-
-def _require(argument: str, value: object, choices: Sequence[object]) -> None:
-    if value not in choices:
-        raise user_line().error(f"{argument} must be one of {', '.join(map(repr, choices))}, not {value!r}")
 
 
 __getattr__ = missing_names("paddle.fluid.profiler")

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from headrace.arguments import require_among
 from headrace.errors import ProgramError, user_line
 from headrace.extras import library
 from headrace.inference import Trained
@@ -67,8 +68,7 @@ class TensorRT(OnnxRuntime):
         if _TENSORRT not in available:
             message = f"the engine tensorrt needs ONNX Runtime's {_TENSORRT}, and this build has only {available}"
             raise user_line().error(message, "install onnxruntime-gpu in the place of onnxruntime, and TensorRT")
-        if precision not in _PRECISIONS:
-            raise user_line().error(f"the precision must be one of {list(_PRECISIONS)}, got {precision!r}")
+        require_among("the precision", precision, _PRECISIONS)
         settings = {
             "device_id": device_id,
             "trt_fp16_enable": precision == "float16",

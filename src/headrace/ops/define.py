@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
+from headrace.arguments import as_list
 from headrace.graph import Value, require, reshape, shapes_equal, vjp, zeros_like
 from headrace.graph.autodiff import sparse_vjp
 from headrace.graph.core import topological
@@ -70,10 +71,6 @@ def _copy_slots(backward: Operator) -> GradientMaker:
     return make
 
 
-def _listed(given: Any) -> list[Any]:
-    return list(given) if isinstance(given, list | tuple) else [given]
-
-
 class _DerivedGradient(Operator):
     """Retraces the forward definition on stand-ins, differentiates it, and puts the listed values in their places."""
 
@@ -98,11 +95,11 @@ class _DerivedGradient(Operator):
 
         cotangents: dict[Value, Value] = {}
         for slot, traced in zip(self.forward.outputs, results if len(self.forward.outputs) > 1 else [results]):
-            tensors = [None if each is None else tensor_of(each) for each in _listed(traced)]
-            for value, saved in zip(tensors, _listed(given.get(slot.name))):
+            tensors = [None if each is None else tensor_of(each) for each in as_list(traced)]
+            for value, saved in zip(tensors, as_list(given.get(slot.name))):
                 if value is not None and saved is not None and value not in actual:
                     actual[value] = _shaped_like(saved, value)
-            for value, cotangent in zip(tensors, _listed(given.get(slot.name + GRAD))):
+            for value, cotangent in zip(tensors, as_list(given.get(slot.name + GRAD))):
                 if value is not None and cotangent is not None:
                     part = _shaped_like(cotangent, value)
                     cotangents[value] = cotangents[value] + part if value in cotangents else part
@@ -132,7 +129,7 @@ class _DerivedGradient(Operator):
             actual[fresh] = value
             return with_tensor(held, fresh)
 
-        values = [stand_in(value, number) for number, value in enumerate(_listed(given[slot.name]))]
+        values = [stand_in(value, number) for number, value in enumerate(as_list(given[slot.name]))]
         return values if slot.is_list else values[0]
 
 
@@ -145,7 +142,7 @@ class _SavedGradient(_DerivedGradient):
         cotangents = [
             (value, _shaped_like(cotangent, value))
             for slot, outputs in saved.outputs.items()
-            for output, cotangent in zip(outputs, _listed(given.get(slot + GRAD)))
+            for output, cotangent in zip(outputs, as_list(given.get(slot + GRAD)))
             if cotangent is not None and output is not None and (value := tensor_of(output)) is not None
         ]
         wanted = [saved.inputs[slot.name.removesuffix(GRAD)] for slot in self.outputs]
@@ -160,7 +157,7 @@ class _SavedGradient(_DerivedGradient):
 
 
 def _tensors(arguments: Sequence[Any], with_structure: bool = False) -> list[Value]:
-    held = [each for argument in arguments for each in _listed(argument) if each is not None]
+    held = [each for argument in arguments for each in as_list(argument) if each is not None]
     offsets = [level for each in held if with_structure and isinstance(each, Ragged) for level in each.levels]
     return [tensor for tensor in map(tensor_of, held) if tensor is not None] + offsets
 

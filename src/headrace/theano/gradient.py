@@ -5,6 +5,7 @@ from functools import partial, reduce
 from typing import Any
 
 from headrace import graph as g
+from headrace.arguments import as_list
 from headrace.graph import Value
 from headrace.notices import warn
 from headrace.theano.gof.graph import Apply, Type, Variable
@@ -191,10 +192,6 @@ def like(given: Any, results: Sequence[Any]) -> Any:
     return type(given)(results) if type(given) in (list, tuple) else results[0]
 
 
-def listed(given: Any) -> list[Any]:
-    return list(given) if isinstance(given, list | tuple) else [given]
-
-
 def grad(
     cost: Any,
     wrt: Any,
@@ -210,7 +207,7 @@ def grad(
     for name, (choice, allowed) in (choices | {"null_gradients": (null_gradients, ("raise",))}).items():
         if choice not in allowed:
             raise problem(ValueError, f"{name} must be one of {allowed}, got {choice!r}")
-    variables = listed(wrt)
+    variables = as_list(wrt)
     for each in (each for each in variables if not isinstance(each, TensorVariable)):
         raise problem(TypeError, f"a gradient is with respect to a variable, got {each!r}", "give one, or a list")
     if (cost is None and not known_grads) or (cost is not None and getattr(cost, "ndim", None) != 0):

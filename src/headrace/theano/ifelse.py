@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from headrace.arguments import as_list
 from headrace.theano.gof.graph import Apply
-from headrace.theano.gradient import like, listed
+from headrace.theano.gradient import like
 from headrace.theano.lowering.branches import IfElse
 from headrace.theano.problems import problem
 from headrace.theano.tensor.elemwise import cast, joint_pattern
@@ -17,7 +18,7 @@ def ifelse(condition: Any, then_branch: Any, else_branch: Any, name: str | None 
     condition = as_tensor_variable(condition)
     if condition.ndim:
         raise problem(TypeError, f"the condition of ifelse must be a scalar, got a {condition.type}", "use switch")
-    sides = [list(map(as_tensor_variable, listed(side))) for side in (then_branch, else_branch)]
+    sides = [list(map(as_tensor_variable, as_list(side))) for side in (then_branch, else_branch)]
     if [each.ndim for each in sides[0]] != [each.ndim for each in sides[1]]:
         raise problem(
             TypeError, "the sides of ifelse differ: {} and {}".format(*([x.type for x in side] for side in sides))

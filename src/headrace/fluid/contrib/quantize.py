@@ -1,8 +1,9 @@
 """Training a model to run in fixed point, by rounding the operands of its convolutions and dense layers."""
 
+from headrace.arguments import require_among
 from headrace.fluid import layers
 from headrace.fluid.contrib.freezing import freeze, store_as_int8
-from headrace.fluid.contrib.rounding import CONVOLUTIONS, METHODS, Rounder, ops_of, require_among, round_inputs
+from headrace.fluid.contrib.rounding import CONVOLUTIONS, METHODS, Rounder, ops_of, round_inputs
 from headrace.fluid.framework import Operator, Parameter, Program, Variable, program_guard
 from headrace.fluid.framework.defaults import default_startup_program, program_or_default
 from headrace.fluid.initializer import Constant
@@ -32,7 +33,8 @@ class QuantizeTranspiler:
         window_size: int = 10000,
         moving_rate: float = 0.9,
     ) -> None:
-        require_among("a quantize type", [activation_quantize_type, weight_quantize_type], METHODS)
+        for each in (activation_quantize_type, weight_quantize_type):
+            require_among("a quantize type", each, METHODS)
         self.weight_bits, self.weight_quantize_type = weight_bits, weight_quantize_type
         self.activation_bits, self.activation_quantize_type = activation_bits, activation_quantize_type
         self.window_size, self.moving_rate = window_size, moving_rate

@@ -18,11 +18,6 @@ Keep = Callable[[str, Variable, int, float], Variable]
 """Makes a persistable vector from its name, a variable of its dtype, its size and its first value."""
 
 
-def require_among(noun: str, given: Iterable[Any], choices: Collection[Any]) -> None:
-    for each in (each for each in given if each not in choices):
-        raise user_line().error(f"{noun} must be one of {', '.join(map(str, choices))}, got {each!r}")
-
-
 def require_bits(*counts: int) -> None:
     for bits in (bits for bits in counts if bits not in range(1, MOST_BITS + 1)):
         raise user_line().error(f"the number of bits must be from 1 to {MOST_BITS}, got {bits!r}")

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from headrace.arguments import as_list
 from headrace.distributed.job import Job, current_job
 from headrace.errors import user_line
 from headrace.files import as_path
@@ -88,7 +89,7 @@ class Trainer:
         self._stopping = False
         with self._own_programs(), unique_name.guard():
             outputs = train_func()
-            self.train_func_outputs = list(outputs) if isinstance(outputs, list | tuple) else [outputs]
+            self.train_func_outputs = as_list(outputs)
             self.test_program = self.train_program.clone(for_test=True)
             chosen = optimizer if optimizer_func is None else optimizer_func
             chosen = chosen() if callable(chosen) else chosen

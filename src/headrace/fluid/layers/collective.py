@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from headrace.errors import user_line
+from headrace.arguments import require_among
 from headrace.fluid.framework import Variable
 from headrace.fluid.layer_helper import LayerHelper
 
@@ -17,8 +17,7 @@ def _collective(op_type: str, x: Variable, out: Variable | None = None, **attrs:
 
 
 def _reduction(reduce_type: str) -> int:
-    if reduce_type not in _REDUCTIONS:
-        raise user_line().error(f"reduce_type must be one of {list(_REDUCTIONS)}, not {reduce_type!r}")
+    require_among("reduce_type", reduce_type, _REDUCTIONS)
     return _REDUCTIONS.index(reduce_type)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from headrace.arguments import as_list, as_list_or_empty
 from headrace.errors import Origin, ProgramError, user_line
 from headrace.execution.sequences import Sequences, checked_offsets
 from headrace.fluid.framework import Variable
@@ -85,11 +86,11 @@ def py_func(
 
 
 def _variables(argument: str, given: Variables) -> list[Variable]:
-    listed = [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
+    listed = as_list_or_empty(given)
     for each in listed:
         if not isinstance(each, Variable):
             raise TypeError(f"{argument} takes Variables, got {type(each).__name__}")
-    return listed  # type: ignore[return-value]
+    return listed
 
 
 class _Function:
@@ -108,7 +109,7 @@ class _Function:
 
     def _results(self, arguments: Sequence[Arrays]) -> Sequence[Any]:
         results = self._function(*(LoDTensor._holding(each[0], each[1:]) if each else None for each in arguments))
-        results = results if isinstance(results, list | tuple) else [results]
+        results = as_list(results)
         if self._declared and len(results) != len(self._declared):
             raise self._error(f"{len(results)} values, not {len(self._declared)}")
         return results

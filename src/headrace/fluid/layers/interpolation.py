@@ -3,6 +3,7 @@
 from numbers import Real
 from typing import Any
 
+from headrace.arguments import require_among
 from headrace.errors import user_line
 from headrace.fluid.framework import Variable
 from headrace.fluid.layer_helper import LayerHelper
@@ -49,8 +50,7 @@ def image_resize(
     Unlike Fluid, an even colour of uint8 stays as it is, where Fluid's rounding can darken it by 1. Other elements may
     differ from Fluid's by 1.
     """
-    if resample not in _RANKS:
-        raise user_line().error(f"resample must be one of {', '.join(_RANKS)}, got {resample!r}")
+    require_among("resample", resample, _RANKS)
     if align_mode not in (0, 1):
         raise user_line().error(f"align_mode must be 0 or 1, got {align_mode!r}")
     if not isinstance(align_corners, bool):

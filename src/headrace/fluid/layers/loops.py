@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from headrace.arguments import as_list
 from headrace.errors import user_line
 from headrace.fluid.framework import Variable
 from headrace.fluid.layers.blocks import append_block_op, check_callable, check_scalar, nested_block
@@ -51,7 +52,7 @@ def while_loop(
     with While(going, is_test, name).block():
         # The body may change the lists and dictionaries that it is given, so it gets copies.
         results = body(*map_structure(lambda var: var, loop_vars))
-        results = results if isinstance(results, list | tuple) else [results]
+        results = as_list(results)
         try:
             assert_same_structure(results, loop_vars, check_types=False)
         except ValueError as error:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from headrace.arguments import require_among
 from headrace.errors import user_line
 from headrace.fluid.framework import Variable
 from headrace.fluid.initializer import NumpyArrayInitializer
@@ -63,8 +64,7 @@ def nce(
     is_sparse: bool = False,
 ) -> Variable:
     """Noise-contrastive estimation: the loss of telling each label from classes drawn by `sampler`, 10 by default."""
-    if sampler not in SAMPLERS:
-        raise user_line().error(f"nce: sampler must be one of {', '.join(SAMPLERS)}, got {sampler!r}")
+    require_among("nce: sampler", sampler, SAMPLERS)
     tables = _alias_tables(custom_dist, num_total_classes) if sampler == "custom_dist" else {}
     helper = LayerHelper("nce", input=input, param_attr=param_attr, bias_attr=bias_attr, name=name)
     weights, bias = _weights_and_bias(helper, num_total_classes)

@@ -1,5 +1,6 @@
 """The built-in LSTMs and GRUs: over whole sequences, and one step at a time."""
 
+from headrace.arguments import require_among
 from headrace.errors import user_line
 from headrace.fluid.framework import DTypeSpec, Variable
 from headrace.fluid.layer_helper import LayerHelper
@@ -136,8 +137,7 @@ def dynamic_gru(
 
 
 def _numbered(activation: str) -> int:
-    if activation not in ACTIVATIONS:
-        raise user_line().error(f"gru_unit: an activation must be one of {', '.join(ACTIVATIONS)}; got {activation!r}")
+    require_among("gru_unit: an activation", activation, ACTIVATIONS)
     return list(ACTIVATIONS).index(activation)
 
 

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from headrace.errors import Origin, user_line
+from headrace.arguments import require_among
+from headrace.errors import Origin
 from headrace.inference.quantizing.calibration import Batch, Calibration
 from headrace.inference.quantizing.codes import weight_codes, weight_scales
 from headrace.inference.quantizing.folding import fold
@@ -35,8 +36,7 @@ def quantize(
 
     `batches` is gone through twice, so an iterator's are kept in memory. For `skip`, see `find_layers`.
     """
-    if method not in METHODS:
-        raise user_line().error(f"the method must be one of {', '.join(METHODS)}, got {method!r}")
+    require_among("the method", method, METHODS)
     copy = replace(trained, program=trained.program.copy(), scope=Scope(trained.scope), notes=list(trained.notes))
     layers = find_layers(copy, skip, depthwise)
     if not (chosen := [layer for layer in layers if not layer.left_because]):

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
+from headrace.arguments import as_list
 from headrace.theano.compile.sharedvalue import SharedVariable
 from headrace.theano.gof.graph import Apply, Constant, Variable, ancestors, rebuilt
 from headrace.theano.gof.op import Op
-from headrace.theano.gradient import DisconnectedType, NullType, grad, grad_undefined, listed
+from headrace.theano.gradient import DisconnectedType, NullType, grad, grad_undefined
 from headrace.theano.problems import MissingInputError, problem
 
 
@@ -77,11 +78,11 @@ class OpFromGraph(Op):
         arguments = [given[:count], *[outputs] * self._sees_outputs, output_grads]
         rules = self._overrides
         if isinstance(rules, OpFromGraph):
-            rules = listed(rules(*(x for each in arguments for x in each)))
+            rules = as_list(rules(*(x for each in arguments for x in each)))
         elif isinstance(rules, list):
             rules = [each(*arguments) if callable(each) else each for each in rules]
         else:
-            rules = listed(rules(*arguments)) if callable(rules) else [rules] * count
+            rules = as_list(rules(*arguments)) if callable(rules) else [rules] * count
         if len(rules) != count:
             raise problem(ValueError, f"the override of {self} gives {len(rules)} gradients for {count} inputs")
         rules += ["default"] * len(self.shared_inputs)

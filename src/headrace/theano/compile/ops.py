@@ -5,6 +5,7 @@ from functools import partial
 from importlib import import_module
 from typing import Any, ClassVar
 
+from headrace.arguments import as_list
 from headrace.theano.gof.graph import Apply, Type
 from headrace.theano.gof.op import Op
 from headrace.theano.problems import problem
@@ -63,7 +64,7 @@ class FromFunctionOp(Op):
 
     def perform(self, node: Apply, inputs: list[Any], output_storage: list[list[Any]]) -> None:
         results = self._function(*inputs)
-        results = results if isinstance(results, list | tuple) else [results]
+        results = as_list(results)
         if len(results) != len(output_storage):
             raise node.origin.error(f"{self} gave {len(results)} results, but has {len(output_storage)} otypes")
         for cell, result in zip(output_storage, results):
@@ -83,7 +84,7 @@ def load_back(module: str, name: str, *default: Any) -> Any:
 
 
 def as_op(itypes: Any, otypes: Any, infer_shape: Any = None) -> Callable[[Callable[..., Any]], FromFunctionOp]:
-    itypes, otypes = (list(each) if isinstance(each, list | tuple) else [each] for each in (itypes, otypes))
+    itypes, otypes = (as_list(each) for each in (itypes, otypes))
     if not all(isinstance(each, Type) for each in (*itypes, *otypes)):
         raise problem(TypeError, "itypes and otypes must be lists of types, such as theano.tensor.dmatrix")
     return partial(FromFunctionOp, itypes=itypes, otypes=otypes, infer_shape=infer_shape)

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from headrace.arguments import as_list_or_empty
 from headrace.theano.compile.replacing import default_updates
 from headrace.theano.compile.sharedvalue import SharedVariable
 from headrace.theano.gof.graph import Apply, Variable, ancestors
@@ -11,7 +12,7 @@ from headrace.theano.gof.op import get_test_value, has_test_value
 from headrace.theano.lowering.subgraphs import Subgraph, frontier
 from headrace.theano.problems import MissingInputError, problem
 from headrace.theano.scan_module.scan_op import Scan
-from headrace.theano.scan_module.scan_utils import Tapped, as_list, recurrence_from, sequence_from, sorted_out
+from headrace.theano.scan_module.scan_utils import Tapped, recurrence_from, sequence_from, sorted_out
 from headrace.theano.settings import is_watching
 from headrace.theano.tensor.elemwise import cast, minimum
 from headrace.theano.tensor.shapes import integer_scalar
@@ -75,7 +76,7 @@ def scan(
     return_list: bool = False,
 ) -> tuple[Any, OrderedUpdates]:
     """`mode`, `name`, `profile` and `allow_gc` have no effect."""
-    series = [part for each in as_list(sequences) for part in _shifted(sequence_from(each), go_backwards)]
+    series = [part for each in as_list_or_empty(sequences) for part in _shifted(sequence_from(each), go_backwards)]
     if n_steps is None and not series:
         raise problem(ValueError, "scan needs a sequence or n_steps")
     most = (
@@ -83,13 +84,13 @@ def scan(
         if n_steps is None
         else integer_scalar(n_steps, "n_steps")
     )
-    recurrences = [recurrence_from(each) for each in as_list(outputs_info)]
+    recurrences = [recurrence_from(each) for each in as_list_or_empty(outputs_info)]
     firsts = {at: _first_states(each) for at, each in enumerate(recurrences) if each}
     rows, pasts = (
         [_row_like(x) for x in series],
         {at: [_with_test_value(x.type(x.name), x, ...) for x in states] for at, states in firsts.items()},
     )
-    passed = [as_tensor_variable(each) for each in as_list(non_sequences)]
+    passed = [as_tensor_variable(each) for each in as_list_or_empty(non_sequences)]
     tapped = [pasts[at][tap] for at, each in enumerate(recurrences) if each for tap in each.taps]
     outputs, updates, stop = sorted_out(fn(*rows, *tapped, *passed))
     if recurrences and len(outputs) != len(recurrences):

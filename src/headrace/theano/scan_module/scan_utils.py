@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from headrace.arguments import as_list_or_empty
 from headrace.theano.compile.replacing import clone, updates_in
 from headrace.theano.compile.sharedvalue import SharedVariable
 from headrace.theano.gof.graph import Variable, inputs
@@ -25,7 +26,7 @@ class until:
 
 def equal_computations(xs: Sequence[Variable], ys: Sequence[Variable], in_xs: Any = None, in_ys: Any = None) -> bool:
     """Whether they come in the same way from the same variables, with `in_xs` standing for `in_ys`."""
-    in_xs, in_ys = as_list(in_xs), as_list(in_ys)
+    in_xs, in_ys = as_list_or_empty(in_xs), as_list_or_empty(in_ys)
     roots = inputs([*xs, *ys], [*in_xs, *in_ys])
     common = [each for each in roots if not is_inline(each) and each not in (*in_xs, *in_ys)]
     return Subgraph([*in_xs, *common], xs).key == Subgraph([*in_ys, *common], ys).key
@@ -36,13 +37,9 @@ class Tapped(NamedTuple):
     taps: list[int]
 
 
-def as_list(given: Any) -> list[Any]:
-    return [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
-
-
 def sequence_from(given: Any) -> Tapped:
     entry = given if isinstance(given, dict) else {"input": given}
-    variable, taps = as_tensor_variable(entry["input"]), as_list(entry.get("taps")) or [0]
+    variable, taps = as_tensor_variable(entry["input"]), as_list_or_empty(entry.get("taps")) or [0]
     if not variable.ndim:
         raise problem(TypeError, f"the sequence {variable} is a scalar", "pass it among non_sequences")
     return Tapped(variable, list(map(int, taps)))
@@ -55,7 +52,7 @@ def recurrence_from(given: Any) -> Tapped | None:
         if entry.get("taps"):
             raise problem(ValueError, "an output with taps needs an initial state")
         return None
-    variable, taps = as_tensor_variable(entry["initial"]), list(map(int, as_list(entry.get("taps")) or [-1]))
+    variable, taps = as_tensor_variable(entry["initial"]), list(map(int, as_list_or_empty(entry.get("taps")) or [-1]))
     if max(taps) >= 0 or len(set(taps)) < len(taps):
         raise problem(ValueError, f"an output's taps must be negative and distinct, got {taps}")
     if taps != [-1] and not variable.ndim:
@@ -80,12 +77,12 @@ def _is_updates(item: Any) -> bool:
 
 def sorted_out(returned: Any) -> Returned:
     """Outputs and updates in either order, in lists or not, and last perhaps an `until`."""
-    items = [returned] if _is_updates(returned) else as_list(returned)
+    items = [returned] if _is_updates(returned) else as_list_or_empty(returned)
     stop = items.pop().condition if items and isinstance(items[-1], until) else None
     updates = [
         pair for item in items if _is_updates(item) for pair in (item.items() if isinstance(item, Mapping) else item)
     ]
-    outputs = [each for item in items if not _is_updates(item) for each in as_list(item)]
+    outputs = [each for item in items if not _is_updates(item) for each in as_list_or_empty(item)]
     for each in (each for each in outputs if not isinstance(each, TensorVariable)):
         raise problem(ValueError, f"a step returns variables, updates, and last an until; but it gave {each!r}")
     return Returned(outputs, updates_in(updates), stop)

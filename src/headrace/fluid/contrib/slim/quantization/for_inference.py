@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
+from headrace.arguments import require_among
 from headrace.fluid.contrib.freezing import freeze, store_as_int8
-from headrace.fluid.contrib.rounding import BY_CHANNEL, METHODS, ops_of, require_among, require_bits
+from headrace.fluid.contrib.rounding import BY_CHANNEL, METHODS, ops_of, require_bits
 from headrace.fluid.contrib.slim.quantization.marks import WITH_WEIGHTS, given_scope, mark_of, program_of
 from headrace.fluid.framework import IrGraph, Operator, Program
 from headrace.fluid.places import Place
@@ -39,7 +40,7 @@ class QuantizationFreezePass:
         weight_quantize_type: str = "abs_max",
         quantizable_op_type: Sequence[str] | None = None,
     ) -> None:
-        require_among("weight_quantize_type", [weight_quantize_type], (*METHODS, BY_CHANNEL))
+        require_among("weight_quantize_type", weight_quantize_type, (*METHODS, BY_CHANNEL))
         require_bits(weight_bits, activation_bits)
         self._scope, self._settings = given_scope(scope), (weight_quantize_type, weight_bits, activation_bits)
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, ClassVar
 
+from headrace.arguments import require_among
 from headrace.fluid.contrib.freezing import keep_in
 from headrace.fluid.contrib.rounding import (
     BY_CHANNEL,
@@ -12,7 +13,6 @@ from headrace.fluid.contrib.rounding import (
     METHODS,
     Rounder,
     like,
-    require_among,
     require_bits,
     round_inputs,
 )
@@ -58,9 +58,10 @@ class QuantizationTransformPass:
         optimizer_func: Callable[[], Any] | None = None,
         executor: Executor | None = None,
     ) -> None:
-        require_among("activation_quantize_type", [activation_quantize_type], METHODS)
-        require_among("weight_quantize_type", [weight_quantize_type], (*METHODS, BY_CHANNEL))
-        require_among("a quantizable_op_type", quantizable_op_type, self._supported_quantizable_op_type)
+        require_among("activation_quantize_type", activation_quantize_type, METHODS)
+        require_among("weight_quantize_type", weight_quantize_type, (*METHODS, BY_CHANNEL))
+        for each in quantizable_op_type:
+            require_among("a quantizable_op_type", each, self._supported_quantizable_op_type)
         require_bits(weight_bits, activation_bits)
         self._scope, self._types, self._skip_pattern = scope, quantizable_op_type, skip_pattern
         self._window_size, self._moving_rate, self._optimizer_func = window_size, moving_rate, optimizer_func
@@ -134,7 +135,8 @@ class AddQuantDequantPass:
         is_full_quantized: bool = False,
     ) -> None:
         self._types = self._supported_quantizable_op_type if is_full_quantized else quantizable_op_type
-        require_among("a quantizable_op_type", self._types, self._supported_quantizable_op_type)
+        for each in self._types:
+            require_among("a quantizable_op_type", each, self._supported_quantizable_op_type)
         require_bits(quant_bits)
         self._scope, self._skip_pattern = given_scope(scope), skip_pattern
         self._moving_rate, self._bits = moving_rate, quant_bits

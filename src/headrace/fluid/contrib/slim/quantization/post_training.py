@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from headrace.arguments import require_among
 from headrace.errors import user_line
 from headrace.files import PathName, path_text
-from headrace.fluid.contrib.rounding import BY_CHANNEL, CONVOLUTIONS, METHODS, require_among, require_bits
+from headrace.fluid.contrib.rounding import BY_CHANNEL, CONVOLUTIONS, METHODS, require_bits
 from headrace.fluid.contrib.slim.quantization.for_inference import QuantizationFreezePass
 from headrace.fluid.contrib.slim.quantization.for_training import AddQuantDequantPass, QuantizationTransformPass
 from headrace.fluid.contrib.slim.quantization.marks import MARK, operands, result
@@ -63,10 +64,11 @@ class PostTrainingQuantization:
         if executor is None or model_dir is None or (reader := sample_generator or batch_generator) is None:
             raise user_line().error("give an executor, a model_dir, and a sample_generator or a batch_generator")
         self._types = _ALL_TYPES if is_full_quantize else quantizable_op_type
-        require_among("a quantizable_op_type", self._types, _ALL_TYPES)
-        require_among("algo", [algo], ("KL", "abs_max", "min_max"))
-        require_among("activation_quantize_type", [activation_quantize_type], METHODS)
-        require_among("weight_quantize_type", [weight_quantize_type], ("abs_max", BY_CHANNEL))
+        for each in self._types:
+            require_among("a quantizable_op_type", each, _ALL_TYPES)
+        require_among("algo", algo, ("KL", "abs_max", "min_max"))
+        require_among("activation_quantize_type", activation_quantize_type, METHODS)
+        require_among("weight_quantize_type", weight_quantize_type, ("abs_max", BY_CHANNEL))
         require_bits(weight_bits, activation_bits)
         self._executor, self._scope = executor, global_scope() if scope is None else scope
         self._folder, self._files, self._algo = model_dir, (model_filename, params_filename), algo

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from headrace.arguments import require_among
 from headrace.files import PathName, as_path
-from headrace.fluid.contrib.rounding import BY_CHANNEL, CONVOLUTIONS, ops_of, require_among
+from headrace.fluid.contrib.rounding import BY_CHANNEL, CONVOLUTIONS, ops_of
 from headrace.fluid.contrib.slim.quantization.marks import MARK
 from headrace.fluid.executor import Executor
 from headrace.fluid.io.inference import load_inference_model, save_inference_model
@@ -43,9 +44,10 @@ class WeightQuantization:
 
         With abs_max, `threshold_rate` is the share of weights to clip.
         """
-        require_among("a quantizable_op_type", quantizable_op_type, (*CONVOLUTIONS, "mul"))
-        require_among("weight_bits", [weight_bits], (8, 16))
-        require_among("weight_quantize_type", [weight_quantize_type], (BY_CHANNEL, "abs_max"))
+        for each in quantizable_op_type:
+            require_among("a quantizable_op_type", each, (*CONVOLUTIONS, "mul"))
+        require_among("weight_bits", weight_bits, (8, 16))
+        require_among("weight_quantize_type", weight_quantize_type, (BY_CHANNEL, "abs_max"))
         with scope_guard(scope := Scope()):
             program, feeds, fetches = load_inference_model(self._folder, executor := Executor(), *self._files)
             rounded: dict[str, tuple[Array, Array]] = {}

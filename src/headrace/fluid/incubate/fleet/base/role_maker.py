@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from headrace.arguments import require_among
 from headrace.distributed.endpoints import endpoint_list, join_endpoint
 from headrace.distributed.job import Job, current_job
 from headrace.distributed.ring import current_ring, join_ring
@@ -100,8 +101,7 @@ class RoleMakerBase:
         return [each.tolist() if not isinstance(input, np.ndarray) else each for each in self._gathered(input)]
 
     def all_reduce_worker(self, input: ArrayLike, output: Any, mode: str = "sum") -> None:
-        if mode not in _REDUCTIONS:
-            raise user_line().error(f"mode must be one of {list(_REDUCTIONS)}, not {mode!r}")
+        require_among("mode", mode, _REDUCTIONS)
         if self.is_worker():
             total = _REDUCTIONS[mode].reduce(self._gathered(input))
             output[:] = total if isinstance(output, np.ndarray) else total.tolist()
