@@ -1,6 +1,5 @@
 """What masters and workers agree on: who holds which weights, and the names under which tensors travel."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +10,7 @@ from headrace.caffe.parallel.team import averaged_weights
 from headrace.caffe.updates import RULES, Rule
 from headrace.distributed.job import Job
 from headrace.program.caffe.schema import Message
+from headrace.runtime.cache import digest
 from headrace.runtime.scope import Array
 
 KEY = "solver"
@@ -51,15 +51,13 @@ def measures_first(job: Job, given: Message) -> bool:
 
 def job_digest(job: Job) -> str:
     """Workers join before they make their nets, since those need rank 0's seed. `terms` are compared afterwards."""
-    return _digest(["Caffe", job.servers])
+    return digest(ascii(["Caffe", job.servers]))
 
 
 def terms(given: Message, rule: Rule, weights: Sequence[Weight]) -> dict[str, Any]:
     """All that a master takes from its own copy of the solver."""
     described = [(each.name, each.blob.shape, each.spec.lr_mult, each.spec.decay_mult) for each in weights]
     kind = next(name for name, each in RULES.items() if each is rule)
-    return {"weights": _digest(described), "type": kind} | {name: getattr(given, name) for name in _SETTINGS.split()}
-
-
-def _digest(facts: object) -> str:
-    return hashlib.sha256(ascii(facts).encode()).hexdigest()
+    return {"weights": digest(ascii(described)), "type": kind} | {
+        name: getattr(given, name) for name in _SETTINGS.split()
+    }

@@ -1,6 +1,5 @@
 """What each server holds, runs and is sent."""
 
-import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,6 +10,7 @@ from headrace.fluid.transpiler.placement import Placed
 from headrace.fluid.transpiler.updates import UpdateOp, Updates
 from headrace.program.desc import OpDesc, VarDesc, VarType
 from headrace.program.roles import OpRole
+from headrace.runtime.cache import digest
 
 STEP_COUNTER = "@LR_DECAY_COUNTER@"
 """Trainers count their steps. The first server keeps the number, so that loading it there resumes a schedule."""
@@ -70,7 +70,7 @@ class Layout:
     def digest(self, *settings: object) -> str:
         """It leaves out the addresses, which machines may spell differently."""
         contents = [[share.variables[name] for name in share.held + share.received] for share in self.shares.values()]
-        return hashlib.sha256(repr((contents, settings)).encode(errors="backslashreplace")).hexdigest()[:16]
+        return digest(repr((contents, settings)))[:16]
 
     def _ops_of(self, share: Share) -> Iterator[OpDesc]:
         unsummed: dict[str, list[str]] = {}

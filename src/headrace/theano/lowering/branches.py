@@ -9,7 +9,7 @@ from headrace.graph import Value
 from headrace.graph.branches import Branch
 from headrace.theano.gof.graph import Apply, Variable, io_toposort, rebuilt
 from headrace.theano.gof.op import Native
-from headrace.theano.lowering.nodes import digest
+from headrace.theano.lowering.nodes import key_of
 from headrace.theano.lowering.subgraphs import Subgraph, is_inline
 
 Side = tuple[int, bool]
@@ -35,7 +35,7 @@ class _Closed(Native):
 
     @cached_property
     def key(self) -> str:
-        return digest("ifelse", [side.key for side in self._sides])
+        return key_of("ifelse", [side.key for side in self._sides])
 
     def trace(self, node: Apply, *given: Value) -> Sequence[Value]:
         condition, *inputs = given

@@ -9,13 +9,14 @@ from headrace.graph import Value
 from headrace.graph.autodiff import sparse_vjp
 from headrace.graph.facts import current_facts
 from headrace.graph.rewrite import replace_values
+from headrace.runtime.cache import digest
 from headrace.theano.gof.graph import Apply, Constant
 from headrace.theano.gof.op import Native
 from headrace.theano.tensor.type import TensorType
 
 
-def digest(*parts: object) -> str:
-    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]
+def key_of(*parts: object) -> str:
+    return digest(ascii(parts))[:32]
 
 
 def _native(node: Apply) -> Native:
@@ -25,11 +26,11 @@ def _native(node: Apply) -> Native:
 
 
 def node_key(node: Apply) -> str:
-    return digest(_native(node).key, [each.type for each in node.inputs], [each.type for each in node.outputs])
+    return key_of(_native(node).key, [each.type for each in node.inputs], [each.type for each in node.outputs])
 
 
 def constant_key(constant: Constant) -> str:
-    return digest(constant.type, constant.data.shape, hashlib.sha256(constant.data.tobytes()).digest())
+    return key_of(constant.type, constant.data.shape, hashlib.sha256(constant.data.tobytes()).digest())
 
 
 def constant_value(constant: Constant) -> Value:
@@ -81,7 +82,7 @@ class Pullback(Native):
 
     @cached_property
     def key(self) -> str:
-        return digest("gradient", node_key(self.forward), self.flowing)
+        return key_of("gradient", node_key(self.forward), self.flowing)
 
     def trace(self, node: Apply, *given: Value) -> Sequence[Value]:
         inputs, cotangents = given[: -len(self.flowing)], given[-len(self.flowing) :]

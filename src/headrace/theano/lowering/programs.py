@@ -9,7 +9,7 @@ from headrace.ops.control.traced import Definition, traced_op
 from headrace.program.desc import BlockDesc, OpDesc, ProgramDesc, VarDesc
 from headrace.theano.gof.graph import Constant, Variable
 from headrace.theano.lowering.guards import Guard
-from headrace.theano.lowering.nodes import constant_key, constant_value, digest, node_key, trace_node
+from headrace.theano.lowering.nodes import constant_key, constant_value, key_of, node_key, trace_node
 from headrace.theano.lowering.subgraphs import Subgraph
 
 
@@ -35,7 +35,7 @@ class Lowered:
                 [self._names[each] for each in node.inputs],
                 [self._name(each, str(node.op)) for each in node.outputs],
             )
-            key, trace = (node_key(node), trace_node) if guard is None else (digest(node_key(node), guard), guard.trace)
+            key, trace = (node_key(node), trace_node) if guard is None else (key_of(node_key(node), guard), guard.trace)
             self._add(str(node.op), key, partial(trace, node), sources, results, node.origin)
         self.fetches = [self._fresh("output") for _ in graph.outputs[len(updated) :]]
         # All at once, so that each new value is made from the old ones.

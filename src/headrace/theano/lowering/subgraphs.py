@@ -11,7 +11,7 @@ from headrace.graph import Value
 from headrace.graph.core import building, current_site
 from headrace.theano.gof.graph import Apply, Constant, Variable, ancestors, io_toposort, rebuilt
 from headrace.theano.gof.op import Native
-from headrace.theano.lowering.nodes import conformed, constant_key, constant_value, digest, node_key, trace_node
+from headrace.theano.lowering.nodes import conformed, constant_key, constant_value, key_of, node_key, trace_node
 from headrace.theano.settings import unwatched
 
 _LARGEST_INLINE = 256
@@ -61,7 +61,7 @@ class Subgraph:
         for at, node in enumerate(self.nodes):
             lines.append((node_key(node), [numbers[each] for each in node.inputs]))
             numbers |= {each: (at, each.index) for each in node.outputs}
-        return digest([each.type for each in self.inputs], lines, [numbers[each] for each in self.outputs])
+        return key_of([each.type for each in self.inputs], lines, [numbers[each] for each in self.outputs])
 
     def trace(self, inputs: Sequence[Value]) -> list[Value]:
         """The work counts as that of the node in hand, and errors name the inner node's line too."""

@@ -13,7 +13,7 @@ from headrace.graph.facts import current_facts
 from headrace.sizes import Shape, Size, Symbol, smallest, symbols_of
 from headrace.theano.gof.graph import Apply, Variable
 from headrace.theano.gof.op import Native
-from headrace.theano.lowering.nodes import digest
+from headrace.theano.lowering.nodes import key_of
 from headrace.theano.lowering.subgraphs import Subgraph
 from headrace.theano.lowering.traced import apply
 from headrace.theano.tensor.shapes import size_from
@@ -45,7 +45,7 @@ class Scan(Native):
 
     @cached_property
     def key(self) -> str:
-        return digest("scan", self.step.key, self.sequences, self.states, self.newest, self.may_stop, self.truncation)
+        return key_of("scan", self.step.key, self.sequences, self.states, self.newest, self.may_stop, self.truncation)
 
     def __repr__(self) -> str:
         return "scan"
