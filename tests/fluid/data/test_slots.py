@@ -80,7 +80,7 @@ def test_numbers_are_read_exactly(samples):
     assert np.diff(ids.offsets).tolist() == [len(sample[0]) for sample in samples]
 
 
-@given(st.text("0112 \n\t-.e\0é", max_size=30))
+@given(st.text("0112 \n\t-._e\0é", max_size=30))
 def test_any_text_is_read_or_refused(text):
     try:
         columns = Parser(text.encode()).samples([Slot("x", True, False, ()), Slot("ids", False, False, ())])
@@ -95,9 +95,10 @@ def test_any_text_is_read_or_refused(text):
     "content",
     [
         CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
+        b"".join(line.encode("utf-8-sig") for line in CLEAN.splitlines(keepends=True)),
         "\n \n" + CLEAN.replace("\n", "\n\n"),
         CLEAN.replace(" ", " \t").replace("\n", " \r"),
-        CLEAN.rstrip().replace(" 7 ", " 7.0 ").replace(" 4 ", " +4 "),
+        CLEAN.rstrip().replace(" 7 ", " 7.0 ").replace(" 4 ", " +4 ").replace(" 3 ", " 3.000000e+00 "),
     ],
 )
 def test_files_as_people_save_them(content, command, monkeypatch):
@@ -119,6 +120,10 @@ def test_files_as_people_save_them(content, command, monkeypatch):
         ("1 18446744073709551616 2 1 1", "slot ids must be a whole number"),
         ("1 nan 2 1 1", "slot ids must be a whole number"),
         ("1 3 2 1 0,5", "slot x must be a number, not '0,5'"),
+        ("1 3 2 1 1_5", "slot x must be a number, not '1_5'"),
+        ("1 3 2 1 1.5\0", r"slot x must be a number, not '1.5\x00'"),
+        ("1 1_5 2 1 1", "slot ids must be a whole number of 64 bits, not '1_5'"),
+        ("1 1.23457E+18 2 1 1", "slot ids needs all the digits of a whole number, and not the rounded '1.23457E+18'"),
         ("1 3 3 1 1 1", "slot x needs 2 values, and its count is '3'"),
         ("1 3 2 1 " + "1" * 99, "slot x takes numbers of up to 64 characters"),
     ],
@@ -128,6 +133,11 @@ def test_a_bad_line_is_named(line, message, kind, monkeypatch):
     monkeypatch.setattr(slot_files, "_PIECE", 20)
     with pytest.raises(ValueError, match=re.escape(f"part-é1:5: {message}")):
         batches_of(dataset_of(CLEAN, f"{CLEAN}\n{line}\n{CLEAN}", kind=kind))
+
+
+def test_a_line_that_never_ends_is_refused():
+    with pytest.raises(ValueError, match=r"line 4 from .*: the line is over 16 MiB"):
+        batches_of(dataset_of(CLEAN, command="cat - /dev/zero"))
 
 
 def test_what_follows_the_slots_is_ignored_with_a_warning():

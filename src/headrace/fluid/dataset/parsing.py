@@ -11,6 +11,8 @@ from headrace.fluid.dataset.samples import Column, Samples, Slot
 from headrace.runtime.scope import Array
 
 _LONGEST_WORD = 64
+_ROUNDED_DIGITS = 6
+"""What a spreadsheet, or printf's %g, keeps of an id: 1.23457E+18."""
 _LARGEST_ID = str(2**64 - 1).encode()
 
 
@@ -98,19 +100,22 @@ class Parser:
     def _unusual_integer(self, word: int, subject: str) -> int:
         """Such as 1.0, +1 or 1e3."""
         with suppress(ArithmeticError):
-            number = Decimal(self._text(word))
-            if -(2**63) <= number < 2**64 and number == number.to_integral_value():
+            number = Decimal(text := self._text(word))
+            if "_" not in text and -(2**63) <= number < 2**64 and number == number.to_integral_value():
+                _, digits, exponent = number.as_tuple()
+                if int(exponent) > 0 and len(digits) >= _ROUNDED_DIGITS:
+                    raise self._error(word, f"{subject} needs all the digits of a whole number, and not the rounded")
                 return (int(number) + 2**63) % 2**64 - 2**63
         raise self._error(word, f"{subject} must be a whole number of 64 bits, not")
 
     def _floats(self, words: Array, subject: str) -> Array:
-        strings = _strings(self._characters(words, subject))
-        try:
-            with np.errstate(over="ignore"):
-                return strings.astype(np.float64).astype(np.float32)
-        except ValueError:
-            culprit = next(word for word, string in zip(words, strings) if not _is_float(string))
-            raise self._error(culprit, f"{subject} must be a number, not") from None
+        rows = self._characters(words, subject)
+        # NumPy would pass over underscores, and zero bytes at the end.
+        if np.count_nonzero(rows) == self._lengths[words].sum() and b"_" not in rows.tobytes():
+            with suppress(ValueError), np.errstate(over="ignore"):
+                return _strings(rows).astype(np.float64).astype(np.float32)
+        culprit = next(word for word in words if not _is_float(self._text(word)))
+        raise self._error(culprit, f"{subject} must be a number, not")
 
     def _refuse(self, words: Array, is_bad: Array, message: str) -> None:
         if is_bad.any():
@@ -134,8 +139,8 @@ def _strings(rows: Array) -> Array:
     return rows.view(f"S{rows.shape[1]}").ravel()
 
 
-def _is_float(string: bytes) -> bool:
+def _is_float(text: str) -> bool:
     with suppress(ValueError):
-        float(string)
-        return True
+        float(text.encode())
+        return "_" not in text
     return False

@@ -1,5 +1,6 @@
 """Reading slot files, through the user's command and ahead of the training."""
 
+import codecs
 import io
 import os
 import signal
@@ -21,6 +22,7 @@ from headrace.fluid.prefetch import Prefetch
 _PIECE = 1 << 20
 """How many characters are parsed at once."""
 
+_LONGEST_LINE = 1 << 24
 _PIECES_AHEAD = 4
 
 
@@ -41,7 +43,10 @@ class SlotFormat:
         lines_before, has_warned = 0, False
         with closing(self._pieces(path)) as pieces:
             for text in pieces:
-                parser = Parser(text)
+                if len(text) - (start := text.rfind(b"\n", 0, -1) + 1) > _LONGEST_LINE:
+                    origin = self._origin(path, lines_before + text.count(b"\n", 0, start) + 1)
+                    raise origin.error(f"the line is over {_LONGEST_LINE >> 20} MiB", "a line holds one sample")
+                parser = Parser(text.replace(codecs.BOM_UTF8, b""))  # each of several joined files may have had one
                 try:
                     samples = parser.samples(self.slots, self.labels)
                 except BadLine as error:
@@ -61,7 +66,7 @@ class SlotFormat:
         return Origin(f"{path}: line {line} from `{self.pipe_command}`" if self.is_piped else f"{path}:{line}")
 
     def _pieces(self, path: str) -> Generator[bytes, None, None]:
-        """Whole lines, with plain line ends."""
+        """Whole lines, with plain line ends. Only the last of a piece can be too long, and it is then cut."""
         commands = ["gzip -dc"] * path.endswith(".gz") + [self.pipe_command] * self.is_piped
         with ExitStack() as stack:
             stack.enter_context(self.source.reading(path))
@@ -78,11 +83,14 @@ class SlotFormat:
                 stack.callback(process.kill)
                 source = cast(IO[bytes], process.stdout)
             text = stack.enter_context(io.TextIOWrapper(source, encoding="utf-8-sig", errors="replace"))
-            while len(piece := text.read(_PIECE)) == _PIECE and (end := text.readline()).endswith("\n"):
-                yield (piece + end).encode()
+            while len(piece := text.read(_PIECE)) == _PIECE:
+                piece += (end := text.readline(_LONGEST_LINE + 1))
+                if not end.endswith("\n") and len(end) <= _LONGEST_LINE:
+                    break
+                yield piece.encode()
             # A command that fails may break off in the middle of a line, and its status says more than that line.
             _check_statuses(path, processes)
-        yield (piece + end if len(piece) == _PIECE else piece).encode()
+        yield piece.encode()
 
 
 def _check_statuses(path: str, processes: Sequence["subprocess.Popen[bytes]"]) -> None:
