@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import h5py
@@ -27,6 +28,12 @@ def test_batches_run_across_files(pixels, net_of, passes):
     data, labels = passes(net_of("HDF5Data", SOURCE % ""), 5)
     assert labels == [0, 1, 2, 3, 4] * 3
     assert_array_equal(data, np.concatenate([pixels] * 3))
+
+
+def test_a_list_from_windows(net_of, passes):
+    os.renames("a.h5", "my data/é.h5")
+    Path("list.txt").write_bytes('\ufeff"my data\\é.h5"\r\n\r\n.\\b é.h5 \r\n'.encode())
+    assert passes(net_of("HDF5Data", SOURCE % ""), 5)[1] == [0, 1, 2, 3, 4] * 3
 
 
 def test_shuffling_keeps_rows_together(pixels, net_of, passes):

@@ -26,6 +26,23 @@ def test_an_untidy_list_reads_like_a_clean_one(root, pixels, image_net, passes):
     assert_array_equal(data, pixels[[0, 1, 2, 0]])
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a/b, 1.png,7\n1.png,2\n",
+        "a/b, 1.png; 7;;\r\n;;;\r\n1.png; 2;;\r\n",
+        '"a/b, 1.png","7"\n"1.png"\t2\n',
+        "\ufeffa\\b, 1.png 7\r\n\ufeff.\\1.png 2\r\n",
+    ],
+)
+def test_lists_from_spreadsheets_and_windows(text, pixels, image_net, passes):
+    os.renames("0.png", "a/b, 1.png")
+    Path("list.txt").write_bytes(text.encode())
+    data, labels = passes(image_net(), 2)
+    assert labels == [7, 2]
+    assert_array_equal(data, pixels[:2])
+
+
 def test_a_list_may_have_no_labels(pixels, image_net, passes):
     Path("list.txt").write_text("3.png\n1.png\n")
     data, labels = passes(image_net(), 2)
@@ -59,6 +76,8 @@ def test_rand_skip(image_net, log):
         (b"0.png 0\nlist.txt 1", r"Could not decode list.txt \(list.txt:2\)"),
         (b"0.png 0\nsmall.png 1", r"small.png \(list.txt:2\) is 3x2x8, but 0.png \(list.txt:1\)"),
         (b"0.png 0\n1.png", "list.txt:2: '1.png' does not end in a label"),
+        (b"path,label\n0.png,0", "list.txt:1: 'path,label' does not end in a label.*\nhint: if it is a title"),
+        (b",,\n", "list.txt is empty"),
         (b"0.png 0.5", "list.txt:1: the label 0.5 is not a whole number"),
         (b"\r\n", "list.txt is empty"),
         ("0.png 0".encode("utf-16"), "list.txt is not UTF-8 text"),

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from headrace.caffe.blobs import FLOAT, Blob
-from headrace.caffe.data.lists import read_lines
+from headrace.caffe.data.lists import read_lines, spelt_here, unquoted
 from headrace.caffe.data.prefetching import Batch, PrefetchingLayer, pause_for_forks
 from headrace.caffe.definitions import MANY, layer_type
 from headrace.caffe.layer import Layer
@@ -54,8 +54,8 @@ def _listed_files(source: str) -> list[_ListedFile]:
         raise OperandError(f"the source {source} is an HDF5 file", "give a text file that lists it")
     files = []
     for number, line in read_lines(source, "list of HDF5 files"):
-        is_several = not os.path.exists(line) and os.path.exists(line.split()[0])
-        for path in line.split() if is_several else [line]:
+        whole, words = spelt_here(unquoted(line)), [spelt_here(word) for word in line.split()]
+        for path in words if not os.path.exists(whole) and os.path.exists(words[0]) else [whole]:
             require(is_url(path) or os.path.exists(path), f"{source}:{number}: the HDF5 file {path} does not exist")
             files.append((path, f"{source}:{number}"))
     return files

@@ -11,7 +11,8 @@ from headrace.files import path_from_file
 from headrace.graph import require
 from headrace.runtime.scope import Array
 
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
+_SEPARATORS = " \t,;"
 
 
 def read_lines(path: str, kind: str) -> list[tuple[int, str]]:
@@ -23,12 +24,21 @@ def read_lines(path: str, kind: str) -> list[tuple[int, str]]:
             for number, line in enumerate(file, 1):
                 if "\0" in line:
                     raise OperandError(f"{path} is not UTF-8 text, as the {kind} must be")
-                if text := line.strip():
+                if text := line.lstrip("\ufeff").strip():  # each of several joined lists may have had a mark
                     lines.append((number, os.fsdecode(text.encode(errors="surrogateescape"))))
     except OSError as error:
         raise OperandError(f"cannot read the {kind} {path}: {error.strerror}") from None
     require(bool(lines), f"the {kind} {path} is empty")
     return lines
+
+
+def spelt_here(path: str) -> str:
+    """A list that was made on Windows has backslashes between its folders."""
+    return path.replace("\\", "/") if not os.path.exists(path) and os.path.exists(path.replace("\\", "/")) else path
+
+
+def unquoted(word: str) -> str:
+    return word[1:-1] if len(word) > 2 and word[0] == word[-1] == '"' else word
 
 
 class ListedImage(NamedTuple):
@@ -42,9 +52,10 @@ class ListedImage(NamedTuple):
         return f"{self.name} ({self.list_file}:{self.line})"
 
     def read(self) -> bytes:
-        path = self.root + self.name  # the root may be the first part of a name, or a folder that lacks its slash
+        # The root may be the first part of a name, or a folder that lacks its slash.
+        path = spelt_here(self.root + self.name)
         if self.root and not self.root.endswith(os.sep) and os.path.isdir(self.root) and not os.path.exists(path):
-            path = self.root + os.sep + self.name
+            path = spelt_here(self.root + os.sep + self.name)
         try:
             return images.read_file(path)
         except OperandError as error:
@@ -59,15 +70,20 @@ def read_image_list(path: str, root: str) -> list[ListedImage]:
     """Lines of `PATH LABEL`. In a list with no labels at all, every label is 0."""
     listed, unlabelled = [], []
     for number, line in read_lines(path, "list of images"):
-        *name, last = line.rsplit(maxsplit=1)
+        if not (line := line.rstrip(_SEPARATORS)):  # a spreadsheet's empty row
+            continue
+        word = re.split(r"[\s,;]", line)[-1]
+        name, last = unquoted(line.removesuffix(word).rstrip().rstrip(_SEPARATORS)), unquoted(word)
         if name and _NUMBER.fullmatch(last):
             if not (float(last).is_integer() and abs(float(last)) < 2**31):
                 hint = "HDF5Data takes labels of any kind"
                 raise OperandError(f"{path}:{number}: the label {last} is not a whole number of 32 bits", hint)
-            listed.append(ListedImage(name[0], int(float(last)), root, path, number))
+            listed.append(ListedImage(name, int(float(last)), root, path, number))
         else:
-            unlabelled.append(ListedImage(line, 0, root, path, number))
+            unlabelled.append(ListedImage(unquoted(line), 0, root, path, number))
     if listed and unlabelled:
         first = unlabelled[0]
-        raise OperandError(f"{path}:{first.line}: {first.name!r} does not end in a label, as other lines do")
+        hint = "if it is a title, delete it" if first.line < listed[0].line else ""
+        raise OperandError(f"{path}:{first.line}: {first.name!r} does not end in a label, as other lines do", hint)
+    require(bool(listed or unlabelled), f"the list of images {path} is empty")
     return listed or unlabelled
