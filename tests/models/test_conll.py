@@ -20,6 +20,7 @@ def words(tmp_path):
     [
         "张三\tnr\n爱\tv\n北京\tns\n",
         "张三  nr \r\n爱 v\r\n北京 ns\r\n",
+        "张三 nr\r\r\n爱 v\r\r\n北京 ns\r\r\n",
         "张 B-nr\n三 I-nr\n爱 B-v\n北 B-ns\n京 I-ns\n",
         "张 B-nr\n三 E-nr\n爱 S-v\n北 B-ns\n京 E-ns\n",
         "张 nr-B\n三 nr-I\n爱 v-B\n北 ns-B\n京 ns-I\n",
@@ -34,6 +35,11 @@ def test_every_scheme_gives_the_same_words(sentence, words):
 def test_english_keeps_its_spaces(words):
     text = "-DOCSTART- -X- -X- O\n\nNew NNP I-NP I-LOC\nYork NNP I-NP I-LOC\n# SYM O O\nwins VBZ I-VP O\n"
     assert words(text) == [[("New York", "LOC"), ("#", "SYM"), ("wins", "VBZ")]]
+
+
+def test_a_tag_that_is_spelt_in_two_ways_is_noted(words, capsys):
+    assert words("New B-LOC\nYork I-loc\n") == [[("New", "LOC"), ("York", "loc")]]
+    assert "tagged.conll:2: 'loc' and 'LOC', of " in capsys.readouterr().err
 
 
 def test_a_bad_line_is_named(words):

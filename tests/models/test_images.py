@@ -90,6 +90,31 @@ def test_voc_and_coco_agree_in_all_their_layouts(tmp_path):
         assert parts.checksum(read_scenes(path, 512)) == parts.checksum(expected)
 
 
+def test_coco_from_other_tools(tmp_path, capsys):
+    expected = read_scenes(path := toy_data.coco(tmp_path, 6) / "annotations.json", 512)
+    whole = json.loads(path.read_text())
+    for each in whole["annotations"]:
+        each["iscrowd"] = "0"
+    for each in whole["categories"]:
+        each["name"] += " "
+    path.write_text(json.dumps(whole))
+    assert read_scenes(path, 512) == expected
+    whole["categories"][0]["name"], whole["categories"][1]["name"] = "Dog", "dog"
+    path.write_text(json.dumps(whole))
+    read_scenes(path, 512)
+    assert "are read as two classes" in capsys.readouterr().err
+
+
+def test_a_list_of_voc_may_have_spaces_and_flags(tmp_path):
+    expected = read_scenes(toy_data.voc(tmp_path, 2), 512)
+    (tmp_path / "Annotations" / "1.xml").rename(tmp_path / "Annotations" / "0 copy.xml")
+    (tmp_path / "JPEGImages" / "1.png").rename(tmp_path / "JPEGImages" / "0 copy.png")
+    (path := tmp_path / "ImageSets" / "Main" / "train.txt").parent.mkdir(parents=True)
+    for text in ("0\n0 copy\n", "0 -1\n0 copy  1\n"):
+        path.write_text(text)
+        assert parts.checksum(read_scenes(path, 512)) == parts.checksum(expected)
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -119,6 +144,8 @@ def test_a_bad_annotation_of_voc_is_named(text, message, tmp_path):
             {"width": 480, "height": 400},
             r"images\[1\]: its boxes are for an image of 480x400, but .* is 48x40",
         ),
+        ("images", {"id": 0}, r"images\[1\]: 1.png has the id 0, and so has 0.png"),
+        ("categories", {"name": None}, r"categories\[1\]: the name is empty"),
         ("categories", {"id": []}, "this is not in COCO's form"),
     ],
 )

@@ -1,4 +1,6 @@
-"""CSV and TSV as they are really saved."""
+"""CSV, TSV and JSON Lines as they are really saved."""
+
+import json
 
 import numpy as np
 import pytest
@@ -7,6 +9,7 @@ from headrace.errors import ProgramError
 from headrace.models.catalogue import MODELS
 from headrace.models.data import parts
 from headrace.models.data.queries import texts_in
+from headrace.models.data.vocabulary import Vocabulary, tokens_of
 
 CLEAN = 'text,label\n"Good, très bon",pos\n"It said ""no""",neg\n好,pos\nmeh; so-so,neg\n'
 ROWS = [("Good, très bon", "pos"), ('It said "no"', "neg"), ("好", "pos"), ("meh; so-so", "neg")]
@@ -16,8 +19,9 @@ SEMICOLONS = 'text;label\nGood, très bon;pos\n"It said ""no""";neg\n好;pos\n"m
 
 @pytest.fixture
 def read(tmp_path):
-    def read(contents, model="sentiment", **settings):
-        (path := tmp_path / "données 1.csv").write_bytes(contents.encode() if isinstance(contents, str) else contents)
+    def read(contents, model="sentiment", suffix=".csv", **settings):
+        path = tmp_path / f"données 1{suffix}"
+        path.write_bytes(contents.encode() if isinstance(contents, str) else contents)
         return parts.read_part(MODELS[model](**settings).read, path)
 
     return read
@@ -31,6 +35,7 @@ def read(tmp_path):
         SEMICOLONS,
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
+        "".join(f"\ufeff{line}\r\r\n" for line in CLEAN.splitlines()),
         CLEAN.rstrip(),
         CLEAN.replace("\n", "\n\n") + " \n,\n",
         CLEAN.replace("\n", ",,\n"),
@@ -48,6 +53,56 @@ def read(tmp_path):
 )
 def test_every_form_reads_like_the_clean_file(contents, read):
     assert read(contents) == ROWS
+
+
+def test_json_lines(read):
+    lines = [json.dumps({"label": label, "user": {"id": 1}, "text": text}) for text, label in ROWS]
+    assert read("\ufeff" + "\r\n\r\n".join(lines), suffix=".JSONL") == ROWS
+    assert read('{"text": "cut \\ud83d", "label": 1}', suffix=".json") == [("cut ?", "1")]
+    clicks = read('{"click": true, "tags": ["a", 7]}\n{"click": 0, "tags": null, "age": 2.5}', "deepfm", ".jsonl")
+    assert [each[:2] for each in clicks] == [({"tags": "a|7", "age": ""}, True), ({"tags": "", "age": "2.5"}, False)]
+    assert read("\n".join(lines), "ngram-lm", ".jsonl") == [text for text, _ in ROWS]
+
+
+def test_unknown_keys_are_never_data(read, tmp_path):
+    assert read('{"stars": 5, "words": "good"}', suffix=".jsonl", columns="2,1") == [("good", "5")]
+    with pytest.raises(ProgramError, match=r"cannot find the keys text and label in \['stars', 'words'\]"):
+        read('{"stars": 5, "words": "good"}', suffix=".jsonl")
+    assert read('{"words": "good"}', "ngram-lm", ".jsonl") == ["good"]
+    with pytest.raises(ProgramError, match="the objects have 1001 different keys"):
+        read("".join(f'{{"{number}": 1}}\n' for number in range(1001)), suffix=".jsonl")
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ('{"text": "no label"}', "the label is empty"),
+        ('{"text": ', "the line is not a JSON object: Expecting value"),
+        ('["good", 1]', "the line is not a JSON object: it holds another kind"),
+        pytest.param("[" * 100_000, "the line is not a JSON object", id="nested"),
+    ],
+)
+def test_a_bad_line_of_json_is_named(line, message, read):
+    with pytest.raises(ProgramError, match=f"1.jsonl:3: {message}"):
+        read(f'{{"text": "good", "label": 1}}\n\n{line}', suffix=".jsonl")
+
+
+@pytest.mark.parametrize(("first", "other"), [("pos", "POS"), ("pos", "pos."), ("1", "1.0"), ("é", "e\u0301")])
+def test_a_label_that_is_spelt_in_two_ways_is_noted(first, other, read, capsys):
+    assert read(f"text,label\na,{first}\nb,10\nc,{other}\n") == [("a", first), ("b", "10"), ("c", other)]
+    [note] = capsys.readouterr().err.splitlines()
+    assert f"1.csv:4: {other!r} and {first!r}, of " in note
+
+
+def test_a_heading_that_is_read_as_data_is_noted(read, capsys):
+    assert read("Reviews\n\ntext\ngood\n", "ngram-lm") == ["Reviews", "text", "good"]
+    assert "1.csv:3 is like a header, but is read as data" in capsys.readouterr().err
+
+
+def test_accents_match_however_they_are_saved():
+    assert tokens_of("E\u0301te\u0301 か\u3099") == ["été", "が"]
+    vocabulary = Vocabulary(["a", "e\u0301"])
+    assert (len(vocabulary), vocabulary.ids(["é", "e\u0301"])) == (3, [2, 2])
 
 
 def test_an_encoding_can_be_named(read):
@@ -91,6 +146,7 @@ def test_quotes_in_tsv(read):
         ("text,label\n", ": there are no examples"),
         ("\n\n", ": the file has no rows"),
         (b"PK\x03\x04\x00\x00", ":1: there is a zero byte"),
+        (b"PK\x03\x04\x00\xff", ":1: the text is not utf-8\nhint: save a workbook as CSV"),
     ],
 )
 def test_a_bad_row_is_named(contents, message, read):
@@ -178,6 +234,7 @@ def test_clicks_to_predict_need_no_label(read, tmp_path):
         ("text,id\ngood,17\n", "2", "", ["good"]),
         ("17,good\n", "2", "", ["good"]),
         ("good\nbad\n", "2", "", ["good", "bad"]),
+        ('text\n"two\nlines"\n5" disk\n', "", "", ["two\nlines", '5" disk']),
         ("text,note\na,good\n", "", "2", ["good"]),
         ("words,text\ngood,a\n", "words", "", ["good"]),
         ("text,id\ngood,17\n", "", "nope", "cannot find the column nope"),

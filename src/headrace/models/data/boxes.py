@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 
 from headrace.errors import Origin
 from headrace.models.data.images import SUFFIXES, Picture, is_hidden, read_pictures
+from headrace.models.data.labels import note_lookalikes
 from headrace.models.data.text import place, read_lines
 from headrace.models.progress import say
 
@@ -36,6 +37,7 @@ class _Entry(NamedTuple):
 
 def read_scenes(path: Path, shorter_side: int) -> list[Scene]:
     entries = list(_entries(path))
+    note_lookalikes((entry.origin, thing.label) for entry in entries for thing in entry.things)
     pictures = read_pictures([each.image for each in entries], shorter_side, [each.origin for each in entries])
     for entry, (width, height) in zip(entries, (picture.size for picture in pictures)):
         if all(str(each).strip().isdecimal() and int(each) for each in entry.size) and (width, height) != tuple(
@@ -70,10 +72,14 @@ def _entries(path: Path) -> Iterable[_Entry]:
 
 
 def _listed(path: Path) -> Iterator[Path]:
+    """A name may hold spaces. In the list of one class, -1, 0 or 1 follows it."""
+    folder = path.absolute().parents[2] / "Annotations"
     for number, line in enumerate(read_lines(path, "utf-8"), 1):
-        if line and not (file := path.absolute().parents[2] / "Annotations" / f"{line.split()[0]}.xml").is_file():
-            raise place(path, number).error(f"there is no {file}")
-        yield from [file] if line else []
+        if line:
+            files = [folder / f"{name}.xml" for name in (line, line.rsplit(maxsplit=1)[0], line.split()[0])]
+            if (file := next(filter(lambda each: each.is_file(), files), None)) is None:
+                raise place(path, number).error(f"there is no {files[0]}")
+            yield file
 
 
 def _files_in(folder: Path, suffix: str) -> list[Path]:
@@ -95,7 +101,7 @@ def _voc(path: Path) -> _Entry:
         corners = [each.findtext(f"bndbox/{name}") for name in ("xmin", "ymin", "xmax", "ymax")]
         if not (label := each.findtext("name", "").strip()):
             raise origin.error(f"object {number} has no name")
-        is_difficult = each.findtext("difficult", "").strip() == "1"
+        is_difficult = _is_set(each.findtext("difficult"))
         left, top, right, bottom = _four_numbers(corners, origin, f"object {number}")
         things.append(Thing(label, (left - 1, top - 1, right, bottom), is_difficult))  # VOC counts pixels from 1
     # Tools leave a stale <filename> behind when files are renamed, so the annotation's own name goes first.
@@ -110,8 +116,8 @@ def _voc(path: Path) -> _Entry:
 def _coco(path: Path) -> Iterator[_Entry]:
     try:
         whole = json.loads(path.read_bytes())
-        labels = {each["id"]: str(each["name"]) for each in whole["categories"]}
-        names = {each["id"]: str(each["file_name"]).replace("\\", "/") for each in whole["images"]}
+        labels = _names_by_id(whole, "categories", "name", path)
+        names = _names_by_id(whole, "images", "file_name", path)
         sizes = {each["id"]: (each.get("width"), each.get("height")) for each in whole["images"]}
         things: dict[Any, list[Thing]] = {number: [] for number in names}
         for at, each in enumerate(whole["annotations"]):
@@ -122,7 +128,7 @@ def _coco(path: Path) -> Iterator[_Entry]:
             left, top, width, height = _four_numbers(each["bbox"], origin, "it")
             if width or height:
                 box = (left, top, left + width, top + height)
-                things[each["image_id"]].append(Thing(labels[each["category_id"]], box, bool(each.get("iscrowd"))))
+                things[each["image_id"]].append(Thing(labels[each["category_id"]], box, _is_set(each.get("iscrowd"))))
     except json.JSONDecodeError as error:
         raise place(path, error.lineno).error(f"the JSON cannot be read: {error.msg}") from None
     except (KeyError, TypeError, UnicodeDecodeError, RecursionError) as error:
@@ -132,9 +138,24 @@ def _coco(path: Path) -> Iterator[_Entry]:
     folders = [root / name for root in (path.parent, above) for name in (part, f"images/{part}", "images", "")]
     for at, (number, name) in enumerate(names.items()):
         origin = Origin(f"{path}: images[{at}]")
-        yield _Entry(
-            origin, _first_file((folder / name for folder in folders), origin, name), things[number], sizes[number]
-        )
+        image = _first_file((folder / name.replace("\\", "/") for folder in folders), origin, name)
+        yield _Entry(origin, image, things[number], sizes[number])
+
+
+def _names_by_id(whole: Any, part: str, key: str, path: Path) -> dict[Any, str]:
+    names: dict[Any, str] = {}
+    for at, each in enumerate(whole[part]):
+        origin, name = Origin(f"{path}: {part}[{at}]"), "" if each[key] is None else str(each[key]).strip()
+        if not name:
+            raise origin.error(f"the {key} is empty")
+        if (first := names.setdefault(each["id"], name)) != name:
+            hint = "when files are merged, their ids must be numbered anew"
+            raise origin.error(f"{name} has the id {each['id']!r}, and so has {first}", hint)
+    return names
+
+
+def _is_set(flag: Any) -> bool:
+    return str(flag).strip().lower() in ("1", "1.0", "true")
 
 
 def _four_numbers(given: Any, origin: Origin, owner: str) -> tuple[float, ...]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from headrace.errors import Origin
+from headrace.models.data.labels import note_lookalikes
 from headrace.models.data.tables import Row, usual_width
 from headrace.models.data.text import place, read_lines
 from headrace.models.data.vocabulary import is_unspaced
@@ -43,6 +44,7 @@ def read_conll(path: Path, encoding: str) -> list[Tagged]:
     odd = [row for row in rows if row.cells[-1] != _OUTSIDE and not _CHUNK.fullmatch(row.cells[-1])]
     if (has_chunks := 2 * len(odd) < len(rows)) and odd:
         raise odd[0].origin.error(f"most tags are like B-PER, I-PER and O, but this is {odd[0].cells[-1]!r}")
+    note_lookalikes((row.origin, _without_position(row.cells[-1], has_chunks)) for row in rows)
     is_spaced = 2 * sum(is_unspaced(row.cells[0]) for row in rows) < len(rows)
     return [_tagged([row.cells for row in sentence], has_chunks, is_spaced) for sentence in sentences]
 
@@ -57,13 +59,17 @@ def _token_rows(lines: Iterator[tuple[Origin, str]]) -> Iterator[Row]:
             yield Row(origin, cells)
 
 
+def _without_position(tag: str, has_chunks: bool) -> str:
+    return (chunk[2] or chunk[3] or "word") if has_chunks and (chunk := _CHUNK.fullmatch(tag)) else tag
+
+
 def _tagged(tokens: Sequence[Sequence[str]], has_chunks: bool, is_spaced: bool) -> Tagged:
     text, spans, open_tag = "", list[Span](), None
     for token, *tags in tokens:
         text += " " * (is_spaced and bool(text))
         start, text = len(text), text + token
         if chunk := _CHUNK.fullmatch(tags[-1]) if has_chunks else None:
-            position, tag = chunk[1] or chunk[4], chunk[2] or chunk[3] or "word"
+            position, tag = chunk[1] or chunk[4], _without_position(tags[-1], has_chunks)
             if position in "IMEL" and tag == open_tag:
                 start = spans.pop().start
             open_tag = tag if position in "BIM" else None

@@ -14,7 +14,7 @@ _Example = TypeVar("_Example")
 
 _TRAINING_NAMES = ("train", "training")
 _HELD_OUT_NAMES = ("dev", "val", "valid", "validation", "test", "testing")
-_READABLE_SUFFIXES = (".csv", ".tsv", ".conll", ".conllu", ".txt", ".json")
+_READABLE_SUFFIXES = (".csv", ".tsv", ".conll", ".conllu", ".txt", ".json", ".jsonl")
 _MOST_HELD_OUT = 5000
 
 

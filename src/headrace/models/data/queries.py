@@ -5,7 +5,7 @@ from pathlib import Path
 
 from headrace.errors import user_line
 from headrace.models.data.tables import find_header, read_rows, require_width, title, used_columns, usual_width
-from headrace.models.data.text import TABLE_SUFFIXES, read_lines
+from headrace.models.data.text import TABLE_SUFFIXES, is_json, read_lines
 
 
 def texts_in(
@@ -32,7 +32,7 @@ def texts_in(
     if len(columns) != 1 or not 0 <= (column := columns[0]) < width:
         hint = "name it with --columns, or give a .txt file with a text on each line"
         raise rows[0].origin.error(f"cannot find the column {chosen or titles[0]}", hint)
-    require_width(rows := rows[header[0] + 1 :] if header else rows, width)
+    require_width(rows := rows[header[0] + 1 :] if header else rows[is_json(given) :], width)
     for row in (row for row in rows if not row.cells[column]):
         raise row.origin.error(f"the {titles[0]} is empty")
     return [row.cells[column] for row in rows]

@@ -1,15 +1,17 @@
-"""CSV and TSV files, as programs and spreadsheets save them."""
+"""CSV, TSV and JSON Lines, as programs and spreadsheets save them."""
 
 import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from headrace.errors import Origin, user_line
-from headrace.models.data.text import place, read_text
+from headrace.models.data.json_lines import json_rows
+from headrace.models.data.text import is_json, place, read_text
+from headrace.models.progress import say
 
 _SEPARATORS = "\t;,"
 _FIRST_ROWS = 50
@@ -25,17 +27,20 @@ class Row(NamedTuple):
 
 def read_rows(path: Path, encoding: str) -> list[Row]:
     """With stripped cells, and without the rows that are all empty."""
-    text, skipped = read_text(path, encoding), 0
-    if stated := re.match(r'"?sep=(.)"?\n', text):  # Excel's own way to say it
-        text, separator, skipped = text[stated.end() :], stated[1], 1
-    else:
-        separator = _separator(text, path)
-    parsed = _plain_tabs(text) if separator == "\t" else None
-    numbered = parsed or _quoted(text, separator, lambda line: place(path, line + skipped))
-    rows = [Row(place(path, line + skipped), [cell.strip() for cell in cells]) for line, cells in numbered]
+    text = read_text(path, encoding)
+    numbered = json_rows(text, path) if is_json(path) else _separated(text, path)
+    rows = [Row(place(path, line), [cell.strip() for cell in cells]) for line, cells in numbered]
     if not (rows := [row for row in rows if any(row.cells)]):
         raise Origin(str(path)).error("the file has no rows")
     return rows
+
+
+def _separated(text: str, path: Path) -> list[tuple[int, list[str]]]:
+    if stated := re.match(r'"?sep=(.)"?\n', text):  # Excel's own way to say it
+        text, separator = text[stated.end() - 1 :], stated[1]
+    else:
+        separator = _separator(text, path)
+    return (_plain_tabs(text, path) if separator == "\t" else None) or _quoted(text, separator, path)
 
 
 def _separator(text: str, path: Path) -> str:
@@ -54,10 +59,15 @@ def _agreement(text: str, separator: str) -> int:
     return max((lines for count, lines in counts.items() if count), default=0)
 
 
-def _plain_tabs(text: str) -> list[tuple[int, list[str]]] | None:
+def _plain_tabs(text: str, path: Path) -> list[tuple[int, list[str]]] | None:
     """Programs write TSV with no quoting, so there a stray quote is text. None if some cell seems to span lines."""
     rows = [(number, line.split("\t")) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
-    if len({len(cells) for _, cells in rows}) > 1 and any(cell.count('"') % 2 for _, cells in rows for cell in cells):
+    if len(widths := {len(cells) for _, cells in rows}) > 1:
+        spans_lines = any(cell.count('"') % 2 for _, cells in rows for cell in cells)
+    else:  # with one column, only the file's name tells a stray quote from one that opens a cell
+        is_csv = widths == {1} and path.suffix.lower() == ".csv"
+        spans_lines = is_csv and any(cell.startswith('"') and cell.count('"') % 2 for _, (cell,) in rows)
+    if spans_lines:
         return None
     return [(number, [_unquoted(cell) for cell in cells]) for number, cells in rows]
 
@@ -66,7 +76,7 @@ def _unquoted(cell: str) -> str:
     return cell[1:-1].replace('""', '"') if _QUOTED.fullmatch(cell) else cell
 
 
-def _quoted(text: str, separator: str, origin: Callable[[int], Origin]) -> list[tuple[int, list[str]]]:
+def _quoted(text: str, separator: str, path: Path) -> list[tuple[int, list[str]]]:
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
     rows, line = [], 1
     try:
@@ -74,7 +84,8 @@ def _quoted(text: str, separator: str, origin: Callable[[int], Origin]) -> list[
             rows.append((line, cells))
             line = reader.line_num + 1
     except csv.Error as error:
-        raise origin(line).error(f"the row cannot be read: {error}", 'inside a quoted cell, write " as ""') from None
+        hint = 'inside a quoted cell, write " as ""'
+        raise place(path, line).error(f"the row cannot be read: {error}", hint) from None
     return rows
 
 
@@ -89,8 +100,10 @@ def find_header(rows: Sequence[Row], wanted: Sequence[Collection[str]]) -> tuple
         titles = list(map(title, row.cells))
         columns = [next((titles.index(name) for name in names if name in titles), -1) for names in wanted]
         if -1 not in columns and len(set(columns)) == len(columns):
-            is_first_full = all(sum(map(bool, above.cells)) < sum(map(bool, titles)) for above in rows[:at])
-            return (at, columns) if is_first_full else None
+            if all(sum(map(bool, above.cells)) < sum(map(bool, titles)) for above in rows[:at]):
+                return at, columns
+            say(f"{row.origin} is like a header, but is read as data: if the rows above it are a heading, delete them")
+            break
     return None
 
 
@@ -134,7 +147,10 @@ def read_columns(path: Path, roles: Mapping[str, Sequence[str]], chosen: str, en
         known = {at: role for at in columns for role, names in enumerate(roles.values()) if _titled(rows[0], at, names)}
         if known and not is_by_number:
             columns.sort(key=lambda at: known.get(at, len(roles) - 1 - min(known.values())))
-        rows, is_guess = rows[bool(known) :], not known
+        if is_json(path) and not known and not is_by_number:
+            raise rows[0].origin.error(f"cannot find the keys {' and '.join(roles)} in {_abridged(rows[0].cells)}", how)
+        is_guess = not (known or is_json(path))
+        rows = rows if is_guess else rows[1:]
     require_width(rows, width)
     rows = [Row(origin, [cells[at] for at in columns]) for origin, cells in rows]
     for origin, cells in rows:

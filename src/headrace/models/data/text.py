@@ -6,9 +6,16 @@ from pathlib import Path
 from headrace.errors import Origin, user_line
 from headrace.extras import library
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".tab")
+_JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
+TABLE_SUFFIXES = (".csv", ".tsv", ".tab", *_JSON_SUFFIXES)
 
-_LINE_END = re.compile(r"\r\n?|\n")
+_LINE_END = re.compile(r"(?:\r{0,2}\n|\r)\ufeff?")
+"""Windows doubles the CR when CRLF is written as text. Where files were joined, each may have begun with a mark."""
+
+
+def is_json(path: Path) -> bool:
+    """Such a table always has a header, made of its keys."""
+    return path.suffix.lower() in _JSON_SUFFIXES
 
 
 def place(path: Path, line: int) -> Origin:
@@ -31,6 +38,8 @@ def decoded_text(data: bytes, path: Path, encoding: str) -> str:
         text, _ = webencodings.decode(data, encoding, "strict")
     except UnicodeDecodeError as error:
         hint = "save it as UTF-8, or name its encoding, as in --encoding cp1252 or --encoding gb18030"
+        if b"\0" in data:
+            hint = "save a workbook as CSV, and unpack an archive"
         line = error.object.count(b"\n", 0, error.start) + 1
         raise place(path, line).error(f"the text is not {error.encoding}", hint) from None
     text = _LINE_END.sub("\n", text)

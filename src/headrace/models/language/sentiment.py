@@ -13,6 +13,7 @@ from headrace.errors import Origin, user_line
 from headrace.fluid import Variable, layers
 from headrace.models.classes import check_labels, class_loss, class_metrics, likeliest
 from headrace.models.data.batches import sequences
+from headrace.models.data.labels import note_lookalikes
 from headrace.models.data.tables import read_columns
 from headrace.models.data.vocabulary import Vocabulary, frequent, pairs_of, tokens_of
 from headrace.models.encoders import Embedding, Encoder, Hidden, dropped, embedded, summarized
@@ -57,6 +58,7 @@ class Sentiment(ReadsTable[Opinion]):
         is_header = is_guess and len(cells) > 2 and all(label != cells[0][1] for _, label in cells[1:])
         if is_header:
             say(f"{rows[0].origin} is taken for a header, since its label {cells[0][1]!r} does not recur")
+        note_lookalikes((row.origin, label) for row, (_, label) in zip(rows[is_header:], cells[is_header:]))
         return [Opinion(*row) for row in cells[is_header:]]
 
     def inputs(self, given: Path | str) -> list[Opinion]:
