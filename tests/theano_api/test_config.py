@@ -32,7 +32,8 @@ def read(monkeypatch, tmp_path):
 def test_files_as_people_save_them(read, monkeypatch):
     monkeypatch.setenv("USER", "ann")
     first = b"\xef\xbb\xbf[global]\r\nfloatX = float32 ; fast\r\n\r\n# caf\xe9\r\nallow_gc=False\r\nlinker=py\r\n"
-    first += b"[nvcc]\r\nfastmath=True\r\n[dnn.conv]\r\nalgo_fwd: time_once\r\n[global]\r\nbase_compiledir=/c/%(USER)s"
+    first += b"[nvcc]\r\nfastmath=True  # yes\r\n[dnn.conv]\r\nalgo_fwd: time_once\r\n"
+    first += b"[global]\r\nbase_compiledir=/c/%(USER)s"
     config = read("lib.cnmem=0.8, blas.ldflags='-la,-lb',allow_gc=1,", first, b"[global]\nlinker=c\ncxx=100%")
     assert (config.floatX, config.allow_gc, config.linker, config.cxx) == ("float32", True, "c", "100%")
     assert (config.nvcc.fastmath, config.dnn.conv.algo_fwd, config.lib.cnmem) == (True, "time_once", 0.8)

@@ -160,7 +160,7 @@ def _from_files() -> dict[str, tuple[str, Origin]]:
     places = {name: os.environ.get(name, "") for name in ("USER", "HOME", "TMPDIR", "TEMP", "TMP", "LSCRATCH")}
     places["PID"] = str(os.getpid())
     for path in map(os.path.expanduser, os.environ.get("THEANORC", "~/.theanorc").split(os.pathsep)):
-        parser = ConfigParser(strict=False, inline_comment_prefixes=(";",))
+        parser = ConfigParser(strict=False, inline_comment_prefixes=(";", "#"))
         try:
             with open(path, encoding="utf-8-sig", errors="replace") as file:
                 parser.read_file(file)
