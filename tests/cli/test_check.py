@@ -200,6 +200,13 @@ def test_a_prototxt_that_does_not_parse_is_one_problem(tmp_path):
     assert_matches(problems(tmp_path), [r"cut\.prototxt.*cut off", r"odd\.prototxt: .*not UTF-8", r"typo\.prototxt:1"])
 
 
+@pytest.mark.parametrize("name", ["deploy.prototxt.txt", "DEPLOY.PROTOTXT"])
+def test_a_prototxt_is_known_by_its_other_names(name, tmp_path):
+    write(tmp_path, {name: 'layer { type: "Novel" }'})
+    for given in (tmp_path, tmp_path / name):
+        assert_matches(problems(given), [f"{name}:1: .*no layer of this type"])
+
+
 def test_pycaffes_own_extension_need_not_be_built(tmp_path):
     write(tmp_path, {"_caffe.cpp": "BOOST_PYTHON_MODULE(_caffe) {}", "own.cpp": "BOOST_PYTHON_MODULE(own) {}"})
     assert_matches(problems(tmp_path), [r"own\.cpp:1: .*not built"])

@@ -26,7 +26,7 @@ def reports(paths: Iterable[Path]) -> dict[Path, Report]:
             found[path] = Report([f"{path}: this is neither a file nor a folder"])
         elif _is_script(path):
             found |= {path: scripts.check(path)} if is_url(path) else _check_with_imports(path)
-        elif path.suffix == prototxts.SUFFIX:
+        elif prototxts.is_prototxt(path):
             found[path] = Report(prototxts.check(path))
         elif path.suffix in extensions.SOURCES:
             found |= _of_extensions([path], list(path.parent.iterdir()))
@@ -57,7 +57,7 @@ def _check_folder(folder: Path) -> dict[Path, Report]:
     for path in files:
         if path.suffix in scripts.SUFFIXES:
             found[path] = scripts.check(path)
-        elif path.suffix == prototxts.SUFFIX:
+        elif prototxts.is_prototxt(path):
             found[path] = Report(prototxts.check(path))
         elif models.is_saved(path):
             found[path] = Report(models.check(path))

@@ -6,7 +6,10 @@ from headrace.caffe import layer_type_list
 from headrace.errors import ProgramError
 from headrace.program.caffe.surveying import survey
 
-SUFFIX = ".prototxt"
+
+def is_prototxt(path: Path) -> bool:
+    """A browser saves one as deploy.prototxt.txt."""
+    return path.name.lower().endswith((".prototxt", ".prototxt.txt"))
 
 
 def check(path: Path) -> list[str]:
