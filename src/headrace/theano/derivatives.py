@@ -47,7 +47,8 @@ def jacobian(expression: Any, wrt: Any, consider_constant: Any = None, disconnec
 
 
 def hessian(cost: Any, wrt: Any, consider_constant: Any = None, disconnected_inputs: str = "raise") -> Any:
-    for each in (each for each in as_list(wrt) if getattr(each, "ndim", None) != 1):
-        raise problem(ValueError, f"a Hessian is with respect to a vector, got {each!r}")
+    for each in as_list(wrt):
+        if getattr(each, "ndim", None) != 1:
+            raise problem(ValueError, f"a Hessian is with respect to a vector, got {each!r}")
     slopes = grad(cost, as_list(wrt), consider_constant, disconnected_inputs)
     return like(wrt, [jacobian(slope, x, consider_constant, "ignore") for slope, x in zip(slopes, as_list(wrt))])

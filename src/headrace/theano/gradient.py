@@ -208,8 +208,9 @@ def grad(
         if choice not in allowed:
             raise problem(ValueError, f"{name} must be one of {allowed}, got {choice!r}")
     variables = as_list(wrt)
-    for each in (each for each in variables if not isinstance(each, TensorVariable)):
-        raise problem(TypeError, f"a gradient is with respect to a variable, got {each!r}", "give one, or a list")
+    for each in variables:
+        if not isinstance(each, TensorVariable):
+            raise problem(TypeError, f"a gradient is with respect to a variable, got {each!r}", "give one, or a list")
     if (cost is None and not known_grads) or (cost is not None and getattr(cost, "ndim", None) != 0):
         raise problem(
             TypeError,
@@ -243,6 +244,7 @@ def __getattr__(name: str) -> Any:
     """These are built on `scan` and `function`, which are built on this."""
     from headrace.theano import derivatives, gradient_tools
 
-    for module in (module for module in (derivatives, gradient_tools) if name in module.__all__):
-        return getattr(module, name)
+    for module in (derivatives, gradient_tools):
+        if name in module.__all__:
+            return getattr(module, name)
     raise AttributeError(f"module 'theano.gradient' has no attribute {name!r}")

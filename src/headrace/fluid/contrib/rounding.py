@@ -19,8 +19,9 @@ Keep = Callable[[str, Variable, int, float], Variable]
 
 
 def require_bits(*counts: int) -> None:
-    for bits in (bits for bits in counts if bits not in range(1, MOST_BITS + 1)):
-        raise user_line().error(f"the number of bits must be from 1 to {MOST_BITS}, got {bits!r}")
+    for bits in counts:
+        if bits not in range(1, MOST_BITS + 1):
+            raise user_line().error(f"the number of bits must be from 1 to {MOST_BITS}, got {bits!r}")
 
 
 def ops_of(program: Program, *types: str) -> list[Operator]:

@@ -20,9 +20,10 @@ def _averaged_parameters() -> list[Variable]:
     averaged: list[Variable] = [
         param for param in default_main_program().all_parameters() if param.do_model_average is not False
     ]
-    for param in (param for param in averaged if param._desc.is_growing_table):
-        hint = "give its ParamAttr do_model_average=False"
-        raise user_line().error(f"the growing table {param.name} cannot be averaged", hint)
+    for param in averaged:
+        if param._desc.is_growing_table:
+            hint = "give its ParamAttr do_model_average=False"
+            raise user_line().error(f"the growing table {param.name} cannot be averaged", hint)
     return averaged
 
 

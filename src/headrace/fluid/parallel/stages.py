@@ -32,8 +32,10 @@ def parameter_gradients(op: OpDesc) -> list[str]:
 def cut_into_stages(program: ProgramDesc, feeds: Iterable[str]) -> list[Stage]:
     """The two kinds alternate. An operator joins the earliest of its kind that keeps reads and writes in order."""
     ops = [op for op in program.blocks[0].ops if op.type not in ("feed", "fetch")]
-    for op in (op for block in blocks_under(program, ops) for op in block.ops if parameter_gradients(op)):
-        raise op.origin.error("an optimizer inside a branch cannot run on more than one place", "set CPU_NUM=1")
+    for block in blocks_under(program, ops):
+        for op in block.ops:
+            if parameter_gradients(op):
+                raise op.origin.error("an optimizer inside a branch cannot run on more than one place", "set CPU_NUM=1")
     blocks, stages = Blocks(program.blocks), [Stage(is_shared=False)]
     readable_from: dict[str, int] = defaultdict(int)
     last_used: dict[str, int] = defaultdict(int)

@@ -47,8 +47,9 @@ def read_buffers(program: bytes, params: bytes) -> Trained:
     source = f"the model given at {user_line()}"
     trained = Trained(_unchecked(wire.parse_program(program, source)), scope := Scope(), source)
     saved = saved_variables(trained.program)
-    for var in (var for var in saved.values() if var.is_growing_table):
-        raise user_line().error(f"the growing table {var.name} can be loaded only from a folder")
+    for var in saved.values():
+        if var.is_growing_table:
+            raise user_line().error(f"the growing table {var.name} can be loaded only from a folder")
     store(dict(zip(saved, read_tensors(BytesIO(params), source, list(saved.values())))), scope)
     return trained
 

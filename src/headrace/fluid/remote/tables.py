@@ -48,8 +48,9 @@ class RemoteTable:
         self._require_servers()
         request = {"table": self.name, "task": task, "arguments": arguments}
         replies = self._servers.on_each(lambda link: link.call("table", request).fields)
-        for reply in (reply for reply in replies if "error" in reply):
-            raise Damaged(*reply["error"]) if reply["is_damage"] else ProgramError(*reply["error"])
+        for reply in replies:
+            if "error" in reply:
+                raise Damaged(*reply["error"]) if reply["is_damage"] else ProgramError(*reply["error"])
         return [reply["result"] for reply in replies]
 
     def _require_servers(self) -> None:

@@ -19,9 +19,10 @@ def delta_updates(program: ProgramDesc, trainers: int) -> tuple[dict[str, VarDes
     """The variables and updates of the servers, which move each parameter by its share of a trainer's change."""
     declared = program.blocks[0].vars
     parameters = [declared[op.inputs["Param"][0]] for op in optimizer_ops(program)]
-    for var in (var for var in parameters if var.is_growing_table):
-        hint = "train synchronously or asynchronously"
-        raise user_line().error(f"geo-SGD keeps whole parameters, and {var.name} is a growing table", hint)
+    for var in parameters:
+        if var.is_growing_table:
+            hint = "train synchronously or asynchronously"
+            raise user_line().error(f"geo-SGD keeps whole parameters, and {var.name} is a growing table", hint)
     variables = {name: var for name, var in declared.items() if name != STEP_COUNTER}
     variables["@SHARE@"] = VarDesc("@SHARE@", shape=(1,))
     share = new_op("fill_constant", {}, {"Out": ["@SHARE@"]}, OpRole.Optimize, shape=[1], value=1 / trainers)

@@ -162,8 +162,10 @@ def _is_averaging_gradient(op: OpDesc) -> bool:
 
 def synchronise_batch_norm(program: Program) -> None:
     first, *others = program.blocks
-    for op in (op for block in others for op in block._desc.ops if _uses_batch_statistics(op)):
-        raise op.origin.error("batch_norm cannot be synchronised inside a loop or branch")
+    for block in others:
+        for op in block._desc.ops:
+            if _uses_batch_statistics(op):
+                raise op.origin.error("batch_norm cannot be synchronised inside a loop or branch")
     set_ops(first, list(map(_synchronised, first._desc.ops)))
 
 

@@ -49,8 +49,10 @@ class Updates:
 
 
 def optimizer_ops(program: ProgramDesc) -> list[OpDesc]:
-    for op in (op for block in program.blocks[1:] for op in block.ops if "ParamOut" in op.outputs):
-        raise op.origin.error("an optimizer inside a loop or branch cannot run on servers", "train on a ring")
+    for block in program.blocks[1:]:
+        for op in block.ops:
+            if "ParamOut" in op.outputs:
+                raise op.origin.error("an optimizer inside a loop or branch cannot run on servers", "train on a ring")
     if not (found := [op for op in program.blocks[0].ops if "ParamOut" in op.outputs]):
         raise user_line().error("the program to transpile trains nothing", "call the optimizer's minimize first")
     return found
@@ -141,6 +143,7 @@ def _refuse_other_writes(program: ProgramDesc, updates: Updates) -> None:
     blocks, moved, held = Blocks(program.blocks), {id(each.op) for each in updates.ops}, updates.held
     for op in (op for op in program.blocks[0].ops if id(op) not in moved):
         unchanged = op.outputs.get("W_Out", ())  # hierarchical_sigmoid hands its weights on
-        for name in (name for name in blocks.access(op).writes if name in held and name not in unchanged):
-            message = f"{op.type} changes {name} outside its optimizer, and servers would overwrite that"
-            raise op.origin.error(message, "train on a ring, or with geo-SGD")
+        for name in blocks.access(op).writes:
+            if name in held and name not in unchanged:
+                message = f"{op.type} changes {name} outside its optimizer, and servers would overwrite that"
+                raise op.origin.error(message, "train on a ring, or with geo-SGD")

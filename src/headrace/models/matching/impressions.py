@@ -49,8 +49,9 @@ def read_impressions(
     else:
         hint = "name it with --label, or give its number from 1 if the file has no header"
         raise rows[0].origin.error(f"there is no header with the column {label or 'label or click'}", hint)
-    for name in (name for at, name in enumerate(titles) if name and name in titles[:at]):
-        raise Origin(str(path)).error(f"two columns are called {name}")
+    for at, name in enumerate(titles):
+        if name and name in titles[:at]:
+            raise Origin(str(path)).error(f"two columns are called {name}")
     if not (fields or (label := next((name for name in label_titles if name in titles), ""))):
         raise Origin(str(path)).error(f"there is no column {label_titles[0]}")
     require_width(rows, len(titles))

@@ -77,9 +77,10 @@ class ImageModel(Recipe[Labelled]):
         asked = self.backbone_settings() | {"width": self.width}
         if self.pretrained:
             vars(self).update(self._start.learned)
-            for name in (name for name, value in asked.items() if value and value != self.network.get(name)):
-                flag = "the network" if name == "kind" else flag_of(name)
-                raise user_line().error(f"{flag} is {asked[name]}, but {self.pretrained} has {self.network.get(name)}")
+            for name, value in asked.items():
+                if value and value != self.network.get(name):
+                    flag = "the network" if name == "kind" else flag_of(name)
+                    raise user_line().error(f"{flag} is {value}, but {self.pretrained} has {self.network.get(name)}")
             self.side = self.size or self.side
         elif self.freeze or not self.epochs:
             raise user_line().error(f"{'--freeze' if self.freeze else '--epochs 0'} needs --pretrained")

@@ -44,8 +44,11 @@ def gradients(
     flowing = [pair for each, name in given.items() if each in last for pair in paired(last[each], values[name], fit)]
     wanted = _wanted_gradients(call, steps, given)
     variables = list(dict.fromkeys(map(forward_name, wanted)))
-    for name in (name for name in variables if isinstance(steps.before[name], GrowingTable)):
-        raise OperandError(f"the growing table {name} cannot be trained in a loop or branch", "look it up before that")
+    for name in variables:
+        if isinstance(steps.before[name], GrowingTable):
+            raise OperandError(
+                f"the growing table {name} cannot be trained in a loop or branch", "look it up before that"
+            )
     found = dict(zip(variables, pull_back(flowing, [steps.before[name] for name in variables])))
     return _counters_wound_back(call, steps) | _in_parts(found, wanted)
 

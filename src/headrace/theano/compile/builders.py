@@ -45,8 +45,9 @@ class OpFromGraph(Op):
         self.inputs, self.outputs, self.name = list(inputs), list(outputs), name
         roots = [each for each in ancestors(outputs, inputs) if each.owner is None and each not in inputs]
         self.shared_inputs = [each for each in roots if not isinstance(each, Constant)]
-        for each in (each for each in self.shared_inputs if not isinstance(each, SharedVariable)):
-            raise problem(MissingInputError, f"{each} is not among the inputs of OpFromGraph")
+        for each in self.shared_inputs:
+            if not isinstance(each, SharedVariable):
+                raise problem(MissingInputError, f"{each} is not among the inputs of OpFromGraph")
         self._sees_outputs = not _is_default(lop_overrides)
         self._overrides = lop_overrides if self._sees_outputs else grad_overrides
         if isinstance(self._overrides, list) and len(self._overrides) != len(inputs):

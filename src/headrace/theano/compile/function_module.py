@@ -155,8 +155,9 @@ class Function:
         profile: None = None,
     ) -> Function:
         """`share_memory` and `profile` have no effect."""
-        for old in (old for old in swap or {} if old not in self._shared):
-            raise problem(ValueError, f"{old} is not a shared variable of the function")
+        for old in swap or {}:
+            if old not in self._shared:
+                raise problem(ValueError, f"{old} is not a shared variable of the function")
         swaps = replacements_in(swap, "swap")
         kept = {} if delete_updates else self._updates
         outputs, new = _rebuilt_all(self._outputs, list(kept.values()), swaps)
@@ -177,12 +178,13 @@ def _tensor_of(variable: Any) -> Tensor:
 
 
 def _require_no_missing(stored: Sequence[Variable], roots: Sequence[Variable], fed: Sequence[Variable]) -> None:
-    for missing in (each for each in stored if not isinstance(each, SharedVariable | Constant)):
-        reader = next((x.owner for x in ancestors(roots, fed) if x.owner and missing in x.owner.inputs), None)
-        use = f", and {reader.op} (made at {reader.origin}) needs it" if reader else ""
-        raise problem(
-            MissingInputError, f"{missing} is not an input of the function{use}", "add it to the inputs or givens"
-        )
+    for each in stored:
+        if not isinstance(each, SharedVariable | Constant):
+            reader = next((x.owner for x in ancestors(roots, fed) if x.owner and each in x.owner.inputs), None)
+            use = f", and {reader.op} (made at {reader.origin}) needs it" if reader else ""
+            raise problem(
+                MissingInputError, f"{each} is not an input of the function{use}", "add it to the inputs or givens"
+            )
 
 
 def _rebuilt_all(
@@ -255,16 +257,18 @@ def function(
         return BundledFunction(partial(function, **options), inputs, outputs, allow_input_downcast)
     takers = [_input(each, allow_input_downcast) for each in inputs]
     variables = [each.variable for each in takers]
-    for twice in (each for at, each in enumerate(variables) if each in variables[:at]):
-        raise problem(UnusedInputError, f"{twice} is listed twice among the inputs")
+    for at, each in enumerate(variables):
+        if each in variables[:at]:
+            raise problem(UnusedInputError, f"{each} is listed twice among the inputs")
     if isinstance(outputs, dict):
         outputs = {key: _output(each) for key, each in outputs.items()}
     else:
         outputs = list(map(_output, outputs or [])) if isinstance(outputs, list | tuple | None) else _output(outputs)
 
     given = givens_in(givens)
-    for both in (each for each in variables if each in given):
-        raise problem(ValueError, f"{both} is both an input and replaced by givens")
+    for each in variables:
+        if each in given:
+            raise problem(ValueError, f"{each} is both an input and replaced by givens")
     states = {each.variable: each.value for each in takers if each.update is not None}
     changes = updates_in(updates) | updates_in(
         [(each.value, each.update) for each in takers if each.update is not None]

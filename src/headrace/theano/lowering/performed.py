@@ -29,8 +29,9 @@ class Performed(Native):
         if not (hasattr(node.op, "perform") or node.op.passes_inputs_on):
             has_c = "has only c_code, which needs Python's C API" if hasattr(node.op, "c_code") else "has no perform"
             raise node.origin.error(f"{node.op} {has_c}", "give it a perform method, or use headrace.custom.from_c")
-        for each in (each for each in (*node.inputs, *node.outputs) if not isinstance(each.type, TensorType)):
-            raise node.origin.error(f"{node.op} uses the type {each.type}, and only tensors are supported")
+        for each in (*node.inputs, *node.outputs):
+            if not isinstance(each.type, TensorType):
+                raise node.origin.error(f"{node.op} uses the type {each.type}, and only tensors are supported")
         self._node, self._number = node, next(_numbers)
         self._backward: dict[int, tuple[Subgraph, list[bool]]] = {}
         """Kept, since plans name the users' Ops in them."""
@@ -83,8 +84,11 @@ class Performed(Native):
         arriving = node.outputs[position].type()
         gradients: list[Variable | None] = input_gradients(node, {position: arriving}, lambda each: each.type.is_float)
         flowing, given = [each for each in gradients if each is not None], [*node.inputs, *node.outputs, arriving]
-        for each in (each for each in roots(flowing, given) if each not in given and not is_inline(each)):
-            raise node.origin.error(f"inside scan, the gradient of {node.op} can use only its inputs, but uses {each}")
+        for each in roots(flowing, given):
+            if each not in given and not is_inline(each):
+                raise node.origin.error(
+                    f"inside scan, the gradient of {node.op} can use only its inputs, but uses {each}"
+                )
         return Subgraph(given, flowing), [each is not None for each in gradients]
 
     def __call__(self, *arrays: Array) -> list[Array]:  # type: ignore[override]

@@ -27,8 +27,9 @@ def _sizes(size: Any, ndim: int | None) -> list[TensorVariable]:
 
 
 def _chances(given: Any, **refused: Any) -> TensorVariable:
-    for name in (name for name, value in refused.items() if value is not None):
-        raise problem(ValueError, f"this draw takes no `{name}`: its probabilities decide that")
+    for name, value in refused.items():
+        if value is not None:
+            raise problem(ValueError, f"this draw takes no `{name}`: its probabilities decide that")
     if given is None:
         raise problem(TypeError, "this draw needs probabilities")
     if (chances := as_tensor_variable(given)).ndim != 2:

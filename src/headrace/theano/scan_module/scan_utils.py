@@ -83,6 +83,7 @@ def sorted_out(returned: Any) -> Returned:
         pair for item in items if _is_updates(item) for pair in (item.items() if isinstance(item, Mapping) else item)
     ]
     outputs = [each for item in items if not _is_updates(item) for each in as_list_or_empty(item)]
-    for each in (each for each in outputs if not isinstance(each, TensorVariable)):
-        raise problem(ValueError, f"a step returns variables, updates, and last an until; but it gave {each!r}")
+    for each in outputs:
+        if not isinstance(each, TensorVariable):
+            raise problem(ValueError, f"a step returns variables, updates, and last an until; but it gave {each!r}")
     return Returned(outputs, updates_in(updates), stop)

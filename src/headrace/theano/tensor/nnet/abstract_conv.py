@@ -17,10 +17,14 @@ _OLD_HINTS = ("unroll_batch", "unroll_kern", "unroll_patch", "verbose", "version
 
 def require_only_hints(options: dict[str, Any]) -> None:
     """Those that chose among the old C implementations."""
-    for name in (name for name, value in options.items() if name in _LOGICAL_SHAPES and value is not None):
-        raise problem(NotImplementedError, f"conv2d does not support {name}", "use filter_dilation or conv2d_transpose")
-    for name in (name for name in options if name not in _OLD_HINTS + _LOGICAL_SHAPES):
-        raise problem(TypeError, f"conv2d has no argument {name!r}")
+    for name, value in options.items():
+        if name in _LOGICAL_SHAPES and value is not None:
+            raise problem(
+                NotImplementedError, f"conv2d does not support {name}", "use filter_dilation or conv2d_transpose"
+            )
+    for name in options:
+        if name not in _OLD_HINTS + _LOGICAL_SHAPES:
+            raise problem(TypeError, f"conv2d has no argument {name!r}")
 
 
 def conv2d(

@@ -93,8 +93,9 @@ class Geometry:
 
     def _operands(self, *given: Any) -> list[TensorVariable]:
         operands = list(map(as_tensor_variable, given))
-        for each in (each for each in operands if each.ndim != self.rank + 2):
-            raise problem(TypeError, f"this convolution takes tensors of {self.rank + 2} axes, got a {each.type}")
+        for each in operands:
+            if each.ndim != self.rank + 2:
+                raise problem(TypeError, f"this convolution takes tensors of {self.rank + 2} axes, got a {each.type}")
         return [cast(each, upcast(*(x.dtype for x in operands))) for each in operands]
 
     def _applied(self, function: Any, inputs: Sequence[TensorVariable], *leading: bool) -> TensorVariable:

@@ -19,8 +19,11 @@ def conv2d(
 ) -> TensorVariable:
     """Each operand is a matrix or a stack of them, which gives the result an axis. The shapes have no effect."""
     operands = [as_tensor_variable(input), as_tensor_variable(filters)]
-    for each in (each for each in operands if each.ndim not in (2, 3)):
-        raise problem(TypeError, f"signal.conv2d takes tensors of 2 or 3 axes, got a {each.type}", "see nnet.conv2d")
+    for each in operands:
+        if each.ndim not in (2, 3):
+            raise problem(
+                TypeError, f"signal.conv2d takes tensors of 2 or 3 axes, got a {each.type}", "see nnet.conv2d"
+            )
     x, w = (dimshuffle(each, (0, "x", 1, 2) if each.ndim == 3 else ("x", "x", 0, 1)) for each in operands)
     out = conv.conv2d(x, w, border_mode=border_mode, subsample=subsample, **kargs)
     return dimshuffle(out, [*(at for at, each in enumerate(operands) if each.ndim == 3), 2, 3])

@@ -70,8 +70,9 @@ def _arguments(rank: int, ws: Any, stride: Any, pad: Any, ds: Any, st: Any, padd
         "stride and st": (stride, st),
         "pad and padding": (None if is_unpadded else pad, padding),
     }
-    for names in (names for names, (new, old) in given.items() if new is not None and old is not None):
-        raise problem(ValueError, f"{names} are two names for one argument, so give only one")
+    for names, (new, old) in given.items():
+        if new is not None and old is not None:
+            raise problem(ValueError, f"{names} are two names for one argument, so give only one")
     ws, stride, pad = (old if new is None else new for new, old in given.values())
     if ws is None:
         raise problem(ValueError, "pooling needs ws, the size of its window")
