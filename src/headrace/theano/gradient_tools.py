@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace.theano.compile.function_module import function
+from headrace.theano.compile.defining import function
 from headrace.theano.gradient import grad
 from headrace.theano.problems import problem
 from headrace.theano.settings import change_flags

@@ -1,7 +1,8 @@
 """`theano.compile`."""
 
 from headrace.theano.compile.builders import OpFromGraph
-from headrace.theano.compile.function_module import Function, function
+from headrace.theano.compile.defining import function
+from headrace.theano.compile.function_module import Function
 from headrace.theano.compile.io import In, Out, Param
 from headrace.theano.compile.mode import (
     FAST_COMPILE,

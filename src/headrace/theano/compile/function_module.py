@@ -1,10 +1,9 @@
-"""`theano.function`."""
+"""What `theano.function` returns. Pickles name this module."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -13,21 +12,17 @@ import numpy as np
 from headrace.errors import Origin, ProgramError, user_line
 from headrace.execution import Step
 from headrace.graph.core import Array
-from headrace.notices import warn
 from headrace.runtime.scope import Scope, Storage, Tensor
-from headrace.theano.compile.bundling import BundledFunction, has_bundles
-from headrace.theano.compile.io import In, Out
-from headrace.theano.compile.mode import Mode, get_mode
-from headrace.theano.compile.replacing import aliases_in, default_updates, givens_in, replacements_in, updates_in
-from headrace.theano.compile.sharedvalue import SharedVariable, shared
+from headrace.theano.compile.io import In
+from headrace.theano.compile.mode import Mode
+from headrace.theano.compile.replacing import replacements_in, updates_in
+from headrace.theano.compile.sharedvalue import SharedVariable
 from headrace.theano.gof.graph import Constant, Variable, ancestors, rebuilt
 from headrace.theano.lowering.guards import FORBIDDEN, ForbiddenValue
 from headrace.theano.lowering.programs import Lowered
 from headrace.theano.lowering.subgraphs import Subgraph, is_inline
-from headrace.theano.problems import BadIndex, MissingInputError, UnusedInputError, problem
-from headrace.theano.settings import config, unwatched
+from headrace.theano.problems import BadIndex, MissingInputError, problem
 from headrace.theano.tensor.selections import OUTSIDE
-from headrace.theano.tensor.var import TensorVariable, as_tensor_variable
 
 
 class Function:
@@ -48,7 +43,7 @@ class Function:
         """`outputs` is a variable, a list or a dict. An input with an update has a shared variable as its value."""
         self._inputs, self._outputs, self._updates, self.name, self._origin = inputs, outputs, updates, name, origin
         self._mode = mode
-        results: list[Any] = _flat(outputs)
+        results: list[Any] = flat_outputs(outputs)
         self._fed = [each for each in inputs if each.update is None]
         fed, roots = [each.variable for each in self._fed], [*results, *updates.values()]
         found = [each for each in ancestors([*roots, *updates], fed) if each.owner is None and not is_inline(each)]
@@ -81,9 +76,7 @@ class Function:
             raise self._explained(error, feeds) from None
         for at in self._unsigned:
             results[at] = results[at].view("uint64")
-        if isinstance(self._outputs, Variable):
-            return results[0]
-        return dict(zip(self._outputs, results)) if isinstance(self._outputs, dict) else results
+        return _arranged_like(self._outputs, results)
 
     @staticmethod
     def _feed(taker: In, label: str, given: Any) -> Array:
@@ -160,7 +153,7 @@ class Function:
                 raise problem(ValueError, f"{old} is not a shared variable of the function")
         swaps = replacements_in(swap, "swap")
         kept = {} if delete_updates else self._updates
-        outputs, new = _rebuilt_all(self._outputs, list(kept.values()), swaps)
+        outputs, new = rebuilt_outputs(self._outputs, list(kept.values()), swaps)
         updates = updates_in([((swap or {}).get(old, old), each) for old, each in zip(kept, new)])
         return Function([replace(each) for each in self._inputs], outputs, updates, name, self._origin, self._mode)
 
@@ -187,114 +180,19 @@ def _require_no_missing(stored: Sequence[Variable], roots: Sequence[Variable], f
             )
 
 
-def _rebuilt_all(
+def rebuilt_outputs(
     outputs: Any, more: list[Variable], replacements: Mapping[Variable, Variable]
 ) -> tuple[Any, list[Variable]]:
-    flat = _flat(outputs)
+    flat = flat_outputs(outputs)
     new = rebuilt([*flat, *more], replacements)
-    same = (
-        dict(zip(outputs, new))
-        if isinstance(outputs, dict)
-        else new[: len(flat)]
-        if isinstance(outputs, list)
-        else new[0]
-    )
-    return same, new[len(flat) :]
+    return _arranged_like(outputs, new[: len(flat)]), new[len(flat) :]
 
 
-def _flat(outputs: Any) -> list[Variable]:
+def _arranged_like(outputs: Any, results: list[Any]) -> Any:
+    if isinstance(outputs, Variable):
+        return results[0]
+    return dict(zip(outputs, results)) if isinstance(outputs, dict) else results
+
+
+def flat_outputs(outputs: Any) -> list[Variable]:
     return list(outputs.values()) if isinstance(outputs, dict) else outputs if isinstance(outputs, list) else [outputs]
-
-
-def _output(given: Any) -> TensorVariable:
-    variable = given.variable if isinstance(given, Out) else given
-    if not isinstance(variable, TensorVariable):
-        raise problem(TypeError, f"an output must be a tensor variable, got {variable!r}")
-    return as_tensor_variable(variable)
-
-
-def _input(given: Any, allow_downcast: bool | None) -> In:
-    taker = replace(given) if isinstance(given, In) else In(given, allow_downcast=allow_downcast)
-    variable = taker.variable
-    if not isinstance(variable, TensorVariable) or isinstance(variable, SharedVariable | Constant):
-        hint = "a shared variable is read without being listed, and `givens` can replace it"
-        raise problem(
-            TypeError, f"{variable!r} cannot be an input of a function", hint * isinstance(variable, SharedVariable)
-        )
-    taker.name = taker.name or (variable.name if taker.autoname else None)
-    if taker.value is not None and not isinstance(taker.value, SharedVariable):
-        taker.value = np.array(
-            variable.type.filter(taker.value, taker.strict, taker.allow_downcast, f"the default of {variable}")
-        )
-    if taker.update is not None and not isinstance(taker.value, SharedVariable):
-        if taker.value is None:
-            raise problem(ValueError, f"{variable} has an update, so it needs a first value")
-        taker.value = shared(taker.value, taker.name, broadcastable=variable.broadcastable)
-    return taker
-
-
-@unwatched()
-def function(
-    inputs: Sequence[Any],
-    outputs: Any = None,
-    mode: Any = None,
-    updates: Any = None,
-    givens: Any = None,
-    no_default_updates: bool | list[SharedVariable] = False,
-    accept_inplace: bool = False,
-    name: str | None = None,
-    rebuild_strict: bool = True,
-    allow_input_downcast: bool | None = None,
-    profile: Any = None,
-    on_unused_input: str | None = None,
-) -> Any:
-    """`accept_inplace`, `rebuild_strict` and `profile` have no effect."""
-    if not isinstance(inputs, list | tuple):
-        raise problem(TypeError, f"the inputs must be a list, got {inputs!r}", "put even one in brackets")
-    if has_bundles(inputs, outputs):
-        options = {"mode": mode, "updates": updates, "givens": givens, "no_default_updates": no_default_updates}
-        options |= {"name": name, "allow_input_downcast": allow_input_downcast, "on_unused_input": on_unused_input}
-        return BundledFunction(partial(function, **options), inputs, outputs, allow_input_downcast)
-    takers = [_input(each, allow_input_downcast) for each in inputs]
-    variables = [each.variable for each in takers]
-    for at, each in enumerate(variables):
-        if each in variables[:at]:
-            raise problem(UnusedInputError, f"{each} is listed twice among the inputs")
-    if isinstance(outputs, dict):
-        outputs = {key: _output(each) for key, each in outputs.items()}
-    else:
-        outputs = list(map(_output, outputs or [])) if isinstance(outputs, list | tuple | None) else _output(outputs)
-
-    given = givens_in(givens)
-    for each in variables:
-        if each in given:
-            raise problem(ValueError, f"{each} is both an input and replaced by givens")
-    states = {each.variable: each.value for each in takers if each.update is not None}
-    changes = updates_in(updates) | updates_in(
-        [(each.value, each.update) for each in takers if each.update is not None]
-    )
-    kept = {each: each for each in variables}
-    outputs, new = _rebuilt_all(outputs, list(changes.values()), kept | given)
-    changes = dict(zip(changes, new))
-    if no_default_updates is not True:
-        implied = default_updates([*_flat(outputs), *new], variables, [*changes, *(no_default_updates or [])])
-        changes |= dict(zip(implied, rebuilt(list(implied.values()), kept | given)))
-    _report_unused(variables, [*_flat(outputs), *changes.values()], on_unused_input or config.on_unused_input)
-    outputs, new = _rebuilt_all(outputs, list(changes.values()), kept | states)
-    aliases: dict[Variable, Any] = aliases_in([*_flat(outputs), *new, *changes], variables)
-    outputs, new = _rebuilt_all(outputs, new, kept | aliases)
-    changes = {aliases[old]: each for old, each in zip(changes, new)}
-    return Function(takers, outputs, changes, name, user_line(), get_mode(mode))
-
-
-def _report_unused(inputs: Sequence[Variable], outputs: Sequence[Variable], action: str) -> None:
-    if action not in ("raise", "warn", "ignore"):
-        raise problem(ValueError, f"on_unused_input must be 'raise', 'warn' or 'ignore', got {action!r}")
-    used = set(ancestors(outputs, set(inputs)))
-    used.update(each for each in inputs if hasattr(each.tag, "is_part"))  # few results need all of a sparse matrix
-    for at, each in ((at, each) for at, each in enumerate(inputs) if each not in used and action != "ignore"):
-        if action == "raise":
-            raise problem(
-                UnusedInputError, f"nothing needs input {at}, {each}", "pass on_unused_input='ignore' to allow that"
-            )
-        warn(f"nothing needs input {at} of the function, {each}")

@@ -2,7 +2,7 @@
 
 from headrace.execution import interpreting
 from headrace.notices import warn
-from headrace.theano.compile.function_module import function
+from headrace.theano.compile.defining import function
 from headrace.theano.gof.graph import Apply, Constant
 from headrace.theano.gof.op import get_test_value, has_test_value
 from headrace.theano.problems import problem

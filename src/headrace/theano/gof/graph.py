@@ -49,7 +49,7 @@ class Variable:
         return [self.owner] if self.owner else []
 
     def eval(self, inputs_to_values: Mapping[Variable, Any] | None = None) -> Any:
-        from headrace.theano.compile.function_module import function  # which is built on this
+        from headrace.theano.compile.defining import function  # which is built on this
 
         given, functions = dict(inputs_to_values or {}), vars(self).setdefault("_functions", {})
         if (inputs := tuple(given)) not in functions:
