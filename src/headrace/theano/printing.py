@@ -2,7 +2,8 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
@@ -131,6 +132,50 @@ def pprint(obj: Variable) -> str:
 pp = pprint
 
 
+@dataclass
+class _Picture:
+    is_compact: bool
+    shows_ids: bool
+    is_filled: bool
+    colours: Mapping[str, str]
+    longest_label: int
+    names_stand_alone: bool
+
+    def __post_init__(self) -> None:
+        self._pydot = library("pydot", "caffe")
+        self.dot, self._names, self._numbers = self._pydot.Dot(), dict[object, str](), count()
+
+    def add_graph(self, nodes: Sequence[Apply], outputs: Sequence[Variable]) -> None:
+        for at, node in enumerate(nodes):
+            text = f"{node.op} id={at}" if self.shows_ids else str(node.op)
+            self._add(node, text, "ellipse", self.colours.get(str(node.op)))
+        for x in ancestors(outputs):
+            self._add_variable(x, x in outputs)
+        for node in nodes:
+            for at, x in enumerate(node.inputs):
+                self._connect(x, node, label=str(at))
+
+    def _add_variable(self, x: Variable, is_output: bool) -> None:
+        if self.is_compact and x.owner and not x.name and not is_output:
+            self._names[x] = self._names[x.owner]
+            return
+        text = x.name if x.name and self.names_stand_alone else f"{x.name or ''} {x.type}".strip()
+        self._add(x, text, "box", "dodgerblue" if is_output else None if x.owner else "green")
+        if x.owner:
+            self._connect(x.owner, x)
+
+    def _add(self, item: object, text: str, shape: str, colour: str | None) -> None:
+        self._names[item] = f"n{next(self._numbers)}"
+        text = text if len(text) <= self.longest_label else f"{text[: self.longest_label - 3]}..."
+        paint = {"style": "filled", "fillcolor": colour} if self.is_filled else {"color": colour}
+        quoted = text.replace("\\", "\\\\").replace('"', '\\"')
+        label = f'"{quoted}"'
+        self.dot.add_node(self._pydot.Node(self._names[item], label=label, shape=shape, **(paint if colour else {})))
+
+    def _connect(self, source: object, target: object, **attributes: str) -> None:
+        self.dot.add_edge(self._pydot.Edge(self._names[source], self._names[target], **attributes))
+
+
 def pydotprint(
     fct: Any,
     outfile: Any = None,
@@ -147,37 +192,14 @@ def pydotprint(
     return_image: bool = False,
 ) -> bytes | None:
     """The formats "dot" and "raw" need only pydot, and the others Graphviz too. `cond_highlight` has no effect."""
-    pydot, names, numbers = library("pydot", "caffe"), dict[object, str](), count()
-    picture, graphs = pydot.Dot(), [_outputs_of(fct)]
-
-    def add(item: object, text: str, shape: str, colour: str | None) -> None:
-        names[item] = f"n{next(numbers)}"
-        text = text if len(text) <= max_label_size else f"{text[: max_label_size - 3]}..."
-        paint = (
-            {} if colour is None else {"style": "filled", "fillcolor": colour} if high_contrast else {"color": colour}
-        )
-        quoted = text.replace("\\", "\\\\").replace('"', '\\"')
-        picture.add_node(pydot.Node(names[item], label=f'"{quoted}"', shape=shape, **paint))
-
+    picture = _Picture(compact, with_ids, high_contrast, colorCodes or {}, max_label_size, var_with_name_simple)
+    graphs = [_outputs_of(fct)]
     for outputs in graphs:  # which grows by the steps of scans
         nodes = io_toposort([], outputs)
-        for at, node in enumerate(nodes):
-            add(node, f"{node.op}{f' id={at}' * with_ids}", "ellipse", (colorCodes or {}).get(str(node.op)))
-            if scan_graphs and isinstance(node.op, Scan):
-                graphs.append(node.op.step.outputs)
-        for x in ancestors(outputs):
-            if compact and x.owner and not x.name and x not in outputs:
-                names[x] = names[x.owner]
-                continue
-            text = x.name if x.name and var_with_name_simple else f"{x.name or ''} {x.type}".strip()
-            add(x, text, "box", "dodgerblue" if x in outputs else None if x.owner else "green")
-            if x.owner:
-                picture.add_edge(pydot.Edge(names[x.owner], names[x]))
-        for node in nodes:
-            for at, x in enumerate(node.inputs):
-                picture.add_edge(pydot.Edge(names[x], names[node], label=str(at)))
+        picture.add_graph(nodes, outputs)
+        graphs += [node.op.step.outputs for node in nodes if scan_graphs and isinstance(node.op, Scan)]
 
-    image: bytes = picture.to_string().encode() if format in ("dot", "raw") else picture.create(format=format)
+    image: bytes = picture.dot.to_string().encode() if format in ("dot", "raw") else picture.dot.create(format=format)
     if return_image:
         return image
     if outfile is None:
