@@ -8,7 +8,7 @@ from headrace import fluid
 from headrace.errors import ProgramError
 from headrace.execution import interpreting
 from headrace.fluid import layers
-from headrace.fluid.executor import MAX_STEPS
+from headrace.fluid.preparing import MAX_STEPS
 
 ROWS = np.arange(6, dtype="float32").reshape(2, 3)
 CPU = fluid.CPUPlace()

@@ -1,13 +1,11 @@
 """Running programs."""
 
-import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from headrace.checkpoints import settings
 from headrace.distributed.ring import whole_step
 from headrace.errors import user_line
 from headrace.execution import Sequences, Step
@@ -17,7 +15,6 @@ from headrace.fluid.dataset import DatasetBase
 from headrace.fluid.dataset.training import FetchHandler, run_from_dataset
 from headrace.fluid.feeding import following
 from headrace.fluid.feeding.feeds import Fed, as_lod_tensor, fed_array
-from headrace.fluid.feeding.sources import Source, without_sources
 from headrace.fluid.framework import Operator, Program, Variable
 from headrace.fluid.framework.defaults import program_or_default
 from headrace.fluid.lod_tensor import as_numpy
@@ -25,43 +22,13 @@ from headrace.fluid.missing import missing_names
 from headrace.fluid.parallel.batches import merged, split_feed
 from headrace.fluid.parallel.step import ParallelStep
 from headrace.fluid.places import CPUPlace, Place, device_of
-from headrace.fluid.recovery.automatic import Automatic
-from headrace.fluid.recovery.state import has_ranks_own_values, note_parameters
-from headrace.fluid.remote.exchange import Exchange, without_sending
-from headrace.fluid.remote.serving import Serving
+from headrace.fluid.preparing import Prepared, prepared_for
+from headrace.fluid.recovery.state import has_ranks_own_values
+from headrace.fluid.remote.exchange import without_sending
 from headrace.fluid.remote.sessions import Session
 from headrace.fluid.scope import Scope, _fetch_var, global_scope, scope_guard
-from headrace.fluid.transpiler.ring_programs import is_for_ring
-from headrace.notices import warn
-from headrace.ops.distributed.servers import TRAINER_OPS
-from headrace.program import pruning
-from headrace.program.desc import ProgramDesc, VarDesc
 
 __all__ = ["Executor", "FetchHandler", "_fetch_var", "as_numpy", "global_scope", "scope_guard"]
-
-MAX_STEPS = 64
-"""How many combinations of feeds and fetches a program keeps prepared."""
-
-_Key = tuple[tuple[str, ...], tuple[str | Operator, ...], bool]
-"""What is fed, what is fetched, and whether to prune."""
-
-_MakeStep = Callable[[ProgramDesc, Sequence[str], Sequence[str]], Step | ParallelStep]
-
-_preparing = threading.Lock()
-
-
-@dataclass(frozen=True, slots=True)
-class _Prepared:
-    edits: int
-    step: Any
-    """A Step, or for a CompiledProgram a ParallelStep. It takes the feeds and then what the sources give."""
-    feeds: tuple[VarDesc, ...]
-    sources: Sequence[Source]
-    exchange: Exchange | None
-    is_for_ring: bool = False
-    trains: bool = False
-    automatic: Automatic | None = None
-    """For a step of training, where the environment asks for checkpoints."""
 
 
 class Executor:
@@ -122,7 +89,7 @@ class Executor:
         program = program_or_default(program)
         if type(feed) is not dict:
             feed = _as_dict(feed)
-        prepared = _prepared(program, (tuple(feed), tuple(_targets(fetch_list)), use_prune), Step)
+        prepared = prepared_for(program, (tuple(feed), tuple(_targets(fetch_list)), use_prune), Step)
         arrays = [fed_array(var, feed[var.name]) for var in prepared.feeds]
         for source in prepared.sources:
             arrays += source.take(1)[0]
@@ -183,7 +150,7 @@ class Executor:
         if any(each.keys() != feeds[0].keys() for each in feeds[1:]):
             raise user_line().error(f"every place must be fed the same variables, got {[list(each) for each in feeds]}")
         targets = tuple(each if isinstance(each, str) else compiled._own(each) for each in _targets(fetch_list))
-        prepared = _prepared(compiled._snapshot, (tuple(feeds[0]), targets, use_prune), layout.step)
+        prepared = prepared_for(compiled._snapshot, (tuple(feeds[0]), targets, use_prune), layout.step)
         step: ParallelStep = prepared.step
 
         batches = [[fed_array(var, each[var.name]) for var in prepared.feeds] for each in feeds]
@@ -198,13 +165,13 @@ class Executor:
         run = partial(step.run, compiled._replicas_in(scope), batches)
         return list(zip(step.fetches, self._taking_step(prepared, scope, run)))
 
-    def _taking_step(self, prepared: _Prepared, scope: Scope, run: Callable[[], list[list[Fed]]]) -> list[list[Fed]]:
+    def _taking_step(self, prepared: Prepared, scope: Scope, run: Callable[[], list[list[Fed]]]) -> list[list[Fed]]:
         with nullcontext() if prepared.automatic is None else prepared.automatic.step(scope):
             results = self._exchanging(prepared, scope, run)
         following.steps += prepared.trains
         return results
 
-    def _exchanging(self, prepared: _Prepared, scope: Scope, run: Callable[[], list[list[Fed]]]) -> list[list[Fed]]:
+    def _exchanging(self, prepared: Prepared, scope: Scope, run: Callable[[], list[list[Fed]]]) -> list[list[Fed]]:
         if prepared.is_for_ring:
             with whole_step():
                 return run()
@@ -251,53 +218,6 @@ def _device_for(program: Program | CompiledProgram | None, own: Choice | None) -
     if plain._mixes_precision and (device := own or usual_device()).kind == "cuda":
         return replace(device, half=True)
     return own
-
-
-def _prepared(program: Program, key: _Key, make_step: _MakeStep) -> _Prepared:
-    prepared: _Prepared | None = program._steps.get(key)
-    if prepared is None or prepared.edits != program._desc.edits:
-        return _remember(program, key, _prepare(program, key, make_step))
-    return prepared
-
-
-def _prepare(program: Program, key: _Key, make_step: _MakeStep) -> _Prepared:
-    fed, targets, use_prune = key
-    desc = program._desc
-    edits, declared = desc.edits, desc.blocks[0].vars
-    for name in fed:
-        if not isinstance(name, str):
-            raise TypeError(f"the keys of feed must be the names of variables, got {type(name).__name__}")
-        if name not in declared:
-            warn(f"{name} is fed, but the program has no such variable: it is ignored")
-    feeds = [name for name in fed if name in declared]
-    fetches = [target for target in targets if isinstance(target, str)]
-    if use_prune and targets:
-        ops = program.global_block().ops
-        updates = {op for op in targets if isinstance(op, Operator)} or set(filter(Operator._is_optimize_op, ops))
-        updates.update(op for op in ops if op.type in TRAINER_OPS)
-        desc = pruning.prune(desc, feeds, fetches, {position for position, op in enumerate(ops) if op in updates})
-    desc, sources = without_sources(desc, program.global_block())
-    read = [name for source in sources for name in source.names]
-    feeds = [name for name in feeds if name not in read]
-    if Serving.is_asked_by(desc):
-        return _Prepared(edits, Serving(desc), (), (), None)
-    trains = following.trains(desc)
-    note_parameters(program)
-    automatic = Automatic(program) if trains and settings.folder() else None
-    exchange = Exchange(desc, fetches) if Exchange.is_needed_by(desc) else None
-    if exchange is not None:
-        desc, fetches = exchange.program, fetches + exchange.fetches
-    step = make_step(desc, feeds + read, fetches)
-    variables = tuple(declared[name] for name in feeds)
-    return _Prepared(edits, step, variables, sources, exchange, is_for_ring(program), trains, automatic)
-
-
-def _remember(program: Program, key: Any, prepared: _Prepared) -> _Prepared:
-    with _preparing:
-        current = [entry for entry in program._steps.items() if entry[1].edits == prepared.edits]
-        # Readers take no lock, so the dictionary is replaced and never changed.
-        program._steps = dict([*current, (key, prepared)][-MAX_STEPS:])
-    return prepared
 
 
 __getattr__ = missing_names("paddle.fluid.executor")
