@@ -206,12 +206,14 @@ class Net:
         self._run("backward", self._runner.backward, range(start, end - 1, -1))
 
     def _run(self, direction: str, run: Callable[[int, int], None], positions: range) -> None:
-        if positions and not (
-            min(positions[0], positions[-1]) >= 0 and max(positions[0], positions[-1]) < len(self._nodes)
-        ):
-            raise user_line().error(f"the net has {len(self._nodes)} layers, not {positions[0]} to {positions[-1]}")
+        if not positions:
+            return
+        first, last, count = positions[0], positions[-1], len(self._nodes)
+        if not (0 <= first < count and 0 <= last < count):
+            raise user_line().error(f"the net has {count} layers, not {first} to {last}")
         if not (self._callbacks or self._logs_values):
-            return run(positions[0], positions[-1]) if positions else None
+            run(first, last)
+            return
         for position in positions:
             for callback in self._callbacks.get(f"before {direction}", ()):
                 callback(position)
@@ -269,11 +271,9 @@ class Net:
 
 def _joined(parts: Sequence[Array], count: int, size: int) -> Array:
     """A result that has no row for each item, such as a loss, is given for each batch."""
-    return (
-        np.concatenate(parts)[:count]
-        if parts[0].shape[:1] == (size,)
-        else np.concatenate(np.atleast_1d(*parts, [])[:-1])
-    )
+    if parts[0].shape[:1] == (size,):
+        return np.concatenate(parts)[:count]
+    return np.concatenate([np.atleast_1d(part) for part in parts])
 
 
 class _Lazily:

@@ -1,17 +1,12 @@
 """Layers that combine blobs, or a blob and a weight, element by element; and Reduction."""
 
-from collections.abc import Sequence
 from functools import reduce
 
 from headrace.caffe.definitions import MANY, LayerEmitter, layer_type
 from headrace.caffe.emitting import Tensor
+from headrace.caffe.layer_types.requirements import require_alike
 from headrace.graph import require
 from headrace.program.caffe.schema import Message, enum_name
-
-
-def require_alike(bottoms: Sequence[Tensor]) -> None:
-    found = " and ".join(f"{x.name} {list(x.shape)}" for x in bottoms)
-    require(len({x.shape for x in bottoms}) == 1, f"needs bottoms of one shape, got {found}")
 
 
 @layer_type("Eltwise", bottoms=(2, MANY))

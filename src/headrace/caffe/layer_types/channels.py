@@ -2,7 +2,7 @@
 
 from headrace.caffe.definitions import LayerEmitter, layer_type
 from headrace.caffe.emitting import Tensor
-from headrace.caffe.layer_types.arithmetic import require_alike
+from headrace.caffe.layer_types.requirements import require_alike
 from headrace.graph import require
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from headrace.caffe.definitions import MANY, LayerEmitter, layer_type
 from headrace.caffe.emitting import Tensor
-from headrace.caffe.layer_types.arithmetic import require_alike
+from headrace.caffe.layer_types.requirements import require_alike
 from headrace.graph import require
 from headrace.program.caffe.schema import Message
 

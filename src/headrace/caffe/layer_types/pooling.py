@@ -7,6 +7,7 @@ import numpy as np
 
 from headrace.caffe.definitions import LayerEmitter, layer_type
 from headrace.caffe.emitting import Tensor
+from headrace.caffe.layer_types.requirements import require_images
 from headrace.graph import require
 from headrace.program.caffe.schema import Message, enum_name
 
@@ -72,16 +73,12 @@ class _Windows:
         return self.maximum(x) if method == "MAX" else self.average(x) if method == "AVE" else self.stochastic(layer, x)
 
 
-def _require_images(x: Tensor) -> None:
-    require(x.rank == 4, f"needs 4 axes (num, channels, height, width), got {x.name} {list(x.shape)}")
-
-
 @layer_type("Pooling", tops=(1, 2))
 def pooling(layer: LayerEmitter, x: Tensor) -> list[Tensor]:
     """A second top gets the position of each maximum in its flattened image."""
     given = layer.spec.pooling_param
     windows, method = _Windows.of(given), enum_name(given, "pool")
-    _require_images(x)
+    require_images(x)
     top = windows.pooled(layer, x, method)
     if len(layer.spec.top) == 1:
         return [top]
@@ -92,7 +89,7 @@ def pooling(layer: LayerEmitter, x: Tensor) -> list[Tensor]:
 @layer_type("SPP")
 def spatial_pyramid(layer: LayerEmitter, x: Tensor) -> Tensor:
     given = layer.spec.spp_param
-    _require_images(x)
+    require_images(x)
     require(1 <= given.pyramid_height <= 16, f"pyramid_height must be from 1 to 16, got {given.pyramid_height}")
     sizes, levels = layer.fixed(x)[2:], []
     for bins in (1 << level for level in range(given.pyramid_height)):

@@ -2,7 +2,7 @@
 
 from headrace.caffe.definitions import LayerEmitter, layer_type
 from headrace.caffe.emitting import Tensor
-from headrace.caffe.layer_types.arithmetic import require_alike
+from headrace.caffe.layer_types.requirements import require_alike, require_images
 from headrace.graph import require
 from headrace.program.caffe.schema import Message
 from headrace.program.desc import VarType
@@ -11,7 +11,7 @@ _END = 2**31 - 1
 
 
 def _sides(x: Tensor) -> list[Tensor]:
-    require(x.rank == 4, f"needs 4 axes (num, channels, height, width), got {x.name} {list(x.shape)}")
+    require_images(x)
     return [*x.sizes(2, 3), *x.sizes(3, 4)]
 
 
