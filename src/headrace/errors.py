@@ -3,7 +3,7 @@
 import linecache
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -51,6 +51,16 @@ class Origin:
         if hint:
             lines.append(f"hint: {hint}")
         return ProgramError("\n".join(lines))
+
+
+Fault = tuple[Origin, str]
+
+
+def refuse(faults: Iterable[Fault]) -> None:
+    """If there are any, one error that lists each once, in the order of their lines."""
+    in_order = sorted(faults, key=lambda fault: fault[0].line or 0)
+    if lines := dict.fromkeys(f"{origin}: {reason}" for origin, reason in in_order):
+        raise ProgramError("\n".join(lines))
 
 
 @dataclass(frozen=True)

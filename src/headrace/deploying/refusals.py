@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from headrace.compiler import Computation
-from headrace.errors import Origin, ProgramError
+from headrace.errors import Fault, refuse
 from headrace.execution.dataflow import RANDOM_STATE, Dataflow
 from headrace.graph import Value
 from headrace.graph.closed import Graph
@@ -12,18 +12,11 @@ from headrace.graph.host import HostCall
 from headrace.onnx.writing.nodes import operator_of
 from headrace.ops.control.define import EFFECTS
 
-Fault = tuple[Origin, str]
-
-
-def _refuse(faults: Iterator[Fault]) -> None:
-    if lines := dict.fromkeys(f"{origin}: {reason}" for origin, reason in faults):
-        raise ProgramError("\n".join(lines))
-
 
 def require_no_tables(flow: Dataflow) -> None:
     ops = (op for block in flow.blocks for op in block.ops)  # as they were written, before look-ups were joined
     uses = ((op, table.name) for op in ops for table in flow.tables if table.name in op.input_names())
-    _refuse((op.origin, f"{op.type}: uses the growing table {name}, which cannot be exported") for op, name in uses)
+    refuse((op.origin, f"{op.type}: uses the growing table {name}, which cannot be exported") for op, name in uses)
 
 
 def require_self_contained(flow: Dataflow, whole: Computation, fetched: Graph) -> None:
@@ -31,8 +24,8 @@ def require_self_contained(flow: Dataflow, whole: Computation, fetched: Graph) -
     effects = (x for at, x in zip(whole.destinations, whole.graph.outputs) if at == (EFFECTS, -1))
     observed = replace(fetched, outputs=[*fetched.outputs, *effects])
     calls = (value.site for value in _nested_values(observed) if isinstance(value.op, HostCall))
-    _refuse((site.origin, f"{operator_of(site)}: runs in Python, so it cannot be exported") for site in calls)
-    _refuse(_kept_state(flow, whole, fetched))
+    refuse((site.origin, f"{operator_of(site)}: runs in Python, so it cannot be exported") for site in calls)
+    refuse(_kept_state(flow, whole, fetched))
 
 
 def _nested_values(graph: Graph) -> Iterator[Value]:

@@ -139,7 +139,7 @@ def place_list(places: Place | Sequence[Place] | None) -> list[Place]:
     listed = as_list(places)
     if not listed or not all(isinstance(place, Place) for place in listed):
         raise user_line().error(f"places must be a place or a list of them, got {places!r}", "pass fluid.cpu_places()")
-    return listed  # type: ignore[return-value]
+    return listed
 
 
 def _selected_gpus() -> list[int]:

@@ -3,10 +3,10 @@
 import numpy as np
 
 from headrace.caffe.wiring import Wiring
-from headrace.conversion.from_caffe.describing import load_weights, refuse, without_log
+from headrace.conversion.from_caffe.describing import load_weights, without_log
 from headrace.conversion.from_caffe.probing import Probes
 from headrace.conversion.from_caffe.screening import screened
-from headrace.errors import Origin
+from headrace.errors import Origin, refuse
 from headrace.inference import Trained
 from headrace.program.caffe.prototxt import FilePath
 from headrace.program.desc import BlockDesc, OpDesc, ProgramDesc, VarDesc

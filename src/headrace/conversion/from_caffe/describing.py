@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
@@ -18,10 +18,9 @@ from headrace.conversion.from_caffe.screening import screened
 from headrace.conversion.operands import Known, Operand, Weight, plain, variable
 from headrace.conversion.rules import call
 from headrace.conversion.translating import translate
-from headrace.errors import Origin, ProgramError
+from headrace.errors import Origin, ProgramError, refuse
 from headrace.files import path_text
 from headrace.program.caffe.prototxt import FilePath
-from headrace.program.caffe.surveying import Fault
 from headrace.program.caffe.weights import read_weights
 
 _ROLES = {"Bias": ["bias"], "PReLU": ["slope"], "Scale": ["scale", "offset"]}
@@ -54,12 +53,6 @@ def describe(definition: FilePath, weights: FilePath) -> Network:
         raise Origin(text.file).error("the net has no outputs")
     network.notes += notes
     return network
-
-
-def refuse(faults: Sequence[Fault]) -> None:
-    if faults:
-        in_order = sorted(faults, key=lambda fault: fault[0].line or 0)
-        raise ProgramError("\n".join(f"{origin}: {reason}" for origin, reason in in_order))
 
 
 def load_weights(wiring: Wiring, path: FilePath) -> list[str]:

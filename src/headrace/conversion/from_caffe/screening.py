@@ -2,10 +2,10 @@
 
 from headrace.caffe.definitions import LAYER_TYPES
 from headrace.caffe.structure import Entry, included
-from headrace.errors import Origin
+from headrace.errors import Fault, Origin
 from headrace.program.caffe.prototxt import FilePath, LayerOrigin, NetText
 from headrace.program.caffe.schema import TEST, pb
-from headrace.program.caffe.surveying import Fault, survey
+from headrace.program.caffe.surveying import survey
 
 _RECURRENT = "headrace_resetting_rnn: no call of fluid.layers does what this operator does"
 _NOT_IN_FLUID = {"LSTM": _RECURRENT, "RNN": _RECURRENT}

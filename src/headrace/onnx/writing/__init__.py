@@ -3,10 +3,10 @@
 from collections.abc import Container, Iterator
 from contextlib import suppress
 
-from headrace.errors import ProgramError
+from headrace.errors import ProgramError, refuse
 from headrace.inference import Trained
 from headrace.inference.tracing import Traced, holds, trace_declared, trace_for
-from headrace.onnx.writing.exporting import exported, refuse
+from headrace.onnx.writing.exporting import exported
 from headrace.onnx.writing.files import OnnxModel
 from headrace.onnx.writing.forms import use_form
 from headrace.onnx.writing.nodes import operator_of

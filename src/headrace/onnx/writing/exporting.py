@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from headrace.compiler.loops import prepare
-from headrace.errors import Origin, ProgramError
+from headrace.errors import Fault, ProgramError, refuse
 from headrace.execution.dataflow import RANDOM_STATE
 from headrace.graph import INT64, Value
 from headrace.graph.closed import Graph
@@ -20,13 +20,6 @@ from headrace.onnx.writing.translator import Compact, Options, Translator
 from headrace.ops.control.items import levels_of, rows_of
 from headrace.ops.values import Held, Ragged, tensor_of
 from headrace.sizes import Shape, Size, symbols_of
-
-Fault = tuple[Origin, str]
-
-
-def refuse(faults: Sequence[Fault]) -> None:
-    if faults:
-        raise ProgramError("\n".join(f"{origin}: {reason}" for origin, reason in dict.fromkeys(faults)))
 
 
 def exported(traced: Traced, options: Options) -> OnnxModel:
