@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from execution.training import counting_work, state
+from execution.training import Trainable, counting_work, state
 
 from headrace import fluid
 from headrace.errors import ProgramError
@@ -15,7 +15,7 @@ CPU = fluid.CPUPlace()
 WORDS, TAGS = 20, 4
 
 
-class Tagger:
+class Tagger(Trainable):
     def __init__(self):
         self.main, self.startup = fluid.Program(), fluid.Program()
         self.startup.random_seed = 1
@@ -32,14 +32,6 @@ class Tagger:
             self.loss = layers.reduce_sum(layers.warpctc(rnn(), tags, blank=TAGS))
             fluid.optimizer.Adam(0.01, lazy_mode=True).minimize(self.loss)
         self.executor = fluid.Executor(CPU)
-
-    def new_scope(self):
-        scope = fluid.Scope()
-        self.executor.run(self.startup, scope=scope)
-        return scope
-
-    def step(self, scope, feed):
-        return self.executor.run(self.main, feed, [self.loss], scope=scope)[0].item()
 
     def train(self, lengths):
         scope = self.new_scope()

@@ -17,7 +17,19 @@ from headrace.fluid import layers
 CLASSES = 5
 
 
-class Classifier:
+class Trainable:
+    """A subclass has `main`, `startup`, `loss` and `executor`."""
+
+    def new_scope(self):
+        scope = fluid.Scope()
+        self.executor.run(self.startup, scope=scope)
+        return scope
+
+    def step(self, scope, feed):
+        return self.executor.run(self.main, feed, [self.loss], scope=scope)[0].item()
+
+
+class Classifier(Trainable):
     """It has weights, batch-norm statistics, Adam's moments and a random stream."""
 
     def __init__(self, data=fluid.data, batch_axis=(None,)):
@@ -30,14 +42,6 @@ class Classifier:
             self.loss = layers.mean(layers.softmax_with_cross_entropy(self.logits, label))
             fluid.optimizer.Adam(0.01).minimize(self.loss)
         self.executor = fluid.Executor(fluid.CPUPlace())
-
-    def new_scope(self):
-        scope = fluid.Scope()
-        self.executor.run(self.startup, scope=scope)
-        return scope
-
-    def step(self, scope, feed):
-        return self.executor.run(self.main, feed, [self.loss], scope=scope)[0].item()
 
     def train(self, seed=0, steps=4):
         """The losses and a digest of the state, on batches of several sizes that are worth sharing among threads."""

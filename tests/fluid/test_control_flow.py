@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from ops.control.running import integer
 
 from headrace import fluid
 from headrace.errors import ProgramError
@@ -20,10 +21,6 @@ def on_the_interpreter():
 @pytest.fixture
 def x():
     return fluid.data("x", [None, 3])
-
-
-def integer(value):
-    return layers.fill_constant([1], "int64", value)
 
 
 def twice(function, x):

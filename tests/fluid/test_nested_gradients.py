@@ -4,6 +4,7 @@ from contextlib import nullcontext
 
 import numpy as np
 import pytest
+from ops.control.running import integer, repeat
 
 from headrace import fluid
 from headrace.execution import interpreting
@@ -19,21 +20,8 @@ def case(build):
     return build
 
 
-def integer(value):
-    return layers.fill_constant([1], "int64", value)
-
-
 def dense(x):
     return layers.fc(x, 3, act="tanh")
-
-
-def repeat(count, body):
-    """Call `body` with the counter, in a While."""
-    step, count = integer(0), integer(count) if isinstance(count, int) else count
-    going = layers.less_than(step, count)
-    with layers.While(going).block():
-        body(step)
-        layers.less_than(layers.increment(step), count, cond=going)
 
 
 def joined(array):
