@@ -34,7 +34,8 @@ def read_cells(content: bytes, path: str) -> tuple[list[Module], bool]:
         is_python2 = str(language.get("version", "")).startswith("2.") or kernel.get("name") == "python2"
         name = str(language.get("name") or kernel.get("language") or "python")
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-        raise Origin(path).error(f"this is not a notebook, or it is damaged: {error!r}") from None
+        cause = f"{type(error).__name__}: {error}"
+        raise Origin(path).error(f"this is not a notebook, or it is damaged: {cause}") from None
     if name.lower() != "python":
         raise Origin(path).error(f"this notebook is in {name}, not Python")
     return [_cell(text, f"{path} [cell {number}]") for number, text in enumerate(texts, 1)], is_python2
