@@ -35,6 +35,8 @@ def as_path(name: PathName, **options: Any) -> Path:
 
 def path_from_file(name: str) -> Path:
     """A path that a file has named. A file must not choose whom to connect to, so the user must allow a URL."""
+    if "\0" in name:
+        raise OSError(errno.EINVAL, "a path cannot hold a zero byte, which is what \\0 means in a prototxt", name)
     if not is_url(name):
         return as_path(name)
     prefixes = os.environ.get("HEADRACE_ALLOW_URLS", "").split(",")

@@ -1,5 +1,6 @@
 """Prototxt as people save it, and as it is damaged."""
 
+import os
 import re
 
 import pytest
@@ -70,7 +71,6 @@ def test_an_unknown_field_is_taken_out_whole(unknown, tmp_path):
         pytest.param("name: " + "9" * 70_000, "a word, string or gap has over 65,536", id="number"),
         pytest.param(" " * 70_000 + "name", "a word, string or gap has over 65,536", id="gap"),
         pytest.param('name: "' + "\\" * 300 + '"', "a string has over 256 backslashes", id="backslashes"),
-        pytest.param("a {" * 40_000, "brackets are nested over 32 deep", id="nesting"),
     ],
 )
 def test_excess_is_refused_briefly(line, message, read, tmp_path):
@@ -80,7 +80,27 @@ def test_excess_is_refused_briefly(line, message, read, tmp_path):
     assert len(str(caught.value)) < 1000
 
 
-def test_a_windows_path_gets_advice():
+@pytest.mark.parametrize("read", [read_net, survey])
+def test_deep_nesting_is_refused(read, tmp_path):
+    (path := tmp_path / "deep.prototxt").write_text("a {\n" * 40_000)
+    with pytest.raises(ProgramError, match=r"deep\.prototxt:33: brackets are nested over 32 deep"):
+        read(path)
+
+
+def test_a_pipe_is_read_once():
+    outlet, inlet = os.pipe()
+    os.write(inlet, b"max_iter: 7")
+    os.close(inlet)
+    with open(outlet, "rb"):
+        assert read_solver(f"/dev/fd/{outlet}").max_iter == 7
+    with pytest.raises(ProgramError, match="/dev/zero: is over 64 MiB"):
+        read_solver("/dev/zero")
+
+
+def test_a_windows_path_gets_advice(tmp_path):
+    (path := tmp_path / "solver.prototxt").write_text(r'net: "nets\0.prototxt"')
+    with pytest.raises(ProgramError, match=r"solver\.prototxt: cannot use .*a path cannot hold a zero byte"):
+        read_solver(path)
     with pytest.raises(ProgramError, match="hint: write a path with /"):
         parse_net(rb'name: "C:\users"', "net")
 

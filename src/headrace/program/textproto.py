@@ -9,8 +9,8 @@ from typing import Any
 from headrace.errors import Origin, abridged
 
 _LONGEST_TOKEN = 1 << 16
-_MOST_BACKSLASHES = 256
-"""In a row. Protobuf takes the square of their number to read them."""
+_TOO_MANY_BACKSLASHES = "\\" * 257
+"""Protobuf takes the square of their number to read them."""
 _DEEPEST = 32
 
 _STRINGS = "|".join(rf"{quote}(?:\\.|[^{quote}\\\n]){{0,{_LONGEST_TOKEN}}}{quote}?" for quote in "\"'")
@@ -36,23 +36,21 @@ class Field:
 def decoded(data: bytes, file: str) -> str:
     """Text that is safe to parse, whose lines end in LF."""
     text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", "replace").read()  # comments may be in any encoding
-    depth = 0
-    for match in _TOKENS.finditer(text):
-        gap, token = match.groups("")
-        depth = max(depth + (token in _OPENING) - (token in _CLOSING), 0)
-        if max(len(gap), len(token)) > _LONGEST_TOKEN:
-            excess = f"a word, string or gap has over {_LONGEST_TOKEN:,} characters"
-        elif "\\" * (_MOST_BACKSLASHES + 1) in token:
-            excess = f"a string has over {_MOST_BACKSLASHES} backslashes in a row"
-        elif depth > _DEEPEST:
-            excess = f"brackets are nested over {_DEEPEST} deep: is a closing one missing?"
-        else:
-            continue
-        raise Origin(file, text.count("\n", 0, match.end()) + 1).error(excess)
+    for number, line in enumerate(io.StringIO(text), 1):
+        if len(line) > _LONGEST_TOKEN or _TOO_MANY_BACKSLASHES in line:
+            _require_modest(line, Origin(file, number))
     return text
 
 
-def fields_in(text: str) -> Iterator[Field]:
+def _require_modest(line: str, origin: Origin) -> None:
+    for gap, token in (match.groups("") for match in _TOKENS.finditer(line)):
+        if max(len(gap), len(token)) > _LONGEST_TOKEN:
+            raise origin.error(f"a word, string or gap has over {_LONGEST_TOKEN:,} characters")
+        if _TOO_MANY_BACKSLASHES in token:
+            raise origin.error(f"a string has over {len(_TOO_MANY_BACKSLASHES) - 1} backslashes in a row")
+
+
+def fields_in(text: str, file: str) -> Iterator[Field]:
     """Each before those inside it. This works on faulty text too, whose faults it leaves to the parser."""
     opened: list[Field] = []
     named: Field | None = None
@@ -65,6 +63,8 @@ def fields_in(text: str) -> Iterator[Field]:
             continue
         path, start = opened[-1].path if opened else (), match.start(2)
         if token in _OPENING:
+            if len(opened) == _DEEPEST:
+                raise Origin(file, line).error(f"brackets are nested over {_DEEPEST} deep: is a closing one missing?")
             opened.append(named or Field(path, line, start, start, is_item=True))
             opened[-1].value, named, finished = token, None, None
             yield opened[-1]

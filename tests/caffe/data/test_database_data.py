@@ -143,6 +143,11 @@ def test_bad_databases_are_named(backend, pixels, database, data_net):
     refused("the database db is damaged")
 
 
+def test_a_windows_path_with_a_zero_is_named(net_of):
+    with pytest.raises(ProgramError, match=r"net.prototxt:1: .*holds a zero byte"):
+        net_of("Data", r'data_param { source: "folds\0" batch_size: 1 }')
+
+
 @pytest.mark.parametrize(
     ("record", "message"),
     [

@@ -132,6 +132,7 @@ def open_database(path: str, backend: str) -> Database:
 
 def require_local(path: str, backend: str) -> None:
     require(not is_url(path), f"{_NAMES[backend]} needs a local folder, and {path} is a URL", "copy the database")
+    require("\0" not in path, f"the path {path!r} holds a zero byte", "write it with / between its folders")
 
 
 def _mark(path: str, backend: str) -> os.stat_result:

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Container, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from itertools import zip_longest
 
@@ -20,6 +20,7 @@ FilePath = str | os.PathLike[str]
 
 MOST_TEXT_BYTES = 64 << 20
 LAYER_FIELDS = "layer", "layers"
+_LABELS = {(layer, name) for layer in LAYER_FIELDS for name in ("name", "type")}
 
 
 @dataclass(frozen=True)
@@ -46,9 +47,11 @@ class NetText:
 
 def read_bytes(path: FilePath, kind: str, most: int) -> bytes:
     try:
-        if as_path(path).stat().st_size > most:
-            raise Origin(path_text(path)).error(f"is over {most >> 20} MiB, which is too large for a {kind}")
-        return as_path(path).read_bytes()
+        if (size := as_path(path).stat().st_size) <= most:
+            with as_path(path).open("rb") as file:
+                if len(data := file.read(-1 if size else most + 1)) <= most:  # a pipe has no size
+                    return data
+        raise Origin(path_text(path)).error(f"is over {most >> 20} MiB, which is too large for a {kind}")
     except OSError as error:
         raise Origin(path_text(path)).error(f"cannot read the {kind}: {error.strerror}") from None
 
@@ -116,13 +119,15 @@ def require_allowed(name: str, file: str) -> None:
     """For a path that is written in `file`."""
     try:
         path_from_file(name)
-    except PermissionError as error:
+    except OSError as error:
         raise Origin(file).error(f"cannot use {name}: {error.strerror}") from None
 
 
 def _read(path: FilePath, kind: str) -> bytes:
-    with suppress(OSError), as_path(path).open("rb") as file:
-        _require_text(file.read(4096), path_text(path), kind)  # weights may be too large, but are better called weights
+    with suppress(OSError):
+        if as_path(path).stat().st_size > MOST_TEXT_BYTES:  # weights are better called weights than too large
+            with as_path(path).open("rb") as file:
+                _require_text(file.read(4096), path_text(path), kind)
     return read_bytes(path, f"{kind} definition", MOST_TEXT_BYTES)
 
 
@@ -144,10 +149,10 @@ def _parsed(text: str, message: Message, file: str, entries: Sequence[LayerOrigi
         line, cause = error.GetLine(), textproto.cause_of(error)
         inside = [each for each in entries if line and each.line and each.line <= line][-1:]
         subject = "".join(f"layer {each.name!r}: " for each in inside)
-        raise Origin(file, line).error(subject + cause, _advice(cause, text)) from None
+        raise Origin(file, line).error(subject + cause, _advice(cause, text, file)) from None
 
 
-def _advice(cause: str, text: str) -> str:
+def _advice(cause: str, text: str, file: str) -> str:
     if found := re.search(r'"caffe\.(\w+)" has no field named "(\w+)"', cause):
         kind, name = found.groups()
         for wanted, other in ("NetParameter", "SolverParameter"), ("SolverParameter", "NetParameter"):
@@ -157,7 +162,7 @@ def _advice(cause: str, text: str) -> str:
         return f"did you mean {close[0]}?" if close else ""
     if "escape" in cause:
         return "write a path with / or with two backslashes for each one"
-    messages = [each for each in textproto.fields_in(text) if each.value == "{" and len(each.path) == 1]
+    messages = [each for each in textproto.fields_in(text, file) if each.value == "{" and len(each.path) == 1]
     return "a brace is never closed: is the file cut off?" if any(each.end == each.start for each in messages) else ""
 
 
@@ -166,13 +171,10 @@ def starts_layer(found: textproto.Field) -> bool:
 
 
 def _layer_entries(text: str, file: str) -> list[LayerOrigin]:
-    entries: list[LayerOrigin] = []
-    for found in textproto.fields_in(text):
+    entries: list[tuple[int, dict[str, str]]] = []
+    for found in textproto.fields_in(text, file):
         if starts_layer(found):
-            entries.append(LayerOrigin(file, found.line))
-        elif entries and len(found.path) == 2 and found.path[0] in LAYER_FIELDS and found.value[0] in "\"'":
-            if found.path[1] == "name":
-                entries[-1] = replace(entries[-1], name=found.value[1:-1])
-            elif found.path[1] == "type":
-                entries[-1] = replace(entries[-1], type=found.value[1:-1])
-    return entries
+            entries.append((found.line, {}))
+        elif entries and found.path in _LABELS and found.value[0] in "\"'":  # the older layers' types are bare words
+            entries[-1][1].setdefault(found.path[1], found.value[1:-1])
+    return [LayerOrigin(file, line, **fields) for line, fields in entries]

@@ -34,13 +34,14 @@ def survey(path: FilePath) -> Survey:
         if not prototxt.looks_like_text(data := prototxt.read_bytes(path, "net", prototxt.MOST_TEXT_BYTES)):
             raise
     text = textproto.decoded(data, file)
-    outermost = [each.path[0] for each in textproto.fields_in(text) if len(each.path) == 1]
+    outermost = [each.path[0] for each in textproto.fields_in(text, file) if len(each.path) == 1]
     roots = {"net": pb.NetParameter.DESCRIPTOR, "solver": pb.SolverParameter.DESCRIPTOR}
     votes = {kind: sum(name in root.fields_by_name for name in outermost) for kind, root in roots.items()}
     if outermost and not any(votes.values()):
         return Survey("other", None, [])
     kind = max(votes, key=votes.__getitem__)
-    found = [(field, problem) for field in textproto.fields_in(text) if (problem := _problem(field, roots[kind]))]
+    fields = textproto.fields_in(text, file)
+    found = [(field, problem) for field in fields if (problem := _problem(field, roots[kind]))]
     faults = [(Origin(file, field.line), abridged(problem)) for field, problem in found]
     if kind == "net":
         rest = textproto.without((field for field, _ in found), text)

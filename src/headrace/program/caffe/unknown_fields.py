@@ -19,7 +19,7 @@ class UnknownField:
 def without_unknown_fields(data: bytes, file: str) -> tuple[bytes, list[UnknownField]]:
     """Everything keeps its line. Faults in the syntax are left for the parser."""
     text, removed, found, layers = textproto.decoded(data, file), [], [], 0
-    for field in textproto.fields_in(text):
+    for field in textproto.fields_in(text, file):
         layers += starts_layer(field)
         message = textproto.message_holding(field, pb.NetParameter.DESCRIPTOR)
         if message is not None and field.path[-1] not in message.fields_by_name:
