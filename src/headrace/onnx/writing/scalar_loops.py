@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from headrace.compiler.routines import Tensor, routine_body
+from headrace.compiler.storage import HeapView, heap_as
 from headrace.graph import BOOL, INT64, Value
+from headrace.graph.heap import HeapWords
 from headrace.graph.routines import Routine
 from headrace.kernels.expressions import Apply, Buffer, Const, Element, Expr, Index, Variable
 from headrace.kernels.statements import Assign, Block, Break, Continue, If, Repeat, Statement, each_statement
@@ -29,6 +31,8 @@ _TRUE, _FALSE = np.ones((), BOOL), np.zeros((), BOOL)
 def as_scalar_loops(to: Translator, op: Routine, *inputs: Value) -> list[str]:
     types = [*((x.shape, x.dtype) for x in inputs), *op.types]
     tensors = [Tensor(Buffer("", stored_as(dtype), product(shape)), shape) for shape, dtype in types]
+    for at in (at for at, x in enumerate(inputs) if isinstance(x.op, HeapWords)):
+        tensors[at] = Tensor(heap_as(INT64), inputs[at].shape)
     first = [to.add("Reshape", to[x], [-1]) for x in inputs]
     first += [filled(to, (product(shape),), 0, dtype) for shape, dtype in op.types]
     item, body = routine_body(op, tensors)
@@ -154,6 +158,10 @@ class _Writer:
                 return self.to.scalar(size)
             case Variable():
                 return self.present(expression)
+            case Element(HeapView() as heap, _, Expr() as offset):
+                # ONNX Runtime folds constants even in a branch that is never taken, and 1.23 fails if it cannot.
+                last = self.to.add("Sub", self.to.add("Size", self.state[heap]), self.to.scalar(1))
+                return self.to.add("Gather", self.state[heap], self.to.add("Min", self.value(offset), last))
             case Element(buffer, _, Expr() as offset):
                 return self.to.add("Gather", self.state[buffer], self.value(offset))
             case Apply("cast", (x,), dtype):
