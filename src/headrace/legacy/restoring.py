@@ -47,17 +47,16 @@ def restore(names: Mapping[str, object], library: ModuleType) -> None:
         kind, _, name = path.rpartition(".")
         try:
             owner = getattr(library, kind) if kind else library
-            if name in vars(owner):  # `hasattr` would set off the library's warnings about these very names.
-                continue
-            value = _value(name, meaning, library)
+            if name not in vars(owner):  # `hasattr` would set off the library's warnings about these very names.
+                setattr(owner, name, _value(name, meaning, library))
         except AttributeError:
             continue  # A version that has neither name must still import.
-        setattr(owner, name, value)
         # `from numpy import *` gave `NaN` and `mat`, but never the names for Python's own types.
-        if not kind and not (isinstance(value, type) and value.__module__ == "builtins"):
-            starred.append(name)
+        is_builtin = isinstance(value := vars(owner)[name], type) and value.__module__ == "builtins"
+        if not (kind or is_builtin or name in NEVER_STARRED):
+            starred.append(name)  # even if it was there: SciPy 1.11 has NumPy's names, and does not list them
     if "__all__" in vars(library):
-        vars(library)["__all__"] = [*library.__all__, *starred]
+        vars(library)["__all__"] = list(dict.fromkeys([*library.__all__, *starred]))
 
 
 def _rows(names: Mapping[str, object]) -> Iterator[tuple[str, object]]:

@@ -86,6 +86,11 @@ class _Search(_base.BaseEstimator):  # type: ignore[misc,name-defined]
         """A search over classifiers is a classifier, and so is given stratified folds."""
         return self.estimator.__sklearn_tags__()
 
+    @property
+    def _estimator_type(self) -> Any:
+        """The same, before scikit-learn 1.6."""
+        return self.estimator._estimator_type
+
 
 @dataclass(eq=False, repr=False)
 class GridSearchCV(_Search):
