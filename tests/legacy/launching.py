@@ -8,6 +8,8 @@ import textwrap
 PYTHON = [sys.executable]
 HEADRACE = [sys.executable, "-m", "headrace"]
 HEADRACE_RUN = [*HEADRACE, "run"]
+WHILE_NUMPY_HAS_TOSTRING = {"PYTHONWARNINGS": "ignore:tostring() is deprecated"}
+"""Before 2.3 the method is NumPy's own, and warns as it did under the originals."""
 
 
 def write(folder, files):

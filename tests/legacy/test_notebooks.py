@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from legacy.launching import HEADRACE, HEADRACE_RUN, PYTHON, launch, printed, write
+from legacy.launching import HEADRACE, HEADRACE_RUN, PYTHON, WHILE_NUMPY_HAS_TOSTRING, launch, printed, write
 
 
 def notebook(*cells, version="3.7.4", is_old_format=False):
@@ -79,7 +79,7 @@ def test_the_extension(tmp_path):
             shell.run_cell(cell).raise_error()
     """
     write(tmp_path, {"session.py": script})
-    said = printed(tmp_path, *PYTHON, "session.py", IPYTHONDIR=str(tmp_path / ".ipython"))
+    said = printed(tmp_path, *PYTHON, "session.py", IPYTHONDIR=str(tmp_path / ".ipython"), **WHILE_NUMPY_HAS_TOSTRING)
     assert said == [r"headrace.theano 2.0 1.0 b'\x01'"]
 
 

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from legacy.launching import run_script, write
+from legacy.launching import WHILE_NUMPY_HAS_TOSTRING, run_script, write
 
 from headrace.legacy.old_calls import old_call, old_function
 
@@ -17,7 +17,11 @@ def test_numpy_takes_its_old_calls(tmp_path):
         except ValueError:
             print("refused")
     """
-    assert run_script(tmp_path, source) == ["[7 1 2] 6 [1 2]", "[[1, 2], [3]] (2, 2)", "refused"]
+    assert run_script(tmp_path, source, **WHILE_NUMPY_HAS_TOSTRING) == [
+        "[7 1 2] 6 [1 2]",
+        "[[1, 2], [3]] (2, 2)",
+        "refused",
+    ]
 
 
 def test_numpy_takes_its_old_keywords(tmp_path):
@@ -118,7 +122,7 @@ def test_generators_are_stacked_and_scalars_give_their_bytes(tmp_path):
         print(np.hstack([n] for n in (1, 2)), np.stack({0: [1], 1: [2]}.values(), axis=1))
         print(np.uint8(65).tostring(), np.ndarray.tostring(np.array([66], "uint8")))
     """
-    assert run_script(tmp_path, source) == ["[1 2] [[1 2]]", "b'A' b'B'"]
+    assert run_script(tmp_path, source, **WHILE_NUMPY_HAS_TOSTRING) == ["[1 2] [[1 2]]", "b'A' b'B'"]
 
 
 def test_a_bare_name_is_mended_only_if_it_is_the_librarys_function():

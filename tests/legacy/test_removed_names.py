@@ -61,7 +61,8 @@ def test_scipy_has_numpys_names_and_loads_no_more(tmp_path):
         print(scipy.linalg.__name__, scipy.fft.__name__, {"array", "max", "bool", "int"} & {*scipy.__all__})
         print(scipy.misc.comb(4, 2, exact=True), "PIL" in sys.modules)
     """
-    assert run_script(tmp_path, source, PYTHONWARNINGS="error") == [
+    while_scipy_has_them = "ignore:scipy.zeros,ignore:scipy.sqrt,ignore:scipy.rand"
+    assert run_script(tmp_path, source, PYTHONWARNINGS=f"error,{while_scipy_has_them}") == [
         "[]",
         "[0. 0.] 2j (2,) None False",
         "scipy.linalg scipy.fft {'array'}",

@@ -117,6 +117,8 @@ Twice <slope> (x) => (y) { once = LeakyRelu <alpha: float = @slope> (x)  y = Lea
 
 @pytest.mark.parametrize(("opset", "nodes"), CASES)
 def test_matches_onnx_runtime(tmp_path, opset, nodes):
+    if "activation_alpha" in nodes:
+        pytest.importorskip("onnxruntime", "1.24")  # 1.23 aborts unless every activation has an alpha
     used = {name: value for name, value in CONSTANTS.items() if any(f"{name}{end}" in nodes for end in ",)")}
     text = f"net (float[N, 4, H, W] x) => (float[] y) {{ {nodes} }}" + FUNCTION * ("own." in nodes)
     onnx.save(parsed(text, opset, **used), path := tmp_path / "model.onnx")

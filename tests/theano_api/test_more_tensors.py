@@ -16,13 +16,20 @@ pytestmark = pytest.mark.usefixtures("compiled_if_thorough")
 
 TINY, ODD = np.logspace(-300, -1, 300), [np.nan, np.inf, -np.inf, 0]
 POSITIVE = [*TINY[150:], *np.linspace(0.01, 30, 999), 1e5, 1e20, np.nan, np.inf, 0]
+
+
+def gamma(x):
+    """At the negative poles SciPy now gives NaN, and once gave infinity."""
+    return np.where(np.less(x, 0) & (np.floor(x) == x), np.nan, special.gamma(x))
+
+
 SPECIAL = {
     "erfc": (special.erfc, [*np.linspace(-6, 26, 999), 1e200, *ODD]),
     "erfcx": (special.erfcx, [*np.linspace(-20, 40, 999), 1e200, *ODD]),
     "erfinv": (special.erfinv, [*TINY, *np.linspace(-1, 1, 999), *(1 - TINY[-15:]), 2, *ODD]),
     "erfcinv": (special.erfcinv, [*TINY, *np.linspace(0, 2, 999), 3, *ODD]),
     "gammaln": (special.gammaln, [*POSITIVE, *np.linspace(-30, -1, 99)]),
-    "gamma": (special.gamma, [*POSITIVE, *np.linspace(-30, -1, 99)]),
+    "gamma": (gamma, [*POSITIVE, *np.linspace(-30, -1, 99)]),
     "psi": (special.psi, [*POSITIVE, *np.arange(-30.1, 0, 0.7)[:10]]),
     "tri_gamma": (lambda x: special.polygamma(1, x), [*POSITIVE, -0.3, -7.5]),
 }

@@ -19,6 +19,8 @@ pytestmark = [pytest.mark.usefixtures("compiled_if_thorough"), pytest.mark.filte
 
 
 def load(name):
+    if name.startswith("format1"):
+        pytest.importorskip("numpy._core", reason="NumPy 2 pickled its arrays, which NumPy reads from 1.26.1")
     return pkl_utils.load(SAMPLES / name) if name.endswith(".zip") else pickle.loads((SAMPLES / name).read_bytes())
 
 

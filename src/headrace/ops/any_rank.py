@@ -57,6 +57,8 @@ def _pad_sample(mode: str) -> Sample:
     widths = [int32s(width) for width in (4, 1, -1, 2)]
     fill = {"constant_values": 0.5} if mode == "constant" else {}
     sample = Sample(floats(3, 4), widths, exactly([0.5]), mode=mode)
+    if mode == "wrap":  # which NumPy 1.24 pads wrongly, past one period
+        return sample.against(lambda x, *_: x[np.arange(-4, 4) % 3][:, [1, 2, 3, 1, 2]])
     return sample.against(lambda x, *_: np.pad(x[:, 1:], [(4, 1), (0, 2)], mode, **fill))  # type: ignore[call-overload]
 
 

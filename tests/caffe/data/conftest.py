@@ -20,6 +20,18 @@ def in_scratch_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def plyvel():
+    return pytest.importorskip("plyvel", reason="plyvel has no wheels from Python 3.13")
+
+
+@pytest.fixture(params=["lmdb", "leveldb"])
+def backend(request):
+    if request.param == "leveldb":
+        request.getfixturevalue("plyvel")
+    return request.param
+
+
+@pytest.fixture
 def log(caplog, monkeypatch):
     monkeypatch.setattr(logger, "handlers", [caplog.handler])
     caplog.set_level("INFO", "caffe")

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-import plyvel
 import pytest
 from numpy.testing import assert_array_equal
 
@@ -12,8 +11,6 @@ from headrace import caffe
 from headrace.errors import ProgramError
 from headrace.program.caffe.blobs import encode_blob
 from headrace.program.caffe.schema import pb
-
-backends = pytest.mark.parametrize("backend", ["lmdb", "leveldb"])
 
 
 def encoded(image):
@@ -24,7 +21,6 @@ def contents(folder):
     return {file.name: file.read_bytes() for file in Path(folder).iterdir()}
 
 
-@backends
 @pytest.mark.parametrize("size", [1, 3, 5, 12])
 def test_records_come_round_and_round(backend, size, pixels, database, data_net, passes):
     database(pixels, backend)
@@ -86,7 +82,6 @@ def test_training_draws_every_crop_and_mirror(pixels, database, data_net):
     assert {each.tobytes() for each in net.forward()["data"]} == {each.tobytes() for each in crops}
 
 
-@backends
 def test_nets_share_a_database_and_leave_it_untouched(backend, pixels, database, data_net, passes):
     database(pixels, backend)
     Path("db/lock.mdb").unlink(missing_ok=True)
@@ -100,7 +95,7 @@ def test_nets_share_a_database_and_leave_it_untouched(backend, pixels, database,
     os.chmod("db", 0o755)
 
 
-def test_leveldb_with_snappy_tables_that_another_holds_open(pixels, database, data_net, passes):
+def test_leveldb_with_snappy_tables_that_another_holds_open(plyvel, pixels, database, data_net, passes):
     images = pixels[:, :, :1, :1].repeat(100, 2)
     database(images, "leveldb")
     with plyvel.DB("db", compression="snappy"):  # which turns the log into a table
@@ -110,7 +105,6 @@ def test_leveldb_with_snappy_tables_that_another_holds_open(pixels, database, da
         assert contents("db") == before
 
 
-@backends
 def test_a_database_made_anew_is_read_anew(backend, pixels, database, data_net):
     database(pixels[:2], backend)
     old = data_net(backend=backend)
@@ -120,7 +114,6 @@ def test_a_database_made_anew_is_read_anew(backend, pixels, database, data_net):
     assert_array_equal(old.forward()["data"], pixels[:2])
 
 
-@backends
 def test_bad_databases_are_named(backend, pixels, database, data_net):
     def refused(message, backend=backend):
         with pytest.raises(ProgramError, match=rf"net.prototxt:1: layer 'in' \(Data\): .*{message}"):

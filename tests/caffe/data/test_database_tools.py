@@ -17,7 +17,6 @@ from headrace.program.caffe.blobs import read_blob
 from headrace.program.caffe.schema import pb
 
 pytestmark = pytest.mark.usefixtures("image_files")
-backends = pytest.mark.parametrize("backend", ["lmdb", "leveldb"])
 
 
 def converted(**flags):
@@ -30,6 +29,7 @@ def tool(line):
     return subprocess.run(command, capture_output=True, text=True, timeout=60)
 
 
+@pytest.mark.usefixtures("plyvel")
 def test_from_the_command_line(pixels):
     done = tool("convert_imageset --backend=leveldb ./ -noshuffle list.txt db/ --gray=false")
     assert [line.split("] ")[1] for line in done.stderr.splitlines()] == [
@@ -78,7 +78,6 @@ def test_unreadable_images_are_logged_and_left_out(log):
     assert "Left out 2 of 5" in log.text
 
 
-@backends
 @pytest.mark.parametrize(
     ("listed", "flags", "message"),
     [
@@ -121,7 +120,6 @@ def test_a_failed_mean_keeps_the_old_file(pixels, database):
     assert Path("mean").read_text() == "old"
 
 
-@backends
 @pytest.mark.parametrize("flag", ["check_size", "encoded"])
 def test_exchange_with_real_caffe(backend, flag, pixels, real_caffe, data_net):
     converted(backend=backend, **{flag: True})

@@ -42,6 +42,7 @@ def test_dropping_a_net_ends_its_thread_and_closes_its_database(has_failed, pixe
         assert data_net().forward()["data"].any()
 
 
+@pytest.mark.usefixtures("plyvel")
 def test_a_leveldb_leaves_no_temporary_folder(pixels, database, data_net, monkeypatch):
     Path("temporary").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(Path("temporary").absolute()))
@@ -75,6 +76,7 @@ check(net, 6, 20)
 """
 
 
+@pytest.mark.usefixtures("plyvel")
 def test_both_sides_of_a_fork_go_on_and_exit(pixels, database):
     layers = ['layer { type: "HDF5Data" top: "label" hdf5_data_param { source: "list.txt" batch_size: 1 } }']
     for backend in ("lmdb", "leveldb"):
