@@ -8,7 +8,7 @@ from fluid.programs import RECORDED
 from legacy.launching import HEADRACE, launch, write
 
 from headrace import fluid
-from headrace.cli.checking import check
+from headrace.cli.checking import reports
 
 GOOD = """
     import paddle, paddle.fluid as fluid
@@ -61,7 +61,7 @@ BAD = """
 
 
 def problems(path):
-    return [line for lines in check([path]).values() for line in lines]
+    return [line for report in reports([path]).values() for line in report.problems]
 
 
 def assert_matches(found, patterns):
@@ -132,7 +132,7 @@ def test_a_folder_with_extensions_and_odd_files(tmp_path):
 
 
 def test_the_originals_models_pass():
-    found = check([RECORDED / "saved", RECORDED / "checkpoint"])
+    found = {path: x.problems for path, x in reports([RECORDED / "saved", RECORDED / "checkpoint"]).items()}
     assert {path.name for path in found} == {"__model__", "model", "job.pdmodel", "job.pdparams", "job.pdopt"}
     assert not any(found.values())
 

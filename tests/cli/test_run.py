@@ -115,7 +115,7 @@ def test_source_encodings(tmp_path, source):
         (["run", "-m", "absent"], 1, "No module named absent"),
         (["run"], 2, "SCRIPT -m is required"),
         (["run", "--fast", "train.py"], 2, "unrecognized arguments: --fast"),
-        ([], 2, "required: COMMAND"),
+        ([], 2, "usage: headrace"),
     ],
 )
 def test_bad_command_lines(tmp_path, words, status, message):

@@ -214,7 +214,7 @@ def test_it_warns_of_shapes_that_it_leaves_out(tmp_path, capsys):
 
 def test_a_shape_that_cannot_be_read(tmp_path, capsys):
     failure(tmp_path, tmp_path / "out", "--shape", "x=1x4")
-    assert "expected an input's name and its sizes" in capsys.readouterr().err
+    assert "must be a name and sizes" in capsys.readouterr().err
 
 
 def test_sizes_that_are_not_the_callers_to_choose(tmp_path):

@@ -165,7 +165,7 @@ def test_the_launcher_is_light_and_holds_no_open_port(jobs):
     [
         ("--nproc 2 absent.py", "cannot open 'absent.py'"),
         ("--nproc 2 -m absent.train", "there is no module named 'absent'"),
-        ("--nproc 0 train.py", "--nproc: must be a positive whole number, not '0'"),
+        ("--nproc 0 train.py", "--nproc: must be a whole number from 1, got '0'"),
         ("--nproc 2 --timeout nan train.py", "--timeout: must be a positive number"),
         ("--trainers 2 train.py", "--trainers needs --servers"),
         ("--servers 2 train.py", "--nproc --trainers is required"),

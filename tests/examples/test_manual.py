@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from headrace.cli import parsed
-from headrace.cli.checking import check
+from headrace.cli.checking import reports
 
 ROOT = Path(__file__).parents[2]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
@@ -50,7 +50,7 @@ def test_command_lines(page):
 def test_python_uses_only_what_is_there(page, tmp_path):
     for number, block in enumerate(blocks(page, "python")):
         (tmp_path / f"block{number}.py").write_text(f"import paddle.fluid as fluid\n{block}", "utf-8")
-    assert [problem for problems in check([tmp_path]).values() for problem in problems] == []
+    assert [problem for report in reports([tmp_path]).values() for problem in report.problems] == []
 
 
 def test_every_page_is_in_the_readme_and_both_readmes_have_one_example():

@@ -7,7 +7,7 @@ from functools import reduce
 import pytest
 import theano
 
-from headrace.cli.checking import check
+from headrace.cli.checking import reports
 from headrace.legacy import aliases
 from headrace.theano.missing import REFUSALS
 
@@ -67,7 +67,7 @@ def test_check(tmp_path):
         "theano.scan(f, steps=3)\n"
         "T.nothing\n"
     )
-    module, keyword, name = (line.removeprefix(f"{script}:") for line in check([script])[script])
+    module, keyword, name = (line.removeprefix(f"{script}:") for line in reports([script])[script].problems)
     assert module.startswith("7: theano.d3viz belongs to Theano's interactive pictures")
     assert keyword.startswith("8: theano.scan: got an unexpected keyword")
     assert name == "9: theano.tensor.nothing is not provided by headrace"

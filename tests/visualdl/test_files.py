@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from visualdl.logs import read, scalars
 
-from headrace.cli.checking import check
+from headrace.cli.checking import reports
 from headrace.visualdl import LogWriter, events
 
 KILLED = """
@@ -123,7 +123,7 @@ LogWriter(log_dir="log")
 
 def test_check_knows_the_calls(tmp_path):
     (tmp_path / "train.py").write_text(CHECKED)
-    found = [problem.partition("train.py:")[2] for problems in check([tmp_path]).values() for problem in problems]
+    found = [problem.partition("train.py:")[2] for problem in reports([tmp_path])[tmp_path / "train.py"].problems]
     assert found == [
         "1: visualdl.LogReader is not provided by headrace",
         "2: visualdl.server is not provided by headrace",

@@ -1,6 +1,7 @@
 """The `headrace` command."""
 
 import argparse
+import os
 import sys
 
 from headrace import __version__
@@ -11,7 +12,6 @@ from headrace.cli import (
     devices,
     evaluate,
     export,
-    job_options,
     launch,
     predict,
     quantize,
@@ -21,6 +21,9 @@ from headrace.cli import (
     submit,
     train,
 )
+from headrace.cli.parsing import Parser, suggestion
+
+_IN_ORDER = run, check, caffe, launch, submit, devices, train, evaluate, predict, serve, convert, quantize, export, show
 
 
 def main() -> None:
@@ -28,30 +31,32 @@ def main() -> None:
     options.command(options)
 
 
-def parsed(words: list[str]) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
+def parsers() -> tuple[Parser, dict[str, Parser]]:
+    """That of `headrace` itself, and each command's."""
+    parser = Parser(
         prog="headrace",
         description="A compiled deep-learning framework that runs Fluid, Caffe and Theano programs unchanged.",
-        epilog="example:\n  headrace run train.py --epochs 5",
-        formatter_class=argparse.RawDescriptionHelpFormatter,
+        examples=["run train.py --epochs 5", "serve model", "convert --help"],
     )
     parser.add_argument("--version", action="version", version=f"headrace {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", prog="headrace", required=True)
-    run.add_command(commands.add_parser)
-    launch.add_command(commands.add_parser)
-    submit.add_command(commands.add_parser)
-    check.add_command(commands.add_parser)
-    devices.add_command(commands.add_parser)
-    caffe.add_command(commands.add_parser)
-    train.add_command(commands.add_parser)
-    evaluate.add_command(commands.add_parser)
-    predict.add_command(commands.add_parser)
-    convert.add_command(commands.add_parser)
-    quantize.add_command(commands.add_parser)
-    export.add_command(commands.add_parser)
-    serve.add_command(commands.add_parser)
-    show.add_command(commands.add_parser)
+    for module in _IN_ORDER:
+        module.add_command(commands.add_parser)
+    return parser, dict(commands.choices)
 
-    splitters = {"caffe": caffe, "launch": job_options, "submit": job_options, "train": train}
-    ours, others = splitters.get("".join(words[:1]), run).split_arguments(words)
-    return parser.parse_args(ours, argparse.Namespace(arguments=others))
+
+def parsed(words: list[str]) -> argparse.Namespace:
+    parser, commands = parsers()
+    if words[:1] == ["help"]:
+        words = [*words[1:], "--help"]
+    if not words:
+        parser.exit(2, parser.format_help())
+    name = words[0]
+    if name.startswith("-"):
+        return parser.parse_args(words, argparse.Namespace(arguments=[]))
+    if name not in commands:
+        as_script = f"\nhint: to run that file, write `headrace run {name}`" * os.path.isfile(name)
+        hint = as_script or suggestion(name, commands) or "\nhint: `headrace --help` lists them"
+        parser.error(f"there is no command {name!r}{hint}")
+    ours, others = caffe.split_arguments(words) if name == "caffe" else commands[name].split(words)
+    return commands[name].parse_args(ours[1:], argparse.Namespace(arguments=others))

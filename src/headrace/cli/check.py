@@ -2,15 +2,15 @@
 
 import argparse
 import sys
-from collections.abc import Callable
 
-from headrace.cli.commands import new_command, print_json
-from headrace.errors import ProgramError
+from headrace.cli.commands import EXPECTED_ERRORS, new_command
+from headrace.cli.parsing import AddParser, Parser
+from headrace.cli.printing import print_json
 from headrace.files import as_path
 
 
-def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
-    parser: argparse.ArgumentParser = new_command(
+def add_command(add_parser: AddParser) -> None:
+    parser: Parser = new_command(
         add_parser,
         "check",
         lambda options: _check(parser, options),
@@ -24,13 +24,13 @@ def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
     )
 
 
-def _check(parser: argparse.ArgumentParser, options: argparse.Namespace) -> None:
+def _check(parser: Parser, options: argparse.Namespace) -> None:
     try:
         paths = list(map(as_path, options.paths))
         for path in paths:
             if not path.exists():
                 parser.error(f"{path} does not exist")
-    except (ProgramError, ImportError, OSError) as error:
+    except EXPECTED_ERRORS as error:
         parser.error(str(error))
     from headrace.cli.checking import reports  # which imports NumPy
 

@@ -1,97 +1,67 @@
-"""What commands share: their help, `--json`, their errors and exit statuses, and how they print."""
+"""How every command is declared, and how it ends."""
 
 import argparse
-import json
+import re
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextvars import copy_context
-from typing import Any
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
+from headrace.cli.flags import add_json
+from headrace.cli.parsing import AddParser, Parser
 from headrace.errors import Origin, PeerError, ProgramError, working_for
 
 Command = Callable[[argparse.Namespace], None]
 
-_READING = {
-    "encoding": "of text files that have no byte-order mark; by default the run's",
-    "columns": "which columns of a table to read; by default the run's",
-}
+EXPECTED_ERRORS = ProgramError, PeerError, ImportError, OSError
+"""Those whose message is enough. Any other is a fault of ours, and keeps its traceback."""
+
+
+def new_parser(
+    add_parser: AddParser, name: str, summary: str, *examples: str, description: str = "", usage: str | None = None
+) -> Parser:
+    description = description or f"{summary[0].upper()}{summary[1:]}."
+    return add_parser(name, help=summary, description=description, examples=examples, usage=usage)
 
 
 def new_command(
-    add_parser: Callable[..., argparse.ArgumentParser],
-    name: str,
-    command: Command,
-    summary: str,
-    *examples: str,
-    description: str = "",
-    **more: Any,
-) -> argparse.ArgumentParser:
-    parser = add_parser(
-        name,
-        help=summary,
-        description=description or f"{summary[0].upper()}{summary[1:]}.",
-        epilog="\n  headrace ".join(["examples:", *examples]),
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-        **more,
-    )
-    parser.add_argument("--json", action="store_true", help="print a line of JSON for each result")
-    parser.set_defaults(command=lambda options: copy_context().run(_reported, name, command, options))
+    add_parser: AddParser, name: str, command: Command, summary: str, *examples: str, **texts: str
+) -> Parser:
+    """One with results of its own, which `run`, `launch` and `caffe` do not have."""
+
+    def reported(options: argparse.Namespace) -> None:
+        with _speaking_as(f"headrace {name}"), ending_plainly():
+            command(options)
+            sys.stdout.flush()
+
+    parser = new_parser(add_parser, name, summary, *examples, **texts)
+    add_json(parser)
+    parser.set_defaults(command=reported)
     return parser
 
 
-def _reported(name: str, command: Command, options: argparse.Namespace) -> None:
-    working_for.set(Origin(f"headrace {name}"))
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+@contextmanager
+def ending_plainly(signed: bool = False) -> Iterator[None]:
+    """With a message or a status, and no traceback. `signed` tells the message from those of the user's program."""
     try:
-        command(options)
-        sys.stdout.flush()
+        yield
     except BrokenPipeError:  # as under `head`
         sys.stdout = None
         sys.exit(141)
-    except (ProgramError, PeerError, ImportError, OSError) as error:
-        sys.exit(str(error))
+    except EXPECTED_ERRORS as error:
+        sys.exit("headrace: " * (signed and not re.match(r"headrace( \w+)?: ", str(error))) + str(error))
     except KeyboardInterrupt:
         sys.exit(130)
 
 
-def add_reading_options(parser: argparse.ArgumentParser) -> None:
-    for name, text in _READING.items():
-        parser.add_argument(f"--{name}", help=text)
-
-
-def reading_options(options: argparse.Namespace) -> dict[str, str]:
-    return {name: value for name in _READING if (value := getattr(options, name)) is not None}
-
-
-def print_json(results: Iterable[Mapping[str, Any]]) -> None:
-    for result in results:
-        print(json.dumps(result))
-
-
-def report(
-    options: argparse.Namespace, result: Mapping[str, Any], lines: Iterable[str], warnings: Sequence[str] = ()
-) -> None:
-    """Of a command that has one result."""
-    for each in warnings:
-        print(f"warning: {each}", file=sys.stderr)
-    if options.json:
-        print_json([{**result, "warnings": list(warnings)}])
-    else:
-        print(*lines, sep="\n")
-
-
-def as_text(value: Any, joints: str = " /") -> str:
-    """On one line, and with nothing that a terminal would obey."""
-    if isinstance(value, list):
-        return joints[0].join(as_text(each, joints[1:]) for each in value)
-    if isinstance(value, float):
-        return f"{value:.4f}".rstrip("0").rstrip(".")
-    text = "-" if value is None else str(value)
-    return "".join(each if each.isprintable() or each in "\xa0\u202f\u3000" else ascii(each)[1:-1] for each in text)
-
-
-def print_table(rows: Sequence[Sequence[Any]]) -> None:
-    cells = [list(map(as_text, row)) for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells)]
-    for row in cells:
-        print("  ".join(cell.ljust(width) for cell, width in zip(row, widths)).rstrip())
+@contextmanager
+def _speaking_as(command: str) -> Iterator[None]:
+    """There is no line of the user's for an error or a warning to point at."""
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    token, usual_format = working_for.set(Origin(command)), warnings.formatwarning
+    warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
+    try:
+        yield
+    finally:
+        warnings.formatwarning = usual_format
+        working_for.reset(token)

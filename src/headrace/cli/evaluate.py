@@ -1,26 +1,30 @@
 """`headrace eval`: one run's metrics, or several runs side by side."""
 
 import argparse
-from collections.abc import Callable
 from typing import Any
 
-from headrace.cli.commands import add_reading_options, new_command, print_json, print_table, reading_options
+from headrace.cli import flags
+from headrace.cli.commands import new_command
+from headrace.cli.parsing import AddParser
+from headrace.cli.printing import print_json, print_table
 
 
-def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
-    examples = ("eval runs/first", "eval runs/first runs/second --data photos/test")
+def add_command(add_parser: AddParser) -> None:
+    examples = ("eval runs/reviews", "eval runs/first runs/second --data photos/test")
     parser = new_command(add_parser, "eval", _evaluate, "evaluate runs, and compare them", *examples)
     parser.add_argument("runs", nargs="+", metavar="RUN", help="a folder that `headrace train` wrote")
     parser.add_argument("--data", metavar="PATH", help="labelled examples; by default those that training held out")
-    add_reading_options(parser)
+    flags.add_reading(parser)
+    flags.add_machine(parser)
 
 
 def _evaluate(options: argparse.Namespace) -> None:
+    flags.use_machine(options)
     from headrace.models import Run
     from headrace.models.records import read_record
     from headrace.models.settings import flag_of
 
-    runs = [Run(folder, **reading_options(options)) for folder in options.runs]
+    runs = [Run(folder, **flags.reading(options)) for folder in options.runs]
     records = [read_record(run.folder) for run in runs]
     metrics = [run.evaluate(options.data) for run in runs]
     data = [options.data or record.data["held_out"]["sha256"][:8] for record in records]

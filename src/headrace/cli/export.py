@@ -2,10 +2,12 @@
 
 import argparse
 import sys
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from headrace.cli.commands import new_command, report
+from headrace.cli import flags
+from headrace.cli.commands import new_command
+from headrace.cli.parsing import AddParser, named_sizes
+from headrace.cli.printing import report
 from headrace.files import as_path
 
 if TYPE_CHECKING:
@@ -14,7 +16,7 @@ if TYPE_CHECKING:
 _FOR_PROCESSORS, _FOR_OPENCL = ("isa", "threads", "shared"), ("half", "fpga")
 
 
-def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
+def add_command(add_parser: AddParser) -> None:
     parser = new_command(
         add_parser,
         "export",
@@ -27,15 +29,15 @@ def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
         "program and a CMake file. It needs no Python.",
     )
     add = parser.add_argument
-    add("sources", nargs="+", metavar="MODEL", help="its folder or file, and then any file of weights")
+    flags.add_model(parser)
     add("--target", required=True, metavar="TRIPLE", help="such as aarch64-linux-gnu or arm64-apple-ios; or opencl")
-    add("-o", "--output", required=True, metavar="DIR", help="a new or empty folder")
+    flags.add_output(parser, "DIR", "a new or empty folder", required=True)
     add("--name", help="what its files and its names in C begin with (default: the model's name)")
     add(
         "--shape",
         action="append",
         default=[],
-        type=_shape,
+        type=named_sizes(may_vary=True),
         metavar="NAME=1,3,48,-1",
         help="an input's sizes; -1 varies",
     )
@@ -54,16 +56,6 @@ def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
     add("--fpga", action="store_true", help="for opencl: write single work-item kernels, to be compiled offline")
 
 
-def _shape(text: str) -> tuple[str, tuple[int, ...]]:
-    name, _, sizes = text.rpartition("=")
-    try:
-        if name:
-            return name, tuple(map(int, sizes.split(",")))
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError(f"expected an input's name and its sizes, as in image=1,3,48,-1, got {text!r}")
-
-
 def _levels(text: str) -> tuple[str, int]:
     name, _, count = text.rpartition("=")
     if name and count.isdecimal():
@@ -75,7 +67,7 @@ def _written(options: argparse.Namespace) -> "Written":
     from headrace.deploying.cpu import library as cpu  # which imports NumPy
     from headrace.deploying.opencl import library as opencl
 
-    sources, folder = list(map(as_path, options.sources)), as_path(options.output)
+    sources, folder = list(map(as_path, options.model)), as_path(options.output)
     common = sources, folder, options.name, dict(options.shape), dict(options.levels)
     if options.target == "opencl":
         return opencl.export(*common, is_half=options.half, is_fpga=options.fpga)

@@ -8,39 +8,28 @@ from contextlib import suppress
 from importlib.machinery import PathFinder
 from pathlib import Path
 
+from headrace.cli import flags
+from headrace.cli.parsing import Parser, between
 from headrace.distributed.intervals import parse_interval
 from headrace.errors import ProgramError
 from headrace.legacy.aliases import real_name
 
-_FLAGS = ("--dry-run", "--help")
 _LOST_WITH_THE_JOB = ("memory", "local")
 
 
-def add_job_options(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
+def add_job_options(parser: Parser) -> None:
+    add, count, whole = parser.add_argument, between(1), between(0)
     counts = parser.add_mutually_exclusive_group(required=True)
     counts.add_argument("--nproc", type=count, metavar="N", help="the ranks of a ring or, with --servers, the trainers")
     counts.add_argument("--trainers", type=count, metavar="T", help="the trainers, with --servers")
     add("--servers", type=count, default=0, metavar="S", help="the parameter servers")
     add("--timeout", type=_seconds, metavar="SECONDS", help="how long a process may be silent (180)")
     add("--log-dir", type=Path, metavar="FOLDER", help="write each process's output to a file there")
-    add("--max-restarts", type=_whole, default=0, metavar="N", help="start the whole job again after a failure (0)")
+    add("--max-restarts", type=whole, default=0, metavar="N", help="start the whole job again after a failure (0)")
     add("--checkpoint-dir", type=_place, metavar="FOLDER_OR_URL", help="save the training state there, and resume")
     add("--checkpoint-every", type=_interval, metavar="INTERVAL", help="steps, or a time such as 30s or 2h (10m)")
-    program = parser.add_mutually_exclusive_group(required=True)
-    program.add_argument("script", nargs="?", metavar="SCRIPT", help="the file to run")
-    program.add_argument("-m", dest="module", metavar="MODULE", help="run a module, as `python -m` does")
-
-
-def split_arguments(words: list[str]) -> tuple[list[str], list[str]]:
-    """Cut a command line after the script or module."""
-    end = 1
-    while end < len(words) and words[end].startswith("-") and not words[end].startswith("-m"):
-        word = words[end]
-        is_alone = "=" in word or any(flag.startswith(word) for flag in _FLAGS) or (word[1:2] != "-" and word != "-o")
-        end += 1 if is_alone else 2
-    end += 2 if words[end : end + 1] == ["-m"] else 1
-    return words[:end], words[end:]
+    flags.add_machine(parser, "each process's share of the cores")
+    parser.add_program("the file to run")
 
 
 def servers_and_trainers(options: argparse.Namespace) -> tuple[int, int]:
@@ -72,18 +61,6 @@ def require_package(module: str) -> None:
     name = module.partition(".")[0]
     if not name or not (real_name(name) or PathFinder.find_spec(name, [os.getcwd()]) or importlib.util.find_spec(name)):
         raise ProgramError(f"there is no module named {name!r}")
-
-
-def count(text: str) -> int:
-    if not text.isdecimal() or int(text) == 0:
-        raise argparse.ArgumentTypeError(f"must be a positive whole number, not {text!r}")
-    return int(text)
-
-
-def _whole(text: str) -> int:
-    if not text.isdecimal():
-        raise argparse.ArgumentTypeError(f"must be a whole number, not {text!r}")
-    return int(text)
 
 
 def _seconds(text: str) -> str:

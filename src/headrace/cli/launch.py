@@ -2,47 +2,43 @@
 
 import argparse
 import os
-from collections.abc import Callable
 from functools import partial
 
+from headrace.cli import flags
+from headrace.cli.commands import EXPECTED_ERRORS, ending_plainly, new_parser
 from headrace.cli.job_options import add_job_options, checkpoint_place, require_package, servers_and_trainers
+from headrace.cli.parsing import AddParser
 from headrace.distributed.exits import note_exit_status
 from headrace.distributed.intervals import parse_interval
 from headrace.distributed.job import managed_rank
 from headrace.distributed.settings import CHECKPOINT_DIR, CHECKPOINT_EVERY, checkpoint_dir
-from headrace.errors import PeerError, ProgramError
-
-_EXAMPLES = """\
-Everything after SCRIPT or MODULE goes to the program.
-
-examples:
-  headrace launch --nproc 4 train.py --epochs 5
-  headrace launch --servers 2 --trainers 4 train.py
-  headrace launch --nproc 4 --max-restarts 3 --checkpoint-dir saved --checkpoint-every 5m train.py
-  headrace launch --nproc 2 -m headrace caffe train -solver solver.prototxt
-  mpiexec -n 6 headrace launch --servers 2 --trainers 4 train.py"""
+from headrace.errors import ProgramError
 
 
-def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
-    parser = add_parser(
+def add_command(add_parser: AddParser) -> None:
+    parser = new_parser(
+        add_parser,
         "launch",
-        help="train in several processes",
+        "train in several processes",
+        "launch --nproc 2 train.py --epochs 5",
+        "launch --servers 2 --trainers 4 train.py",
+        "launch --nproc 4 --max-restarts 3 --checkpoint-dir saved --checkpoint-every 5m train.py",
+        "launch --nproc 2 -m headrace caffe train -solver solver.prototxt",
         usage="%(prog)s [-h] (--nproc N | --servers S --trainers T) [OPTIONS] (SCRIPT | -m MODULE) [ARGS ...]",
-        description="Run a program as the ranks of a ring, or as parameter servers and their trainers.",
-        epilog=_EXAMPLES,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
+        description="Run a program as the ranks of a ring, or as parameter servers and their trainers.\n"
+        "For several machines, let mpiexec or srun start one launcher for each process.",
     )
     add_job_options(parser)
     parser.set_defaults(command=_command)
 
 
 def _command(options: argparse.Namespace) -> None:
-    try:
-        status = _launch(options)
-    except (ProgramError, PeerError, ModuleNotFoundError, OSError) as error:
-        note_exit_status(1)  # for the other copies, if there are any
-        raise SystemExit(f"headrace: {str(error).removeprefix('headrace: ')}") from None
-    raise SystemExit(status)
+    with ending_plainly(signed=True):
+        try:
+            raise SystemExit(_launch(options))
+        except EXPECTED_ERRORS:
+            note_exit_status(1)  # for the other copies, if there are any
+            raise
 
 
 def _launch(options: argparse.Namespace) -> int:
@@ -57,6 +53,7 @@ def _launch(options: argparse.Namespace) -> int:
     else:
         require_package(options.module)
         command = local.module_command(options.module, options.arguments)
+    flags.use_machine(options)
     has_folder = _export_settings(options)
     logs = None if options.log_dir is None else Logs(options.log_dir)
     managed = Managed(*managed_rank() or (0, 1))

@@ -3,18 +3,21 @@
 import argparse
 import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from headrace.cli.commands import add_reading_options, as_text, new_command, print_json, reading_options
+from headrace.cli import flags
+from headrace.cli.commands import new_command
+from headrace.cli.parsing import AddParser
+from headrace.cli.printing import as_text, print_json
 from headrace.errors import user_line
 from headrace.files import as_path
 
 _DATA_SUFFIXES = (".txt", ".csv", ".tsv", ".tab", ".json", ".jsonl", ".xlsx")
 
 
-def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
+def add_command(add_parser: AddParser) -> None:
     examples = ("predict runs/reviews 'Well worth the money'", "predict runs/ssd photos --draw drawn")
     parser = new_command(add_parser, "predict", _predict, "answer with a run's model", *examples)
     parser.add_argument("run", metavar="RUN", help="a folder that `headrace train` wrote")
@@ -23,23 +26,26 @@ def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
         "--top", type=int, metavar="K", help="the most classes, boxes, translations or matches for each"
     )
     parser.add_argument("--draw", metavar="FOLDER", help="write the images there, with their boxes")
-    add_reading_options(parser)
+    flags.add_reading(parser)
+    flags.add_machine(parser)
 
     summary = "compute the vectors of the corpus that a run searches"
     parser = new_command(add_parser, "index", _index, summary, "index runs/search documents.txt")
     parser.add_argument("run", metavar="RUN", help="of two-tower or image-search")
     parser.add_argument("corpus", metavar="CORPUS", help="a file of texts, or a folder of images")
-    add_reading_options(parser)
+    flags.add_reading(parser)
+    flags.add_machine(parser)
 
 
 def _predict(options: argparse.Namespace) -> None:
+    flags.use_machine(options)
     from headrace.models import Run
     from headrace.models.catalogue import MODELS
     from headrace.models.data.images import image_files
     from headrace.models.vision.detection import SSD
     from headrace.models.vision.drawing import draw_all
 
-    run = Run(options.run, **reading_options(options))
+    run = Run(options.run, **flags.reading(options))
     if options.draw and not issubclass(MODELS[run.model], SSD):
         raise user_line().error(f"--draw needs boxes, which {run.model} does not give")
     encoding = options.encoding or run.settings.get("encoding", "utf-8")
@@ -67,7 +73,8 @@ def _inputs(word: str, encoding: str) -> list[Path | str]:
 
 
 def _index(options: argparse.Namespace) -> None:
+    flags.use_machine(options)
     from headrace.models import Run
 
-    count = Run(options.run, **reading_options(options)).index(options.corpus)
+    count = Run(options.run, **flags.reading(options)).index(options.corpus)
     print_json([{"documents": count}]) if options.json else print(f"indexed {count} documents")

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from headrace.cli.commands import new_command, report
+from headrace.cli import flags
+from headrace.cli.commands import new_command
+from headrace.cli.parsing import AddParser, between
+from headrace.cli.printing import report
 from headrace.errors import ProgramError
 from headrace.extras import library
 from headrace.files import as_path
@@ -16,7 +19,7 @@ if TYPE_CHECKING:
     from headrace.inference.quantizing import Distance, Layer
 
 
-def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
+def add_command(add_parser: AddParser) -> None:
     parser = new_command(
         add_parser,
         "quantize",
@@ -26,22 +29,19 @@ def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
         description="Write a model whose convolutions and dense layers run in 8 bits, with scales from sample inputs.",
     )
     add = parser.add_argument
-    add("model", nargs="+", metavar="MODEL", help="a Fluid, Caffe or ONNX model, and its weights if they must be named")
+    flags.add_model(parser)
     add("--data", nargs="+", action="extend", required=True, metavar="FILE", help=".npy or .npz files, or folders")
-    add("-o", "--output", required=True, metavar="OUT", help="a new or empty folder, or a file that ends in .onnx")
+    flags.add_output(parser, "OUT", "a new or empty folder, or a file that ends in .onnx", required=True)
     add("--method", metavar="NAME", help="how to choose scales: mse (the default), abs_max, kl or percentile")
     add("--skip", nargs="+", action="extend", default=[], metavar="PATTERN", help="layers to leave in float")
     add("--depthwise", action="store_true", help="quantize depthwise convolutions too")
-    add("--batch-size", type=_count, metavar="N", help="default: the model's own, or 8; with 0, each file is a batch")
-
-
-def _count(text: str) -> int:
-    if not text.isdecimal():
-        raise argparse.ArgumentTypeError(f"must be a whole number from 0, got {text!r}")
-    return int(text)
+    about = "default: the model's own, or 8; with 0, each file is a batch"
+    add("--batch-size", type=between(0), metavar="N", help=about)
+    flags.add_threads(parser)
 
 
 def _quantize(options: argparse.Namespace) -> None:
+    flags.use_machine(options)
     from headrace.conversion import destination, sources, writing  # which import NumPy
     from headrace.inference.quantizing import DEFAULT_METHOD, DataFiles, distances, find_layers, quantize
 

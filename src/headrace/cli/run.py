@@ -2,34 +2,34 @@
 
 import argparse
 import os
-from collections.abc import Callable
+import re
 
-from headrace.cli.devices import add_device_options, choose_device
+from headrace.cli import flags
+from headrace.cli.commands import ending_plainly, new_parser
+from headrace.cli.parsing import AddParser, Parser
 from headrace.distributed import settings
 from headrace.distributed.job import managed_rank
-from headrace.errors import ProgramError
 from headrace.legacy import activation, children, scripts, shells, versions
 
-_EXAMPLES = """\
-Everything after SCRIPT or MODULE goes to the program.
-
-examples:
-  headrace run train.py --epochs 5
-  headrace run train.sh
-  headrace run --python2 classify.ipynb
-  headrace run --profile train.py
-  headrace run --device opencl train.py
-  headrace run -m tools.evaluate --model output/best"""
+_NOT_PROGRAMS = {
+    ".prototxt": "a solver is for `headrace caffe train -solver FILE`, and a net for `headrace caffe test` or `time`",
+    **dict.fromkeys((".caffemodel", ".onnx"), "a trained model is for `headrace serve`, or `headrace.load` in Python"),
+}
 
 
-def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
-    parser = add_parser(
+def add_command(add_parser: AddParser) -> None:
+    parser = new_parser(
+        add_parser,
         "run",
-        help="run an old script, unchanged",
+        "run an old script, unchanged",
+        "run train.py --epochs 5",
+        "run train.sh",
+        "run --python2 classify.ipynb",
+        "run --profile train.py",
+        "run --device opencl train.py",
+        "run -m tools.evaluate --model output/best",
         usage="%(prog)s [-h] [OPTIONS] (SCRIPT | -m MODULE) [ARGS ...]",
-        description="Run a Python program in which `import paddle` gives headrace and old NumPy habits work.",
-        epilog=_EXAMPLES,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
+        description="Run a program in which `paddle`, `caffe` and `theano` are headrace, and old habits work.",
     )
     parser.add_argument(
         "--profile", action="store_true", help="at exit, print where the time went and write headrace-trace.json"
@@ -38,28 +38,20 @@ def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
     for number in "23":
         about = f"run it as Python {number}, whatever it looks like"
         version.add_argument(f"--python{number}", action="store_const", const=number, dest="python", help=about)
-    add_device_options(parser)
-    program = parser.add_mutually_exclusive_group(required=True)
-    program.add_argument(
-        "script", nargs="?", metavar="SCRIPT", help="a file of Python 2 or 3, a notebook or a shell script"
-    )
-    program.add_argument("-m", dest="module", metavar="MODULE", help="run a module, as `python -m` does")
-    parser.set_defaults(command=_run)
+    flags.add_machine(parser)
+    parser.add_program("a file of Python 2 or 3, a notebook or a shell script")
+    parser.set_defaults(command=lambda options: _run(parser, options))
 
 
-def split_arguments(words: list[str]) -> tuple[list[str], list[str]]:
-    """Cut a command line after the script or module. argparse would take `--` out of what follows."""
-    if words[:1] == ["run"]:
-        for end, word in enumerate(words[1:], start=2):
-            is_value = len(words[end - 2]) > 2 and "--device".startswith(words[end - 2])
-            if not (word.startswith("-") or is_value) or (word.startswith("-m") and word != "-m"):
-                return words[:end], words[end:]
-    return words, []
-
-
-def _run(options: argparse.Namespace) -> None:
-    _take_place_in_job()
-    choose_device(options)
+def _run(parser: Parser, options: argparse.Namespace) -> None:
+    script = options.script or ""
+    if re.fullmatch(r"python[\d.]*", script) and not os.path.exists(script):
+        parser.error(f"`headrace run` takes the place of `{script}`, so leave that out")
+    if advice := _NOT_PROGRAMS.get(os.path.splitext(script)[1]):
+        raise SystemExit(f"headrace: {script} is not a program\nhint: {advice}")
+    with ending_plainly(signed=True):
+        _take_place_in_job()
+        flags.use_machine(options)
     if settings.checkpoint_dir() and not settings.attempt():
         settings.begin_attempt()
     if options.python:
@@ -82,13 +74,10 @@ def _run(options: argparse.Namespace) -> None:
 
 def _take_place_in_job() -> None:
     """Under mpiexec or srun, set what a launcher would have."""
-    try:
-        rank, size = managed_rank() or (0, 1)
-        if size > 1:
-            from headrace.distributed.launching.managed import Managed
+    rank, size = managed_rank() or (0, 1)
+    if size > 1:
+        from headrace.distributed.launching.managed import Managed
 
-            managed = Managed(rank, size)
-            managed.export_machine()
-            managed.export_place()
-    except ProgramError as error:
-        raise SystemExit(f"headrace: {error}") from None
+        managed = Managed(rank, size)
+        managed.export_machine()
+        managed.export_place()

@@ -2,15 +2,17 @@
 
 import argparse
 import gc
-import math
 import os
 import signal
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-from headrace.cli.devices import add_device_options, choose_device
-from headrace.errors import Origin, ProgramError
+from headrace.cli import flags
+from headrace.cli.commands import new_command
+from headrace.cli.parsing import AddParser, between
+from headrace.cli.printing import report
+from headrace.errors import Origin
 from headrace.extras import library
 from headrace.files import as_path
 from headrace.serving.settings import Settings
@@ -18,24 +20,23 @@ from headrace.serving.settings import Settings
 _TOKEN = "HEADRACE_SERVE_TOKEN"
 _LONGEST_TOKEN = 4096
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
-_EXAMPLES = """examples:
-  headrace serve build/digits --name digits --port 8000
-  headrace serve models --host 0.0.0.0 --grpc-port 8001"""
 
 
-def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
-    parser = add_parser(
+def add_command(add_parser: AddParser) -> None:
+    parser = new_command(
+        add_parser,
         "serve",
-        help="answer requests for a model over HTTP and gRPC",
+        _serve,
+        "answer requests for a model over HTTP and gRPC",
+        "serve model --name digits --port 8000",
+        "serve models --host 0.0.0.0 --grpc-port 8001",
         description="Serve a model, a folder of its VERSION/ folders, or a folder of NAME/VERSION/ folders.",
-        epilog=_EXAMPLES,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     usual, add = Settings(), parser.add_argument
 
     def number(flag: str, default: float | None, text: str, least: float, most: float = 10**6, unit: str = "N") -> None:
         shown = "" if default is None else f" (default: {default:g})"
-        kind = _between(float if unit == "SECONDS" else int, least, most)
+        kind = between(least, most, float if unit == "SECONDS" else int)
         add(flag, type=kind, default=default, metavar=unit, help=text + shown)
 
     add("model", metavar="MODEL", help="a folder, file or URL")
@@ -44,9 +45,8 @@ def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
     add("--host", default=usual.host, help="the address to listen on (default: %(default)s)")
     number("--port", usual.port, "for HTTP and /metrics; 0 takes a free one", 0, 65535, "PORT")
     number("--grpc-port", None, "also speak gRPC; 0 takes a free port", 0, 65535, "PORT")
-    number("--threads", None, "for each model (default: one for each core)", 1, 1024)
     add("--engine", help="what runs the models, as for headrace.load")
-    add_device_options(parser)
+    flags.add_machine(parser)
     number("--max-batch", usual.max_batch, "rows, or sequences, in a batch", 1)
     add("--no-batching", dest="max_batch", action="store_const", const=1, help="run each request alone")
     number("--max-queue", usual.max_queue, "requests that may wait for a model", 1)
@@ -56,21 +56,6 @@ def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
     number("--poll", usual.poll_seconds, "between looks for new versions; 0 never looks", 0, unit="SECONDS")
     number("--grace", usual.grace_seconds, "to finish the requests in hand when stopped", 0, unit="SECONDS")
     add("--token-file", metavar="FILE", help=f"holds the token that clients must send (default: ${_TOKEN}, or none)")
-    parser.set_defaults(command=_serve)
-
-
-def _between(kind: type, least: float, most: float) -> Callable[[str], float]:
-    def parse(text: str) -> float:
-        try:
-            value: float = kind(text)
-        except ValueError:
-            value = math.nan
-        if not least <= value <= most:
-            noun = "a whole number" if kind is int else "a number"
-            raise argparse.ArgumentTypeError(f"must be {noun} from {least} to {most}, got {text!r}")
-        return value
-
-    return parse
 
 
 def _name(text: str) -> str:
@@ -96,37 +81,34 @@ def _token(file: str | None) -> str | None:
 def _serve(options: argparse.Namespace) -> None:
     import logging
 
-    choose_device(options)
+    flags.use_machine(options)
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("headrace").setLevel(logging.INFO)
     sys.setswitchinterval(0.0005)  # or each request would wait 5 ms at every turn while a new version is compiled
     for number in _SIGNALS:
         signal.signal(number, _quit)
-    try:
-        for name in ("aiohttp", "orjson", "prometheus_client"):
-            library(name, "serve")
-        from headrace.serving.server import new_loop
+    for name in ("aiohttp", "orjson", "prometheus_client"):
+        library(name, "serve")
+    from headrace.serving.server import new_loop
 
-        gc.freeze()  # so that the collection after each reload, which holds up requests, has less to search
-        settings = Settings(
-            host=options.host,
-            port=options.port,
-            grpc_port=options.grpc_port,
-            threads=options.threads,
-            engine=options.engine,
-            max_batch=options.max_batch,
-            max_queue=options.max_queue,
-            max_queue_bytes=options.max_queue_mb << 20,
-            max_request_bytes=min(options.max_request_mb, options.max_queue_mb) << 20,
-            client_seconds=options.client_timeout,
-            poll_seconds=options.poll,
-            grace_seconds=options.grace,
-            token=_token(options.token_file),
-        )
-        paths = [as_path(each) for each in (options.model, options.weights) if each is not None]
-        new_loop().run_until_complete(_until_signalled(paths, options.name, settings))
-    except (ProgramError, ImportError, OSError) as error:
-        sys.exit(str(error))
+    gc.freeze()  # so that the collection after each reload, which holds up requests, has less to search
+    settings = Settings(
+        host=options.host,
+        port=options.port,
+        grpc_port=options.grpc_port,
+        threads=options.threads,
+        engine=options.engine,
+        max_batch=options.max_batch,
+        max_queue=options.max_queue,
+        max_queue_bytes=options.max_queue_mb << 20,
+        max_request_bytes=min(options.max_request_mb, options.max_queue_mb) << 20,
+        client_seconds=options.client_timeout,
+        poll_seconds=options.poll,
+        grace_seconds=options.grace,
+        token=_token(options.token_file),
+    )
+    paths = [as_path(each) for each in (options.model, options.weights) if each is not None]
+    new_loop().run_until_complete(_until_signalled(paths, settings, options))
     os._exit(0)  # a thread may still be compiling or running a model, which Python's teardown would pull apart
 
 
@@ -135,7 +117,7 @@ def _quit(number: int, _frame: object) -> None:
     os._exit(128 + number)
 
 
-async def _until_signalled(paths: Sequence[Path], name: str | None, settings: Settings) -> None:
+async def _until_signalled(paths: Sequence[Path], settings: Settings, options: argparse.Namespace) -> None:
     import asyncio
     import logging
 
@@ -148,12 +130,13 @@ async def _until_signalled(paths: Sequence[Path], name: str | None, settings: Se
             _quit(number, None)
         signalled.set()
 
-    async with serving(paths, name, settings) as running:
+    async with serving(paths, options.name, settings) as running:
         for number in _SIGNALS:
             loop.add_signal_handler(number, stop, number)
         if settings.token is None and not running.http.startswith(("127.", "[::1]")):
             log.warning("anyone who can reach this machine can use the models: set %s to require a token", _TOKEN)
         also = f" and gRPC on {running.grpc}" if running.grpc else ""
-        print(f"serving HTTP on http://{running.http}{also}", flush=True)
+        report(options, {"http": running.http, "grpc": running.grpc}, [f"serving HTTP on http://{running.http}{also}"])
+        sys.stdout.flush()
         await signalled.wait()
         log.info("stopping once the requests in hand are answered")

@@ -4,45 +4,38 @@ from __future__ import annotations
 
 import argparse
 import os
-from collections.abc import Callable
 from pathlib import Path
 
-from headrace.cli.commands import new_command, report
+from headrace.cli import flags
+from headrace.cli.commands import new_command
+from headrace.cli.parsing import AddParser, named_sizes
+from headrace.cli.printing import report
 from headrace.errors import Origin
 from headrace.files import as_path, write_bytes
 
 _FORMATS = {"fluid": "Fluid", "caffe": "Caffe", "onnx": "ONNX"}
-_LARGEST_SIZE = 2**31 - 1
 
 
-def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
+def add_command(add_parser: AddParser) -> None:
     parser = new_command(
         add_parser,
         "show",
         _show,
         "draw a model on a page, with its shapes, costs and kernels",
+        "show model",
         "show resnet50.onnx -o resnet50.html --shape image=8,3,224,224",
         description="Write one HTML file with a model's graph, shapes, parameters, FLOPs and what the compiler fuses.",
     )
-    add = parser.add_argument
-    add("model", nargs="+", metavar="MODEL", help="a Fluid, Caffe or ONNX model (and its weights), or a run's folder")
-    add("-o", "--output", metavar="PAGE.html", help="default: the model's name with .html, in the current folder")
-    add(
+    flags.add_model(parser, "; or a run's folder")
+    flags.add_output(parser, "PAGE.html", "default: the model's name with .html, in the current folder")
+    parser.add_argument(
         "--shape",
         action="append",
-        type=_shape,
+        type=named_sizes(may_vary=False),
         default=[],
         metavar="NAME=SIZES",
         help="the shape of an input for which to count FLOPs; default: a batch of 1",
     )
-
-
-def _shape(text: str) -> tuple[str, tuple[int, ...]]:
-    name, _, sizes = text.rpartition("=")
-    words = [word.strip() for word in sizes.split(",")]
-    if not name or not all(word.isdecimal() and 0 < int(word) <= _LARGEST_SIZE for word in words):
-        raise argparse.ArgumentTypeError(f"must be a name and sizes from 1, such as image=1,3,224,224; got {text!r}")
-    return name, tuple(map(int, words))
 
 
 def _show(options: argparse.Namespace) -> None:

@@ -5,25 +5,20 @@ import os
 import posixpath
 import re
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from headrace.cli.job_options import add_job_options, checkpoint_place, count, require_package, servers_and_trainers
+from headrace.cli import flags
+from headrace.cli.commands import ending_plainly, new_command
+from headrace.cli.job_options import add_job_options, checkpoint_place, require_package, servers_and_trainers
+from headrace.cli.parsing import AddParser, between
+from headrace.cli.printing import report
 from headrace.distributed.intervals import parse_seconds
 from headrace.distributed.settings import checkpoint_dir
 from headrace.errors import ProgramError
 
 if TYPE_CHECKING:
     from headrace.distributed.clusters.request import Request
-
-_EXAMPLES = """\
-Everything after SCRIPT or MODULE goes to the program.
-
-examples:
-  headrace submit --to slurm --nproc 8 --cpus 4 --time 12h --max-restarts 3 train.py --epochs 5
-  headrace submit --to kubernetes --image example.com/ranker:1 --volume saved:/saved \\
-      --servers 2 --trainers 4 --memory 16G --max-restarts 3 --dry-run train.py"""
 
 _ONLY_KUBERNETES = ("image", "namespace", "workdir", "volume", "secret")
 _LONGEST_NAME = 52
@@ -32,17 +27,20 @@ _MEBIBYTES = {"M": 1, "G": 2**10, "T": 2**20}
 _SET_BY_THE_JOB = ("TOKEN", "RESTARTS", "ATTEMPT", "MEETING", "NAMESPACE", "HOST", "CHECKPOINT_DIR")
 
 
-def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
-    parser = add_parser(
+def add_command(add_parser: AddParser) -> None:
+    parser = new_command(
+        add_parser,
         "submit",
-        help="train on Kubernetes or Slurm",
+        _submit,
+        "train on Kubernetes or Slurm",
+        "submit --to slurm --nproc 8 --cpus 4 --time 12h --max-restarts 3 --dry-run train.py --epochs 5",
+        "submit --to kubernetes --image example.com/ranker:1 --volume saved:/saved \\\n"
+        "      --servers 2 --trainers 4 --memory 16G --max-restarts 3 train.py",
         usage="%(prog)s [-h] --to CLUSTER (--nproc N | --servers S --trainers T) [OPTIONS]"
         " (SCRIPT | -m MODULE) [ARGS ...]",
         description="Write a job for a cluster, and hand it to kubectl or sbatch.",
-        epilog=_EXAMPLES,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    add = parser.add_argument
+    add, count = parser.add_argument, between(1)
     add("--to", required=True, choices=("kubernetes", "k8s", "slurm"), help="the kind of cluster")
     add_job_options(parser)
     add("--name", type=_name, help="the job's name (the program's, with a random ending)")
@@ -53,14 +51,13 @@ def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
     add("--time", type=_duration, help="the longest that the job may run, such as 90m, 12h or 3d")
     add("--env", type=_variable, action="append", default=[], metavar="NAME=VALUE", help="a variable; may be repeated")
     add("--dry-run", action="store_true", help="print the job, and do not submit it")
-    add("-o", dest="output", type=Path, metavar="FILE", help="write the job there; with --dry-run, only there")
+    flags.add_output(parser, "FILE", "write the job there; with --dry-run, only there")
     add = parser.add_argument_group("only for Kubernetes").add_argument
     add("--image", help="the container image, which has headrace")
     add("--namespace", help="where the job goes (kubectl's current one)")
     add("--workdir", metavar="FOLDER", help="the working folder in each pod (the image's)")
     add("--volume", type=_volume, action="append", metavar="CLAIM:FOLDER", help="mount a PersistentVolumeClaim")
     add("--secret", action="append", metavar="NAME", help="take variables from a Secret that exists")
-    parser.set_defaults(command=_command)
 
 
 def _name(text: str) -> str:
@@ -97,13 +94,7 @@ def _volume(text: str) -> tuple[str, str]:
     return claim, posixpath.normpath(folder)
 
 
-def _command(options: argparse.Namespace) -> None:
-    try:
-        _submit(options)
-    except (ProgramError, ModuleNotFoundError, OSError) as error:
-        raise SystemExit(f"headrace: {error}") from None
-
-
+@ending_plainly(signed=True)
 def _submit(options: argparse.Namespace) -> None:
     # Here, so that the other commands start without them.
     from headrace.distributed.clusters.kubernetes import Kubernetes
@@ -126,15 +117,19 @@ def _submit(options: argparse.Namespace) -> None:
     text = cluster.text()
     if options.output is not None:
         try:
-            with atomic_write(options.output, 0o600) as file:  # a manifest holds its Secret
+            with atomic_write(Path(options.output), 0o600) as file:  # a manifest holds its Secret
                 file.write(text.encode())
         except OSError as error:
             raise ProgramError(f"cannot write {options.output}: {error.strerror}") from None
-    elif options.dry_run:
-        sys.stdout.buffer.write(text.encode())
+    result = {"name": request.name, "output": options.output}
     if not options.dry_run:
         follow, cancel = cluster.submit(text)
-        print(f"submitted {request.name}\nfollow it: {follow}\ncancel it: {cancel}")
+        lines = [f"submitted {request.name}", f"follow it: {follow}", f"cancel it: {cancel}"]
+        report(options, result | {"follow": follow, "cancel": cancel}, lines)
+    elif options.json:
+        report(options, result | {"job": text}, [])
+    elif options.output is None:
+        sys.stdout.buffer.write(text.encode())
 
 
 def _request(options: argparse.Namespace) -> "Request":
@@ -157,7 +152,7 @@ def _request(options: argparse.Namespace) -> "Request":
         max_restarts=options.max_restarts,
         checkpoint_dir=checkpoint_place(folder) if folder else None,
         wants_checkpoints=bool(options.max_restarts or options.checkpoint_every),
-        environment=dict(options.env),
+        environment=dict(options.env) | flags.machine_variables(options),
         queue=options.queue,
         seconds=options.time,
         cpus=options.cpus,

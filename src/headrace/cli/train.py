@@ -1,17 +1,21 @@
 """`headrace models` and `headrace train`."""
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any
 
-from headrace.cli.commands import new_command, print_json, print_table
+from headrace.cli import flags
+from headrace.cli.commands import new_command
+from headrace.cli.parsing import AddParser, Parser
+from headrace.cli.printing import print_json, print_table
 
-_USAGE = "headrace train {} --data PATH -o RUN [--held-out PATH] [--json] [SETTINGS]"
+_USAGE = "headrace train {} --data PATH -o RUN [--held-out PATH] [OPTIONS] [SETTINGS]"
 
 
-def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
+def add_command(add_parser: AddParser) -> None:
     new_command(add_parser, "models", _list, "list the models that can be trained", "models")
     examples = (
+        "train sentiment --data reviews.csv -o runs/reviews",
         "train resnet --data photos -o runs/first",
         "train resnet --help",
         "launch --nproc 2 -m headrace train tagger --data news.conll -o runs/news",
@@ -19,19 +23,21 @@ def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
     summary = "train a model of the library, or go on with a run"
     parser = new_command(add_parser, "train", _train, summary, *examples, usage=_USAGE.format("MODEL"))
     parser.add_argument("model", metavar="MODEL", help="one that `headrace models` lists")
-    _add_paths(parser)
+    parser.own_words = _through_model
+    _add_options(parser)
 
 
-def split_arguments(words: list[str]) -> tuple[list[str], list[str]]:
+def _through_model(words: Sequence[str]) -> int:
     """What follows the model is parsed once its settings are known, since loading those takes a while."""
-    return (words[:2], words[2:]) if len(words) > 1 and not words[1].startswith("-") else (words, [])
+    return 1 if words and not words[0].startswith("-") else len(words)
 
 
-def _add_paths(parser: argparse.ArgumentParser) -> None:
+def _add_options(parser: Parser) -> None:
     add = parser.add_argument
     add("--data", metavar="PATH", help="the examples, or a folder with the parts train, and dev, val or test")
     add("--held-out", metavar="PATH", help="examples to evaluate on; by default that second part, or else a tenth")
-    add("-o", "--output", metavar="RUN", help="a new folder, or that of a run to go on with")
+    flags.add_output(parser, "RUN", "a new folder, or that of a run to go on with")
+    flags.add_machine(parser)
 
 
 def _list(options: argparse.Namespace) -> None:
@@ -60,22 +66,23 @@ def _train(options: argparse.Namespace) -> None:
     parser.parse_args(options.arguments, options)
     if options.output is None:
         parser.error("the run needs a folder: give -o RUN")
+    flags.use_machine(options)
     settings = {name: getattr(options, name) for name in settings_of(kind) if hasattr(options, name)}
     if metrics := train(options.model, options.data, options.output, options.held_out, **settings):
         print_json([metrics]) if options.json else print_table(list(metrics.items()))
 
 
-def _parser_for(kind: Any) -> argparse.ArgumentParser:
+def _parser_for(kind: Any) -> Parser:
     from headrace.models.settings import settings_of
 
-    parser = argparse.ArgumentParser(
+    parser = Parser(
         prog=f"headrace train {kind.name}",
         usage=_USAGE.format(kind.name),
-        description=f"{kind.summary}. It reads {kind.reads}.",
-        epilog=f"example: headrace train {kind.name} --data PATH -o runs/{kind.name} --epochs 2",
+        description=f"{kind.summary}.\nIt reads {kind.reads}.",
+        examples=[f"train {kind.name} --data PATH -o runs/{kind.name} --epochs 2"],
     )
-    _add_paths(parser)
-    parser.add_argument("--json", action="store_true", help="print the metrics as JSON")
+    flags.add_json(parser)
+    _add_options(parser)
     group = parser.add_argument_group("settings")
     for setting in settings_of(kind).values():
         text = setting.about.text + (f" (default: {setting.default})" if setting.default != "" else "")

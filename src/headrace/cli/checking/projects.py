@@ -11,11 +11,6 @@ from headrace.files import files_below, is_url
 _SKIPPED_FOLDERS = ("__pycache__", "site-packages", "node_modules")
 
 
-def check(paths: Iterable[Path]) -> dict[Path, list[str]]:
-    """Only the problems."""
-    return {path: report.problems for path, report in reports(paths).items()}
-
-
 def reports(paths: Iterable[Path]) -> dict[Path, Report]:
     """For each file that was read."""
     found: dict[Path, Report] = {}

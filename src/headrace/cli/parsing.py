@@ -1,0 +1,82 @@
+"""Reading a command line: the parser of every command, and the kinds of value that their flags take."""
+
+import argparse
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+_LARGEST_SIZE = 2**31 - 1
+
+
+class Parser(argparse.ArgumentParser):
+    """Its help ends in examples, and it answers a mistyped flag with its own usage and the nearest flag."""
+
+    def __init__(self, *, examples: Sequence[str] = (), **more: Any) -> None:
+        epilog = "\n  headrace ".join(["examples:", *examples])
+        super().__init__(epilog=epilog, formatter_class=argparse.RawDescriptionHelpFormatter, **more)
+        self.own_words: Callable[[Sequence[str]], int] = len
+        """How many of the words after the command's name it reads itself."""
+
+    def split(self, words: list[str]) -> tuple[list[str], list[str]]:
+        """A command's name with its own words, and those that it passes on."""
+        end = 1 + self.own_words(words[1:])
+        return words[:end], words[end:]
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        options, unknown = super().parse_known_args(args, namespace)
+        if unknown:
+            hint = suggestion(unknown[0].partition("=")[0], self._option_string_actions)
+            self.error(f"unrecognized arguments: {' '.join(unknown)}{hint}")
+        return options, unknown
+
+    def add_program(self, kinds: str) -> None:
+        program = self.add_mutually_exclusive_group(required=True)
+        program.add_argument("script", nargs="?", metavar="SCRIPT", help=kinds)
+        program.add_argument("-m", dest="module", metavar="MODULE", help="run a module, as `python -m` does")
+        self.description = f"{self.description}\nEverything after SCRIPT or MODULE goes to the program."
+        self.own_words = self._through_program
+
+    def _through_program(self, words: Sequence[str]) -> int:
+        """How many words there are up to the script or module. argparse would take `--` out of what follows."""
+        at = 0
+        while at < len(words) and words[at].startswith("-") and not words[at].startswith("-m"):
+            meant = [action for flag, action in self._option_string_actions.items() if flag.startswith(words[at])]
+            at += 2 if meant and all(action.nargs != 0 for action in meant) else 1
+        return at + (2 if words[at : at + 1] == ["-m"] else 1)
+
+
+AddParser = Callable[..., Parser]
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    from difflib import get_close_matches  # which only a mistake should wait for
+
+    return "".join(f"\nhint: did you mean {each}?" for each in get_close_matches(word, list(known), 1))
+
+
+def between(least: float, most: float = math.inf, kind: type = int) -> Callable[[str], Any]:
+    def number(text: str) -> Any:
+        try:
+            if least <= (value := kind(text)) <= most:
+                return value
+        except ValueError:
+            pass
+        noun, end = "a whole number" if kind is int else "a number", f" to {most}" * (most < math.inf)
+        raise argparse.ArgumentTypeError(f"must be {noun} from {least}{end}, got {text!r}")
+
+    return number
+
+
+def named_sizes(may_vary: bool) -> Callable[[str], tuple[str, tuple[int, ...]]]:
+    def shape(text: str) -> tuple[str, tuple[int, ...]]:
+        name, _, listed = text.rpartition("=")
+        try:
+            sizes = tuple(map(int, listed.split(",")))
+            if name and (may_vary or all(0 < size <= _LARGEST_SIZE for size in sizes)):
+                return name, sizes
+        except ValueError:
+            pass
+        rule = "sizes, such as image=1,3,48,-1" if may_vary else "sizes from 1, such as image=1,3,224,224"
+        raise argparse.ArgumentTypeError(f"must be a name and {rule}; got {text!r}")
+
+    return shape
