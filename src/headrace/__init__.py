@@ -10,6 +10,8 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 
+__all__ = ["Model", "Sequences", "__version__", "install_aliases", "load", "load_ipython_extension"]
+
 _HOMES = {"load": "loading", "Model": "inference", "Sequences": "execution"}
 
 

@@ -138,7 +138,8 @@ def test_every_help_has_examples_that_it_takes():
     tools = re.findall(r"^    (\w+)", headrace("caffe", "--help")[1], re.MULTILINE)
     assert {"train", "link"} < set(tools)
     for words in [*([name] for name in COMMANDS), *(["caffe", x] for x in tools), *(["train", x] for x in MODELS)]:
-        assert (examples := examples_of(*words))[0][: len(words)] == words
+        examples = examples_of(*words)
+        assert examples[0][: len(words)] == words
         for example in examples:
             options = parsed(example)
             assert callable(parsed_by_caffe(options.arguments).tool if example[0] == "caffe" else options.command)
