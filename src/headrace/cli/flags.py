@@ -3,6 +3,7 @@
 import argparse
 import os
 
+from headrace.backends import DEVICE_NAMES
 from headrace.cli.parsing import Parser, between
 
 _MOST_THREADS = 1024
@@ -33,7 +34,7 @@ def add_threads(parser: Parser, default: str = "one for each core") -> None:
 
 def add_machine(parser: Parser, default_threads: str = "one for each core") -> None:
     add_threads(parser, default_threads)
-    parser.add_argument("--device", help="cpu, cuda[:NUMBER], opencl[:NUMBER], or auto to time each step on all")
+    parser.add_argument("--device", help=f"{DEVICE_NAMES}, or auto to time each step on all")
     parser.add_argument("--half", action="store_true", help="mixed precision: bfloat16 on CUDA, float16 on OpenCL")
     parser.add_argument("--tf32", action="store_true", help="on CUDA, let large products round their factors to TF32")
 
