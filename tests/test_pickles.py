@@ -102,3 +102,27 @@ def test_a_wrong_size_takes_no_memory(data):
         assert tracemalloc.get_traced_memory()[1] < 1 << 25
     finally:
         tracemalloc.stop()
+
+
+_DOUBLING = pickle.DUP + pickle.TUPLE2
+_AS_KEY = pickle.NONE + pickle.SETITEM
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (pickle.EMPTY_DICT + pickle.NONE + pickle.TUPLE1 * 10**6 + _AS_KEY, "nested more than 100 deep"),
+        (pickle.EMPTY_LIST * 10**3 + pickle.APPEND * (10**3 - 1), "nested more than 100 deep"),
+        (pickle.EMPTY_DICT + pickle.NONE + _DOUBLING * 60 + _AS_KEY, "the same ones too many times"),
+        (pickle.EMPTY_LIST + (pickle.DUP + pickle.APPEND) * 2, "hold themselves"),
+    ],
+    ids=["deep key", "deep list", "doubled key", "cycle"],
+)
+def test_containers_that_would_overflow_the_stack_or_take_for_ever_are_refused(data, message):
+    with pytest.raises(ProgramError, match=message):
+        load(data + pickle.STOP)
+
+
+def test_containers_may_be_shared():
+    rows = [tuple(range(100))] * 1000
+    assert load(pickle.dumps(rows)) == rows

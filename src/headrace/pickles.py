@@ -16,6 +16,9 @@ from headrace.errors import Origin
 __all__ = ["dump", "load"]
 
 _PIECE = 1 << 24
+_DEEPEST = 100
+_MOST_ITEMS, _MOST_ITEMS_PER_BYTE = 1 << 20, 100
+"""Of containers that hold the same ones many times over."""
 
 
 class _Refused(Exception):
@@ -52,7 +55,7 @@ class _Source:
     """Reads a piece at a time, so that it takes no more memory than the file really holds."""
 
     def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
+        self._file, self.position = file, 0
 
     def read(self, count: int) -> bytes:
         pieces = []
@@ -60,7 +63,7 @@ class _Source:
             if not (piece := self._file.read(min(count, _PIECE))):
                 raise _Refused("the file is cut off, or damaged")
             pieces.append(piece)
-            count -= len(piece)
+            count, self.position = count - len(piece), self.position + len(piece)
         return b"".join(pieces)
 
     def readline(self) -> bytes:
@@ -69,6 +72,7 @@ class _Source:
             pieces.append(self._file.readline(_PIECE))
             if not pieces[-1] or b"\0" in pieces[-1]:  # no line of a pickle holds one
                 raise _Refused("the file is cut off, or damaged")
+            self.position += len(pieces[-1])
         return b"".join(pieces)
 
 
@@ -119,6 +123,20 @@ _ADMITTED: dict[str, Any] = {
 }
 
 
+_CONTAINERS = (list, tuple, set, frozenset, dict)
+_TUPLE_CODES = pickle.TUPLE + pickle.TUPLE1 + pickle.TUPLE2 + pickle.TUPLE3
+
+
+def _bounding(code: int) -> Callable[["_Unpickler"], None]:
+    """A tuple may be hashed before the pickle ends."""
+
+    def make_tuple(unpickler: "_Unpickler") -> None:
+        pickle._Unpickler.dispatch[code](unpickler)
+        unpickler._bounded(unpickler.stack[-1])
+
+    return make_tuple
+
+
 class _Unpickler(pickle._Unpickler):
     """The one written in Python. That in C allocates whatever a length or the number of a memo asks for."""
 
@@ -127,6 +145,22 @@ class _Unpickler(pickle._Unpickler):
 
     def __init__(self, source: _Source) -> None:
         super().__init__(source, encoding="latin1")
+        self._source, self._items = source, 0
+
+    def load(self) -> Any:
+        return self._bounded(super().load())
+
+    def _bounded(self, value: Any) -> Any:
+        """Whatever hashes, prints or converts it goes through a shared part each time, and on the C stack."""
+        level = [value]
+        for _ in range(_DEEPEST + 1):
+            if not (containers := [each for each in level if isinstance(each, _CONTAINERS)]):
+                return value
+            self._items += sum(map(len, containers))
+            if self._items > _MOST_ITEMS + _MOST_ITEMS_PER_BYTE * self._source.position:
+                raise _Refused("its containers hold themselves, or the same ones too many times")
+            level = [item for each in containers for item in (each.values() if isinstance(each, dict) else each)]
+        raise _Refused(f"its containers are nested more than {_DEEPEST} deep, or hold themselves")
 
     def find_class(self, module: str, name: str) -> Any:
         if f"{module}.{name}" not in _ADMITTED:
@@ -150,6 +184,7 @@ class _Unpickler(pickle._Unpickler):
 
     dispatch: ClassVar[dict[int, Callable[[Any], None]]] = {
         **pickle._Unpickler.dispatch,
+        **{code: _bounding(code) for code in _TUPLE_CODES},
         pickle.BUILD[0]: _set_state,
         pickle.BYTEARRAY8[0]: _read_bytearray,
     }
