@@ -2,12 +2,15 @@
 
 import re
 
+import h5py
 import numpy as np
 import pytest
 from caffe.recording import filled, prototxt
 
 from headrace import caffe
 from headrace.errors import ProgramError
+from headrace.program.caffe.schema import pb
+from headrace.program.caffe.weights import read_weights
 
 
 def refused(text):
@@ -108,6 +111,24 @@ def test_files_that_are_cut_off(net_of, tmp_path, save):
             net.copy_from(path)
     with refused("is the file cut off?"):
         net_of(prototxt(DENSE)[:-3])
+
+
+@pytest.mark.parametrize("shape", [[1] * 70, [0, 2**62, 2**62], [-1, -1]])
+def test_a_blob_of_an_impossible_shape(net_of, tmp_path, shape):
+    blob = {"shape": {"dim": shape}, "data": [1] * all(shape)}
+    (tmp_path / "weights").write_bytes(pb.NetParameter(layer=[{"name": "a", "blobs": [blob]}]).SerializeToString())
+    with refused("weights: layer 'a' is damaged: a blob cannot have the shape ["):
+        net_of(DENSE).copy_from(tmp_path / "weights")
+
+
+def test_hdf5_may_be_compressed_but_must_hold_what_it_declares(tmp_path):
+    with h5py.File(path := tmp_path / "weights.h5", "w") as file:
+        file.create_dataset("data/a/0", data=np.zeros(2**20, "float32"), compression=9)
+    assert read_weights(path)["a"][0].shape == (2**20,)
+    with h5py.File(path, "a") as file:
+        file.create_dataset("data/a/1", [2**28], "float32")
+    with refused("/data/a/1 has the shape [268435456], but the file holds too little of it"):
+        read_weights(path)
 
 
 def test_files_in_the_wrong_places(net_of, tmp_path):

@@ -7,7 +7,7 @@ import numpy as np
 from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 
-from headrace.errors import OperandError, Origin
+from headrace.errors import OperandError, Origin, abridged
 from headrace.files import path_text
 from headrace.program.caffe.prototxt import FilePath, looks_like_text, read_bytes, require_allowed
 from headrace.program.caffe.schema import Message, enum_name, pb
@@ -18,6 +18,7 @@ Array = NDArray[Any]
 MOST_BINARY_BYTES = 2 << 30
 """Protobuf's own limit."""
 
+_MOST_AXES = 32
 _RAW_TYPES = {"DOUBLE": "<f8", "FLOAT": "<f4", "FLOAT16": "<f2", "INT": "<i4", "UINT": "<u4"}
 
 # A packed field lies in a file just as bytes do.
@@ -46,7 +47,9 @@ def decode_blob(encoded: bytes, of_diff: bool = False) -> Array:
         data, dtype = b"".join(doubles or floats), "<f8" if doubles else "<f4"
     else:  # a writer that did not pack its numbers
         data, dtype = np.array(getattr(pb.BlobProto.FromString(encoded), part), "<f4").tobytes(), "<f4"
-    if min(shape, default=0) < 0 or len(data) != math.prod(shape) * np.dtype(dtype).itemsize:
+    if len(shape) > _MOST_AXES or min(shape, default=0) < 0 or math.prod(filter(None, shape)) > MOST_BINARY_BYTES:
+        raise OperandError(f"a blob cannot have the shape {abridged(str(shape))}")
+    if len(data) != math.prod(shape) * np.dtype(dtype).itemsize:
         raise OperandError(f"a blob of the shape {shape} holds {len(data) // np.dtype(dtype).itemsize} numbers")
     return np.frombuffer(data, dtype).astype(np.float32, copy=False).reshape(shape)
 

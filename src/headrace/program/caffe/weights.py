@@ -22,6 +22,8 @@ Weights = dict[str, dict[int, Array]]
 """By layer and position. An HDF5 file leaves out those that a layer shares with an earlier one."""
 
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+_MOST_UNSTORED_BYTES, _BEST_COMPRESSION = 1 << 20, 1032
+"""Elements that were never written are zeros. The ratio is the most that deflate can reach."""
 
 # No more than is needed, so that a fork's own fields cannot be mistaken for anything.
 _MESSAGES = message_classes(
@@ -176,4 +178,6 @@ def _hdf5(path: FilePath, kind: str) -> Iterator[Any]:
 def _array(dataset: Any) -> Array:
     if dataset.external or dataset.is_virtual or dataset.nbytes > MOST_BINARY_BYTES:
         raise ValueError(f"{dataset.name} lies in another file, or is over {MOST_BINARY_BYTES >> 20} MiB")
+    if dataset.nbytes > _MOST_UNSTORED_BYTES + _BEST_COMPRESSION * dataset.id.get_storage_size():
+        raise ValueError(f"{dataset.name} has the shape {list(dataset.shape)}, but the file holds too little of it")
     return np.asarray(dataset, np.float32)
