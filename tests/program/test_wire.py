@@ -28,7 +28,8 @@ VARIABLES = [
 ]
 ATTRIBUTES = {kind.name: Attribute(kind, VALUES[kind]) for kind in AttrType}
 OP = OpDesc("any", {"X": ["输入", "rows"], "Y": []}, {"Out": ["steps"]}, ATTRIBUTES)
-PROGRAM = ProgramDesc([BlockDesc(vars={var.name: var for var in VARIABLES}, ops=[OP]), BlockDesc(1, 0, 0, ops=[OP])])
+INNER = BlockDesc(1, 0, 0, ops=[OpDesc("other")])
+PROGRAM = ProgramDesc([BlockDesc(vars={var.name: var for var in VARIABLES}, ops=[OP]), INNER])
 
 
 def test_round_trip():

@@ -1,8 +1,14 @@
 """Operators that hold a block, and what such a block uses from the blocks around it."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 
+from headrace.errors import Origin
 from headrace.program.desc import AttrType, BlockDesc, OpDesc, ProgramDesc
+
+_DEEPEST = 64
+"""Tracing takes a dozen of Python's frames for each."""
+_MOST_REPEATS = 16
 
 
 def held_blocks(op: OpDesc) -> list[int]:
@@ -19,6 +25,23 @@ def blocks_under(program: ProgramDesc, ops: Iterable[OpDesc]) -> Iterator[BlockD
                 seen.add(index)
                 pending += program.blocks[index].ops
                 yield program.blocks[index]
+
+
+def require_bounded_nesting(program: ProgramDesc, origin: Origin) -> None:
+    """A block is traced for each operator that holds it, so a small file could otherwise take for ever."""
+    blocks, level = program.blocks, Counter({0: 1})
+    room = _MOST_REPEATS * sum(len(block.ops) for block in blocks)
+    for _ in range(_DEEPEST + 1):
+        inner = Counter[int]()
+        for index, count in level.items():
+            room -= count * len(blocks[index].ops)
+            for held in (held for op in blocks[index].ops for held in held_blocks(op) if 0 < held < len(blocks)):
+                inner[held] += count
+        if room < 0:
+            raise origin.error("the program is damaged: a block holds itself, or is held by many operators")
+        if not (level := inner):
+            return
+    raise origin.error(f"its blocks are nested more than {_DEEPEST} deep, or hold themselves")
 
 
 def outer_reads(block: BlockDesc) -> list[str]:

@@ -117,11 +117,15 @@ def fetch_names(block: BlockDesc) -> list[str]:
 
 
 def inputs_and_outputs(desc: ProgramDesc, source: str) -> tuple[list[str], list[str]]:
-    """Their names. The program must declare them all."""
+    """Their names. The program must declare them all, and give each output a value."""
     feeds, fetches = feed_names(desc.blocks[0]), fetch_names(desc.blocks[0])
     for name in feeds + fetches:
         if name not in desc.blocks[0].vars:
             raise Origin(source).error(f"the program is damaged: it feeds or fetches {name}, but does not declare it")
+    written = {name for block in desc.blocks for op in block.ops for name in op.output_names()}
+    for name in fetches:
+        if name not in written and not desc.blocks[0].vars[name].persistable:
+            raise Origin(source).error(f"the program is damaged: it fetches {name}, but no operator computes it")
     return feeds, fetches
 
 

@@ -11,13 +11,12 @@ import numpy as np
 from headrace.errors import Origin, ProgramError
 from headrace.program.desc import ELEMENT_TYPES, NUMPY_TYPES, VarDesc, VarType
 from headrace.program.schema import new_message
-from headrace.program.wire import parse_message
+from headrace.program.wire import MAX_LOD_LEVELS, parse_message
 from headrace.runtime.scope import Array
 
 _VERSION = 0
 _OFFSET = np.dtype("<u8")
 _MAX_RANK = 9
-_MAX_LOD_LEVELS = 64
 _MAX_DESCRIPTION_BYTES = 1024
 
 
@@ -59,7 +58,7 @@ class _Reader:
     def record(self, var: VarDesc) -> TensorRecord:
         self._name = var.name
         version, levels = self._unpack("<IQ")
-        self._require(version == _VERSION and levels <= _MAX_LOD_LEVELS)
+        self._require(version == _VERSION and levels <= MAX_LOD_LEVELS)
         offsets = [self._level() for _ in range(levels)]
         version, length = self._unpack("<Ii")
         self._require(version == _VERSION and 0 < length <= _MAX_DESCRIPTION_BYTES)

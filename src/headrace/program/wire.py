@@ -4,12 +4,15 @@ from typing import Any
 
 from headrace.errors import Origin
 from headrace.program.desc import NUMPY_TYPES, Attribute, AttrType, BlockDesc, OpDesc, ProgramDesc, VarDesc, VarType
+from headrace.program.nesting import require_bounded_nesting
 from headrace.program.schema import new_message
 
 FORMAT_VERSION = 1_008_005
 """Fluid 1.8.5, as a program file records the version that wrote it."""
 
 NOT_A_PROGRAM = "this is not a Fluid program, or it is cut off or damaged"
+
+MAX_LOD_LEVELS = 64
 
 Desc = ProgramDesc | BlockDesc | OpDesc | VarDesc
 
@@ -107,7 +110,9 @@ def parse_program(data: bytes, source: str) -> ProgramDesc:
     message = parse_message("Program", data)
     if message is None or not message.blocks:
         raise Origin(source).error(NOT_A_PROGRAM)
-    return ProgramDesc([_parse_block(block, index, source) for index, block in enumerate(message.blocks)])
+    program = ProgramDesc([_parse_block(block, index, source) for index, block in enumerate(message.blocks)])
+    require_bounded_nesting(program, Origin(source))
+    return program
 
 
 def _parse_block(block: Any, index: int, source: str) -> BlockDesc:
@@ -143,6 +148,8 @@ def _parse_var(message: Any, origin: Origin) -> VarDesc:
         var.dtype, var.shape = VarType(tensor.data_type), tuple(tensor.dims)
     if var.dtype not in NUMPY_TYPES:
         raise origin.error(f"the program is damaged: {var.name} has the element type {var.dtype.name}")
+    if var.lod_level > MAX_LOD_LEVELS:
+        raise origin.error(f"the program is damaged: {var.name} has {var.lod_level} levels of sequences")
     return var
 
 

@@ -74,9 +74,9 @@ def without_saved_tables(
     columns = {column.name: (path, column) for path, saved in _manifests(folder, tables) for column in saved.columns}
     for name in tables.keys() & columns.keys():
         (path, column), var = columns[name], tables[name]
-        if (column.dtype, column.width) != (declared := (NUMPY_TYPES[var.dtype].name, var.shape[-1])):
-            found = f"its rows are {column.dtype}[{column.width}], and the program's {declared[0]}[{declared[1]}]"
-            raise Origin(str(path)).error(f"cannot load {name}: {found}")
+        saved, declared = f"{column.dtype}[{column.width}]", f"{NUMPY_TYPES[var.dtype]}{list(var.shape[1:])}"
+        if saved != declared:
+            raise Origin(str(path)).error(f"cannot load {name}: its rows are {saved}, and the program's {declared}")
     for name in (name for name in tables if name not in columns and _held(scope, name) is None):
         hint = "to load it from a plain tensor, run the startup program first"
         raise Origin(str(folder / name)).error(f"cannot load {name}: there is no growing table here", hint)

@@ -73,7 +73,8 @@ def descriptions(
         if var.type == VarType.LOD_TENSOR or var._desc.is_growing_table:
             chosen[var.name] = var._desc
         elif var.type not in NOT_DATA:
-            raise user_line().error(f"{var.name} is a {var.type.name}, which cannot be saved or loaded yet")
+            origin = var._desc.origin or user_line()
+            raise origin.error(f"{var.name} is a {var.type.name}, which cannot be saved or loaded yet")
     return chosen
 
 
