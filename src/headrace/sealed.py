@@ -6,10 +6,11 @@ The manifest is written last. So a set of files counts only once it is whole, ev
 import json
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypedDict
 
-from headrace.errors import ProgramError
+from headrace.errors import ProgramError, abridged
 from headrace.files import atomic_write
 
 _LONGEST_MANIFEST = 256 << 20
@@ -22,6 +23,19 @@ class Damaged(ProgramError):
     def __init__(self, path: Path | str, reason: str) -> None:
         super().__init__(f"{path} is damaged: {reason}")
         self.path, self.reason = path, reason
+
+
+@contextmanager
+def parsing(path: Path | str, context: str) -> Iterator[None]:
+    """Reports a failure in the block as damage. Libraries such as zipfile and NumPy show that as almost any error."""
+    try:
+        yield
+    except Damaged:
+        raise
+    except MemoryError as error:
+        raise ProgramError(f"{path} is damaged, or too large for the memory: {error}") from None
+    except Exception as error:
+        raise Damaged(path, f"{context}: {abridged(str(error))}") from None
 
 
 class Seal(TypedDict):

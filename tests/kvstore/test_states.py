@@ -57,6 +57,7 @@ def test_the_first_version_is_still_read():
         (lambda path: None, "No such file"),
         (lambda path: path.write_bytes(pickle.dumps({})), "pickles"),
         (lambda path: path.write_bytes(SAMPLE.read_bytes()[:300]), "not an .npz"),
+        (lambda path: path.write_bytes(SAMPLE.read_bytes().replace(b"PK\1\2-\3-", b"PK\1\2-\3z")), "zip file version"),
         (lambda path: np.savez(path, version=2), "version 2"),
         (lambda path: np.savez(path, version=1, contents=np.array({})), "allow_pickle"),
         (lambda path: trained(adam())[0].save_optimizer_states(path), r"whose optimizer needs float32\[2\]"),

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from fuzz.folders import files_in, resealed, write_files
 from recovery.runs import checkpoint, flip_bit, new_process, numbers, run, table_rows, values
 
 from headrace import fluid
@@ -85,6 +86,25 @@ def test_a_damaged_one_is_named_and_the_one_before_is_used(file, harm, capsys):
     is_unfinished = not path.exists() and file == "manifest.json"
     fault, _ = capsys.readouterr().err.splitlines()
     assert (f"{path.parent} has no manifest.json" if is_unfinished else f"{path} is damaged") in fault
+
+
+@pytest.mark.parametrize(
+    ("file", "change", "message"),
+    [
+        ("manifest.json", {"loaded": {"count": []}}, "it['loaded']['count'] cannot be []"),
+        ("manifest.json", {"present": [3]}, "is damaged: the manifest does not list it"),
+        ("process-0.json", {"arrays": [[7, "float32", [2]]]}, "it['arrays'][0][0] cannot be 7"),
+        ("process-0.json", {"arrays": [["count", "S4", [2]]]}, "count cannot be S4[2]"),
+        ("process-0.json", {"arrays": []}, "its arrays have 0 bytes, and not 8"),
+        ("process-0.json", {"borrowed": ["other"]}, "no process has saved other"),
+    ],
+)
+def test_one_that_makes_no_sense_is_damaged_whatever_its_checksums(file, change, message, capsys):
+    save([1, 2])
+    files = files_in(checkpoint(2))
+    files[file] = json.dumps(json.loads(files[file]) | change).encode()
+    write_files(checkpoint(2), resealed(files))
+    assert restored() == 1 and message in capsys.readouterr().err
 
 
 def test_a_damaged_table_changes_nothing_and_the_one_before_is_used(capsys):

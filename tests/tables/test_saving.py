@@ -182,6 +182,8 @@ def test_ranks_may_save_to_one_folder_at_once(tmp_path):
         (lambda fields: fields["saves"][0]["parts"][0]["files"].clear(), "does not describe a table"),
         (lambda fields: fields["columns"][0].update(width=-1), "does not describe a table"),
         (lambda fields: fields["columns"][0].update(seed="x"), "does not describe a table"),
+        (lambda fields: fields["columns"][1].update(name=[]), "the names of its columns"),
+        (lambda fields: fields["columns"][1].update(name="w"), "two columns have one name"),
         (lambda fields: fields.update(version=2), "needs a later headrace"),
     ],
 )

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from headrace.errors import ProgramError
 from headrace.files import atomic_write, is_draft, remove_tree
-from headrace.sealed import Damaged, Seal, manifest_bytes, read_manifest
+from headrace.json_types import require_type
+from headrace.sealed import Damaged, Seal, manifest_bytes, parsing, read_manifest
 
 MANIFEST, TABLES = "manifest.json", "tables"
 
@@ -44,16 +45,11 @@ class Manifest:
             fields = read_manifest(folder / MANIFEST, _FORMAT, _VERSION)
         except FileNotFoundError:
             raise Damaged(folder / MANIFEST, "it is missing") from None
-        try:
-            present, damaged = ([int(each) for each in fields[name]] for name in ("present", "damaged"))
-            files = {name: Seal(bytes=int(x["bytes"]), crc32=int(x["crc32"])) for name, x in fields["files"].items()}
-            if not present or not all(map(_FILE.fullmatch, files)):
+        with parsing(folder / MANIFEST, "it does not describe a checkpoint"):
+            require_type(fields := {"attempt": "", "loaded": {}} | fields, cls, "it")
+            if not fields["present"] or not all(map(_FILE.fullmatch, fields["files"])):
                 raise ValueError("it lists no process, or a file that is no part")
-            steps, processes, model = int(fields["steps"]), int(fields["processes"]), dict(fields["model"])
-            attempt, loaded = str(fields.get("attempt", "")), dict(fields.get("loaded", {}))
-            return cls(steps, processes, present, model, files, damaged, attempt, loaded)
-        except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
-            raise Damaged(folder / MANIFEST, f"it does not describe a checkpoint: {error}") from None
+            return cls(**{name: fields[name] for name in cls.__dataclass_fields__})
 
 
 def misfits(folder: Path, seals: Mapping[str, Seal]) -> list[str]:

@@ -212,6 +212,8 @@ class Keeper:
         if is_own and team.index != manifest.present[0]:
             own = read_part(folder, _part_name(team.index), manifest.files)
         shared = read_part(folder, _SHARED, manifest.files).arrays if has_shared else {}
+        for name in set(own.borrowed).difference(first.arrays):
+            raise Damaged(folder, f"no process has saved {name}")
         arrays = {**shared, **{name: first.arrays[name] for name in own.borrowed}, **own.arrays}
         self._state.check(saved := Saved(folder, manifest, arrays, own.notes, is_own, is_resized, has_shared))
         return saved

@@ -5,12 +5,13 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
+from headrace.json_types import require_type
 from headrace.runtime.scope import Array
-from headrace.sealed import Damaged, Seal, read_sealed, write_sealed
+from headrace.sealed import Damaged, Seal, parsing, read_sealed, write_sealed
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,13 @@ class Part:
     """Anything in JSON."""
     borrowed: Sequence[str] = ()
     """Arrays that are left out, since the first process's are the same."""
+
+
+class _Index(TypedDict):
+    arrays: list[tuple[str, str, list[int]]]
+    """The name, dtype and shape of each."""
+    borrowed: list[str]
+    notes: dict[str, Any]
 
 
 def bytes_of(array: Array) -> memoryview:
@@ -51,14 +59,16 @@ def read_part(folder: Path, name: str, seals: Mapping[str, Seal]) -> Part:
             data += piece
         return data
 
-    try:
-        text, data, arrays, start = contents(f"{name}.json"), contents(f"{name}.bin"), {}, 0
-        index = json.loads(text)
+    for file in {f"{name}.json", f"{name}.bin"}.difference(seals):
+        raise Damaged(folder / file, "the manifest does not list it")
+    text, data, arrays, start = contents(f"{name}.json"), contents(f"{name}.bin"), {}, 0
+    with parsing(folder / f"{name}.json", f"it does not describe {name}.bin"):
+        require_type(index := json.loads(text), _Index, "it")
         for key, dtype, shape in index["arrays"]:
+            if np.dtype(dtype).kind not in "biufc" or min(shape, default=0) < 0:
+                raise ValueError(f"{key} cannot be {dtype}{shape}")
             arrays[key] = np.frombuffer(data, np.dtype(dtype).newbyteorder("<"), math.prod(shape), start).reshape(shape)
             start += arrays[key].nbytes
-        return Part(arrays, dict(index["notes"]), list(index["borrowed"]))
-    except Damaged:
-        raise
-    except (ValueError, TypeError, KeyError, OverflowError, RecursionError) as error:
-        raise Damaged(folder / f"{name}.json", f"it does not describe {name}.bin: {error}") from None
+        if start != len(data):
+            raise ValueError(f"its arrays have {start} bytes, and not {len(data)}")
+        return Part(arrays, index["notes"], index["borrowed"])

@@ -3,14 +3,13 @@
 import io
 import json
 import zipfile
-import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from headrace.errors import user_line
+from headrace.errors import abridged, user_line
 from headrace.files import atomic_write
 from headrace.kvstore.arguments import Key, Layout
 from headrace.kvstore.arrays import NDArray
@@ -62,17 +61,8 @@ def load_states(path: Path, updater: OptimizerUpdater, layouts: Mapping[Key, Lay
             contents = json.loads(archive["contents"].item())
             states = {key: built(listed) for key, listed in contents["states"]}
         optimizer = updater.optimizer if contents["optimizer"] is None else restore(contents["optimizer"])
-    except (
-        OSError,
-        EOFError,
-        ValueError,
-        TypeError,
-        KeyError,
-        RecursionError,
-        zipfile.BadZipFile,
-        zlib.error,
-    ) as error:
-        raise user_line().error(f"cannot load optimizer states from {path}: {error}") from None
+    except Exception as error:  # zipfile and NumPy show damage as almost any error
+        raise user_line().error(f"cannot load optimizer states from {path}: {abridged(str(error))}") from None
     loaded = OptimizerUpdater(optimizer, states)
     for key in states.keys() & layouts.keys() if isinstance(optimizer, Compiled) else ():
         needed = _outline(loaded.new_state(key, NDArray(np.zeros(layouts[key].shape, layouts[key].dtype))))

@@ -4,8 +4,9 @@ import re
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from headrace.json_types import require_type
 from headrace.runtime.sharding import Shard
-from headrace.sealed import Damaged, Seal, manifest_bytes, read_manifest
+from headrace.sealed import Damaged, Seal, manifest_bytes, parsing, read_manifest
 from headrace.tables.columns import Column
 from headrace.tables.table import Policy
 
@@ -73,15 +74,16 @@ class Manifest:
             fields = read_manifest(path, _FORMAT, _VERSION)
         except (FileNotFoundError, NotADirectoryError):
             raise Damaged(path, "it is missing") from None
-        try:
+        with parsing(path, "it does not describe a table"):
             columns = [Column(**each) for each in fields["columns"]]
             saves = [Save(each["id"], [Part.parse(**part) for part in each["parts"]]) for each in fields["saves"]]
             history = {name: int(step) for name, step in fields["history"].items()}
             if not (columns and saves and all(map(_is_whole, saves))):
                 raise ValueError("it lists no columns, or not all of a table's shards")
+            require_type([column.name for column in columns], list[str], "the names of its columns")
+            if len({column.name for column in columns}) < len(columns):
+                raise ValueError("two columns have one name")
             return cls(columns, Policy(**fields["policy"]), fields["has_counts"], saves, history)
-        except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
-            raise Damaged(path, f"it does not describe a table: {error}") from None
 
 
 def _is_whole(save: Save) -> bool:
