@@ -10,7 +10,7 @@ from caffe.recording import filled, prototxt
 from headrace import caffe
 from headrace.errors import ProgramError
 from headrace.program.caffe.schema import pb
-from headrace.program.caffe.weights import read_weights
+from headrace.program.caffe.weights import read_state, read_weights
 
 
 def refused(text):
@@ -129,6 +129,16 @@ def test_hdf5_may_be_compressed_but_must_hold_what_it_declares(tmp_path):
         file.create_dataset("data/a/1", [2**28], "float32")
     with refused("/data/a/1 has the shape [268435456], but the file holds too little of it"):
         read_weights(path)
+
+
+@pytest.mark.parametrize("dataset", [{"shape": [0]}, {"shape": [2**40]}, {"data": [np.inf]}])
+def test_an_hdf5_state_with_no_usable_iteration(tmp_path, dataset):
+    with h5py.File(path := tmp_path / "state.h5", "w") as file:
+        file.create_group("history")
+        file.create_dataset("iter", dtype="float32", **dataset)
+        file["current_step"] = [0]
+    with refused("state.h5: is cut off, damaged, or not a solver state"):
+        read_state(path)
 
 
 def test_files_in_the_wrong_places(net_of, tmp_path):

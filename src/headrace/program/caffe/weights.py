@@ -110,10 +110,9 @@ def read_state(path: FilePath) -> SolverState:
     if _is_hdf5(path):
         with _hdf5(path, "solver state") as file:
             history = [_array(file["history"][str(position)]) for position in range(len(file["history"]))]
-            iteration, step = (int(np.ravel(file[name])[0]) for name in ("iter", "current_step"))
-            return SolverState(
-                iteration, _path(file["learned_net"][()] if "learned_net" in file else b""), history, step
-            )
+            iteration, step = (int(np.ravel(_checked(file[name]))[0]) for name in ("iter", "current_step"))
+            learned_net = _checked(file["learned_net"])[()] if "learned_net" in file else b""
+            return SolverState(iteration, _path(learned_net), history, step)
     name, data = path_text(path), read_bytes(path, "solver state", MOST_BINARY_BYTES)
     state = parse_binary(data, _MESSAGES["State"](), name, "solver state")
     if not state.HasField("iter"):
@@ -171,13 +170,17 @@ def _hdf5(path: FilePath, kind: str) -> Iterator[Any]:
     try:
         with hdf5_source(as_path(path)) as source, h5py.File(source, "r") as file:
             yield file
-    except (OSError, KeyError, ValueError, TypeError, AttributeError, RuntimeError) as error:
+    except Exception as error:  # h5py shows damage as almost any error
         raise Origin(path_text(path)).error(f"is cut off, damaged, or not a {kind}: {error}") from None
 
 
 def _array(dataset: Any) -> Array:
+    return np.asarray(_checked(dataset), np.float32)
+
+
+def _checked(dataset: Any) -> Any:
     if dataset.external or dataset.is_virtual or dataset.nbytes > MOST_BINARY_BYTES:
         raise ValueError(f"{dataset.name} lies in another file, or is over {MOST_BINARY_BYTES >> 20} MiB")
     if dataset.nbytes > _MOST_UNSTORED_BYTES + _BEST_COMPRESSION * dataset.id.get_storage_size():
         raise ValueError(f"{dataset.name} has the shape {list(dataset.shape)}, but the file holds too little of it")
-    return np.asarray(dataset, np.float32)
+    return dataset
