@@ -122,6 +122,12 @@ def test_a_tensor_must_have_the_data_for_its_shape(tmp_path):
     assert "its data does not match its type and the shape [1099511627776] (initializer 'w')" in refusal(path)
 
 
+@pytest.mark.skipif(not onnx.defs.has("Pack"), reason="needs a later onnx")
+def test_an_error_in_onnxs_own_definition_of_a_node_is_reported(tmp_path):
+    path = saved(tmp_path, "net (uint8[8] x) => (uint8[5] y) { y = Pack <bits = 5, output_type = -2> (x) }", 29)
+    assert "Pack: ONNX does not define it for these inputs and attributes" in refusal(path)
+
+
 def test_a_pipe_is_not_waited_for(tmp_path):
     os.mkfifo(path := tmp_path / "model.onnx")
     assert "is not a file" in refusal(path)

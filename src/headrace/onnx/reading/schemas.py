@@ -85,7 +85,10 @@ def definition(
     if schema.has_context_dependent_function:
         chosen = _nearest(schema.context_dependent_function_opset_versions, version)
         types = [_type(x).SerializeToString() for x in inputs]
-        body = schema.get_context_dependent_function_with_opset_version(chosen, call.SerializeToString(), types)
+        try:
+            body = schema.get_context_dependent_function_with_opset_version(chosen, call.SerializeToString(), types)
+        except Exception as error:  # whichever its C++ throws
+            raise OperandError(f"ONNX does not define it for these inputs and attributes: {error}") from None
     else:
         body = schema.get_function_with_opset_version(_nearest(schema.function_opset_versions, version))
     require(bool(body), "ONNX does not define it for these inputs and attributes")
