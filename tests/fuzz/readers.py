@@ -23,7 +23,7 @@ from serving import models as served
 
 import headrace
 from headrace import fluid, kvstore
-from headrace.cli.checking import check
+from headrace.cli.checking import reports
 from headrace.deploying.interface import Status
 from headrace.distributed.messages import Refusal, decode
 from headrace.errors import ProgramError
@@ -90,7 +90,7 @@ def compiled_model(folder):
 
 
 def fluid_model(folder):
-    check([folder / "__model__"])
+    reports([folder / "__model__"])
     with fresh(fluid):
         program, _, _ = fluid.io.load_inference_model(str(folder), fluid.Executor())
         str(program.clone(for_test=True))
@@ -107,7 +107,7 @@ def _started(build):
 
 def fluid_checkpoint(folder):
     program, scope = _started(training_job.build)
-    check([folder / "job.pdopt"])
+    reports([folder / "job.pdopt"])
     with fluid.scope_guard(scope), _all_or_nothing(values):
         fluid.load(program, str(folder / "job"))
     with fresh(fluid), _first_run():
