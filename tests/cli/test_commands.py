@@ -115,13 +115,14 @@ def example(name, request, tmp_path, monkeypatch):
     shutil.copy(toy_data.reviews(tmp_path / "data", 40), "reviews.csv")
     if name in OF_THE_LIBRARY and name != "train":
         shutil.copytree(request.getfixturevalue("runs"), "runs")
-    return examples_of(name)[0]
+    first = examples_of(name)[0]
+    assert name != "submit" or "--dry-run" in first  # no test may reach a real cluster
+    return first
 
 
 def with_flags(example, *flags):
-    """Before a script, whose own they would otherwise be, but after the name of a model to train."""
-    at = 2 if example[0] == "train" else 1
-    return [*example[:at], *flags, *example[at:]]
+    """Before a script, whose own they would otherwise be."""
+    return [example[0], *flags, *example[1:]]
 
 
 def test_the_table_has_every_command_and_its_shared_flags():

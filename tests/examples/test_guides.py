@@ -1,7 +1,7 @@
 """Each guide is followed as it is written.
 
-A block whose first line is `# NAME` is that file, and one of CSV is the file that the page names. A command's comment
-is some of what it prints. A command that ends in `&` is a server, which is given a free port.
+A block whose first line is `# NAME` is that file. A command's comment is some of what it prints. A command that ends in
+`&` is a server, which is given a free port.
 """
 
 import re
@@ -11,7 +11,7 @@ import subprocess
 from contextlib import ExitStack
 
 import pytest
-from examples.pages import ROOT, all_blocks, prose
+from examples.pages import ROOT, all_blocks
 from legacy.launching import HEADRACE, PYTHON, launch
 
 PROGRAMS = {"headrace": HEADRACE, "python": PYTHON, "curl": ["curl", "--noproxy", "*"]}
@@ -53,6 +53,5 @@ def test_a_guide(page, tmp_path):
                 for line in text.replace("\\\n", " ").splitlines():
                     reader.type(line)
             else:
-                name = re.search(r"`(\w+\.csv)`", prose(page)) if language == "csv" else re.match(r"# (\S+)\n", text)
-                (tmp_path / name[1]).write_text(text, "utf-8")
+                (tmp_path / re.match(r"# (\S+)\n", text)[1]).write_text(text, "utf-8")
     assert reader.checked

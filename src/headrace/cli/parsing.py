@@ -14,12 +14,16 @@ class Parser(argparse.ArgumentParser):
     def __init__(self, *, examples: Sequence[str] = (), **more: Any) -> None:
         epilog = "\n  headrace ".join(["examples:", *examples])
         super().__init__(epilog=epilog, formatter_class=argparse.RawDescriptionHelpFormatter, **more)
-        self.own_words: Callable[[Sequence[str]], int] = len
-        """How many of the words after the command's name it reads itself."""
+        self.passes_on = False
+        """Whether the words after its first operand, such as a script, are for something else to read."""
 
     def split(self, words: list[str]) -> tuple[list[str], list[str]]:
-        """A command's name with its own words, and those that it passes on."""
-        end = 1 + self.own_words(words[1:])
+        """A command's name with its own words, and the others. argparse would take `--` out of those."""
+        at = 1 if self.passes_on else len(words)
+        while at < len(words) and words[at].startswith("-") and not words[at].startswith("-m"):
+            meant = [action for flag, action in self._option_string_actions.items() if flag.startswith(words[at])]
+            at += 2 if meant and all(action.nargs != 0 for action in meant) else 1
+        end = at + (2 if words[at : at + 1] == ["-m"] else 1)
         return words[:end], words[end:]
 
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
@@ -34,15 +38,7 @@ class Parser(argparse.ArgumentParser):
         program.add_argument("script", nargs="?", metavar="SCRIPT", help=kinds)
         program.add_argument("-m", dest="module", metavar="MODULE", help="run a module, as `python -m` does")
         self.description = f"{self.description}\nEverything after SCRIPT or MODULE goes to the program."
-        self.own_words = self._through_program
-
-    def _through_program(self, words: Sequence[str]) -> int:
-        """How many words there are up to the script or module. argparse would take `--` out of what follows."""
-        at = 0
-        while at < len(words) and words[at].startswith("-") and not words[at].startswith("-m"):
-            meant = [action for flag, action in self._option_string_actions.items() if flag.startswith(words[at])]
-            at += 2 if meant and all(action.nargs != 0 for action in meant) else 1
-        return at + (2 if words[at : at + 1] == ["-m"] else 1)
+        self.passes_on = True
 
 
 AddParser = Callable[..., Parser]

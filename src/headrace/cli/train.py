@@ -1,7 +1,6 @@
 """`headrace models` and `headrace train`."""
 
 import argparse
-from collections.abc import Sequence
 from typing import Any
 
 from headrace.cli import flags
@@ -23,13 +22,8 @@ def add_command(add_parser: AddParser) -> None:
     summary = "train a model of the library, or go on with a run"
     parser = new_command(add_parser, "train", _train, summary, *examples, usage=_USAGE.format("MODEL"))
     parser.add_argument("model", metavar="MODEL", help="one that `headrace models` lists")
-    parser.own_words = _through_model
+    parser.passes_on = True  # to a parser of that model's settings, since loading those takes a while
     _add_options(parser)
-
-
-def _through_model(words: Sequence[str]) -> int:
-    """What follows the model is parsed once its settings are known, since loading those takes a while."""
-    return 1 if words and not words[0].startswith("-") else len(words)
 
 
 def _add_options(parser: Parser) -> None:
