@@ -71,7 +71,7 @@ def test_restoring_keeps_what_a_library_has():
     vars(library).update(kept="own", new="value", __all__=["new"])
     removed_names.restore({"kept": "new", "old": "new", "int": int, "older": "also_absent"}, library)
     assert (library.kept, library.old, library.int) == ("own", "value", int)
-    assert library.__all__ == ["new", "old"]
+    assert library.__all__ == ["new", "kept", "old"]
     assert not hasattr(library, "older")
 
 

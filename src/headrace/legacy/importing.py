@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import CodeType, ModuleType
+from typing import Any, cast
 
 from headrace.legacy.compiling import compile_script
 from headrace.legacy.ownership import is_users_file
@@ -17,10 +18,10 @@ def rewrite_user_modules() -> None:
     vars(runpy)["compile"] = _compile_for_runpy
 
 
-def _compile_for_runpy(source: bytes, path: str, mode: str) -> CodeType:
+def _compile_for_runpy(source: bytes, path: str, mode: str, **options: Any) -> CodeType:
     if is_users_file(os.fsdecode(path)):
         return compile_script(source, path)
-    return compile(source, path, "exec")
+    return cast(CodeType, compile(source, path, "exec", **options))
 
 
 class RewritingLoader(SourceFileLoader):

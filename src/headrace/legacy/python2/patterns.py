@@ -7,8 +7,9 @@ from typing import Any
 
 from headrace.legacy.python2.strings import Unicode, character, code_of, has_bytes, marked, throughout
 
-_BEFORE_FLAGS = {"match": 1, "search": 1, "findall": 1, "finditer": 1, "split": 2, "sub": 3, "subn": 3}
-FUNCTIONS = tuple(_BEFORE_FLAGS)
+FUNCTIONS = "match", "search", "findall", "finditer", "split", "sub", "subn"
+_BEFORE_FLAGS = {"split": 2, "sub": 3, "subn": 3}
+"""The others have one argument there. From Python 3.15, `match` calls itself `prefixmatch`."""
 _ABOVE_127 = re.compile(r"\\x([89a-fA-F][0-9a-fA-F])|\\([23][0-7][0-7])|([\x80-\xff\udc80-\udcff])|\\[\0-\x7f]")
 
 
@@ -33,7 +34,7 @@ def _adapted(pattern: re.Pattern[str], is_for_bytes: bool) -> re.Pattern[str]:
 
 
 def of_the_module(function: Callable[..., Any], /, pattern: Any, *given: Any, flags: int = 0, **named: Any) -> Any:
-    count = _BEFORE_FLAGS[name := function.__name__]
+    count = _BEFORE_FLAGS.get(name := function.__name__, 1)
     return of_a_pattern(getattr(compiled(pattern, *given[count:] or [flags]), name), *given[:count], **named)
 
 
