@@ -1,14 +1,13 @@
 """Finds native code for a step: among what is loaded, then in the code cache, and last by compiling."""
 
-import gc
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
 from typing import TypeAlias
 
 from headrace.backends.llvm.background import Background
+from headrace.collector import collecting_afterwards
 from headrace.compiler import Computation, make_plan
 from headrace.compiler.host import backend, cached_plan, compiling
 from headrace.execution.dataflow import Dataflow
@@ -94,7 +93,7 @@ class NativeStep:
         pattern, ragged = [], dict(self._flow.levels)
         for position, (name, (dtype, shape)) in enumerate(zip(self._flow.inputs, signature)):
             declared = self._flow.vars[name].shape if name in self._flow.vars else ()
-            if name in ragged or position >= len(self._flow.feeds + self._flow.reads):
+            if name in ragged or position >= len(self._flow.feeds) + len(self._flow.reads):
                 declared = (-1, *declared[1:])
             may_vary = position < len(self._flow.feeds) or (name in self._flow.vars and not declared)
             seen = [variant.pattern[position][1] for variant in self._variants] if may_vary else []
@@ -116,7 +115,7 @@ class NativeStep:
     def _new_plan(self, pattern: Pattern, signature: Signature) -> Plan:
         chosen = self._device.backend()
         jobs = Background(use_thread=backend().target.threads > 1)
-        with progress(partial(_describe, jobs)), _collecting_afterwards(), jobs:
+        with progress(partial(_describe, jobs)), collecting_afterwards(), jobs:
             jobs.add(backend().runner_object)
             return make_plan(
                 self._computation(pattern, signature), chosen.target, partial(chosen.compile, background=jobs)
@@ -131,11 +130,8 @@ class NativeStep:
 
         # A variable that has offsets, or gets them, is given a new array, since they are kept beside it.
         ragged = {name for name, _ in self._flow.levels} | {place for place, level in traced.labels if level >= 0}
-        state = {
-            name: old
-            for name, old in zip(self._flow.inputs, traced.graph.inputs)
-            if name in self._flow.reads and name not in ragged
-        }
+        stored = dict(zip(self._flow.reads, traced.graph.inputs[len(self._flow.feeds) :]))
+        state = {name: old for name, old in stored.items() if name not in ragged}
         uses: dict[Value | Label, Value] = {}
         for label, new in zip(traced.labels, traced.graph.outputs):
             old = state.get(label[0]) if isinstance(label[0], str) else None
@@ -144,26 +140,12 @@ class NativeStep:
             elif new is not old:
                 uses[old] = new
         # A batch norm in test mode names its statistics as outputs, and a counter that ticks trains nothing.
-        stored = dict(zip(self._flow.reads, traced.graph.inputs[len(self._flow.feeds) :]))
         changed = {old for name, old in stored.items() if old in uses or (name, -1) in uses}
         is_training = any(old.dtype.kind == "f" for old in changed)
         steady = [] if is_training else [old for old in stored.values() if old not in changed]
         graph = replace(traced.graph, outputs=list(uses.values()))
         operators = {op.origin: number for number, op in enumerate(flow.all_ops)}
         return Computation(graph, list(uses), list(example), traced.guards, steady, operators)
-
-
-@contextmanager
-def _collecting_afterwards() -> Iterator[None]:
-    """The compiler keeps millions of small objects, which Python's collector would search again and again."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-            gc.collect(0)
 
 
 def _describe(jobs: Background) -> str:

@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Sequence
+from contextlib import nullcontext
 from contextvars import copy_context
 from dataclasses import replace
 from functools import partial
@@ -9,6 +10,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from headrace.collector import collecting_afterwards
 from headrace.compiler.host import own_threads
 from headrace.errors import ProgramError, user_line
 from headrace.execution.dataflow import RANDOM_STATE, Dataflow, analyse
@@ -193,7 +195,7 @@ def _change_tables(scope: Scope, changes: dict[Label, Array]) -> None:
 
 
 def _interpret(flow: Dataflow, inputs: Sequence[Array]) -> tuple[list[Label], list[Array]]:
-    with recorder.span(Activity.INTERPRETED):
+    with recorder.span(Activity.INTERPRETED), collecting_afterwards() if flow.only_initialises else nullcontext():
         traced = trace(flow, [(array.dtype, array.shape) for array in inputs], {})
         results = (
             interpret_checked(traced.graph, inputs, flow.inputs)

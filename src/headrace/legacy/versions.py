@@ -1,13 +1,13 @@
 """Deciding, once, whether a program is Python 2 or Python 3."""
 
 import ast
-import gc
 import os
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import Any
 
+from headrace.collector import collecting_afterwards
 from headrace.legacy import python_layers
 from headrace.legacy.aliases import ALIASES
 from headrace.legacy.evidence import Module, Reason
@@ -53,7 +53,7 @@ def decide(first: Sequence[Module], is_said_to_be_python2: bool = False) -> None
     if said or is_said_to_be_python2:
         _decided.append(not any(each.suggests_python3 for each in first) or any(each.error for each in first))
     else:
-        with _without_collections():
+        with collecting_afterwards():
             _decided.append((reason := reason_for_python2(first, _search_path())) is not None)
     os.environ.pop(VARIABLE, None)
     if _decided[0]:
@@ -75,20 +75,6 @@ def decide_for_job(paths: Sequence[str]) -> None:
 def _announce(reason: Reason) -> None:
     cause = f"{os.path.basename(reason.module.path)}:{reason.sign.line} has {reason.sign.what}"
     print(f"headrace: running as Python 2, since {cause}. --python3 or {VARIABLE}=3 overrides that", file=sys.stderr)
-
-
-@contextmanager
-def _without_collections() -> Iterator[None]:
-    """The trees of all the modules are kept, and the collector would go through them again and again."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()  # With `unfreeze`, this only moves them to the oldest generation.
-        gc.unfreeze()
-        if was_enabled:
-            gc.enable()
 
 
 def stay_python3() -> None:
