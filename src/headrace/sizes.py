@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping
 from functools import cached_property
+from operator import attrgetter, is_
 from typing import TypeAlias, Union
 
 Size: TypeAlias = Union[int, "Symbolic"]
@@ -16,6 +17,8 @@ Shape: TypeAlias = tuple[Size, ...]
 Bindings: TypeAlias = Mapping["Symbol", Size]
 Terms: TypeAlias = dict[tuple["Atom", ...], int]
 Bounds: TypeAlias = tuple[float, float]
+
+_text = attrgetter("text")
 
 
 class Symbolic:
@@ -42,19 +45,21 @@ class Symbolic:
         raise TypeError(f"the size {self} is not known until the program runs")
 
     def __add__(self, other: Size) -> Size:
-        if not isinstance(other, int | Symbolic):
-            return NotImplemented
-        return self if other == 0 else total((self, other))
+        if isinstance(other, int):
+            return _plus_constant(self, other) if other else self
+        return total((self, other)) if isinstance(other, Symbolic) else NotImplemented
 
     def __mul__(self, other: Size) -> Size:
-        if not isinstance(other, int | Symbolic):
-            return NotImplemented
         if isinstance(other, int):
-            return self if other == 1 else _normalise({atoms: k * other for atoms, k in self.terms.items()})
+            return (
+                self if other == 1 else _in_order({atoms: k * other for atoms, k in self.terms.items()}) if other else 0
+            )
+        if not isinstance(other, Symbolic):
+            return NotImplemented
         result: Terms = {}
         for left, a in self.terms.items():
-            for right, b in terms_of(other).items():
-                atoms = tuple(sorted(left + right, key=repr))
+            for right, b in other.terms.items():
+                atoms = tuple(sorted(left + right, key=_text))
                 result[atoms] = result.get(atoms, 0) + a * b
         return _normalise(result)
 
@@ -65,7 +70,9 @@ class Symbolic:
         return self * -1
 
     def __sub__(self, other: Size) -> Size:
-        return _difference(self, other) if isinstance(other, int | Symbolic) else NotImplemented
+        if isinstance(other, int):
+            return self + -other
+        return _difference(self, other) if isinstance(other, Symbolic) else NotImplemented
 
     def __rsub__(self, other: Size) -> Size:
         return _difference(other, self)
@@ -146,7 +153,8 @@ class Polynomial(Symbolic):
     """Most are steps on the way to another, so their text and bounds are worked out only if asked for."""
 
     def __init__(self, terms: Terms) -> None:
-        self.terms = dict(sorted(terms.items(), key=lambda term: (not term[0], [atom.text for atom in term[0]])))
+        """`terms` are sorted, with any constant last."""
+        self.terms = terms
 
     @cached_property
     def symbols(self) -> frozenset[Symbol]:  # type: ignore[override]
@@ -163,7 +171,12 @@ class Polynomial(Symbolic):
         return sum(lows), sum(highs)
 
     def substitute(self, bindings: Bindings) -> Size:
-        return total(k * product(substitute(atom, bindings) for atom in atoms) for atoms, k in self.terms.items())
+        result: Terms = {}
+        for atoms, k in self.terms.items():
+            new = tuple([substitute(atom, bindings) for atom in atoms])
+            for each, scale in ({atoms: 1} if all(map(is_, new, atoms)) else terms_of(product(new))).items():
+                result[each] = result.get(each, 0) + k * scale
+        return _normalise(result)
 
 
 def _term_bounds(atoms: tuple[Atom, ...], coefficient: int) -> Bounds:
@@ -175,11 +188,25 @@ def _term_bounds(atoms: tuple[Atom, ...], coefficient: int) -> Bounds:
 
 
 def _normalise(terms: Terms) -> Size:
-    terms = {atoms: k for atoms, k in terms.items() if k}
-    if terms.keys() <= {()}:
-        return terms.get((), 0)
-    (atoms, k), *others = terms.items()
-    return atoms[0] if not others and k == 1 and len(atoms) == 1 else Polynomial(terms)
+    kept = [term for term in terms.items() if term[1]]
+    if len(kept) > 1:
+        kept.sort(key=lambda term: (not term[0], [*map(_text, term[0])]))
+    return _in_order(dict(kept))
+
+
+def _in_order(terms: Terms) -> Size:
+    """`_normalise`, for terms that are sorted already, and none of which is zero."""
+    if len(terms) != 1:
+        return Polynomial(terms) if terms else 0
+    [(atoms, k)] = terms.items()
+    return k if not atoms else atoms[0] if k == 1 and len(atoms) == 1 else Polynomial(terms)
+
+
+def _plus_constant(size: Symbolic, constant: int) -> Size:
+    terms = size.terms.copy()
+    if constant := constant + terms.pop((), 0):
+        terms[()] = constant
+    return _in_order(terms)
 
 
 def _difference(a: Size, b: Size) -> Size:
@@ -237,11 +264,11 @@ def bounds_of(size: Size) -> Bounds:
 
 
 def symbols_of(*sizes: Size) -> frozenset[Symbol]:
-    return frozenset().union(*(size.symbols for size in sizes if not isinstance(size, int)))
+    return frozenset().union(*[size.symbols for size in sizes if not isinstance(size, int)])
 
 
 def substitute(size: Size, bindings: Bindings) -> Size:
-    return size if isinstance(size, int) or size.symbols.isdisjoint(bindings) else size.substitute(bindings)
+    return size if isinstance(size, int) or bindings.keys().isdisjoint(size.symbols) else size.substitute(bindings)
 
 
 def evaluate(size: Size, bindings: Bindings) -> int:
@@ -264,10 +291,7 @@ def total(sizes: Iterable[Size]) -> Size:
 
 
 def product(sizes: Iterable[Size]) -> Size:
-    result: Size = 1
-    for size in sizes:
-        result = result * size
-    return result
+    return math.prod(sizes)
 
 
 def ceil_div(dividend: Size, divisor: Size) -> Size:

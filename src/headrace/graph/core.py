@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field, fields, replace
 from functools import cache, cached_property
 from itertools import count
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from headrace.errors import Origin, Site, blame
+from headrace.errors import OperandError, Origin, Site, blame
 from headrace.sizes import Bindings, Shape, Size, Symbol, Symbolic, product, substitute, symbols_of
 from headrace.traversal import post_order
 
@@ -52,15 +52,20 @@ def current_site() -> Site:
     return _site.get()
 
 
-@contextmanager
-def building(site: Site) -> Iterator[None]:
+class building:  # a generator would take three times as long, and passes enter one for each value
     """Attribute the values made in this block, and its errors, to `site`."""
-    token = _site.set(site)
-    try:
-        with blame(site.origin, site.subject):
-            yield
-    finally:
-        _site.reset(token)
+
+    def __init__(self, site: Site) -> None:
+        self._site = site
+
+    def __enter__(self) -> None:
+        self._token = _site.set(self._site)
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        _site.reset(self._token)
+        if isinstance(error, OperandError):
+            with blame(self._site.origin, self._site.subject):
+                raise error
 
 
 @dataclass(frozen=True)
@@ -151,9 +156,14 @@ _dtype_name = cache(str)
 
 
 def _elementwise(name: str, *operands: Operand) -> Value:
+    return _apply()(name, *operands)
+
+
+@cache
+def _apply() -> Callable[..., Value]:
     from headrace.graph.elementwise import apply  # which needs Value itself
 
-    return apply(name, *operands)
+    return apply
 
 
 @dataclass(frozen=True, eq=False, repr=False, slots=True)
@@ -239,7 +249,7 @@ class Value:
 
 def topological(outputs: Iterable[Value], known: Container[Value] = ()) -> list[Value]:
     """Every value that `outputs` depend on, each after its inputs. The search stops short of `known` values."""
-    return post_order(outputs, lambda value: value.inputs, known)
+    return post_order(outputs, attrgetter("inputs"), known)
 
 
 def describe(outputs: Sequence[Value]) -> str:

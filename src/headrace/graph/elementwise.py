@@ -191,8 +191,9 @@ def apply(name: str, *operands: Operand) -> Value:
     values = [operand for operand in operands if isinstance(operand, Value)]
     shape = values[0].shape
     for value in values[1:]:
-        shape = broadcast_shape(shape, value.shape)
-    return Elementwise(name)(*(broadcast(as_value(operand, values[-1].dtype), shape) for operand in operands))
+        if value.shape != shape:
+            shape = broadcast_shape(shape, value.shape)
+    return Elementwise(name)(*[broadcast(as_value(operand, values[-1].dtype), shape) for operand in operands])
 
 
 def where(test: Value, x: Operand, y: Operand) -> Value:

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from headrace.errors import OperandError, blame
+from headrace.errors import OperandError
 from headrace.graph.closed import Graph
-from headrace.graph.core import Array, DType, Multiple, Value
+from headrace.graph.core import Array, DType, Multiple, Value, building
 from headrace.graph.deferred import Deferred, computed
 from headrace.graph.facts import SizeCheck
 from headrace.graph.heap import Heap
@@ -40,7 +40,7 @@ class Interpreter:
         arrays: dict[Value, Any] = {}
         checks, outputs = self._check(graph.checks), set(graph.outputs)
         for value in graph.values:
-            with blame(value.site.origin, value.site.subject), np.errstate(all="ignore"):
+            with building(value.site):
                 is_given = isinstance(value.op, Input)
                 result = np.asarray(given[value.op], value.dtype) if is_given else self._result(value, arrays)
                 arrays[value] = computed(result) if value in outputs else result
@@ -76,4 +76,5 @@ class Interpreter:
 
 def interpret(graph: Graph, inputs: Sequence[Array], sizes: Mapping[Symbol, int] | None = None) -> list[Array]:
     """The results may be views of the inputs or of each other."""
-    return Interpreter(sizes or {}, Heap()).run(graph, inputs)
+    with np.errstate(all="ignore"):
+        return Interpreter(sizes or {}, Heap()).run(graph, inputs)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from headrace.graph.core import Primitive, Value, building, topological
 
@@ -33,10 +33,10 @@ class Merger:
     def __call__(self, roots: Sequence[Value]) -> list[Value]:
         done = self._done
         for old in topological(roots, known=done):
-            inputs = tuple(done[source] for source in old.inputs)
+            inputs = tuple(map(done.__getitem__, old.inputs))
             new = self._merged.get((old.op, inputs))
             if new is None:
-                new = old if inputs == old.inputs else replace(old, inputs=inputs)
+                new = old if inputs == old.inputs else Value(old.op, inputs, old.shape, old.dtype, old.site)
                 if (better := self._improve(new)) is not None:
                     [new] = self([better])
                 self._merged[old.op, inputs] = done[new] = new
@@ -58,11 +58,11 @@ class Pass:
         return Merger(self._first_rewrite, replacements)(outputs)
 
     def _first_rewrite(self, value: Value) -> Value | None:
-        for each in self.rules.get(type(value.op), ()):
+        if rules := self.rules.get(type(value.op)):
             with building(value.site):
-                better = each.rewrite(value.op, *value.inputs)
-            if better is not None:
-                return better
+                for each in rules:
+                    if (better := each.rewrite(value.op, *value.inputs)) is not None:
+                        return better
         return None
 
 

@@ -1,6 +1,8 @@
 """Values that have no inputs."""
 
 from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -68,9 +70,17 @@ class Iota(Primitive):
 
 
 def constant(values: ArrayLike, dtype: DTypeLike) -> Value:
+    # The commonest are remembered. Floats are not, since 0.0 and -0.0 are equal.
+    return (_whole_constant if type(values) is int else _constant)(values, dtype)()
+
+
+def _constant(values: Any, dtype: Any) -> Constant:
     given = np.asarray(values)
     with np.errstate(all="ignore"):
         array = given.astype(dtype)
     if array.dtype.kind in "iu" and not (abs(array - given) < 1).all():
         raise OperandError(f"{given} does not fit in {array.dtype}")
-    return Constant(array.tobytes(), array.shape, array.dtype)()
+    return Constant(array.tobytes(), array.shape, array.dtype)
+
+
+_whole_constant = lru_cache(1024)(_constant)

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
+from operator import add
 from typing import cast
 
 import numpy as np
@@ -23,7 +25,8 @@ class Reshape(Primitive):
 
     def infer(self, x: Value) -> tuple[Shape, DType]:
         fits = all(size_at_least(size, 0) for size in self.shape) and sizes_equal(x.size, product(self.shape))
-        require(fits, f"cannot reshape {x} to {list(self.shape)}")
+        if not fits:
+            raise OperandError(f"cannot reshape {x} to {list(self.shape)}")
         return self.shape, x.dtype
 
     def evaluate(self, x: Array) -> Array:
@@ -58,7 +61,8 @@ class Broadcast(Primitive):
         fits = x.rank == len(self.shape) and all(
             old == 1 or sizes_equal(old, new) or sizes_equal(old, 1) for old, new in zip(x.shape, self.shape)
         )
-        require(fits, f"cannot broadcast {x} to {list(self.shape)}")
+        if not fits:
+            raise OperandError(f"cannot broadcast {x} to {list(self.shape)}")
         return self.shape, x.dtype
 
     def evaluate(self, x: Array) -> Array:
@@ -140,7 +144,8 @@ class Concat(Primitive):
         for part in parts:
             fits = part.rank == first.rank and part.dtype == first.dtype
             fits = fits and shapes_equal(resized(first.shape, self.axis, 1), resized(part.shape, self.axis, 1))
-            require(fits, f"cannot join {first} and {part} along axis {self.axis}")
+            if not fits:
+                raise OperandError(f"cannot join {first} and {part} along axis {self.axis}")
         return resized(first.shape, self.axis, total(part.shape[self.axis] for part in parts)), first.dtype
 
     def evaluate(self, *parts: Array) -> Array:
@@ -233,4 +238,4 @@ def concat(parts: Sequence[Value], axis: int) -> Value:
 def split(x: Value, sizes: Sequence[Size], axis: int) -> list[Value]:
     axis = axis_of(x, axis)
     require(sizes_equal(x.shape[axis], total(sizes)), f"cannot split axis {axis} of {x} into {list(sizes)}")
-    return [slice_axis(x, axis, total(sizes[:part]), size) for part, size in enumerate(sizes)]
+    return [slice_axis(x, axis, start, size) for start, size in zip(accumulate(sizes, add, initial=0), sizes)]
