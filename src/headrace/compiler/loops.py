@@ -8,6 +8,7 @@ from typing import Any
 from headrace import graph as g
 from headrace.compiler.permutations import lower_permutations
 from headrace.compiler.simplify import simplify
+from headrace.compiler.sums import add_pads_in_pairs
 from headrace.graph import Value
 from headrace.graph.closed import Graph, parameter
 from headrace.graph.core import Measured, Result
@@ -39,7 +40,7 @@ def _simplified(graph: Graph) -> Graph:
     graph = graph.rewritten(Merger(expand_scan))
     new = {symbol: value for symbol, value in measures.items() if symbol in graph.symbols}
     graph = replace(graph, measures={**graph.measures, **new}).rewritten(
-        lambda values: simplify(lower_permutations(simplify(values)))
+        lambda values: simplify(lower_permutations(simplify(add_pads_in_pairs(values))))
     )
     ops = {
         value.op: replace(value.op, body=_simplified(value.op.body))

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from itertools import cycle, pairwise
 
 from headrace.compiler.bodies import groups_of
 from headrace.compiler.chains import chained
@@ -33,9 +34,16 @@ from headrace.kernels.statements import Kernel
 from headrace.kernels.target import Target
 from headrace.sizes import Size, Symbol, product, symbols_of
 
+_MOST_WITH_ALL_SITES = 16
 
-def _of(unit: Unit, launch: Launchable) -> Launchable:
-    return replace(launch, sites=tuple(unit.sites)) if isinstance(launch, Kernel) else launch
+
+def _of(unit: Unit, launches: Sequence[Launchable]) -> list[Launchable]:
+    """The many launches that join hundreds of tensors each have the chief site, and their share of the others."""
+    sites = tuple(unit.sites)
+    parts = len(launches) if len(launches) > _MOST_WITH_ALL_SITES else 1
+    bounds = [1 + part * len(sites) // parts for part in range(parts + 1)]
+    shares = [sites[:1] + sites[start:stop] for start, stop in pairwise(bounds)]
+    return [replace(x, sites=own) if isinstance(x, Kernel) else x for x, own in zip(launches, cycle(shares))]
 
 
 class Lowering:
@@ -74,15 +82,13 @@ class Lowering:
         overwrites = [(written[new], inputs[old]) for new, old in updates.items()]
         if not self.target.gpu:  # which has too many items to give each slab to one task
             units = chained(units, written, {new for new, _ in overwrites})
-        aliases = update_in_place(units, overwrites, measures.values())
+        aliases = update_in_place(units, overwrites, set(measures.values()))
         kept = {storage.buffers[root.inputs[0]] for root in roots if isinstance(root.op, Keep)}
         section = Section([], list(inputs), written[: len(graph.outputs)], {}, graph.checks, kept, aliases)
         is_branch = isinstance(graph.outputs[0].op, Constant) if loop else True
         unchanging = self.steady.union(inputs[loop.carried :] if loop and not is_branch else ())
         launches = {
-            unit: [
-                _of(unit, x) for stage in unit.stages for x in self._scheduled(stage, section, unchanging, has_halves)
-            ]
+            unit: _of(unit, [x for each in unit.stages for x in self._scheduled(each, section, unchanging, has_halves)])
             for unit in units
         }
         section.waves = in_waves(launches, set(measures.values()))
@@ -98,12 +104,9 @@ class Lowering:
         steady = {root: storage.buffers[root] for root in roots if root in from_inputs}
         units = fuse([groups_of(root, storage)[0] for root in steady], set(steady.values()))
         launches = {
-            unit: [
-                _of(unit, each)
-                for stage in unit.stages
-                if isinstance(stage, Group)
-                for each in self.schedules.for_weights(stage)
-            ]
+            unit: _of(
+                unit, [x for each in unit.stages if isinstance(each, Group) for x in self.schedules.for_weights(each)]
+            )
             for unit in units
         }
         self.once += in_waves(launches, set())

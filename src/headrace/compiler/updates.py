@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from itertools import count
 
 from headrace.compiler.units import Stage, Task, Unit
 from headrace.kernels.expressions import Buffer, Element
@@ -22,15 +23,21 @@ def update_in_place(
     for unit in units:
         for buffer in unit.reads:
             readers[buffer].append(unit)
-    checks = [unit for unit in units if unit.can_fail or any(buffer in measures for buffer in unit.writes)]
+    numbers = count(max((unit.bit for unit in units), default=0).bit_length())
+    # One empty unit stands for all the checks, or each update would have to follow each of them.
+    checked = Unit(next(numbers), Task([], [], is_closed=True))
+    checked.run_after(unit for unit in units if unit.can_fail or any(buffer in measures for buffer in unit.writes))
+    units.append(checked)
 
     aliases = {}
     for new, old in updates:
-        writer, earlier = writers[new], readers[old] + checks
-        if writer in checks or not writer.reads.get(old, True) or any(unit.follows(writer) for unit in earlier):
+        writer, earlier = writers[new], [*readers[old], checked]
+        if not writer.reads.get(old, True) or any(unit.follows(writer) for unit in earlier):
             earlier.append(writer)
             source, new = new, replace(new)
-            writer = Unit(len(units), Task([filling(new, source)], [new], is_closed=True, sites=[*writer.sites][-1:]))
+            writer = Unit(
+                next(numbers), Task([filling(new, source)], [new], is_closed=True, sites=[*writer.sites][-1:])
+            )
             units.append(writer)
         elif len(writer.stages) > 1 and _is_copy(writer.stages[0], old):
             del writer.stages[0]

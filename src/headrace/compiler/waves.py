@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from graphlib import TopologicalSorter
+from heapq import nlargest
 from itertools import groupby
 
 from headrace.compiler.sections import Launchable, Repetition
@@ -58,8 +59,14 @@ def _postpone(starts: dict[Unit, int], lengths: Mapping[Unit, int], measures: se
         for buffer in filter(weights.__contains__, unit.reads):
             readers[buffer].append(unit)
 
+    def end_of(unit: Unit) -> int:
+        return starts[unit] + lengths[unit]
+
+    # The two readers of each buffer that end last. Units only ever move later, so no other need be looked at again.
+    latest = {buffer: nlargest(2, each, key=end_of) for buffer, each in readers.items()}
+
     def needed_until(buffer: Buffer, but_for: Unit) -> int:
-        return max((starts[other] + lengths[other] for other in readers[buffer] if other is not but_for), default=0)
+        return max((end_of(other) for other in latest[buffer] if other is not but_for), default=0)
 
     for unit in reversed(starts):
         if not unit.before or unit.can_fail or not measures.isdisjoint(unit.writes):
@@ -73,3 +80,4 @@ def _postpone(starts: dict[Unit, int], lengths: Mapping[Unit, int], measures: se
                 end = min(end, until)
                 break
         starts[unit] = max(starts[unit], end - lengths[unit])
+        latest |= {x: nlargest(2, {*latest[x], unit}, key=end_of) for x in unit.reads if x in latest}

@@ -14,9 +14,9 @@ from headrace.graph.core import (
     Type,
     Value,
     serial_numbers,
-    topological,
 )
 from headrace.graph.elementwise import zeros_like
+from headrace.traversal import post_order
 
 ADDITIONS: dict[DType, Callable[[Value, Value], Value]] = {}
 """How cotangents add, for a dtype that is not a number."""
@@ -75,7 +75,8 @@ def add_cotangents(a: Value, b: Value) -> Value:
 def sparse_vjp(cotangents: Sequence[tuple[Value, Value]], inputs: Sequence[Value]) -> list[Value | None]:
     """Like `vjp`, with None where nothing flows. `inputs` count as independent, whatever they were computed from."""
     active = set(inputs)
-    order = topological((value for value, _ in cotangents), known=active.copy())
+    oldest = min((each.serial for each in inputs), default=0)  # what was made before them cannot depend on them
+    order = post_order((value for value, _ in cotangents), lambda x: x.inputs if x.serial > oldest else (), set(inputs))
     for value in order:
         if (is_differentiable(value) or isinstance(value.op, Multiple)) and not active.isdisjoint(value.inputs):
             active.add(value)

@@ -52,6 +52,11 @@ class Facts:
     traces: dict[Hashable, Any] = field(default_factory=dict)
     """For definitions that must not be traced twice from the same values, since they loop."""
 
+    def __post_init__(self) -> None:
+        self._assumed = set(self.guards)
+        self._mentions: dict[Symbol, list[Symbol]] = {}
+        """For each symbol, those whose equalities may use it."""
+
     def new_symbol(self) -> Measured:
         return Measured(f"m{next(self.numbers)}")
 
@@ -60,7 +65,8 @@ class Facts:
             self.findings.checks.setdefault(SizeCheck(larger, smaller, current_site()))
 
     def assume(self, guard: Size) -> None:
-        if bounds_of(guard)[0] < 0 and guard not in self.guards:
+        if bounds_of(guard)[0] < 0 and guard not in self._assumed:
+            self._assumed.add(guard)
             self.guards.append(guard)
 
     def equate(self, a: Size, b: Size) -> None:
@@ -69,8 +75,11 @@ class Facts:
         a, b = substitute(a, self.equalities), substitute(b, self.equalities)
         for symbol, size in ((b, a), (a, b)):
             if isinstance(symbol, Symbol) and symbol not in symbols_of(size):
-                self.equalities = {old: substitute(known, {symbol: size}) for old, known in self.equalities.items()}
+                changed = self._mentions.pop(symbol, [])
+                self.equalities |= {old: substitute(self.equalities[old], {symbol: size}) for old in changed}
                 self.equalities[symbol] = size
+                for used in symbols_of(size):
+                    self._mentions.setdefault(used, []).extend([*changed, symbol])
                 return
 
 

@@ -92,9 +92,11 @@ class Block:
 
     def create_parameter(self, *args: Any, **kwargs: Any) -> Parameter:
         """Takes the arguments of Parameter, and an `initializer`, which a parameter declared twice gets once."""
-        parameter = Parameter(self.program.global_block(), *args, **kwargs)
-        initializer = kwargs.get("initializer")
-        if initializer is not None and not any(parameter.name in op.output_names() for op in self._desc.ops):
+        home = self.program.global_block()
+        declared = len(home.vars)
+        parameter = Parameter(home, *args, **kwargs)
+        initializer, is_new = kwargs.get("initializer"), len(home.vars) > declared
+        if initializer is not None and (is_new or not any(parameter.name in x.output_names() for x in self._desc.ops)):
             initializer(parameter, self)
         return parameter
 
