@@ -69,6 +69,8 @@ def make_plan(computation: Computation, target: Target, compile_kernel: Compile)
     frame = Frame([*computation.symbols, *section.inputs, *direct, *lowering.constants.values()])
     frame.slots.update({new: frame.slots[old] for new, old in section.aliases.items()})
     frame.first.add(*(Fail(is_less(guard, 0)) for guard in computation.guards))
+    for offset in lowering.schedules.offsets:
+        frame.first.slot(offset)
     assembler = Assembler(target, compile_kernel, computation.operators)
     placement = Placement(frame, assembler, target)
     lasting_bytes = placement.when_stale(lowering.once, set(section.buffers()))
