@@ -18,9 +18,11 @@ def post_order(
         for node in pending[-1]:
             if node not in seen and node not in known:
                 seen.add(node)
-                path.append(node)
-                pending.append(iter(children(node)))
-                break
+                if below := children(node):
+                    path.append(node)
+                    pending.append(iter(below))
+                    break
+                order.append(node)
         else:
             if not path:
                 return order

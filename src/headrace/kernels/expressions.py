@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -17,6 +18,7 @@ BOOL = np.dtype("bool")
 INT64 = np.dtype("int64")
 
 _PREDICATES = ("less", "less_equal", "equal")
+_operands = attrgetter("operands")
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +91,9 @@ class Element(Expr):
 
     @property
     def operands(self) -> tuple[Expr, ...]:
-        return tuple(operand for operand in (self.offset, self.when) if operand is not None)
+        if self.offset is None:
+            return () if self.when is None else (self.when,)
+        return (self.offset,) if self.when is None else (self.offset, self.when)
 
     def with_operands(self, *operands: Expr) -> Expr:
         return replace(self, offset=self.offset and operands[0], when=self.when and operands[-1])
@@ -118,7 +122,7 @@ class Apply(Expr):
         return self.arguments
 
     def with_operands(self, *operands: Expr) -> Expr:
-        return replace(self, arguments=operands)
+        return Apply(self.name, operands, self.dtype)
 
 
 @dataclass(frozen=True, eq=False)
@@ -180,7 +184,7 @@ def all_of(conditions: Iterable[Expr | None]) -> Expr | None:
 
 def walk(roots: Iterable[Expr], stop_at: type[Expr] | tuple[()] = (), known: Container[Expr] = ()) -> list[Expr]:
     """Each node once, after its operands, except `known` nodes and the insides of those of the type `stop_at`."""
-    return post_order(roots, lambda expr: () if isinstance(expr, stop_at) else expr.operands, known)
+    return post_order(roots, (lambda x: () if isinstance(x, stop_at) else x.operands) if stop_at else _operands, known)
 
 
 def transform(
@@ -189,8 +193,8 @@ def transform(
     """Apply `change` to each node, operands first. A node in `given` is replaced whole."""
     done = dict(given or {})
     for expr in walk(roots, known=done):
-        operands = tuple(done[operand] for operand in expr.operands)
-        done[expr] = change(expr if operands == expr.operands else expr.with_operands(*operands))
+        operands = tuple(map(done.__getitem__, old := expr.operands))
+        done[expr] = change(expr if operands == old else expr.with_operands(*operands))
     return tuple(done[root] for root in roots)
 
 

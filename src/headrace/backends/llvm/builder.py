@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,8 +29,7 @@ def type_suffix(dtype: DType, lanes: int = 1) -> str:
     return scalar if lanes == 1 else f"v{lanes}{scalar}"
 
 
-@dataclass(frozen=True)
-class Operand:
+class Operand(NamedTuple):
     text: str
     dtype: DType
     lanes: int = 1
@@ -43,7 +43,7 @@ class Operand:
         return not self.text.startswith("%")
 
     def __str__(self) -> str:
-        return f"{self.type} {self.text}"
+        return f"{type_name(self.dtype, self.lanes)} {self.text}"
 
 
 def constant(value: float, dtype: DType = INT64) -> Operand:
@@ -57,10 +57,15 @@ def vector(elements: list[Operand]) -> Operand:
     return Operand(f"<{', '.join(map(str, elements))}>", elements[0].dtype, len(elements))
 
 
+@cache
+def _picks(lanes: tuple[int, ...]) -> Operand:
+    return vector([constant(lane, np.dtype("int32")) for lane in lanes])
+
+
 @dataclass
 class _Region:
     lines: list[str] = field(default_factory=list)
-    computed: dict[str, str] = field(default_factory=dict)
+    computed: list[str] = field(default_factory=list)
 
 
 class Builder:
@@ -75,6 +80,8 @@ class Builder:
         self.block = "body"
         self._regions = [_Region()]
         self._depths: dict[str, int] = {}
+        self._computed: dict[str, str] = {}
+        """The name of each pure instruction in the open regions."""
         self._numbers = count()
 
     @property
@@ -88,6 +95,8 @@ class Builder:
         yield
         inner = self._regions.pop()
         self.lines.extend(inner.lines)
+        for instruction in inner.computed:
+            del self._computed[instruction]
 
     def depth_of(self, operand: Operand) -> int:
         """Of the region that defines it."""
@@ -111,11 +120,11 @@ class Builder:
 
     def named(self, instruction: str) -> str:
         """The result of an instruction that cannot trap and touches no memory."""
-        depth = max(map(self._depths.__getitem__, _NAME.findall(instruction)), default=0)
-        computed = self._regions[depth].computed
-        if instruction not in computed:
-            computed[instruction] = self._define(instruction, depth)
-        return computed[instruction]
+        if (name := self._computed.get(instruction)) is None:
+            depth = max(map(self._depths.__getitem__, _NAME.findall(instruction)), default=0)
+            name = self._computed[instruction] = self._define(instruction, depth)
+            self._regions[depth].computed.append(instruction)
+        return name
 
     def value(self, instruction: str, dtype: DType, lanes: int = 1) -> Operand:
         return Operand(self.named(instruction), dtype, lanes)
@@ -130,7 +139,8 @@ class Builder:
         return name
 
     def binary(self, opcode: str, a: Operand, b: Operand) -> Operand:
-        a, b = self.together(a, b)
+        if a.lanes != b.lanes:
+            a, b = self.together(a, b)
         return self.value(f"{opcode} {a}, {b.text}", BOOL if "cmp" in opcode else a.dtype, a.lanes)
 
     def select(self, test: Operand, a: Operand, b: Operand) -> Operand:
@@ -158,7 +168,7 @@ class Builder:
             return x
         assert x.lanes == 1, f"{x} cannot fill {lanes} lanes"
         if x.is_constant:
-            return vector([x] * lanes)
+            return Operand(f"<{', '.join([str(x)] * lanes)}>", x.dtype, lanes)
         kind = type_name(x.dtype, lanes)
         first = self.named(f"insertelement {kind} poison, {x}, i32 0")
         return self.value(
@@ -166,8 +176,8 @@ class Builder:
         )
 
     def together(self, *operands: Operand) -> tuple[Operand, ...]:
-        lanes = max(operand.lanes for operand in operands)
-        return tuple(self.splat(operand, lanes) for operand in operands)
+        lanes = max([operand.lanes for operand in operands])
+        return tuple([operand if operand.lanes == lanes else self.splat(operand, lanes) for operand in operands])
 
     def some_lanes(self, x: Operand, start: int, lanes: int) -> Operand:
         if lanes == x.lanes:
@@ -178,8 +188,7 @@ class Builder:
 
     def shuffle(self, a: Operand, b: Operand, lanes: Sequence[int]) -> Operand:
         """The lanes of `b` are numbered after those of `a`."""
-        picks = vector([constant(lane, np.dtype("int32")) for lane in lanes])
-        return self.value(f"shufflevector {a}, {b}, {picks}", a.dtype, len(lanes))
+        return self.value(f"shufflevector {a}, {b}, {_picks(tuple(lanes))}", a.dtype, len(lanes))
 
     def transposed(self, rows: list[Operand]) -> list[Operand]:
         """Swaps the off-diagonal blocks of each size in turn."""

@@ -14,7 +14,7 @@ import numpy as np
 
 from headrace.backends.llvm.builder import Builder, Operand, constant, vector
 from headrace.kernels.expressions import INT64, DType
-from headrace.sizes import Atom, Maximum, Minimum, Quotient, Size, Symbol, bounds_of, stride_along, symbols_of, terms_of
+from headrace.sizes import Atom, Maximum, Minimum, Quotient, Size, Symbol, bounds_of, stride_along, terms_of
 
 _INT128 = np.dtype("V16")
 """NumPy has no such integer, and only its size matters."""
@@ -28,12 +28,13 @@ class Indices:
         self._origins: dict[Operand, tuple[str, Operand, Operand]] = {}
         self._symbols: ChainMap[Symbol, Operand] = ChainMap()
         self._atoms: dict[tuple[Atom, bool], Operand] = {}
-        """Valid until a symbol changes."""
+        self._products: dict[tuple[object, bool], Operand | int] = {}
+        """Both are valid until a symbol changes."""
         self._lane: Symbol | None = None
         self.lanes = 1
 
     def bind(self, symbol: Symbol, value: Operand) -> None:
-        self._symbols[symbol], self._atoms = value, {}
+        self._symbols[symbol], self._atoms, self._products = value, {}, {}
 
     def bind_counter(self, symbol: Symbol, counter: Operand) -> None:
         wide = counter if counter.dtype == INT64 else self._builder.convert("zext", counter, INT64)
@@ -58,7 +59,7 @@ class Indices:
     def scope(self) -> Iterator[None]:
         self._symbols = self._symbols.new_child()
         yield
-        self._symbols, self._atoms = self._symbols.parents, {}
+        self._symbols, self._atoms, self._products = self._symbols.parents, {}, {}
 
     @contextmanager
     def in_lanes(self, symbol: Symbol, start: Size, count: int) -> Iterator[None]:
@@ -89,7 +90,10 @@ class Indices:
         return [*(self.narrowed(self.added(list(terms))) for _, terms in groupby(ordered, self._depth)), fixed]
 
     def added(self, terms: Sequence[Operand]) -> Operand:
-        ordered = sorted((term for term in terms if term.text != "0"), key=lambda term: (term.lanes, self._depth(term)))
+        ordered = [term for term in terms if term.text != "0"]
+        if len(ordered) == 1:
+            return ordered[0]
+        ordered.sort(key=lambda term: (term.lanes, self._depth(term)))
         return reduce(lambda a, b: self._binary("add", a, b), ordered or [constant(0)])
 
     def _depth(self, operand: Operand) -> int:
@@ -98,20 +102,27 @@ class Indices:
     def _terms(self, size: Size, each_lane: bool) -> list[Operand]:
         """The last is the constant term, which takes in the symbols that are bound to constants."""
         varying, fixed = [], 0
-        for atoms, scale in terms_of(size).items():
-            factors = []
-            for atom in atoms:
-                factor = self._atom(atom, each_lane and self._lane in symbols_of(atom))
-                if factor.is_constant and factor.lanes == 1:
-                    scale *= int(factor.text)
-                else:
-                    factors.append(factor)
-            if not factors or not scale:
-                fixed += scale
-                continue
-            factors = sorted(factors + [constant(scale)] * (scale != 1), key=self._depth)
-            varying.append(reduce(lambda a, b: self._binary("mul", b, a), factors))
+        for term in terms_of(size).items():
+            if (known := self._products.get((term, each_lane))) is None:
+                known = self._products[term, each_lane] = self._product(*term, each_lane)
+            if isinstance(known, int):
+                fixed += known
+            else:
+                varying.append(known)
         return [*varying, constant(fixed)]
+
+    def _product(self, atoms: tuple[Atom, ...], scale: int, each_lane: bool) -> Operand | int:
+        factors = []
+        for atom in atoms:
+            factor = self._atom(atom, each_lane and self._lane in atom.symbols)
+            if factor.is_constant and factor.lanes == 1:
+                scale *= int(factor.text)
+            else:
+                factors.append(factor)
+        if not factors or not scale:
+            return scale
+        factors = sorted(factors + [constant(scale)] * (scale != 1), key=self._depth)
+        return reduce(lambda a, b: self._binary("mul", b, a), factors)
 
     def _atom(self, atom: Atom, each_lane: bool) -> Operand:
         if (atom, each_lane) not in self._atoms:
