@@ -1,6 +1,6 @@
 """From a graph to waves of kernels: each pass in its turn."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from itertools import cycle, pairwise
 
@@ -49,9 +49,10 @@ def _of(unit: Unit, launches: Sequence[Launchable]) -> list[Launchable]:
 class Lowering:
     """Of one step, with the bodies of its loops."""
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target, announce: Callable[[Kernel], object] = lambda _: None) -> None:
+        """`announce` gets each kernel as soon as it is scheduled, so that its code can be generated meanwhile."""
         self.target = target
-        self.schedules = Schedules(target)
+        self.schedules = Schedules(target, announce)
         self.constants: dict[Constant, Buffer] = {}
         self.steady: set[Buffer] = set()
         """Buffers that seldom change from call to call, as the weights of a trained model."""

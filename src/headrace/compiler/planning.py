@@ -59,7 +59,8 @@ def lower(computation: Computation, lowering: Lowering) -> Section:
 
 
 def make_plan(computation: Computation, target: Target, compile_kernel: Compile) -> Plan:
-    lowering = Lowering(target)
+    assembler = Assembler(target, compile_kernel, computation.operators)
+    lowering = Lowering(target, assembler.symbol)
     section = lower(computation, lowering)
     outputs = zip(computation.destinations, computation.graph.outputs, section.outputs)
     returned = [(label, value, buffer) for label, value, buffer in outputs if not isinstance(label, Value)]
@@ -71,7 +72,6 @@ def make_plan(computation: Computation, target: Target, compile_kernel: Compile)
     frame.first.add(*(Fail(is_less(guard, 0)) for guard in computation.guards))
     for offset in lowering.schedules.offsets:
         frame.first.slot(offset)
-    assembler = Assembler(target, compile_kernel, computation.operators)
     placement = Placement(frame, assembler, target)
     lasting_bytes = placement.when_stale(lowering.once, set(section.buffers()))
     last = placement.section(section, results=[buffer for _, _, buffer in returned if buffer not in direct])

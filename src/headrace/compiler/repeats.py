@@ -22,8 +22,8 @@ _MOST_ALIKE = 4
 
 
 class Schedules:
-    def __init__(self, target: Target) -> None:
-        self._target = target
+    def __init__(self, target: Target, announce: Callable[[Kernel], object]) -> None:
+        self._target, self._announce = target, announce
         self._known: dict[Hashable, tuple[list[Buffer], list[Kernel]]] = {}
         self._alike: dict[Hashable, set[Hashable]] = defaultdict(set)
         self.offsets: dict[Size, None] = {}
@@ -46,6 +46,8 @@ class Schedules:
                     group, key, offsets = cast(Work, general), general_key, named
         if key not in self._known:
             self._known[key] = buffers, schedule(group)
+            for kernel in self._known[key][1]:
+                self._announce(kernel)
         originals, kernels = self._known[key]
         # Partial sums and packed weights, which the schedule added, must not be shared.
         own = {each: replace(each) for kernel in kernels for each in kernel.arguments if isinstance(each, Buffer)}
