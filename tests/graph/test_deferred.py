@@ -1,5 +1,7 @@
 """The interpreter gives the same results when it takes large arrays a block at a time."""
 
+import math
+
 import numpy as np
 import pytest
 from graphs import Function
@@ -21,3 +23,14 @@ def test_large_elementwise_work(shape):
         expected = (shared > 0).astype("int64"), shared * shared + shared.max(0), np.log(x)
     for result, reference in zip(function.interpreted([x, row]), expected, strict=True):
         np.testing.assert_array_equal(result, reference, strict=True)
+
+
+@pytest.mark.parametrize("shape", [(70_001,), (301, 7, 41), (1, 90_000)])
+def test_a_large_count_in_any_shape(shape):
+    def build():
+        counted = g.reshape(g.iota([math.prod(shape)], 0), shape)
+        return counted * 2, counted
+
+    doubled, counted = Function(build).interpreted([])
+    np.testing.assert_array_equal(counted, np.arange(math.prod(shape)).reshape(shape), strict=True)
+    np.testing.assert_array_equal(doubled, 2 * counted)

@@ -11,7 +11,7 @@ import numpy as np
 from headrace.errors import OperandError
 from headrace.graph.closed import Graph
 from headrace.graph.core import Array, DType, Multiple, Value, building
-from headrace.graph.deferred import Deferred, computed
+from headrace.graph.deferred import computed, deferred
 from headrace.graph.facts import SizeCheck
 from headrace.graph.heap import Heap
 from headrace.graph.measuring import LARGEST_SIZE
@@ -57,8 +57,8 @@ class Interpreter:
 
     def _result(self, value: Value, arrays: Mapping[Value, Any]) -> Any:
         operands = [arrays[x] for x in value.inputs]
-        if Deferred.suits(value, operands):
-            return Deferred(value, operands)
+        if (later := deferred(value, operands)) is not None:
+            return later
         result = value.op.run(self, *map(computed, operands))
         return result if isinstance(value.op, Multiple) else np.asarray(result, value.dtype)
 
