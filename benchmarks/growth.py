@@ -27,7 +27,7 @@ from headrace import caffe, fluid, theano
 layers, T = fluid.layers, theano.tensor
 WIDTH = 32
 PHASES = "build", "backward", "save", "startup", "cold step", "warm step", "step", "memory"
-LEAST = dict.fromkeys(PHASES, 20) | {"step": 0.1, "memory": 5}
+LEAST = dict.fromkeys(PHASES, 20) | {"step": 0, "memory": 0}
 figures = {}
 random = np.random.RandomState(0)
 
@@ -223,7 +223,7 @@ def measure(name, times):
         with phase("step"):
             step()
         steps.append(figures["step"])
-    return figures | {"step": min(steps), "memory": peak_megabytes() - before}
+    return figures | {"step": 1e3 * min(steps), "memory": peak_megabytes() - before}
 
 
 def cold_and_warm(name, times):
@@ -249,7 +249,8 @@ def main():
         parser.error(f"there is no job {min(unknown)}")
     if options.once:
         return print(json.dumps(measure(*options.jobs, options.times)))
-    print(f"{'ms, and MB':18}" + "".join(f"{each:>11}" for each in PHASES))
+    print("The step is in microseconds, memory in MB and the rest in milliseconds.")
+    print(f"{'':18}" + "".join(f"{each:>11}" for each in PHASES))
     for name in options.jobs:
         usual, large = (cold_and_warm(name, times) for times in (1, options.times))
         ratios = {key: large[key] / usual[key] for key in large if large[key] >= LEAST[key] and usual[key]}

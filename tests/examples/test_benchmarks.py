@@ -54,3 +54,10 @@ def test_inference_is_checked_against_a_peer(tmp_path, monkeypatch):
     flags = ["--peers=onnxruntime", "--batches=3", "--rounds=1", "--seconds=0"]
     _, line, _ = printed(tmp_path, sys.executable, BENCHMARKS / "inference.py", "tagger", *flags)
     assert re.fullmatch(r"tagger +batch +3: +headrace [\d.]+ ms +onnxruntime [\d.]+ ms +[\d.]+x", line)
+
+
+@pytest.mark.slow
+def test_growth_prints_both_sizes_and_their_ratios(tmp_path):
+    _, _, *rows = printed(tmp_path, sys.executable, BENCHMARKS / "growth.py", "theano", "--times=2")
+    usual, large, ratios = ([float(figure) for figure in row[18:].split()] for row in rows)
+    assert len(usual) == len(large) == 7 and ratios[-1] == pytest.approx(large[-1] / usual[-1], abs=0.06)
