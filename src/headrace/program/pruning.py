@@ -122,7 +122,7 @@ def inputs_and_outputs(desc: ProgramDesc, source: str) -> tuple[list[str], list[
     for name in feeds + fetches:
         if name not in desc.blocks[0].vars:
             raise Origin(source).error(f"the program is damaged: it feeds or fetches {name}, but does not declare it")
-    written = {name for block in desc.blocks for op in block.ops for name in op.output_names()}
+    written = {name for block in desc.blocks for op in block.ops if op.type != "fetch" for name in op.output_names()}
     for name in fetches:
         if name not in written and not desc.blocks[0].vars[name].persistable:
             raise Origin(source).error(f"the program is damaged: it fetches {name}, but no operator computes it")
