@@ -81,8 +81,9 @@ def outcomes(name, numbers):
                         yield number, receiving.recv()
                     except EOFError:
                         child.join()
-                        ending = signal.strsignal(-child.exitcode) if child.exitcode < 0 else f"status {child.exitcode}"
-                        yield number, (f"the process ended: {ending}", "", "")
+                        if child.exitcode >= 0:  # the fuzzer's own fault, whose traceback has been printed
+                            sys.exit(f"{name} stopped at input {number}")
+                        yield number, (f"the process ended: {signal.strsignal(-child.exitcode)}", "", "")
                         break
             finally:
                 child.kill()

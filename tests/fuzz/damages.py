@@ -143,7 +143,11 @@ def operand(data, random):
         shape = list(rows.shape)
         at = random.randint(0, len(shape))
         shape[at : at + random.randrange(2)] = random.choice([[], [0], [1], [2], [5]])
-        rows = np.resize(rows, shape) if random.random() < 0.8 else rows + random.choice([-9, 9, 100])
+        rows = (
+            np.resize(rows, shape)
+            if random.random() < 0.8
+            else rows + np.array(random.choice([-9, 9, 100])).astype(rows.dtype)
+        )
         feeds[name] = Sequences(rows, levels) if levels and random.random() < 0.8 else rows
     return pickle.dumps(feeds)
 

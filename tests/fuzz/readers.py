@@ -35,7 +35,6 @@ from headrace.program.caffe.blobs import read_blob
 from headrace.serving.samples import Guess, made_up
 from headrace.theano.misc import pkl_utils
 
-_COMPUTING = ("graph/interpreter.py", "runtime/executable.py")
 _MOST_FED = 10**5
 
 _lasting = ExitStack()
@@ -54,7 +53,8 @@ def _first_run():
     except ProgramError as error:
         raise Declined(error) from None
     except (MemoryError, TooSlow) as error:
-        if not any(frame.filename.endswith(_COMPUTING) for frame in traceback.extract_tb(error.__traceback__)):
+        calls = {(Path(frame.filename).name, frame.name) for frame in traceback.extract_tb(error.__traceback__)}
+        if ("step.py", "run") not in calls or calls & {("trace.py", "trace"), ("native.py", "find")}:
             raise
 
 
@@ -71,7 +71,7 @@ def _all_or_nothing(state):
 def _feed(port):
     is_small = len(port.shape) < 9 and math.prod(max(size, 2) for size in port.shape) < _MOST_FED
     usable = port if is_small and 0 <= port.lod_level < 4 else port._replace(shape=(1,), lod_level=0)
-    return made_up(usable, 2, Guess(8, False), np.random.default_rng(0))
+    return made_up(usable, 2, Guess(2, False), np.random.default_rng(0))
 
 
 def _call(model, folder, is_compiled=False):
@@ -154,8 +154,9 @@ def optimizer_states(folder):
 
 
 def run_folder(folder):
-    with interpreting():
-        list(Run(folder).predict(["red apple"]))
+    run = Run(folder)
+    with interpreting(), _first_run():
+        list(run.predict(["red apple"]))
 
 
 def calibration_data(folder):
@@ -163,7 +164,11 @@ def calibration_data(folder):
 
 
 def theano_archive(folder):
-    pkl_utils.load(folder / "model.zip")
+    try:
+        pkl_utils.load(folder / "model.zip")
+    except TypeError as error:  # Theano's error for a value that does not suit its variable
+        assert str(error).startswith(__file__), error
+        raise Declined(error) from None
 
 
 def server_message(folder):

@@ -62,7 +62,7 @@ def written(write):
 
 
 @written
-def _saved_model(folder, build):
+def saved_model(folder, build):
     outputs = build(fluid)
     feeds = [var.name for var in fluid.default_main_program().list_vars() if var.is_data]
     fluid.io.save_inference_model(str(folder), feeds, outputs, nested_programs.initialize(fluid))
@@ -85,9 +85,25 @@ def _with_table(fluid):
 
 
 def fluid_model(random):
-    if random.random() < 0.2:
-        return stored("fluid/recorded/saved/split")(random)
-    return _saved_model(random.choice([*nested_programs.PROGRAMS, _tagger, _quantized]))
+    if random.random() < 0.25:
+        return random.choice([stored("fluid/recorded/saved/split"), table_model])(random)
+    return saved_model(random.choice([*nested_programs.PROGRAMS, _tagger, _quantized]))
+
+
+@written
+def _training_model(folder, build):
+    outputs, program = build(fluid), fluid.default_main_program()
+    fluid.optimizer.SGD(0.1).minimize(loss := layers.mean(outputs[0]))
+    fluid.io.save_persistables(nested_programs.initialize(fluid), str(folder))
+    feeds, block = [var.name for var in program.list_vars() if var.is_data], program._desc.blocks[0]
+    block.ops = pruning.between_ends(feeds, block.ops, [loss.name])
+    (folder / "__model__").write_bytes(wire.serialize(program._desc))
+
+
+def training_model(random):
+    """With the gradients of its loops and branches."""
+    builds = [nested_programs.static_rnn, nested_programs.dynamic_rnn, nested_programs.loop_with_arrays]
+    return _training_model(random.choice([*builds, nested_programs.everything]))
 
 
 @written

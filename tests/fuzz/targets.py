@@ -65,6 +65,7 @@ _SNAPSHOT = {"*.caffemodel": _mostly(protobuf(pb.NetParameter)), "*.solverstate"
 TARGETS = {
     "fluid-program": Target(samples.fluid_model, _PROGRAM, readers.fluid_model),
     "fluid-program-compiled": Target(samples.fluid_model, _PROGRAM, readers.compiled_model),
+    "fluid-training": Target(samples.training_model, _PROGRAM, readers.model),
     "fluid-operator": Target(samples.one_operator, _OPERATOR, readers.model),
     "fluid-operator-compiled": Target(samples.one_operator, _OPERATOR, readers.compiled_model),
     "fluid-parameters": Target(
