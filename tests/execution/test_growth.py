@@ -146,7 +146,7 @@ def test_layers_alike_share_the_kernels_for_their_packed_weights():
     function, lowering = Function(build, (BATCH, 20), *[(20, 20)] * 4), Lowering(backend().target)
     section = lower(Computation(function.graph, [""], [BATCH], steady=function.inputs[1:]), lowering)
     packs, products = ([kernel for wave in waves for kernel in wave] for waves in (lowering.once, section.waves))
-    assert [len({kernel.original for kernel in kernels}) for kernels in (packs, products)] == [1, 1]
+    assert [len({kernel.original or kernel for kernel in kernels}) for kernels in (packs, products)] == [1, 1]
     assert len({buffer for kernel in packs for buffer in kernel.writes}) == 4
 
 
