@@ -5,9 +5,16 @@ FROM_CONDA := micromamba create --yes --quiet --override-channels --channel cond
 STAND_IN := $(CURDIR)/.venv/stand-in
 NVIDIA = $(shell $(BIN)/python -c 'import nvidia; print(*nvidia.__path__)')
 SHARED_FROM_CPP = g++ -std=c++17 -O2 -shared -fPIC -Wno-deprecated-declarations -I $(NVIDIA)/cu13/include -I $(NVIDIA)/cudnn/include
-PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
+ON_TWO_WORKERS := -m pytest --numprocesses 2 --dist worksteal
+PYTEST := $(BIN)/python $(ON_TWO_WORKERS)
 
-.PHONY: demo docs kubernetes openmpi s3 test test-all test-clients test-cuda test-packaging lint
+# What `test-versions` installs and runs. h5py, ONNX Runtime and orjson have no wheels for the newest Python.
+PYTHON_oldest := 3.10
+PYTHON_newest := 3.15
+NEEDS_oldest := --editable ".[caffe,datasets,notebook,onnxruntime,serve]" --constraint .venv/oldest/lowest.txt
+NEEDS_newest := --editable ".[datasets,notebook,onnx]" lmdb
+
+.PHONY: demo docs kubernetes openmpi s3 test test-all test-clients test-cuda test-packaging test-versions lint
 
 demo: .venv/has-examples
 	$(BIN)/python examples/digits.py
@@ -41,6 +48,10 @@ test-cuda: $(STAND_IN)/libraries.so
 
 test-packaging: .venv/has-dev
 	$(BIN)/python -m pytest -m packaging tests/packaging $(ARGS)
+
+test-versions: .venv/oldest/is-ready .venv/newest/is-ready
+	env -u PYTHONDONTWRITEBYTECODE .venv/oldest/bin/python $(ON_TWO_WORKERS) @tests/versions/both.txt @tests/versions/oldest.txt $(ARGS)
+	env -u PYTHONDONTWRITEBYTECODE .venv/newest/bin/python $(ON_TWO_WORKERS) @tests/versions/both.txt @tests/versions/newest.txt $(ARGS)
 
 lint: .venv/has-dev
 	$(BIN)/ruff check
@@ -82,3 +93,11 @@ $(STAND_IN)/libraries.so: $(wildcard tests/gpus/stand_in/*.cpp tests/gpus/stand_
 
 .venv/kubernetes/bin/kube-apiserver: | $(BIN)/pip
 	$(FROM_CONDA)/kubernetes kubernetes-server kubernetes-client etcd
+
+# Each `name>=1.2` of pyproject.toml becomes `name==1.2`.
+.venv/%/is-ready: pyproject.toml
+	rm -rf $(@D)
+	$(FROM_CONDA)/$* python=$(PYTHON_$*) pip
+	grep -oE '[a-z0-9-]+>=[0-9.]+' pyproject.toml | tr '>' = > $(@D)/lowest.txt
+	$(@D)/bin/python -m pip install --quiet --no-compile $(NEEDS_$*) hypothesis pytest pytest-xdist scikit-learn
+	touch $@

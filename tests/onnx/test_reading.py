@@ -128,6 +128,7 @@ def test_its_layers_can_be_quantized_after_training(tmp_path):
 
 
 def test_an_error_in_the_data_names_the_node(tmp_path):
+    pytest.importorskip("onnx", "1.23")  # 1.16 cannot parse the name of a node
     path = saved(tmp_path, "net (int64[N] i) => (float[N, 2] y) { [look] y = Gather (table, i) }", table=(3, 2))
     with interpreting(), pytest.raises(ProgramError, match=r"model.onnx, node 'look': .*the id 3 at \[1\] is outside"):
         headrace.load(path)(np.array([-3, 3]))

@@ -109,6 +109,12 @@ CASES = [
     (17, "y = own.Twice <slope = 0.3> (x)"),
 ]
 
+NEEDS = {
+    "activation_alpha": ("onnxruntime", "1.24"),  # 1.23 aborts unless every activation has an alpha
+    "ceil_mode": ("onnxruntime", "1.23"),  # 1.18 counts what lies past the padding
+    "Loop (,": ("onnx", "1.23"),  # 1.16 cannot parse it
+}
+
 FUNCTION = """
 <domain: "own", opset_import: ["": 17]>
 Twice <slope> (x) => (y) { once = LeakyRelu <alpha: float = @slope> (x)  y = LeakyRelu <alpha: float = @slope> (once) }
@@ -117,8 +123,8 @@ Twice <slope> (x) => (y) { once = LeakyRelu <alpha: float = @slope> (x)  y = Lea
 
 @pytest.mark.parametrize(("opset", "nodes"), CASES)
 def test_matches_onnx_runtime(tmp_path, opset, nodes):
-    if "activation_alpha" in nodes:
-        pytest.importorskip("onnxruntime", "1.24")  # 1.23 aborts unless every activation has an alpha
+    for library in (library for words, library in NEEDS.items() if words in nodes):
+        pytest.importorskip(*library)
     used = {name: value for name, value in CONSTANTS.items() if any(f"{name}{end}" in nodes for end in ",)")}
     text = f"net (float[N, 4, H, W] x) => (float[] y) {{ {nodes} }}" + FUNCTION * ("own." in nodes)
     onnx.save(parsed(text, opset, **used), path := tmp_path / "model.onnx")
