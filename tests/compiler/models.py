@@ -35,6 +35,17 @@ def layer(
     return Function(build, *[(shape, dtype) for shape in shapes])
 
 
+def unpadded(channels, filters, image, taps, padding=VALID, groups=1, batch=BATCH):
+    """A data gradient. A pointwise convolution comes first, to put channels last."""
+
+    def build(x, first, weights):
+        x = g.convolve(x, first, (1, 1), (), (1, 1))
+        y = g.convolve(x, weights * 0.05, (1, 1), padding, (1, 1), groups)
+        return g.vjp({y: g.sin(y * 0.1)}, [x])
+
+    return Function(build, (batch, 2, *image), (channels, 2, 1, 1), (filters, channels // groups, *taps))
+
+
 def attention(heads, length, width, dropout=0.0):
     """Heads are split from the last axis and joined again, as Fluid programs do it."""
 

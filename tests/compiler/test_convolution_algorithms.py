@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from compiler.models import SAME, VALID, centred, layer
+from compiler.models import SAME, VALID, centred, layer, unpadded
 from graphs import BATCH, FLOAT_TARGETS, Function, backend
 
 from headrace import graph as g
@@ -25,9 +25,17 @@ WINOGRAD = {
     "few tiles": partial(layer, 32, 128, image=(7, 8), taps=(5, 5), padding=((2, 2), (2, 2)), batch=1),
     "run-time image": partial(layer, 32, 24, image=(BATCH + 1, BATCH + 2), taps=(3, 3), batch=2),
 }
+UNPADDED = {
+    "whole tiles": partial(unpadded, 20, 50, image=(12, 12), taps=(5, 5)),
+    "ragged": partial(unpadded, 85, 37, image=(17, 13), taps=(3, 3)),
+    "half padded": partial(unpadded, 32, 40, image=(9, 14), taps=(5, 3), padding=((1, 0), (0, 1))),
+    "grouped": partial(unpadded, 64, 80, image=(10, 14), taps=(3, 3), groups=2),
+    "run-time image": partial(unpadded, 32, 24, image=(BATCH + 2, BATCH + 5), taps=(3, 3), batch=3),
+}
 OTHERS = {
     "depthwise": partial(layer, 21, 21, image=(9, 7), taps=(3, 3), groups=21),
     "strided depthwise": partial(layer, 32, 32, image=(10, 9), taps=(3, 3), strides=(2, 2), groups=32),
+    "wide strided depthwise": partial(layer, 117, 117, image=(17, 19), taps=(3, 3), strides=(2, 2), groups=117),
     "sparse depthwise": partial(layer, 9, 9, image=(11, 13), taps=(2, 3), strides=(3, 4), groups=9),
     "dilated depthwise": partial(layer, 40, 40, image=(9, 300), taps=(3, 5), dilations=(2, 3), groups=40),
     "run-time depthwise": partial(layer, 19, 19, image=(BATCH + 2, 9 * BATCH + 2), taps=(3, 3), groups=19, batch=2),
@@ -53,6 +61,13 @@ def test_winograd(name, dtype):
     function.check(batches=(1, 5, 23))
 
 
+@pytest.mark.parametrize(("name", "threads"), list(zip(UNPADDED, [1, 2, 3, 32, 2])))
+def test_an_unpadded_data_gradient_is_winograd_transposed(name, threads):
+    function = UNPADDED[name]()
+    assert names(function).count("winograd") == 2 and "fold" not in names(function)
+    function.check((1, 5, 23), backend().target.name, threads)
+
+
 @pytest.mark.parametrize("name", OTHERS)
 def test_other_algorithms(name):
     OTHERS[name]().check(batches=(1, 5, 23))
@@ -66,7 +81,7 @@ def test_every_target_of_this_processor(target, threads):
 
 
 def test_an_empty_batch_gives_a_zero_gradient():
-    for build in (WINOGRAD["ragged"], OTHERS["depthwise"]):
+    for build in (WINOGRAD["ragged"], UNPADDED["ragged"], OTHERS["depthwise"]):
         function = build()
         assert not np.any(function.compiled()(function.draw(0), 0)[-1])
 

@@ -5,7 +5,7 @@ import random
 
 import numpy as np
 import pytest
-from compiler.models import attention, layer, layer_norm
+from compiler.models import attention, layer, layer_norm, unpadded
 from compiler.test_contractions import with_gradients
 from compiler.test_integers import convolution, of_codes
 from compiler.test_random_graphs import random_function
@@ -87,6 +87,12 @@ def any_winograd(choose):
     return any_layer(choose, 19 + size(choose, 130), 23 + size(choose, 130), taps)
 
 
+def any_transposed(choose):
+    taps = [choose.choice([3, 3, 5]) for _ in range(2)]
+    image = [n + choose.randint(4, 14) for n in taps]
+    return unpadded(19 + size(choose, 130), 23 + size(choose, 130), image, taps)
+
+
 def any_depthwise(choose):
     channels, taps = 3 + size(choose, 90), [choose.randint(1, 5) for _ in range(2)]
     return any_layer(choose, channels, channels, taps, channels, steps=(1, 1, 2, 3))
@@ -108,7 +114,8 @@ def any_chain(choose):
 
 @pytest.mark.parametrize("seed", range(ROUNDS))
 @pytest.mark.parametrize(
-    "draw", [any_graph, any_matmul, any_convolution, any_winograd, any_depthwise, any_of_codes, any_chain]
+    "draw",
+    [any_graph, any_matmul, any_convolution, any_winograd, any_transposed, any_depthwise, any_of_codes, any_chain],
 )
 def test_kernels_keep_to_their_buffers(draw, seed):
     choose = random.Random(f"{draw.__name__} {seed}")

@@ -7,5 +7,6 @@ too, and the gradient of the filters is the same sum read the other way.
 from headrace.kernels.cpu.winograd.convolution import schedule_winograd
 from headrace.kernels.cpu.winograd.filter_gradient import schedule_winograd_gradient
 from headrace.kernels.cpu.winograd.tiles import suits_winograd
+from headrace.kernels.cpu.winograd.transposed import schedule_transposed_winograd
 
-__all__ = ["schedule_winograd", "schedule_winograd_gradient", "suits_winograd"]
+__all__ = ["schedule_transposed_winograd", "schedule_winograd", "schedule_winograd_gradient", "suits_winograd"]

@@ -1,18 +1,20 @@
 """Transforms a block of tiles, and then for each panel of filters multiplies, transforms back and finishes."""
 
+from collections.abc import Callable, Sequence
+
 from headrace.kernels.cpu.epilogue import finish
 from headrace.kernels.cpu.loops import covering, in_lanes, off_crowding, spread, task_count
 from headrace.kernels.cpu.registers import register_tile
 from headrace.kernels.cpu.tiling import choose_tile
 from headrace.kernels.cpu.winograd.planes import Planes, Point, transforming, whole_vectors
 from headrace.kernels.cpu.winograd.tiles import LINE, LINES, Tiled
-from headrace.kernels.cpu.winograd.toom_cook import TILE
+from headrace.kernels.cpu.winograd.toom_cook import TILE, Transform
 from headrace.kernels.expressions import Expr, is_less, substitute
 from headrace.kernels.group import Group, Range, points, position_in, share
 from headrace.kernels.nests import LANE, decode, nest
 from headrace.kernels.statements import TASK, Block, If, Kernel, Loop, Prefetch, let
 from headrace.kernels.target import Target
-from headrace.sizes import Symbol, ceil_div, clamp, fixed, largest, round_up, smallest
+from headrace.sizes import Size, Symbol, ceil_div, clamp, fixed, largest, round_up, smallest
 
 _FEWEST_TILES, _MOST_TILES = 36, 48
 """In a block, which reads all the transformed filters."""
@@ -23,11 +25,11 @@ _PLANE, _STRIP, _TERM, _PANEL = map(Symbol, ["plane", "strip", "term", "panel"])
 
 def schedule_winograd(group: Group, target: Target) -> tuple[Kernel, Kernel]:
     """A kernel that transforms the filters, and one that convolves with the result."""
-    convolution = _Convolution(group, target)
+    convolution = Convolution(group, target)
     return convolution.filters_kernel(), convolution.kernel()
 
 
-class _Convolution(Tiled):
+class Convolution(Tiled):
     def __init__(self, group: Group, target: Target) -> None:
         super().__init__(group, target)
         dtype, terms = self.dtype, fixed(points(self.channels))
@@ -44,6 +46,11 @@ class _Convolution(Tiled):
         self.start, self.stop = _PANEL * tile.columns, smallest((_PANEL + 1) * tile.columns, self.filters.extent)
         if self.panels == 1:
             self.start, self.stop = 0, self.filters.extent
+
+    @property
+    def inseparable(self) -> Size:
+        """How many tiles in a row belong to the same task."""
+        return self.tile.rows
 
     def filters_kernel(self) -> Kernel:
         column, term = self.filters, position_in(self.channels)
@@ -73,24 +80,31 @@ class _Convolution(Tiled):
         # Tasks that share tiles each transform them, so the filters are divided only when the blocks run out.
         wanted = ceil_div(tasks, groups)
         panel_part = Range.named("panel_part", clamp(ceil_div(wanted, blocks), 1, self.panels))
-        tile_part = Range.named("tile_part", clamp(wanted // panel_part.extent, 1, ceil_div(tiles, self.tile.rows)))
+        tile_part = Range.named("tile_part", clamp(wanted // panel_part.extent, 1, ceil_div(tiles, self.inseparable)))
         parts = [*self.groups, tile_part, panel_part]
 
         panel = [*self._multiply(), *self.each_tile(self._finish_tile())]
         each_panel = Loop(_PANEL, *share(self.panels, panel_part.symbol, panel_part.extent), panel)
         block = [*self.each_tile(self._transform_tile()), each_panel]
-        body = [*decode(TASK, parts), *self.each_block(tile_part, self.tile.rows, self.block, block)]
+        own = (
+            each * self.inseparable
+            for each in share(ceil_div(tiles, self.inseparable), tile_part.symbol, tile_part.extent)
+        )
+        body = [*decode(TASK, parts), *self.each_block(*own, self.tile.rows, self.block, block)]
         scratch = [self.inputs.buffer, self.results.buffer]
         return Kernel("winograd", body, points(parts), self.work, scratch, flops=self.flops)
 
     def _transform_tile(self) -> Block:
+        return self._transformed([each.inputs for each in self.transforms], self.pixel)
+
+    def _transformed(self, transforms: Sequence[Transform], read: Callable[[Point], Expr]) -> Block:
         *outer, last = self.channels
         each_vector = whole_vectors(last.symbol, points(self.channels), self.lanes)
         return transforming(
-            [each.inputs for each in self.transforms],
+            transforms,
             lambda point: self.inputs.at(point, LINE, position_in(self.channels)),
             lambda body: [*(let(each.symbol, 0) for each in outer), *each_vector(body)],
-            (self.pixel, lambda body: nest(outer, covering(last, self.lanes, body))),
+            (read, lambda body: nest(outer, covering(last, self.lanes, body))),
         )
 
     def _multiply(self) -> Block:
@@ -124,22 +138,26 @@ class _Convolution(Tiled):
         return [each for ahead in (results, pixels) for each in ahead.share(_PANEL * steps + step, self.panels * steps)]
 
     def _finish_tile(self) -> Block:
+        backs = [each.results.transposed for each in self.transforms]
+        return self._finished(backs, [each.place for each in self.slides], self.group)
+
+    def _finished(self, transforms: Sequence[Transform], axes: Sequence[Range], group: Group) -> Block:
+        """The results lie along `axes`, from the tile's corner."""
         column, corners = Symbol("column"), [tile.symbol * TILE for tile in self.places]
         back = transforming(
-            [each.results.transposed for each in self.transforms],
+            transforms,
             lambda point: self.results.at(point, LINE, column),
             whole_vectors(column, smallest(self.tile.columns, self.filters.extent), self.lanes),
         )
-        steps = [Symbol(f"{each.place.symbol}_in_tile") for each in self.slides]
+        steps = [Symbol(f"{each.symbol}_in_tile") for each in axes]
 
         def each_place(body: Block) -> Block:
-            for each, tile, step in reversed([*zip(self.slides, self.places, steps)]):
-                count = (
-                    TILE if each.place.extent % TILE == 0 else smallest(each.place.extent - tile.symbol * TILE, TILE)
-                )
+            for axis, corner, step, transform in reversed([*zip(axes, corners, steps, transforms)]):
+                is_whole = (axis.extent - transform.outputs) % TILE == 0
+                count = transform.outputs if is_whole else smallest(axis.extent - corner, transform.outputs)
                 body = [Loop(step, 0, count, body)]
             return body
 
-        rest = self.group.with_results([self.results.at(steps, LINE, self.filters.symbol - self.start)])
-        rest = rest.bound({each.place.symbol: corner + step for each, corner, step in zip(self.slides, corners, steps)})
+        rest = group.with_results([self.results.at(steps, LINE, self.filters.symbol - self.start)])
+        rest = rest.bound({axis.symbol: corner + step for axis, corner, step in zip(axes, corners, steps)})
         return [*back, *finish(rest, each_place, self.start, self.stop, self.lanes)]

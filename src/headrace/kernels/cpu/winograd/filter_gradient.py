@@ -1,21 +1,22 @@
 """Each task sums over some tiles, for a block of channels by a block of filters, and then transforms back once."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from headrace.kernels.cpu.loops import covering, task_count
 from headrace.kernels.cpu.registers import register_tile
 from headrace.kernels.cpu.tiling import ROWS_IN_SCRATCH, choose_tile
 from headrace.kernels.cpu.winograd.planes import Planes, Point, transforming, whole_vectors
 from headrace.kernels.cpu.winograd.tiles import BLOCK, LINE, LINES, Tiled
-from headrace.kernels.cpu.winograd.toom_cook import TILE, Transform
-from headrace.kernels.expressions import Const, Expr, all_of, apply, is_less, moved, substitute
-from headrace.kernels.group import Group, Range, points, totalling
+from headrace.kernels.cpu.winograd.toom_cook import Transform
+from headrace.kernels.expressions import Expr, is_less, moved, substitute
+from headrace.kernels.group import Group, Range, points, share, totalling
 from headrace.kernels.nests import LANE, decode, nest
 from headrace.kernels.statements import TASK, Block, Kernel, Loop, assign, let
 from headrace.kernels.target import Target
 from headrace.sizes import Size, Symbol, ceil_div, clamp, fixed, largest, round_up, smallest
 
-_FEWEST_TILES, _MOST_TILES = 32, 64
+_FEWEST_TILES, _MOST_TILES = 16, 32
 """In a block, which reads and writes all the sums."""
 _BLOCK_WIDTH = 64
 _TILES_WORTH_A_THREAD, _BLOCKS_WORTH_A_FURTHER_TASK = 8, 8
@@ -51,8 +52,7 @@ class _FilterGradient(Tiled):
         dtype, columns = self.dtype, fixed(round_up(self.column.extent, self.lanes))
         self.tile = choose_tile(self.row.extent, columns, ROWS_IN_SCRATCH, dtype, target)
         rows = fixed(round_up(self.row.extent, self.tile.rows))
-        fitting = target.cache_bytes * 2 // 5 // (self.planes * (rows + columns) * dtype.itemsize)
-        self.block = fixed(clamp(fitting, _FEWEST_TILES, _MOST_TILES))
+        self.block = fixed(clamp(columns, _FEWEST_TILES, _MOST_TILES))
         self.inputs = Planes("inputs", dtype, self.points, self.block, fixed(round_up(rows, self.lanes)))
         self.results = Planes("results", dtype, self.points, self.block, columns)
         self.sums = Planes("sums", dtype, self.points, rows, columns)
@@ -70,26 +70,25 @@ class _FilterGradient(Tiled):
             lambda point: self.sums.at(point, row, column),
             whole_vectors(column, self.column.extent, self.lanes),
         )
-        [partial] = moved(partials, self.in_block)
-        store = assign(partial, self.sums.at([each.symbol for each in taps], row, column))
+        [own] = moved(partials, self.in_block)
+        store = assign(own, self.sums.at([each.symbol for each in taps], row, column))
+        cotangent = partial(self.at_place, self.other)
         tile = [
             *self._transform([each.inputs for each in self.transforms], self.pixel, self.inputs, self.row),
-            *self._transform([each.results for each in self.transforms], self._cotangent, self.results, self.column),
+            *self._transform([each.results for each in self.transforms], cotangent, self.results, self.column),
         ]
         body = [
             *decode(TASK, [part, *self.blocks]),
-            *self.each_block(part, 1, self.block, [*self.each_tile(tile), *self._multiply()]),
+            *self.each_block(
+                *share(points(self.tiles), part.symbol, part.extent),
+                1,
+                self.block,
+                [*self.each_tile(tile), *self._multiply()],
+            ),
             *nest([self.row], [*back, *nest(taps, covering(self.column, self.lanes, [store]))]),
         ]
         scratch = [each.buffer for each in (self.inputs, self.results, self.sums)]
         return Kernel("winograd", body, part.extent * blocks, self.work, scratch, flops=self.flops), final
-
-    def _cotangent(self, point: Point) -> Expr:
-        """Zero where a tile overhangs."""
-        places = {s.place: tile.symbol * TILE + step for s, tile, step in zip(self.slides, self.places, point)}
-        [inside] = substitute([self.other], {each.symbol: smallest(at, each.extent - 1) for each, at in places.items()})
-        exists = all_of(is_less(at, each.extent) for each, at in places.items() if each.extent % TILE != 0)
-        return inside if exists is None else apply("where", exists, inside, Const(0, self.dtype))
 
     def _transform(
         self, transforms: Sequence[Transform], read: Callable[[Point], Expr], into: Planes, along: Range

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from headrace.kernels.cpu.lookahead import Lookahead, streams
 from headrace.kernels.cpu.winograd.planes import Point
 from headrace.kernels.cpu.winograd.toom_cook import POINTS, TILE, transforms
-from headrace.kernels.expressions import Expr, moved, substitute, symbols_in
+from headrace.kernels.expressions import Const, Expr, all_of, apply, is_less, moved, substitute, symbols_in
 from headrace.kernels.group import Group, Range, Slide, coordinates, extents, points, share
 from headrace.kernels.nests import decode, is_contiguous
 from headrace.kernels.statements import Block, Loop, let
@@ -86,6 +86,13 @@ class Tiled:
         at = {s.along.symbol: smallest(tile.symbol * TILE + step, s.along.extent - 1) for s, tile, step in steps}
         return substitute([self.image], at)[0]
 
+    def at_place(self, factor: Expr, point: Point) -> Expr:
+        """Of a factor that is indexed by the places. It is zero where a tile overhangs."""
+        places = {s.place: tile.symbol * TILE + step for s, tile, step in zip(self.slides, self.places, point)}
+        [inside] = substitute([factor], {each.symbol: smallest(at, each.extent - 1) for each, at in places.items()})
+        exists = all_of(is_less(at, each.extent) for each, at in places.items() if each.extent % TILE != 0)
+        return inside if exists is None else apply("where", exists, inside, Const(0, self.dtype))
+
     def next_pixels(self, channel: Range, block: int) -> Lookahead:
         """Of the image, for the next block: those that a tile does not share with the tiles before it."""
         axes = {each.along: count - TILE for each, count in zip(self.slides, self.points)}
@@ -110,14 +117,14 @@ class Tiled:
     def each_tile(self, body: Block) -> Block:
         return [Loop(_TILE, _FIRST_TILE, _TILE_STOP, [*decode(_TILE, self.tiles), *body])]
 
-    def each_block(self, part: Range, unit: int, most: int, body: Block) -> Block:
-        """A task's part of the tiles, in at least one block. Blocks are whole units, and have at most `most` tiles."""
-        first, count, blocks = map(Symbol, ["first_unit", "units", "blocks"])
-        start, stop = share(ceil_div(points(self.tiles), unit), part.symbol, part.extent)
-        low, high = ((first + edge) * unit for edge in share(count, BLOCK, blocks))
+    def each_block(self, start: Size, stop: Size, unit: int, most: int, body: Block) -> Block:
+        """A task's tiles, in at least one block. Each has at most `most` tiles, and all but the last whole units."""
+        first, end, count, blocks = map(Symbol, ["task_tile", "task_tile_stop", "units", "blocks"])
+        low, high = (first + edge * unit for edge in share(count, BLOCK, blocks))
         return [
             let(first, start),
-            let(count, stop - start),
+            let(end, smallest(stop, points(self.tiles))),
+            let(count, ceil_div(end - first, unit)),
             let(blocks, largest(ceil_div(count, most // unit), 1)),
-            Loop(BLOCK, 0, blocks, [let(_FIRST_TILE, low), let(_TILE_STOP, smallest(high, points(self.tiles))), *body]),
+            Loop(BLOCK, 0, blocks, [let(_FIRST_TILE, low), let(_TILE_STOP, smallest(high, end)), *body]),
         ]
