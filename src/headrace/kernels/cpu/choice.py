@@ -6,11 +6,16 @@ from dataclasses import replace
 
 from headrace.kernels.cpu.depthwise import schedule_depthwise, schedule_depthwise_gradient
 from headrace.kernels.cpu.epilogue import TaskTotals
-from headrace.kernels.cpu.loops import evenly, task_count
+from headrace.kernels.cpu.loops import evenly, grain, task_count
 from headrace.kernels.cpu.map import schedule_map
 from headrace.kernels.cpu.matmul import ROWS_WORTH_A_PACKING, schedule_matmul, schedule_packed_matmul
 from headrace.kernels.cpu.reduce import schedule_reduce
-from headrace.kernels.cpu.winograd import schedule_winograd, schedule_winograd_gradient, suits_winograd
+from headrace.kernels.cpu.winograd import (
+    schedule_transposed_winograd,
+    schedule_winograd,
+    schedule_winograd_gradient,
+    suits_winograd,
+)
 from headrace.kernels.cpu.words import in_words
 from headrace.kernels.expressions import Buffer, buffers_in, symbols_in
 from headrace.kernels.group import Group, filling, merge_ranges, points, split_reduction
@@ -18,11 +23,11 @@ from headrace.kernels.maths import expand_maths
 from headrace.kernels.nests import is_contiguous
 from headrace.kernels.statements import Kernel
 from headrace.kernels.target import Target
-from headrace.sizes import Size, clamp, fixed, largest, typical
+from headrace.sizes import Size, clamp, fixed, largest, smallest, typical
 
 _RESULTS_WORTH_A_TASK = 2048
 _TERMS_WORTH_A_PART = 256
-_NARROWEST_SHARED, _COLUMNS_IN_A_PAGE = 32, 1024
+_NARROWEST_SHARED, _COLUMNS_IN_A_PAGE, _ROWS_OF_WEIGHTS_IN_A_PART = 32, 1024, 64
 _LONGEST_SUM, _LONGEST_SUM_OF_PRODUCTS = 1 << 10, 1 << 14
 """Rounding error grows with the length of a running sum, so longer ones are added in parts."""
 
@@ -42,14 +47,14 @@ def _scheduled(group: Group, target: Target) -> list[Kernel]:
             return _with_totals(schedule_winograd if is_winograd else schedule_depthwise, group, target)
         partial, final = (schedule_winograd_gradient if is_winograd else schedule_depthwise_gradient)(group, target)
         return [partial, *_whole(merge_ranges(final), target)]
+    if any(each.collides for each in group.ranges):
+        return schedule_transposed_winograd(group, target) or _whole(merge_ranges(group), target)
 
     group = merge_ranges(group.without_slides())
-    if any(each.collides for each in group.ranges):
-        return _whole(group, target)
     if (parts := _parts_for_few_results(group, target)) != 1:
         return _in_parts(group, parts, target)
     parts = _parts_of_weights(group, target)
-    if parts == 1 or (few_rows := clamp(ROWS_WORTH_A_PACKING - group.ranges[0].extent, 0, 1)) == 0:
+    if parts == 1 or (few_rows := _has_few_rows(group, parts, target)) == 0:
         return _whole(group, target)
     return _only_if(few_rows, _in_parts(group, parts * few_rows, target, has_few_rows=True)) + _only_if(
         1 - few_rows, _whole(group, target)
@@ -64,6 +69,8 @@ def with_weights_packed(group: Group, unchanging: Collection[Buffer], target: Ta
         return None
     if suits_winograd(group, target):
         return None if group.sums_over_places else schedule(group, target)
+    if transposed := schedule_transposed_winograd(group, target):
+        return transposed
     group, on_real_buffers = in_words(group, target)
     group = merge_ranges(_with_plain_maths(group, target).without_slides())
     weights, ranges = group.reductions[0].term.operands[1], (group.ranges[-1], *group.reduced)
@@ -148,4 +155,10 @@ def _parts_of_weights(group: Group, target: Target) -> int:
         and is_contiguous(weights, column)
     ):
         return 1
-    return max(min(target.threads, term.extent // _TERMS_WORTH_A_PART), 1)
+    return max(min(target.threads, term.extent // _ROWS_OF_WEIGHTS_IN_A_PART), 1)
+
+
+def _has_few_rows(group: Group, parts: int, target: Target) -> Size:
+    """1 if the work is shared at all, and the partial sums are less to pass between threads than the weights."""
+    most = smallest(ROWS_WORTH_A_PACKING, 2 * group.reduced[0].extent // parts)
+    return clamp(smallest(most - group.ranges[0].extent, group.work() // grain(target) - 1), 0, 1)

@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 
-from headrace.kernels.group import Range, points
+from headrace.kernels.cpu.lookahead import Lookahead, streams
+from headrace.kernels.expressions import Expr
+from headrace.kernels.group import Range, coordinates, points
 from headrace.kernels.nests import decode
 from headrace.kernels.statements import Block, Loop, let
-from headrace.sizes import Size, Symbol, ceil_div, largest, smallest
+from headrace.kernels.target import Target
+from headrace.sizes import Bindings, Size, Symbol, ceil_div, largest, smallest
 
 CHUNK, _RUN = Symbol("chunk"), Symbol("run")
 
@@ -15,6 +18,7 @@ class Chunks:
 
     def __init__(self, reduced: Sequence[Range], depth: int) -> None:
         *self.outer, self.last = reduced
+        self._depth = depth
         pieces = largest(ceil_div(self.last.extent, depth), 1)
         self.length = ceil_div(self.last.extent, pieces)
         runs = depth // largest(self.length, 1)
@@ -56,6 +60,12 @@ class Chunks:
     @property
     def size(self) -> Size:
         return (self.run_stop - self.first_run) * (self.stop - self.start)
+
+    def following(self, factor: Expr, along: Range, start: Bindings, length: int, target: Target) -> Lookahead:
+        """Of a factor that has a run `along` some range for each term: the next chunk, or after the last the first."""
+        term, reduced = Range.named("term_ahead", self._depth), [*self.outer, self.last]
+        at = {**start, **coordinates((self.first + self.size) * self.goes_on + term.symbol, reduced)}
+        return Lookahead(streams([factor], along, reduced, target), [term], at, along, length)
 
     def each_chunk(self, body: Block) -> Block:
         body = [*(let(*bound) for bound in self.bounds), *body]

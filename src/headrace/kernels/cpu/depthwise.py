@@ -8,7 +8,7 @@ from functools import reduce
 from itertools import product as each_combination
 
 from headrace.kernels.cpu.epilogue import finish
-from headrace.kernels.cpu.lookahead import streams
+from headrace.kernels.cpu.lookahead import further_on, streams
 from headrace.kernels.cpu.loops import covering, off_crowding, over_range, task_count
 from headrace.kernels.expressions import Buffer, Const, Element, Expr, Variable, apply, moved, substitute
 from headrace.kernels.group import Group, Range, points, share, totalling
@@ -78,7 +78,8 @@ class _Rows:
         """A convolution gives its `result` for one place."""
         down, across, group = self.down, self.across, self.group
         y, x, top = down.along.symbol, across.along.symbol, down.place.symbol * down.stride
-        copy = covering(self.channel, self.lanes, [assign(self._in_ring(y, x), self.image)])
+        soon = further_on(streams([self.image], self.channel, [down.along], self.target), self.lanes)
+        copy = covering(self.channel, self.lanes, [soon, assign(self._in_ring(y, x), self.image)])
         line = Loop(x, self.start * across.stride, (self.stop - 1) * across.stride + across.span, copy)
         continues = smallest(smallest(down.place.symbol, _ROW - _FIRST_ROW), 1)
         new_lines = Loop(y, top + continues * max(down.span - down.stride, 0), top + down.span, [line])

@@ -27,6 +27,11 @@ _FAR_APART = 8 * LINE_BYTES
 _SHORTEST_RUN, _UNROLLED_TERMS = 4, 8
 
 
+def in_block(step: Size, steps: Size, tile: Tile) -> tuple[Size, Size]:
+    """One of a strip's steps, as one of the block's."""
+    return (TILE_ROW - FIRST_ROW) // tile.rows * steps + step, ceil_div(ROW_STOP - FIRST_ROW, tile.rows) * steps
+
+
 @dataclass
 class InPlace:
     factor: Expr
@@ -66,8 +71,13 @@ class InPlace:
         return setup, factors
 
     def prefetches(self, step: Size, steps: Size, target: Target) -> Block:
-        """For one of a strip's steps: a share of the next strip."""
+        """For one of a strip's steps: a share of the next strip, or if the factor lies along the rows, of a chunk."""
         chunks = self.chunks
+        if self.rows and not is_contiguous(self.factor, chunks.last):
+            last, goes_on = self.rows[-1], chunks.goes_on
+            first = coordinates(FIRST_ROW * goes_on + ROW_STOP * (1 - goes_on), self.rows)
+            ahead = chunks.following(self.factor, last, first, min(self.blocking.rows, typical(last.extent)), target)
+            return ahead.share(*in_block(step, steps, self.tile))
         row, run = Range.named("row_ahead", self.tile.rows), Range.named("run_ahead", chunks.runs)
         at = coordinates(TILE_ROW + self.tile.rows + row.symbol, self.rows)
         at |= coordinates(chunks.first_run + run.symbol, chunks.outer) | {chunks.last.symbol: chunks.start}
@@ -127,17 +137,6 @@ class CopiedAlongRows(_Copied):
 
     def for_strip(self) -> tuple[Block, list[Expr]]:
         return [], [self._at(_TERM, TILE_ROW - FIRST_ROW + row) for row in range(self.tile.rows)]
-
-    def prefetches(self, step: Size, steps: Size, target: Target) -> Block:
-        """A share of the block's next chunk, or else of the next block."""
-        chunks, last, goes_on = self.chunks, self.rows[-1], self.chunks.goes_on
-        term, reduced = Range.named("term_ahead", self.blocking.depth), [*chunks.outer, chunks.last]
-        at = coordinates(FIRST_ROW * goes_on + ROW_STOP * (1 - goes_on), self.rows)
-        at |= coordinates((chunks.first + chunks.size) * goes_on + term.symbol, reduced)
-        elements = streams([self.factor], last, reduced, target)
-        ahead = Lookahead(elements, [term], at, last, min(self.blocking.rows, typical(last.extent)))
-        strip, strips = (TILE_ROW - FIRST_ROW) // self.tile.rows, ceil_div(ROW_STOP - FIRST_ROW, self.tile.rows)
-        return ahead.share(strip * steps + step, strips * steps)
 
 
 def choose_reading(factor: Expr, rows: Sequence[Range], term: Range) -> type[InPlace]:

@@ -20,7 +20,7 @@ STEP, TERMS_IN_A_STEP = Symbol("tile_step"), 16
 MOST_USES = 256
 """An element that takes part in more multiplications than this costs too little to fetch for prefetching to pay."""
 
-_LINES_AT_ONCE = 4
+_LINES_AT_ONCE, _STREAM_BYTES = 4, 4096
 _ITEM, _TERM = Symbol("item"), Symbol("term_in_step")
 
 
@@ -37,6 +37,16 @@ def streams(expressions: Sequence[Expr], along: Range, across: Sequence[Range], 
         for each in found.values()
         if symbols & symbols_of(each.index) and typical(each.buffer.bytes) >= target.cache_bytes
     ]
+
+
+def further_on(elements: Sequence[Element], lanes: int) -> Prefetch:
+    """For a light loop that goes through these in order, `lanes` at a time. The processor's own prefetcher lags it."""
+    ahead = (
+        Element(each.buffer, each.index + (_STREAM_BYTES + line) // each.dtype.itemsize)
+        for each in elements
+        for line in range(0, lanes * each.dtype.itemsize, LINE_BYTES)
+    )
+    return Prefetch(list(ahead))
 
 
 def in_steps(symbol: Symbol, start: Size, count: Size, leftover: Size, products: Products, each_step: Block) -> Block:

@@ -1,13 +1,17 @@
 """The schedule for groups with no reduction, scatters among them."""
 
+from dataclasses import replace
+
 from headrace.kernels.cpu.crossing import schedule_crossing
 from headrace.kernels.cpu.epilogue import finish
-from headrace.kernels.cpu.loops import in_pieces, lanes_for, spread, task_count
+from headrace.kernels.cpu.lookahead import further_on, streams
+from headrace.kernels.cpu.loops import in_pieces, lanes_for, over_range, spread, task_count
+from headrace.kernels.expressions import Buffer, Const, Element
 from headrace.kernels.group import Group, Range, points
-from headrace.kernels.nests import nest
-from headrace.kernels.statements import Kernel, Loop
+from headrace.kernels.nests import nest, strides_of
+from headrace.kernels.statements import Assign, Block, Kernel, Loop, Statement
 from headrace.kernels.target import Target
-from headrace.sizes import Size, ceil_div, smallest, typical
+from headrace.sizes import Size, ceil_div, fixed, smallest, typical
 
 _RUN = 2048
 """About how many elements are done in plain nested loops, between two decodings of a position."""
@@ -33,13 +37,32 @@ def schedule_map(group: Group, target: Target, work: Size) -> Kernel:
 
 
 def _with_totals(group: Group, target: Target, work: Size) -> Kernel:
-    """A few rows at a time, over which subtotals stay in registers."""
+    """A few rows at a time, over which subtotals stay in registers, or in scratch if rows are best taken whole."""
     *outer, row, column = group.ranges
     piece = Range.named("piece", ceil_div(row.extent, _ROWS_IN_A_SUBTOTAL))
     start = piece.symbol * _ROWS_IN_A_SUBTOTAL
-    stop = smallest(start + _ROWS_IN_A_SUBTOTAL, row.extent)
-    body = finish(group, lambda body: [Loop(row.symbol, start, stop, body)], 0, column.extent, lanes_for(group, target))
-    return Kernel(group.name, *spread([*outer, piece], task_count(work, target), body), work)
+    lanes, count = lanes_for(group, target), fixed(column.extent)
+    soon = further_on(streams(group.expressions, column, [row], target), lanes)
+
+    def each_row(body: Block) -> Block:
+        return [Loop(row.symbol, start, smallest(start + _ROWS_IN_A_SUBTOTAL, row.extent), body)]
+
+    def each_column(*body: Statement) -> Block:
+        return over_range(column, lanes, lambda _: body)
+
+    # An index that is not linear, such as that of the windows over an element, costs more than a vector's arithmetic.
+    divides = any(stride is None for each in group.expressions for stride in strides_of(each, row))
+    if not (divides and lanes < count <= _RUN):
+        body = finish(group, each_row, 0, count, lanes, [soon])
+        return Kernel(group.name, *spread([*outer, piece], task_count(work, target), body), work)
+    subtotals = tuple(Element(Buffer("subtotals", term.dtype, count), column.symbol) for term in group.terms)
+    body = [
+        *each_column(Assign(subtotals, [Const(0, each.dtype) for each in subtotals])),
+        *each_row(each_column(soon, *replace(group, totals=subtotals).body())),
+        *each_column(*replace(group, targets=(), values=(), terms=subtotals).body()),
+    ]
+    scratch = [each.buffer for each in subtotals]
+    return Kernel(group.name, *spread([*outer, piece], task_count(work, target), body), work, scratch)
 
 
 def _is_short(ranges: list[Range]) -> bool:

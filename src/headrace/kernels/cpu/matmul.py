@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from headrace.kernels.cpu.chunks import CHUNK, Chunks
 from headrace.kernels.cpu.epilogue import finish
-from headrace.kernels.cpu.factors import FIRST_ROW, ROW_STOP, TILE_ROW, choose_reading
+from headrace.kernels.cpu.factors import FIRST_ROW, ROW_STOP, TILE_ROW, choose_reading, in_block
 from headrace.kernels.cpu.lookahead import MOST_USES, STEP, TERMS_IN_A_STEP, Lookahead, streams
 from headrace.kernels.cpu.loops import even_parts, task_count
 from headrace.kernels.cpu.panels import FIRST_PANEL, PANEL, PANEL_STOP, Panels
@@ -22,7 +22,7 @@ from headrace.kernels.statements import TASK, Block, If, Kernel, Loop, let
 from headrace.kernels.target import Target
 from headrace.sizes import Size, Symbol, ceil_div, clamp, largest, smallest, symbols_of, typical
 
-ROWS_WORTH_A_PACKING = 256
+ROWS_WORTH_A_PACKING, _FEWEST_ROWS_IN_A_PART = 256, 64
 _PANELS_FOR_FEW_ROWS = 3
 _LARGE_TASK_ROWS, _LARGE_TASK_COLUMNS = 512, 256
 
@@ -96,13 +96,15 @@ class _Matmul:
         """Into how many parts to divide the rows and the columns.
 
         Each part of the rows packs the second factor anew, and each part of the columns reads the first. So there are
-        more tasks than threads only while they stay large both ways.
+        more tasks than threads only while they stay large both ways. A tie goes to the rows, which a thread then keeps
+        from layer to layer, and which share no cache lines.
         """
         rows, threads = points(self.rows), self.target.threads
         large = largest(rows // _LARGE_TASK_ROWS, 1) * largest(self.column.extent // _LARGE_TASK_COLUMNS, 1) * batch
         wanted = largest(smallest(tasks, threads * largest(large // threads, 1)) // batch, 1)
         most = 1 if self.column.collides else self.panels.count
-        by_rows = largest(rows // _LARGE_TASK_ROWS, rows // ROWS_WORTH_A_PACKING * self._is_update_of_few_terms())
+        shortest = largest(self.column.extent // 2 * (1 - self._is_update_of_few_terms()), _FEWEST_ROWS_IN_A_PART)
+        by_rows = rows // smallest(shortest, _LARGE_TASK_ROWS)
         column_parts = clamp(wanted // clamp(by_rows, 1, wanted), 1, most)
         row_parts = clamp(ceil_div(wanted, even_parts(most, column_parts, self.target)), 1, units)
         return row_parts, clamp(wanted // row_parts, 1, most)
@@ -169,19 +171,23 @@ class _Matmul:
         return [*setup, *tiles]
 
     def _prefetches(self) -> Block:
-        """For one STEP of one tile: a share of what the first factor will need, and of what the epilogue will touch."""
-        group, tile, column = self.group, self.tile, self.column
-        in_tile = ceil_div(self.chunks.size, TERMS_IN_A_STEP)
+        """For one STEP of one tile: a share of what each factor will need, and of what the epilogue will touch."""
+        group, tile, column, chunks, panels = self.group, self.tile, self.column, self.chunks, self.panels
+        in_tile = ceil_div(chunks.size, TERMS_IN_A_STEP)
         step, steps = (PANEL - FIRST_PANEL) * in_tile + STEP, (PANEL_STOP - FIRST_PANEL) * in_tile
+        start = {column.symbol: FIRST_PANEL * tile.columns}
+        width = min(panels.in_block * tile.columns, typical(column.extent))
         block = self.factors.prefetches(step, steps, self.target) if typical(column.extent) <= MOST_USES else []
-        if self.panels.is_whole and typical(self.panels.buffer.bytes) > self.target.cache_bytes // 2:
+        if panels.is_whole and typical(panels.buffer.bytes) > self.target.cache_bytes // 2:
             strips = ceil_div(ROW_STOP - FIRST_ROW, tile.rows)
-            block = [*block, *self.panels.prefetches((TILE_ROW - FIRST_ROW) // tile.rows, strips)]
-        if self.chunks.count != 1 or typical(points(group.reduced)) > MOST_USES:
+            block = [*block, *panels.prefetches((TILE_ROW - FIRST_ROW) // tile.rows, strips)]
+        if chunks.count != 1 and not panels.is_whole and typical(points(self.rows)) <= MOST_USES:
+            second = chunks.following(panels.factor, column, start, width, self.target)
+            block = [*block, *second.share(*in_block(step, steps, tile))]
+        if chunks.count != 1 or typical(points(group.reduced)) > MOST_USES:
             return block
         row = Range.named("row_ahead", tile.rows)
-        at = coordinates(TILE_ROW + row.symbol, self.rows) | {column.symbol: FIRST_PANEL * tile.columns}
-        width = min(self.panels.in_block * tile.columns, typical(column.extent))
+        at = coordinates(TILE_ROW + row.symbol, self.rows) | start
         results = Lookahead(streams(group.expressions, column, self.rows, self.target), [row], at, column, width)
         return [*results.share(step, steps), *block]
 
