@@ -11,8 +11,9 @@ from graphs import BATCH, Function, backend
 
 from headrace import fluid
 from headrace import graph as g
+from headrace.backends.llvm.printer import print_kernel
 from headrace.compiler.lowering import Lowering
-from headrace.compiler.planning import Computation, lower
+from headrace.compiler.planning import Computation, lower, make_plan
 from headrace.compiler.sums import add_pads_in_pairs
 from headrace.execution import interpreting
 from headrace.fluid import layers
@@ -164,3 +165,13 @@ def test_the_benchmarks_programs_train_as_on_the_interpreter(job, executor, monk
     with fluid.scope_guard(fluid.Scope()):
         executor.run(fluid.default_startup_program())
         np.testing.assert_allclose([step(), step()], expected, rtol=1e-4)
+
+
+def test_only_a_long_setup_is_spared_the_schedulers():
+    def texts(count):
+        printed = {}
+        make_plan(unrolled(count, 1).computation, backend().target, lambda x, _: printed.setdefault(x, print_kernel(x)))
+        return [kernel.name for kernel, text in printed.items() if "optnone" in text]
+
+    assert (texts(8), texts(256)) == ([], ["setup"])
+    unrolled(256, 1).check(batches=(1, 19))

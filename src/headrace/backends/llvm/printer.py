@@ -48,6 +48,8 @@ ENTRY = "ENTRY"
 
 _ATTRIBUTES = 'nounwind "min-legal-vector-width"="512"'
 """Without the second, LLVM may split 512-bit vectors in two."""
+_LONGEST_OPTIMISED = 1000
+"""In lines, for a kernel that only keeps the books. LLVM's schedulers take time that is quadratic in a straight run."""
 
 
 def print_kernel(kernel: Kernel, address_bits: int = 64) -> str:
@@ -82,11 +84,13 @@ class _Printer:
             used += evaluate(round_up(buffer.bytes, ALIGNMENT), {})
         assert used <= SCRATCH_BYTES
         self.block(self.kernel.body)
+        is_plain = self.kernel.work == 0 and not self.variables and len(builder.lines) > _LONGEST_OPTIMISED
+        attributes = f"noinline optnone {_ATTRIBUTES}" if is_plain else _ATTRIBUTES
         return "\n".join(
             [
                 memory.ZEROS,
                 *builder.declarations,
-                f"define i32 @{ENTRY}(ptr %arguments, i64 %task, ptr %scratch) {_ATTRIBUTES} {{",
+                f"define i32 @{ENTRY}(ptr %arguments, i64 %task, ptr %scratch) {attributes} {{",
                 *builder.prologue,
                 "  br label %body\nbody:",
                 *builder.lines,
