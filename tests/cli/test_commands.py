@@ -3,12 +3,13 @@
 import io
 import json
 import os
+import pty
 import re
 import shlex
 import shutil
 import subprocess
 import sys
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from typing import NamedTuple
 from unittest.mock import patch
@@ -35,7 +36,7 @@ class Row(NamedTuple):
     status_if_absent: int = 1
 
 
-MACHINE = "--threads --device --half --tf32"
+MACHINE = "-q --quiet --threads --device --half --tf32"
 SHARED = {"--json", "-o", "--output", *MACHINE.split()}
 COMMANDS = {
     "run": Row(MACHINE, reads="train.py", status_if_absent=2),
@@ -50,10 +51,14 @@ COMMANDS = {
     "predict": Row(f"--json {MACHINE}", "label probability", "runs/reviews"),
     "index": Row(f"--json {MACHINE}", "documents", "runs/search"),
     "serve": Row(f"--json {MACHINE}", "http grpc warnings", "model"),
-    "convert": Row("--json -o --output", "output format warnings", "model"),
-    "quantize": Row("--json -o --output --threads", "output method layers relative_errors warnings", "model"),
-    "export": Row("--json -o --output --threads --half", "output target bytes inputs outputs warnings", "model"),
-    "show": Row("--json -o --output", "output warnings", "model"),
+    "convert": Row("--json -q --quiet -o --output", "output format warnings", "model"),
+    "quantize": Row(
+        "--json -q --quiet -o --output --threads", "output method layers relative_errors warnings", "model"
+    ),
+    "export": Row(
+        "--json -q --quiet -o --output --threads --half", "output target bytes inputs outputs warnings", "model"
+    ),
+    "show": Row("--json -q --quiet -o --output", "output warnings", "model"),
 }
 WITH_RESULTS = [name for name, row in COMMANDS.items() if row.keys and name != "serve"]
 OF_THE_LIBRARY = ("train", "eval", "predict", "index")
@@ -182,6 +187,21 @@ def test_a_mistyped_flag_gets_the_commands_own_usage(name, capsys):
 def test_a_program_gets_its_arguments_and_threads(example):
     status, output, _ = launch(".", *HEADRACE, *with_flags(example, "--threads", "3"))
     assert status == 0 and output.endswith("--epochs 5 3\n")
+
+
+@each(["train"])
+@pytest.mark.parametrize("flags", [[], ["--quiet"]])
+def test_quiet_leaves_a_terminal_empty(example, flags):
+    ours, theirs = pty.openpty()
+    command, shown = [*HEADRACE, *with_flags(example, *flags)], b""
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=theirs, env=os.environ | {"TERM": "xterm"}) as child:
+        os.close(theirs)
+        with suppress(OSError):  # which is how a terminal ends
+            while more := os.read(ours, 4096):
+                shown += more
+        assert b"accuracy" in child.stdout.read()
+    os.close(ours)
+    assert shown == b"" if flags else "·" in shown.decode()
 
 
 @each(["submit"])

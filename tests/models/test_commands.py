@@ -2,6 +2,7 @@ import io
 import json
 import os
 import pty
+import re
 import shutil
 import subprocess
 import sys
@@ -119,7 +120,7 @@ def test_a_terminal_gets_a_bar(toys, tmp_path):
                 shown += os.read(ours, 4096)
     os.close(ours)
     assert process.returncode == 0
-    assert "━" in shown.decode()
+    assert re.search(r"epoch 1 of 5 [━·]{24} \d+ of 45", shown.decode())
     assert "epoch 5 of 5, at" in shown.decode()
 
 

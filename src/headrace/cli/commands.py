@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from headrace.cli.flags import add_json
+from headrace.cli.flags import add_json, use_quiet
 from headrace.cli.parsing import AddParser, Parser
 from headrace.errors import Origin, PeerError, ProgramError, working_for
 
@@ -31,6 +31,7 @@ def new_command(
 
     def reported(options: argparse.Namespace) -> None:
         with _speaking_as(f"headrace {name}"), ending_plainly():
+            use_quiet(options)
             command(options)
             sys.stdout.flush()
 
@@ -38,6 +39,15 @@ def new_command(
     add_json(parser)
     parser.set_defaults(command=reported)
     return parser
+
+
+@contextmanager
+def working(doing: str) -> Iterator[None]:
+    """A line on the terminal if it takes long."""
+    from headrace.execution.progress import progress  # which imports NumPy
+
+    with progress(lambda: doing):
+        yield
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 import argparse
 
 from headrace.cli import flags
-from headrace.cli.commands import new_command
+from headrace.cli.commands import new_command, working
 from headrace.cli.parsing import AddParser
 from headrace.cli.printing import report
 from headrace.files import as_path
@@ -20,6 +20,7 @@ def add_command(add_parser: AddParser) -> None:
         description="Write a trained model in another format. A Caffe net that becomes a Fluid model also gets\n"
         "net.py, which rebuilds it for fine-tuning.",
     )
+    flags.add_quiet(parser)
     flags.add_model(parser)
     parser.add_argument("--to", metavar="FORMAT", help="fluid or onnx (default: onnx if OUT ends in .onnx, else fluid)")
     flags.add_output(parser, "OUT", "for fluid a new or empty folder, and for onnx a file", required=True)
@@ -31,7 +32,8 @@ def _convert(options: argparse.Namespace) -> None:
     output = as_path(options.output)
     if options.to is None:
         options.to = "onnx" if output.suffix.lower() == ".onnx" else "fluid"
-    notes = convert(list(map(as_path, options.model)), options.to, output)
+    with working("converting"):
+        notes = convert(list(map(as_path, options.model)), options.to, output)
     line = f"wrote {options.output}: an {'ONNX' if options.to == 'onnx' else 'inference'} model"
     if options.to == "fluid" and (output / "net.py").exists():
         line += ", and net.py for fine-tuning"

@@ -19,7 +19,7 @@ def add_command(add_parser: AddParser) -> None:
 
 
 def _evaluate(options: argparse.Namespace) -> None:
-    flags.use_machine(options)
+    flags.use_settings(options)
     from headrace.models import Run
     from headrace.models.records import read_record
     from headrace.models.settings import flag_of

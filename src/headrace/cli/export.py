@@ -5,7 +5,7 @@ import sys
 from typing import TYPE_CHECKING
 
 from headrace.cli import flags
-from headrace.cli.commands import new_command
+from headrace.cli.commands import new_command, working
 from headrace.cli.parsing import AddParser, named_sizes
 from headrace.cli.printing import report
 from headrace.files import as_path
@@ -29,6 +29,7 @@ def add_command(add_parser: AddParser) -> None:
         "program and a CMake file. It needs no Python.",
     )
     add = parser.add_argument
+    flags.add_quiet(parser)
     flags.add_model(parser)
     add("--target", required=True, metavar="TRIPLE", help="such as aarch64-linux-gnu or arm64-apple-ios; or opencl")
     flags.add_output(parser, "DIR", "a new or empty folder", required=True)
@@ -84,7 +85,8 @@ def _export(options: argparse.Namespace) -> None:
         names = [name for name, _ in vars(options)[flag]]
         if repeated := [name for name in names if names.count(name) > 1]:
             sys.exit(f"--{flag} is given twice for {repeated[0]}")
-    written = _written(options)
+    with working("compiling"):
+        written = _written(options)
     result: dict[str, object] = {"output": options.output, "target": written.description, "bytes": written.sizes}
     lines = [f"wrote {options.output}, for {written.description}"]
     lines += [f"  {name}: {size:,} bytes" for name, size in written.sizes.items()]

@@ -7,7 +7,7 @@ from headrace.backends import DEVICE_NAMES
 from headrace.cli.parsing import Parser, between
 
 _MOST_THREADS = 1024
-_MACHINE = ("threads", "device", "half", "tf32")
+_SETTINGS = ("threads", "device", "half", "tf32", "quiet")
 _READING = {
     "encoding": "of text files that have no byte-order mark; by default the run's",
     "columns": "which columns of a table to read; by default the run's",
@@ -16,6 +16,10 @@ _READING = {
 
 def add_json(parser: Parser) -> None:
     parser.add_argument("--json", action="store_true", help="print a line of JSON for each result")
+
+
+def add_quiet(parser: Parser) -> None:
+    parser.add_argument("-q", "--quiet", action="store_true", help="show no progress: only results and problems")
 
 
 def add_model(parser: Parser, other_kinds: str = "") -> None:
@@ -33,21 +37,27 @@ def add_threads(parser: Parser, default: str = "one for each core") -> None:
 
 
 def add_machine(parser: Parser, default_threads: str = "one for each core") -> None:
+    add_quiet(parser)
     add_threads(parser, default_threads)
     parser.add_argument("--device", help=f"{DEVICE_NAMES}, or auto to time each step on all")
     parser.add_argument("--half", action="store_true", help="mixed precision: bfloat16 on CUDA, float16 on OpenCL")
     parser.add_argument("--tf32", action="store_true", help="on CUDA, let large products round their factors to TF32")
 
 
-def machine_variables(options: argparse.Namespace) -> dict[str, str]:
-    given = {name: value for name in _MACHINE if (value := vars(options).get(name)) not in (None, False)}
+def variables(options: argparse.Namespace) -> dict[str, str]:
+    given = {name: value for name in _SETTINGS if (value := vars(options).get(name)) not in (None, False)}
     return {f"HEADRACE_{name.upper()}": "1" if value is True else str(value) for name, value in given.items()}
 
 
-def use_machine(options: argparse.Namespace) -> None:
+def use_quiet(options: argparse.Namespace) -> None:
+    if vars(options).get("quiet"):
+        os.environ["HEADRACE_QUIET"] = "1"
+
+
+def use_settings(options: argparse.Namespace) -> None:
     """For this process and those that it starts. A device that is not here is an error now, before any work."""
-    os.environ.update(given := machine_variables(options))
-    if given.keys() - {"HEADRACE_THREADS"}:
+    os.environ.update(given := variables(options))
+    if given.keys() - {"HEADRACE_THREADS", "HEADRACE_QUIET"}:
         from headrace.execution.devices import usual_device  # which imports NumPy
 
         usual_device()

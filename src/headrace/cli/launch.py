@@ -53,7 +53,7 @@ def _launch(options: argparse.Namespace) -> int:
     else:
         require_package(options.module)
         command = local.module_command(options.module, options.arguments)
-    flags.use_machine(options)
+    flags.use_settings(options)
     has_folder = _export_settings(options)
     logs = None if options.log_dir is None else Logs(options.log_dir)
     managed = Managed(*managed_rank() or (0, 1))

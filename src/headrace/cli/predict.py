@@ -38,7 +38,7 @@ def add_command(add_parser: AddParser) -> None:
 
 
 def _predict(options: argparse.Namespace) -> None:
-    flags.use_machine(options)
+    flags.use_settings(options)
     from headrace.models import Run
     from headrace.models.catalogue import MODELS
     from headrace.models.data.images import image_files
@@ -73,7 +73,7 @@ def _inputs(word: str, encoding: str) -> list[Path | str]:
 
 
 def _index(options: argparse.Namespace) -> None:
-    flags.use_machine(options)
+    flags.use_settings(options)
     from headrace.models import Run
 
     count = Run(options.run, **flags.reading(options)).index(options.corpus)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from headrace.cli import flags
-from headrace.cli.commands import new_command
+from headrace.cli.commands import new_command, working
 from headrace.cli.parsing import AddParser, between
 from headrace.cli.printing import report
 from headrace.errors import ProgramError
@@ -29,6 +29,7 @@ def add_command(add_parser: AddParser) -> None:
         description="Write a model whose convolutions and dense layers run in 8 bits, with scales from sample inputs.",
     )
     add = parser.add_argument
+    flags.add_quiet(parser)
     flags.add_model(parser)
     add("--data", nargs="+", action="extend", required=True, metavar="FILE", help=".npy or .npz files, or folders")
     flags.add_output(parser, "OUT", "a new or empty folder, or a file that ends in .onnx", required=True)
@@ -41,10 +42,10 @@ def add_command(add_parser: AddParser) -> None:
 
 
 def _quantize(options: argparse.Namespace) -> None:
-    flags.use_machine(options)
     from headrace.conversion import destination, sources, writing  # which import NumPy
     from headrace.inference.quantizing import DEFAULT_METHOD, DataFiles, distances, find_layers, quantize
 
+    flags.use_settings(options)
     output, method = as_path(options.output), options.method or DEFAULT_METHOD
     source = sources.find_source(list(map(as_path, options.model)))
     if is_onnx := output.suffix.lower() == ".onnx":
@@ -56,8 +57,9 @@ def _quantize(options: argparse.Namespace) -> None:
     if source.format == "onnx" and not is_onnx:
         trained = _for_fluid(trained)
     batches = DataFiles(list(map(as_path, options.data)), trained.inputs, options.batch_size)
-    quantized = quantize(trained, batches, method, options.skip, options.depthwise)
-    found = distances(trained, quantized, batches)
+    with working("calibrating"):
+        quantized = quantize(trained, batches, method, options.skip, options.depthwise)
+        found = distances(trained, quantized, batches)
     if is_onnx:
         quantized.notes.extend(writing.write_onnx(quantized, output, writing.resizable_inputs(trained, source)))
     else:

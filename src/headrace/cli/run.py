@@ -51,7 +51,7 @@ def _run(parser: Parser, options: argparse.Namespace) -> None:
         raise SystemExit(f"headrace: {script} is not a program\nhint: {advice}")
     with ending_plainly(signed=True):
         _take_place_in_job()
-        flags.use_machine(options)
+        flags.use_settings(options)
     if settings.checkpoint_dir() and not settings.attempt():
         settings.begin_attempt()
     if options.python:

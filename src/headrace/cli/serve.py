@@ -81,7 +81,7 @@ def _token(file: str | None) -> str | None:
 def _serve(options: argparse.Namespace) -> None:
     import logging
 
-    flags.use_machine(options)
+    flags.use_settings(options)
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("headrace").setLevel(logging.INFO)
     sys.setswitchinterval(0.0005)  # or each request would wait 5 ms at every turn while a new version is compiled

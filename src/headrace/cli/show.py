@@ -7,7 +7,7 @@ import os
 from pathlib import Path
 
 from headrace.cli import flags
-from headrace.cli.commands import new_command
+from headrace.cli.commands import new_command, working
 from headrace.cli.parsing import AddParser, named_sizes
 from headrace.cli.printing import report
 from headrace.errors import Origin
@@ -26,6 +26,7 @@ def add_command(add_parser: AddParser) -> None:
         "show resnet50.onnx -o resnet50.html --shape image=8,3,224,224",
         description="Write one HTML file with a model's graph, shapes, parameters, FLOPs and what the compiler fuses.",
     )
+    flags.add_quiet(parser)
     flags.add_model(parser, "; or a run's folder")
     flags.add_output(parser, "PAGE.html", "default: the model's name with .html, in the current folder")
     parser.add_argument(
@@ -49,7 +50,8 @@ def _show(options: argparse.Namespace) -> None:
     destination.require_apart(output, source)
     if output.is_dir():
         raise Origin(str(output)).error("is a folder, and a page is a file", f"name one, such as {output}/model.html")
-    document = describe(sources.read(source), title, _FORMATS[source.format], dict(options.shape))
+    with working("tracing"):
+        document = describe(sources.read(source), title, _FORMATS[source.format], dict(options.shape))
     with destination.writing_to(output):
         write_bytes(output, render(document))
     report(options, {"output": str(output)}, [f"wrote {output}"], document["notes"])

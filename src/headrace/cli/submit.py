@@ -152,7 +152,7 @@ def _request(options: argparse.Namespace) -> "Request":
         max_restarts=options.max_restarts,
         checkpoint_dir=checkpoint_place(folder) if folder else None,
         wants_checkpoints=bool(options.max_restarts or options.checkpoint_every),
-        environment=dict(options.env) | flags.machine_variables(options),
+        environment=dict(options.env) | flags.variables(options),
         queue=options.queue,
         seconds=options.time,
         cpus=options.cpus,

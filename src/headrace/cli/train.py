@@ -60,7 +60,7 @@ def _train(options: argparse.Namespace) -> None:
     parser.parse_args(options.arguments, options)
     if options.output is None:
         parser.error("the run needs a folder: give -o RUN")
-    flags.use_machine(options)
+    flags.use_settings(options)
     settings = {name: getattr(options, name) for name in settings_of(kind) if hasattr(options, name)}
     if metrics := train(options.model, options.data, options.output, options.held_out, **settings):
         print_json([metrics]) if options.json else print_table(list(metrics.items()))

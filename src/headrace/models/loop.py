@@ -18,7 +18,7 @@ from headrace.errors import user_line
 from headrace.fluid import Program, Variable
 from headrace.models import programs
 from headrace.models.data.batches import shuffled_batches
-from headrace.models.progress import Bar, say
+from headrace.models.progress import Bar, say, say_progress
 from headrace.models.recipe import MAIN, Feed, Metrics, Recipe
 from headrace.models.records import Record, write_record
 from headrace.models.roles import Role
@@ -96,7 +96,7 @@ class Loop:
         record.seconds = round(time.monotonic() - self._began, 1)
         write_record(self._folder, record)
         shown = "  ".join(f"{name} {value:.4f}" for name, value in figures.items() if value is not None)
-        say(f"epoch {done} of {epochs}, at {record.seconds:.0f} s:  {shown}")
+        say_progress(f"epoch {done} of {epochs}, at {record.seconds:.0f} s:  {shown}")
 
     def _save(self, done: int, training: list[Any], testing: list[Any]) -> Metrics:
         """The metrics are those of the files, as a server would load them."""

@@ -2,38 +2,43 @@
 
 import sys
 import time
-from typing import Any
+from contextlib import ExitStack
 
-from headrace.extras import library
+from headrace.execution.progress import is_quiet, progress, terminal
 
 _SECONDS_BETWEEN_LINES = 30
+_WIDTH = 24
 
 
 def say(line: str) -> None:
     print(line, file=sys.stderr, flush=True)
 
 
-class Bar:
+def say_progress(line: str) -> None:
+    if not is_quiet():
+        say(line)
+
+
+class Bar(ExitStack):
     def __init__(self, title: str, total: int, is_shown: bool = True) -> None:
+        super().__init__()
         self._title, self._total, self._is_shown, self._last_line = title, total, is_shown, time.monotonic()
-        self._live: Any = None
+        self._done, self._note = 0, ""
 
     def __enter__(self) -> "Bar":
-        if self._is_shown and sys.stderr.isatty():
-            rich, console = library("rich.progress", "models"), library("rich.console", "models").Console(stderr=True)
-            columns = (*rich.Progress.get_default_columns(), rich.TextColumn("{task.fields[note]}"))
-            self._live = rich.Progress(*columns, console=console, transient=True, redirect_stdout=False)
-            self._task = self._live.add_task(self._title, total=self._total, note="")
-            self._live.start()
+        if self._is_shown:
+            self.enter_context(progress(self._drawn, at_once=True))
         return self
 
-    def __exit__(self, *error: object) -> None:
-        if self._live is not None:
-            self._live.stop()
-
     def show(self, done: int, note: str = "") -> None:
-        if self._live is not None:
-            self._live.update(self._task, completed=done, note=note)
-        elif self._is_shown and time.monotonic() > self._last_line + _SECONDS_BETWEEN_LINES:
+        self._done, self._note = done, note
+        if self._is_shown and time.monotonic() > self._last_line + _SECONDS_BETWEEN_LINES and terminal() is None:
             self._last_line = time.monotonic()
-            say(f"{self._title}: {done} of {self._total}  {note}".rstrip())
+            say_progress(f"{self._title}: {self._count()}")
+
+    def _count(self) -> str:
+        return f"{self._done} of {self._total}  {self._note}".rstrip()
+
+    def _drawn(self) -> str:
+        filled = "━" * (_WIDTH * self._done // max(self._total, 1))
+        return f"{self._title} {filled:·<{_WIDTH}} {self._count()}"

@@ -15,7 +15,7 @@ from headrace.models.catalogue import recipe_named
 from headrace.models.data import parts
 from headrace.models.data.batches import batch_count
 from headrace.models.loop import CHECKPOINTS, Loop
-from headrace.models.progress import say
+from headrace.models.progress import say, say_progress
 from headrace.models.recipe import Metrics, Recipe
 from headrace.models.records import RECORD_FILE, Record, read_learned, read_record, write_record
 from headrace.models.roles import Role
@@ -66,7 +66,7 @@ def train(
         if role.is_first:
             record.processes = role.trainers
             classes = f" of {len(recipe.learned['classes'])} classes" if "classes" in recipe.learned else ""
-            say(f"{len(training)} examples{classes} to train on, and {len(testing)} held out")
+            say_progress(f"{len(training)} examples{classes} to train on, and {len(testing)} held out")
             write_record(_claimed(folder), record, recipe.learned)
         role.start(weights)
         Loop(recipe, role, folder, record, began).run(program, [loss, rate], training, testing)
