@@ -112,9 +112,18 @@ def test_a_very_deep_graph_compiles():
     ids=["map", "reduce", "matmul"],
 )
 def test_large_kernels_are_shared_and_small_ones_are_not(build, shapes):
-    kernel = Function(build, *shapes).kernels(threads=32)[0]
-    assert evaluate(kernel.tasks, {BATCH: 1}) == 1
-    assert evaluate(kernel.tasks, {BATCH: 10_000}) >= 32
+    kernels = Function(build, *shapes).kernels(threads=32)
+    small, large = (max(evaluate(each.tasks, {BATCH: batch}) for each in kernels) for batch in (1, 10_000))
+    assert small == 1 and large >= 32
+
+
+@pytest.mark.parametrize(
+    ("batch", "names"), [(1, ["contract"]), (64, ["contract", "contract_total"]), (300, ["contract"])]
+)
+def test_a_dense_layer_shares_out_its_weights_while_that_moves_less_than_partial_sums(batch, names):
+    function = Function(g.matmul, (BATCH, 200), (200, 190))
+    assert [each.name for each in function.kernels(threads=2) if evaluate(each.tasks, {BATCH: batch})] == names
+    function.check([batch], threads=2)
 
 
 def test_graphs_and_kernels_print():

@@ -74,7 +74,7 @@ def test_avx512_objects_compile(net):
 )
 @pytest.mark.parametrize("rows", [BATCH, 1000 * BATCH], ids=["cached", "prefetched"])
 def test_the_matmul_tile_is_vectorised_and_stays_in_registers(target, instruction, register, rows):
-    [kernel] = Function(g.matmul, (rows, 200), (200, 192)).kernels(target)
+    [kernel] = Function(g.matmul, (rows, 200), (200, 192)).kernels(target, threads=1)
     text = machine.assembly(print_kernel(kernel), machine.machine_for(target))
     tile = max(text.split(".LBB"), key=lambda block: block.count(instruction)).splitlines()
     products = sum(instruction in line and register in line for line in tile)
