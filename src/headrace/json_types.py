@@ -18,6 +18,7 @@ def require_type(value: Any, wanted: Any, name: str) -> None:
     types = (dict,) if is_record else {float: (int, float), tuple: (list,)}.get(kind, (kind,))
     if (kind is not Any and type(value) not in types) or (kind is tuple and len(value) != len(arguments)):
         raise ValueError(f"{name} cannot be {reprlib.repr(value)}")
+    parts: list[tuple[str | int, Any]]
     if is_record:
         for key in sorted(_required(kind) - value.keys()):
             raise ValueError(f"{name} has no {key}")

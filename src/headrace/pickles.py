@@ -130,7 +130,7 @@ _TUPLE_CODES = pickle.TUPLE + pickle.TUPLE1 + pickle.TUPLE2 + pickle.TUPLE3
 def _bounding(code: int) -> Callable[["_Unpickler"], None]:
     """A tuple may be hashed before the pickle ends."""
 
-    def make_tuple(unpickler: "_Unpickler") -> None:
+    def make_tuple(unpickler: Any) -> None:
         pickle._Unpickler.dispatch[code](unpickler)
         unpickler._bounded(unpickler.stack[-1])
 
