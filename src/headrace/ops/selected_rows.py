@@ -22,13 +22,14 @@ def _number_distinct(item: int, ids: Array, numbers: Array, distinct: Array, cou
     for i in range(len(ids)):
         folded = (ids[i] & _LOW) + (ids[i] >> 31 & _LOW) * 1000003 + (ids[i] >> 62)
         bucket = (folded & _LOW) * _GOLDEN % 4294967296 * len(buckets) // 4294967296
-        while buckets[bucket] != 0 and distinct[buckets[bucket] - 1] != ids[i]:
+        # The id is listed beforehand, so that an empty bucket leads to it too, and only a collision takes a branch.
+        distinct[found] = ids[i]
+        number = buckets[bucket] - 1 + (1 - min(buckets[bucket], 1)) * (found + 1)
+        while distinct[number] != ids[i]:
             bucket = bucket + 1 if bucket + 1 < len(buckets) else 0
-        if buckets[bucket] == 0:
-            distinct[found] = ids[i]
-            found += 1
-            buckets[bucket] = found
-        numbers[i] = buckets[bucket] - 1
+            number = buckets[bucket] - 1 + (1 - min(buckets[bucket], 1)) * (found + 1)
+        buckets[bucket], numbers[i] = number + 1, number
+        found = max(found, number + 1)
     count[0] = found
 
 
