@@ -165,11 +165,12 @@ def _accumulate(state: Value, batch: Value, window: int) -> tuple[Value, Value]:
     if not window:
         total = g.slice_axis(g.reshape(state, (size,)), 0, 0, buckets) + batch
         return total, g.reshape(total, (1, buckets))
-    ring, total, seen = g.split(g.reshape(state, (size,)), [window * buckets, buckets, 1], 0)
-    ring, oldest = g.reshape(ring, (window, buckets)), g.fmod(seen, window)
-    total = total + batch - g.reshape(g.take_rows(ring, oldest), batch.shape)
-    ring = g.where(g.equal(g.iota(ring.shape, 0), oldest), batch, ring)
-    return total, g.reshape(g.concat([g.reshape(ring, (ring.size,)), total, seen + 1], 0), state.shape)
+    flat, bucket = g.reshape(state, (size,)), g.iota([buckets], 0)
+    seen = g.slice_axis(flat, 0, size - 1, 1)
+    oldest = g.checked_index(g.fmod(seen, window), window, "place in the ring") * buckets + bucket
+    total = g.slice_axis(flat, 0, window * buckets, buckets) + batch - g.take_rows(flat, oldest)
+    changed = g.concat([oldest, window * buckets + g.iota([buckets + 1], 0)], 0)
+    return total, g.reshape(g.replace_rows(flat, changed, g.concat([batch, total, seen + 1], 0)), state.shape)
 
 
 def _area(positives: Value, negatives: Value, curve: str) -> Value:
