@@ -28,7 +28,8 @@ def largest_code(bits: int) -> int:
 
 def one_element(x: Value, noun: str = "scale") -> Value:
     """As a vector, which is how Fluid holds scales."""
-    return g.reshape(one_number(x, f"the {noun}"), (1,))
+    one_number(x, f"the {noun}")
+    return g.reshape(x, (1,))
 
 
 def largest_magnitude(x: Value) -> Value:
