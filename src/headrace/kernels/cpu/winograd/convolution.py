@@ -78,19 +78,16 @@ class Convolution(Tiled):
         blocks = largest(tiles // self.block, 1)
         tasks = smallest(task_count(self.work, self.target), threads * largest(blocks * groups // threads, 1))
         # Tasks that share tiles each transform them, so the filters are divided only when the blocks run out.
-        wanted = ceil_div(tasks, groups)
+        wanted, units = ceil_div(tasks, groups), ceil_div(tiles, self.inseparable)
         panel_part = Range.named("panel_part", clamp(ceil_div(wanted, blocks), 1, self.panels))
-        tile_part = Range.named("tile_part", clamp(wanted // panel_part.extent, 1, ceil_div(tiles, self.inseparable)))
+        tile_part = Range.named("tile_part", clamp(wanted // panel_part.extent, 1, units))
         parts = [*self.groups, tile_part, panel_part]
 
         panel = [*self._multiply(), *self.each_tile(self._finish_tile())]
         each_panel = Loop(_PANEL, *share(self.panels, panel_part.symbol, panel_part.extent), panel)
         block = [*self.each_tile(self._transform_tile()), each_panel]
-        own = (
-            each * self.inseparable
-            for each in share(ceil_div(tiles, self.inseparable), tile_part.symbol, tile_part.extent)
-        )
-        body = [*decode(TASK, parts), *self.each_block(*own, self.tile.rows, self.block, block)]
+        start, stop = (each * self.inseparable for each in share(units, tile_part.symbol, tile_part.extent))
+        body = [*decode(TASK, parts), *self.each_block(start, stop, self.tile.rows, self.block, block)]
         scratch = [self.inputs.buffer, self.results.buffer]
         return Kernel("winograd", body, points(parts), self.work, scratch, flops=self.flops)
 
