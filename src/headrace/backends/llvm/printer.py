@@ -38,6 +38,7 @@ from headrace.kernels.statements import (
     Repeat,
     Statement,
     TransposeLanes,
+    each_statement,
 )
 from headrace.runtime.plan import SCRATCH_BYTES
 from headrace.runtime.scope import ALIGNMENT
@@ -68,6 +69,8 @@ class _Printer:
         """The labels at the top of each open Repeat, and after it."""
         self.computed: dict[Expr, Operand] = {}
         """By the statement in hand."""
+        self.hides_outer_loops = not any(isinstance(each, Hold) for each in each_statement(kernel.body))
+        """That saves a quarter of LLVM's time. But rows then share no pointer, which slows an in-order core."""
 
     def module(self) -> str:
         builder = self.builder
@@ -223,6 +226,11 @@ class _Printer:
         if not isinstance(stride, int) or any(offset.lanes > 1 for offset in offsets):
             distances = indices.added([indices.in_each_lane(place.index), *offsets])
             return Address(pointer, dtype, distances.lanes, distances)
-        for step in indices.steps(place.index, offsets):
+        steps = indices.steps(place.index, offsets)
+        for step in steps[:-2]:
+            pointer = memory.advance(builder, pointer, dtype, step)
+        if steps[:-2] and self.hides_outer_loops:
+            pointer = builder.named(f"freeze ptr {pointer}")
+        for step in steps[-2:]:
             pointer = memory.advance(builder, pointer, dtype, step)
         return Address(pointer, dtype, indices.lanes, stride) if stride else Address(pointer, dtype)
