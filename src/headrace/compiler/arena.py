@@ -4,6 +4,7 @@ Packing for one batch size decides only which block lies above which. At run tim
 those beneath it ends, so no two live blocks overlap, whatever the sizes.
 """
 
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, reduce
@@ -14,7 +15,7 @@ import numpy as np
 from headrace.kernels.expressions import Buffer
 from headrace.sizes import Size, typical
 
-_PLACED = np.iinfo(np.int64).max
+_NO_BLOCK, _PLACED = -1, np.iinfo(np.int64).max
 _LARGEST_TYPICAL = 1 << 40
 """Keeps the sum of all typical sizes within 64 bits."""
 _SMALL_BATCH = 8
@@ -56,17 +57,35 @@ def blocks_for(
 
 def pack(blocks: Sequence[Block]) -> list[Block]:
     """Sets what each rests on, and returns them with each after those."""
-    order = list(_lowest_first(blocks))
-    uppermost = np.full(max((block.last for block in blocks), default=0) + 1, -1)
+    order, uppermost = list(_lowest_first(blocks)), _Uppermost()
     below: list[int] = []  # a bit for each block that is lower at every size
     for number, block in enumerate(order):
-        waves = uppermost[block.first : block.last + 1]
-        touched = sorted(set(waves.tolist()) - {-1})
+        touched = uppermost.cover(block, number)
         implied = reduce(or_, (below[other] for other in touched), 0)
         block.beneath = [order[other] for other in touched if not implied >> other & 1]
         below.append(reduce(or_, (1 << other for other in touched), implied))
-        waves[:] = number
     return order
+
+
+class _Uppermost:
+    """The number of the top block in each wave. It is held by runs of waves, since a block may live for thousands."""
+
+    def __init__(self) -> None:
+        self._starts, self._numbers = [0], [_NO_BLOCK]
+
+    def cover(self, block: Block, number: int) -> list[int]:
+        """Lays it on top, and returns those that it touches, in order."""
+        runs = slice(self._split_at(block.first), self._split_at(block.last + 1))
+        touched = sorted(set(self._numbers[runs]) - {_NO_BLOCK})
+        self._starts[runs], self._numbers[runs] = [block.first], [number]
+        return touched
+
+    def _split_at(self, wave: int) -> int:
+        run = bisect_left(self._starts, wave)
+        if wave not in self._starts[run : run + 1]:
+            self._starts.insert(run, wave)
+            self._numbers.insert(run, self._numbers[run - 1])
+        return run
 
 
 def _lowest_first(blocks: Sequence[Block]) -> Iterator[Block]:
