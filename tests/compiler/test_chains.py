@@ -50,3 +50,7 @@ def test_rows_that_read_other_rows_are_not_chained():
     function = Function(lambda x: softmax(g.flip(softmax(x), [0]) + x), (BATCH, 50))
     function.check(batches=(1, 200))
     assert len(names(function)) > 1
+
+
+def test_a_constant_count_of_no_rows():
+    Function(lambda x, w: g.matmul(softmax(x), w), (0, 50), (50, 3)).check()

@@ -36,7 +36,8 @@ def _slabbed(group: Group) -> Slabbed:
     ways = {}
     for outer in _slab_ranges(group):
         inner = tuple(each for each in group.ranges if each not in outer)
-        if typical(points(inner if group.is_matmul else inner + group.reduced)) <= _LARGEST_SLAB:
+        size = points(inner if group.is_matmul else inner + group.reduced)
+        if points(outer) != 0 and typical(size) <= _LARGEST_SLAB:
             ways[points(outer)] = replace(group.bound(coordinates(SLAB, outer)), ranges=inner)
     return ways
 
