@@ -49,6 +49,16 @@ def equate_batches(count):
         facts.equate(first, other)
 
 
+def equate_through_sums(count):
+    """Each size reaches the next by two ways."""
+    facts, whole = Facts(), Symbol("whole")
+    for number in range(count):
+        left, right, following = (Symbol(f"{name}{number}") for name in ("left", "right", "whole"))
+        for size, symbol in ((left + right, whole), (following, left), (following, right)):
+            facts.equate(size, symbol)
+        whole = following
+
+
 def split_and_join(count):
     plan = Function(
         lambda x: g.concat([-part for part in g.split(x, [16] * count, 1)], 1), (BATCH, 16 * count)
@@ -111,6 +121,10 @@ def test_an_equality_reaches_those_that_came_before():
     facts.equate(c + 1, b)
     facts.equate(c, 3)
     assert facts.equalities == {a: 8, b: 4, c: 3}
+
+
+def test_an_equality_is_updated_once_however_many_ways_lead_to_it():
+    assert calls(equate_through_sums, 12) < 5 * calls(equate_through_sums, 6)
 
 
 def test_pads_added_in_pairs_have_the_same_sum():

@@ -54,7 +54,7 @@ class Facts:
 
     def __post_init__(self) -> None:
         self._assumed = set(self.guards)
-        self._mentions: dict[Symbol, list[Symbol]] = {}
+        self._mentions: dict[Symbol, set[Symbol]] = {}
         """For each symbol, those whose equalities may use it."""
 
     def new_symbol(self) -> Measured:
@@ -75,11 +75,11 @@ class Facts:
         a, b = substitute(a, self.equalities), substitute(b, self.equalities)
         for symbol, size in ((b, a), (a, b)):
             if isinstance(symbol, Symbol) and symbol not in symbols_of(size):
-                changed = self._mentions.pop(symbol, [])
+                changed = self._mentions.pop(symbol, set())
                 self.equalities |= {old: substitute(self.equalities[old], {symbol: size}) for old in changed}
                 self.equalities[symbol] = size
                 for used in symbols_of(size):
-                    self._mentions.setdefault(used, []).extend([*changed, symbol])
+                    self._mentions.setdefault(used, set()).update(changed, [symbol])
                 return
 
 
