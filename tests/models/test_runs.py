@@ -140,6 +140,11 @@ def test_version_1_opens():
     assert answer["match"] == "pomme rouge"
 
 
+def test_a_stored_run_keeps_accents_apart_if_it_was_trained_so():
+    together, apart = (Run(SAMPLE).feed([text])["pieces"] for text in ("é", "e\u0301"))
+    assert (len(np.array(together)), len(np.array(apart))) == (1, 3)
+
+
 @pytest.mark.parametrize("name", ["run.json", "learned.json", "index.npz"])
 def test_damage_is_named(name, tmp_path):
     shutil.copytree(SAMPLE, tmp_path / "run")

@@ -1,8 +1,9 @@
 """What each model of the library defines. Training, evaluation and prediction know nothing else of it."""
 
+import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Generic, TypeAlias, TypeVar
 
@@ -14,6 +15,7 @@ from headrace.fluid import Variable
 from headrace.inference import Model
 from headrace.models.data.batches import chunks, for_each_example
 from headrace.models.data.queries import texts_in
+from headrace.models.data.vocabulary import tokens_of
 from headrace.models.settings import About
 from headrace.runtime.scope import Array
 
@@ -59,7 +61,7 @@ class Recipe(ABC, Generic[Example]):
 
     @property
     def learned(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self) if not field.init}
+        return {each.name: getattr(self, each.name) for each in fields(self) if not each.init}
 
     @abstractmethod
     def read(self, path: Path) -> list[Example]: ...
@@ -129,6 +131,18 @@ class Recipe(ABC, Generic[Example]):
 @dataclass
 class ReadsText(Recipe[Example]):
     encoding: Annotated[str, About("of text files that have no byte-order mark, such as gb18030 or cp1252")] = "utf-8"
+
+
+@dataclass
+class ReadsWords(ReadsText[Example]):
+    composes_accents: bool = field(init=False, default=False)
+    """An accent may be saved as a character of its own. A run that does not record this was trained on them apart."""
+
+    def fit(self, examples: Sequence[Example]) -> None:
+        self.composes_accents = True
+
+    def words(self, text: str) -> list[str]:
+        return tokens_of(unicodedata.normalize("NFC", text) if self.composes_accents else text)
 
 
 @dataclass

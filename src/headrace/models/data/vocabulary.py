@@ -1,7 +1,6 @@
 """Cutting text into tokens, and numbering them."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
@@ -15,12 +14,7 @@ _TOKEN = re.compile(rf"(?:[^\W{UNSPACED}]|[{_MARKS}])+|\S")
 
 def tokens_of(text: str) -> list[str]:
     """Words in lower case, and marks of punctuation. In unspaced scripts, each character is one."""
-    return _TOKEN.findall(_composed(text.lower()))
-
-
-def _composed(text: str) -> str:
-    """An accent may be saved as a character of its own."""
-    return unicodedata.normalize("NFC", text)
+    return _TOKEN.findall(text.lower())
 
 
 def is_unspaced(text: str) -> bool:
@@ -42,11 +36,10 @@ class Vocabulary:
     """Unknown tokens are 0."""
 
     def __init__(self, tokens: Sequence[str]) -> None:
-        exact = {token: number for number, token in enumerate(tokens, 1)}
-        self._ids, self._size = {_composed(token): number for token, number in exact.items()} | exact, len(exact) + 1
+        self._ids = {token: number for number, token in enumerate(tokens, 1)}
 
     def __len__(self) -> int:
-        return self._size
+        return len(self._ids) + 1
 
     def ids(self, tokens: Iterable[str]) -> list[int]:
         return [self._ids.get(token, 0) for token in tokens]

@@ -12,16 +12,16 @@ from headrace import fluid
 from headrace.fluid import Variable, layers
 from headrace.models.data.batches import sequences
 from headrace.models.data.queries import texts_in
-from headrace.models.data.vocabulary import Vocabulary, frequent, tokens_of
+from headrace.models.data.vocabulary import Vocabulary, frequent
 from headrace.models.encoders import Embedding, Hidden, dropped, embedded
-from headrace.models.recipe import Answer, Dropout, Feed, Metrics, Models, Outputs, Random, ReadsText
+from headrace.models.recipe import Answer, Dropout, Feed, Metrics, Models, Outputs, Random, ReadsWords
 from headrace.models.settings import About
 
 _END = "</s>"
 
 
 @dataclass
-class _LanguageModel(ReadsText[str]):
+class _LanguageModel(ReadsWords[str]):
     reads = "a text file with a sentence on each line"
     gradient_norm = 1.0
 
@@ -44,7 +44,8 @@ class _LanguageModel(ReadsText[str]):
         return texts_in(given, ("text", "sentence"), self.encoding)
 
     def fit(self, examples: Sequence[str]) -> None:
-        self.tokens = [_END, *frequent(map(tokens_of, examples), 2, self.vocabulary)]
+        super().fit(examples)
+        self.tokens = [_END, *frequent(map(self.words, examples), 2, self.vocabulary)]
 
     @abstractmethod
     def contexts(self, words: Variable) -> Variable:
@@ -66,26 +67,26 @@ class _LanguageModel(ReadsText[str]):
         return {"log_probability": -layers.sequence_pool(self.surprises(), "sum")}
 
     def feed(self, examples: Sequence[str]) -> Feed:
-        return {"tokens": sequences([self._vocabulary.ids([*tokens_of(text), _END]) for text in examples])}
+        return {"tokens": sequences([self._vocabulary.ids([*self.words(text), _END]) for text in examples])}
 
     def training_feed(self, examples: Sequence[str], random: Random) -> Feed:
         return self.feed(examples)
 
     def evaluate(self, models: Models, examples: Sequence[str]) -> Metrics:
         total = sum(each.item() for each in self.results(models, examples, "log_probability"))
-        return {"perplexity": _perplexity(total, examples)}
+        return {"perplexity": self._perplexity(total, examples)}
 
     def predict(self, models: Models, examples: Sequence[str], top: int) -> Iterable[Answer]:
         for text, score in zip(examples, self.results(models, examples, "log_probability")):
-            yield {"input": text, "log_probability": score.item(), "perplexity": _perplexity(score.item(), [text])}
+            total = score.item()
+            yield {"input": text, "log_probability": total, "perplexity": self._perplexity(total, [text])}
 
     @cached_property
     def _vocabulary(self) -> Vocabulary:
         return Vocabulary(self.tokens)
 
-
-def _perplexity(log_probability: float, texts: Sequence[str]) -> float:
-    return math.exp(min(-log_probability / sum(len(tokens_of(text)) + 1 for text in texts), 700))
+    def _perplexity(self, log_probability: float, texts: Sequence[str]) -> float:
+        return math.exp(min(-log_probability / sum(len(self.words(text)) + 1 for text in texts), 700))
 
 
 @dataclass

@@ -15,10 +15,10 @@ from headrace.models.classes import check_labels, class_loss, class_metrics, lik
 from headrace.models.data.batches import sequences
 from headrace.models.data.labels import note_lookalikes
 from headrace.models.data.tables import read_columns
-from headrace.models.data.vocabulary import Vocabulary, frequent, pairs_of, tokens_of
+from headrace.models.data.vocabulary import Vocabulary, frequent, pairs_of
 from headrace.models.encoders import Embedding, Encoder, Hidden, dropped, embedded, summarized
 from headrace.models.progress import say
-from headrace.models.recipe import Answer, Dropout, Feed, Metrics, Models, Outputs, Random, ReadsTable
+from headrace.models.recipe import Answer, Dropout, Feed, Metrics, Models, Outputs, Random, ReadsTable, ReadsWords
 
 _ROLES = {
     "text": ("text", "text_a", "sentence", "review", "comment", "content", "message", "tweet"),
@@ -33,7 +33,7 @@ class Opinion(NamedTuple):
 
 
 @dataclass
-class Sentiment(ReadsTable[Opinion]):
+class Sentiment(ReadsTable[Opinion], ReadsWords[Opinion]):
     name = "sentiment"
     summary = "Classifies texts, from their words and pairs of words"
     reads = "CSV or TSV of a text and its label"
@@ -65,10 +65,11 @@ class Sentiment(ReadsTable[Opinion]):
         return list(map(Opinion, self.texts(given, _ROLES["text"])))
 
     def fit(self, examples: Sequence[Opinion]) -> None:
+        super().fit(examples)
         self.classes = sorted({example.label for example in examples})
         if len(self.classes) < 2:
             raise user_line().error(f"training needs two labels or more, but has only {self.classes}")
-        texts = (tokens_of(example.text) for example in examples)
+        texts = (self.words(example.text) for example in examples)
         self.tokens = frequent((tokens + pairs_of(tokens) for tokens in texts), 2, _MOST_TOKENS)
 
     def check(self, examples: Sequence[Opinion], origin: Origin) -> None:
@@ -103,7 +104,7 @@ class Sentiment(ReadsTable[Opinion]):
         return likeliest(texts, self.results(models, examples, "probabilities"), self.classes, top)
 
     def _ids(self, example: Opinion) -> np.ndarray:
-        tokens = tokens_of(example.text)
+        tokens = self.words(example.text)
         return np.column_stack([self._vocabulary.ids(tokens), self._vocabulary.ids(pairs_of(tokens))])
 
     @cached_property

@@ -15,9 +15,8 @@ from headrace.errors import user_line
 from headrace.fluid import ParamAttr, Variable, layers
 from headrace.models.data.batches import nested_sequences
 from headrace.models.data.pairs import Pair, read_pairs
-from headrace.models.data.vocabulary import tokens_of
 from headrace.models.encoders import Embedding, Encoder, Hidden, dropped, summarized
-from headrace.models.recipe import Dropout, Feed, Metrics, Models, Outputs, Random, ReadsTable
+from headrace.models.recipe import Dropout, Feed, Metrics, Models, Outputs, Random, ReadsTable, ReadsWords
 from headrace.models.search import Searches
 from headrace.models.settings import About
 from headrace.runtime.scope import Array
@@ -37,7 +36,7 @@ def _pieces(word: str, buckets: int) -> list[int]:
 
 
 @dataclass
-class TwoTower(ReadsTable[Pair], Searches[Pair]):
+class TwoTower(ReadsTable[Pair], ReadsWords[Pair], Searches[Pair]):
     name = "two-tower"
     summary = "Finds the documents that match a query, by vectors that are computed beforehand"
     reads = "CSV or TSV of a query and a document that matches it"
@@ -64,6 +63,7 @@ class TwoTower(ReadsTable[Pair], Searches[Pair]):
         return list(map(Pair, dict.fromkeys(texts)))
 
     def fit(self, examples: Sequence[Pair]) -> None:
+        super().fit(examples)
         if self.batch_size < 2 or len(self.documents(examples)) < 2:
             raise user_line().error("a batch needs two different documents, since each is the others' wrong answer")
 
@@ -108,7 +108,7 @@ class TwoTower(ReadsTable[Pair], Searches[Pair]):
         return loss + layers.mean(layers.relu(self.margin - lead) * layers.reduce_max(is_wrong, 1, keep_dim=True))
 
     def feed(self, examples: Sequence[Pair]) -> Feed:
-        texts = [[_pieces(word, self.buckets) for word in tokens_of(pair.first)] for pair in examples]
+        texts = [[_pieces(word, self.buckets) for word in self.words(pair.first)] for pair in examples]
         return {"pieces": nested_sequences(texts)}
 
     def training_feed(self, examples: Sequence[Pair], random: Random) -> Feed:
