@@ -95,13 +95,12 @@ def test_coco_from_other_tools(tmp_path, capsys):
     whole = json.loads(path.read_text())
     for each in whole["annotations"]:
         each["iscrowd"] = "0"
-    for each in whole["categories"]:
-        each["name"] += " "
+    whole["categories"].append({"id": -1, "name": ""})
     path.write_text(json.dumps(whole))
     assert read_scenes(path, 512) == expected
-    whole["categories"][0]["name"], whole["categories"][1]["name"] = "Dog", "dog"
+    whole["categories"][0]["name"], whole["categories"][1]["name"] = "dog ", "dog"
     path.write_text(json.dumps(whole))
-    read_scenes(path, 512)
+    assert {"dog ", "dog"} <= {thing.label for scene in read_scenes(path, 512) for thing in scene.things}
     assert "are read as two classes" in capsys.readouterr().err
 
 
@@ -145,7 +144,6 @@ def test_a_bad_annotation_of_voc_is_named(text, message, tmp_path):
             r"images\[1\]: its boxes are for an image of 480x400, but .* is 48x40",
         ),
         ("images", {"id": 0}, r"images\[1\]: 1.png has the id 0, and so has 0.png"),
-        ("categories", {"name": None}, r"categories\[1\]: the name is empty"),
         ("categories", {"id": []}, "this is not in COCO's form"),
     ],
 )

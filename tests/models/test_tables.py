@@ -9,7 +9,6 @@ from headrace.errors import ProgramError
 from headrace.models.catalogue import MODELS
 from headrace.models.data import parts
 from headrace.models.data.queries import texts_in
-from headrace.models.data.vocabulary import Vocabulary, tokens_of
 
 CLEAN = 'text,label\n"Good, très bon",pos\n"It said ""no""",neg\n好,pos\nmeh; so-so,neg\n'
 ROWS = [("Good, très bon", "pos"), ('It said "no"', "neg"), ("好", "pos"), ("meh; so-so", "neg")]
@@ -99,10 +98,12 @@ def test_a_heading_that_is_read_as_data_is_noted(read, capsys):
     assert "1.csv:3 is like a header, but is read as data" in capsys.readouterr().err
 
 
-def test_accents_match_however_they_are_saved():
-    assert tokens_of("E\u0301te\u0301 か\u3099") == ["été", "が"]
-    vocabulary = Vocabulary(["a", "e\u0301"])
-    assert (len(vocabulary), vocabulary.ids(["é", "e\u0301"])) == (3, [2, 2])
+@pytest.mark.parametrize("model", ["sentiment", "two-tower", "ngram-lm"])
+def test_accents_match_however_they_are_saved(model, read):
+    trained, loaded = MODELS[model](), MODELS[model]()
+    trained.fit(read(CLEAN, model))
+    vars(loaded).update(trained.learned)
+    assert loaded.words("E\u0301te\u0301 か\u3099") == ["été", "が"]
 
 
 def test_an_encoding_can_be_named(read):
@@ -146,7 +147,7 @@ def test_quotes_in_tsv(read):
         ("text,label\n", ": there are no examples"),
         ("\n\n", ": the file has no rows"),
         (b"PK\x03\x04\x00\x00", ":1: there is a zero byte"),
-        (b"PK\x03\x04\x00\xff", ":1: the text is not utf-8\nhint: save a workbook as CSV"),
+        (b"PK\x03\x04\x00\xff", ":1: the text is not utf-8\nhint: save it as UTF-8 text \\(a workbook as CSV"),
     ],
 )
 def test_a_bad_row_is_named(contents, message, read):
@@ -256,6 +257,11 @@ def test_the_column_to_predict(contents, trained_on, asked, expected, tmp_path):
         ("Training/a Testing/a", "Training", "Testing"),
         ("car/1.png train/1.png", "", None),
         ("train.csv train.xlsx valid.csv test.csv", "train.csv", "valid.csv"),
+        ("cat/1.png dog/1.png train.py train.log test.py", "", None),
+        ("train/a train.py train.zip val.sh test/a", "train", "test"),
+        ("train.en train.py", "train", None),
+        ("train.en train.fr train.jsonl", "train", None),
+        ("train.jsonl train.py", "train.jsonl", None),
         ("ImageSets/Main/train.txt ImageSets/Main/val.txt", "ImageSets/Main/train.txt", "ImageSets/Main/val.txt"),
     ],
 )

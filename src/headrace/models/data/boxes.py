@@ -145,12 +145,9 @@ def _coco(path: Path) -> Iterator[_Entry]:
 def _names_by_id(whole: Any, part: str, key: str, path: Path) -> dict[Any, str]:
     names: dict[Any, str] = {}
     for at, each in enumerate(whole[part]):
-        origin, name = Origin(f"{path}: {part}[{at}]"), "" if each[key] is None else str(each[key]).strip()
-        if not name:
-            raise origin.error(f"the {key} is empty")
-        if (first := names.setdefault(each["id"], name)) != name:
+        if (first := names.setdefault(each["id"], name := str(each[key]))) != name:
             hint = "when files are merged, their ids must be numbered anew"
-            raise origin.error(f"{name} has the id {each['id']!r}, and so has {first}", hint)
+            raise Origin(f"{path}: {part}[{at}]").error(f"{name} has the id {each['id']!r}, and so has {first}", hint)
     return names
 
 

@@ -9,12 +9,15 @@ import numpy as np
 
 from headrace.errors import Origin
 from headrace.models.data.images import is_hidden
+from headrace.models.data.text import is_json
 
 _Example = TypeVar("_Example")
 
 _TRAINING_NAMES = ("train", "training")
 _HELD_OUT_NAMES = ("dev", "val", "valid", "validation", "test", "testing")
-_READABLE_SUFFIXES = (".csv", ".tsv", ".conll", ".conllu", ".txt", ".json", ".jsonl")
+_READABLE_SUFFIXES = (".csv", ".tsv", ".conll", ".conllu", ".txt", ".json")
+_SELDOM_DATA = (".py", ".pyc", ".ipynb", ".sh", ".bat", ".log", ".md", ".prototxt", ".yaml", ".yml", ".zip", ".tar")
+"""A project has a train.py. Beside train.en, though, that is one side of a corpus."""
 _MOST_HELD_OUT = 5000
 
 
@@ -24,14 +27,23 @@ def with_any_suffix(stem: Path) -> list[Path]:
 
 
 def _part(folder: Path, names: Sequence[str]) -> Path | None:
-    """The first that there is. Files with one stem, such as train.en and train.fr, are given as that stem."""
+    """The first that there is."""
     lists = folder / "ImageSets" / "Main"  # where VOC names its parts
     entries = sorted((lists if lists.is_dir() else folder).iterdir()) if folder.is_dir() else []
-    for found in filter(None, ([each for each in entries if each.stem.casefold() == name] for name in names)):
-        files = [each for each in found if each.is_file()]
-        readable = [each for suffix in _READABLE_SUFFIXES for each in files if each.suffix.lower() == suffix]
-        return files[0].with_suffix("") if len(files) > 1 and not readable else (readable or files or found)[0]
-    return None
+    found = (_best([each for each in entries if each.stem.casefold() == name]) for name in names)
+    return next(filter(None, found), None)
+
+
+def _best(namesakes: Sequence[Path]) -> Path | None:
+    """Files with one stem, such as train.en and train.fr, are given as that stem."""
+    files = [each for each in namesakes if each.is_file()]
+    if readable := [each for suffix in _READABLE_SUFFIXES for each in files if each.suffix.lower() == suffix]:
+        return readable[0]
+    if not (likely := [each for each in files if each.suffix.lower() not in _SELDOM_DATA]):
+        return next((each for each in namesakes if each not in files), None)
+    if (tables := list(filter(is_json, likely))) and len(likely) < 3:  # the others cannot be a corpus
+        return tables[0]
+    return files[0].with_suffix("") if len(files) > 1 else files[0]
 
 
 def training_part(data: Path) -> Path:

@@ -37,9 +37,7 @@ def decoded_text(data: bytes, path: Path, encoding: str) -> str:
     try:
         text, _ = webencodings.decode(data, encoding, "strict")
     except UnicodeDecodeError as error:
-        hint = "save it as UTF-8, or name its encoding, as in --encoding cp1252 or --encoding gb18030"
-        if b"\0" in data:
-            hint = "save a workbook as CSV, and unpack an archive"
+        hint = "save it as UTF-8 text (a workbook as CSV), or name its encoding, as in --encoding cp1252 or gb18030"
         line = error.object.count(b"\n", 0, error.start) + 1
         raise place(path, line).error(f"the text is not {error.encoding}", hint) from None
     text = _LINE_END.sub("\n", text)
