@@ -67,17 +67,23 @@ def test_an_unknown_field_is_taken_out_whole(unknown, tmp_path):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        pytest.param('name: "' + '\\"' * 40_000, "a word, string or gap has over 65,536", id="open string"),
-        pytest.param("name: " + "9" * 70_000, "a word, string or gap has over 65,536", id="number"),
-        pytest.param(" " * 70_000 + "name", "a word, string or gap has over 65,536", id="gap"),
+        pytest.param('name: "' + '\\"' * 600_000, "a word, string or gap has over 1,048,576", id="open string"),
+        pytest.param("name: " + "9" * 1_100_000, "a word, string or gap has over 1,048,576", id="number"),
+        pytest.param(" " * 1_100_000 + "name", "a word, string or gap has over 1,048,576", id="gap"),
         pytest.param('name: "' + "\\" * 300 + '"', "a string has over 256 backslashes", id="backslashes"),
     ],
 )
 def test_excess_is_refused_briefly(line, message, read, tmp_path):
-    (path := tmp_path / "big.prototxt").write_text(f"# {'long ' * 20_000}\n{line}")
+    (path := tmp_path / "big.prototxt").write_text(f"# {'long ' * 220_000}\n{line}")
     with pytest.raises(ProgramError, match=f"big.prototxt:2: {message}") as caught:
         read(path)
     assert len(str(caught.value)) < 1000
+
+
+def test_a_python_layer_may_list_all_its_classes():
+    classes = str([f"n{number:08}" for number in range(21_841)])
+    found = parse_net(f'layer {{ python_param {{ param_str: "{classes}" }} }}'.encode(), "net")
+    assert found.net.layer[0].python_param.param_str == classes
 
 
 @pytest.mark.parametrize("read", [read_net, survey])

@@ -8,7 +8,8 @@ from typing import Any
 
 from headrace.errors import Origin, abridged
 
-_LONGEST_TOKEN = 1 << 16
+_LONGEST_TOKEN = 1 << 20
+"""Protobuf takes over 100 bytes for each character. A Python layer's `param_str` may list thousands of classes."""
 _TOO_MANY_BACKSLASHES = "\\" * 257
 """Protobuf takes the square of their number to read them."""
 _DEEPEST = 32

@@ -123,7 +123,6 @@ def test_files_as_people_save_them(content, command, monkeypatch):
         ("1 3 2 1 1_5", "slot x must be a number, not '1_5'"),
         ("1 3 2 1 1.5\0", r"slot x must be a number, not '1.5\x00'"),
         ("1 1_5 2 1 1", "slot ids must be a whole number of 64 bits, not '1_5'"),
-        ("1 1.23457E+18 2 1 1", "slot ids needs all the digits of a whole number, and not the rounded '1.23457E+18'"),
         ("1 3 3 1 1 1", "slot x needs 2 values, and its count is '3'"),
         ("1 3 2 1 " + "1" * 99, "slot x takes numbers of up to 64 characters"),
     ],
@@ -135,9 +134,15 @@ def test_a_bad_line_is_named(line, message, kind, monkeypatch):
         batches_of(dataset_of(CLEAN, f"{CLEAN}\n{line}\n{CLEAN}", kind=kind))
 
 
-def test_a_line_that_never_ends_is_refused():
-    with pytest.raises(ValueError, match=r"line 4 from .*: the line is over 16 MiB"):
+def test_a_line_that_never_ends_is_refused(monkeypatch):
+    monkeypatch.setattr("headrace.fluid.dataset.slot_files._LONGEST_LINE", 2 << 20)
+    with pytest.raises(ValueError, match=r"line 4 from .*: the line is over 2 MiB"):
         batches_of(dataset_of(CLEAN, command="cat - /dev/zero"))
+
+
+def test_an_id_that_may_be_rounded_is_read_with_a_warning():
+    with pytest.warns(UserWarning, match=r"part-é0:2: slot ids may have lost the last digits of '1.000000e\+07'"):
+        assert batches_of(dataset_of("1 1e3 2 0 0\n1 1.000000e+07 2 0 0\n")) == [[1000, 10**7]]
 
 
 def test_what_follows_the_slots_is_ignored_with_a_warning():

@@ -40,6 +40,8 @@ class Parser:
         self._first_words = np.searchsorted(self._starts, np.flatnonzero(is_break))
         filled = np.flatnonzero(np.diff(self._first_words))
         self._next, self._ends = self._first_words[filled], self._first_words[filled + 1]
+        self.rounded: BadLine | None = None
+        """A whole number that has been read as it stands, but seems to have been rounded."""
 
     def samples(self, slots: Sequence[Slot], labels: Sequence[str] = ()) -> Samples:
         """`labels` name the fields of text that come before the slots, which are passed over."""
@@ -103,8 +105,8 @@ class Parser:
             number = Decimal(text := self._text(word))
             if "_" not in text and -(2**63) <= number < 2**64 and number == number.to_integral_value():
                 _, digits, exponent = number.as_tuple()
-                if int(exponent) > 0 and len(digits) >= _ROUNDED_DIGITS:
-                    raise self._error(word, f"{subject} needs all the digits of a whole number, and not the rounded")
+                if self.rounded is None and int(exponent) > 0 and len(digits) >= _ROUNDED_DIGITS:
+                    self.rounded = self._error(word, f"{subject} may have lost the last digits of")
                 return (int(number) + 2**63) % 2**64 - 2**63
         raise self._error(word, f"{subject} must be a whole number of 64 bits, not")
 

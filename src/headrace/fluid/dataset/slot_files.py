@@ -22,7 +22,7 @@ from headrace.fluid.prefetch import Prefetch
 _PIECE = 1 << 20
 """How many characters are parsed at once."""
 
-_LONGEST_LINE = 1 << 24
+_LONGEST_LINE = 1 << 28
 _PIECES_AHEAD = 4
 
 
@@ -40,7 +40,7 @@ class SlotFormat:
         return self.pipe_command.strip() not in ("", "cat")
 
     def read(self, path: str) -> Iterator[Samples]:
-        lines_before, has_warned = 0, False
+        lines_before, has_warned, has_rounded = 0, False, False
         with closing(self._pieces(path)) as pieces:
             for text in pieces:
                 if len(text) - (start := text.rfind(b"\n", 0, -1) + 1) > _LONGEST_LINE:
@@ -54,6 +54,9 @@ class SlotFormat:
                 if not has_warned and (line := parser.first_unfinished_line()) is not None:
                     place, has_warned = self._origin(path, lines_before + line + 1), True
                     warnings.warn(f"{place}: what follows the {len(self.slots)} slots in use is ignored", stacklevel=1)
+                if not has_rounded and (rounded := parser.rounded):
+                    place, has_rounded = self._origin(path, lines_before + rounded.line + 1), True
+                    warnings.warn(f"{place}: {rounded}", stacklevel=1)
                 lines_before += text.count(b"\n")
                 yield samples
 

@@ -4,14 +4,12 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any
 
-from headrace.errors import Origin, ProgramError, abridged
+from headrace.errors import Fault, Origin, ProgramError, abridged
 from headrace.files import as_path, path_text
 from headrace.program import textproto
 from headrace.program.caffe import prototxt
 from headrace.program.caffe.prototxt import FilePath, NetText
 from headrace.program.caffe.schema import pb
-
-Fault = tuple[Origin, str]
 
 
 @dataclass(frozen=True)
