@@ -149,7 +149,7 @@ def test_every_help_has_examples_that_it_takes():
         for example in examples:
             options = parsed(example)
             assert callable(parsed_by_caffe(options.arguments).tool if example[0] == "caffe" else options.command)
-    assert headrace("help", "show") == headrace("show", "--help")
+    assert headrace("help", "eval") == headrace("eval", "--help") == headrace("eval", "--h")
 
 
 @each(WITH_RESULTS)
@@ -181,6 +181,19 @@ def test_a_mistyped_flag_gets_the_commands_own_usage(name, capsys):
     assert headrace(*with_flags(examples_of(name)[0], "--hlep")) == (2, "")
     errors = capsys.readouterr().err
     assert errors.startswith(f"usage: headrace {name}") and errors.endswith("--hlep\nhint: did you mean --help?\n")
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("run --t --d cpu a.py --q", {"tf32": True, "device": "cpu", "script": "a.py", "arguments": ["--q"]}),
+        ("submit --to slurm --np 1 --q long --d a.py", {"queue": "long", "dry_run": True, "script": "a.py"}),
+        ("train --d photos -orun resnet", {"data": "photos", "output": "run", "model": "resnet"}),
+        ("predict run a --t 3 --d=drawn --de cpu", {"top": 3, "draw": "drawn", "device": "cpu"}),
+    ],
+)
+def test_a_shared_flag_takes_over_no_abbreviation(line, expected):
+    assert vars(parsed(line.split())).items() >= expected.items()
 
 
 @each(["run", "launch"])

@@ -19,7 +19,7 @@ def add_json(parser: Parser) -> None:
 
 
 def add_quiet(parser: Parser) -> None:
-    parser.add_argument("-q", "--quiet", action="store_true", help="show no progress: only results and problems")
+    parser.add_shared("-q", "--quiet", action="store_true", help="show no progress: only results and problems")
 
 
 def add_model(parser: Parser, other_kinds: str = "") -> None:
@@ -33,15 +33,15 @@ def add_output(parser: Parser, metavar: str, about: str, required: bool = False)
 
 def add_threads(parser: Parser, default: str = "one for each core") -> None:
     about = f"how many threads work on a step (default: {default})"
-    parser.add_argument("--threads", type=between(1, _MOST_THREADS), metavar="N", help=about)
+    parser.add_shared("--threads", type=between(1, _MOST_THREADS), metavar="N", help=about)
 
 
 def add_machine(parser: Parser, default_threads: str = "one for each core") -> None:
     add_quiet(parser)
+    parser.add_shared("--device", help=f"{DEVICE_NAMES}, or auto to time each step on all")
+    parser.add_shared("--half", action="store_true", help="mixed precision: bfloat16 on CUDA, float16 on OpenCL")
+    parser.add_shared("--tf32", action="store_true", help="on CUDA, let large products round their factors to TF32")
     add_threads(parser, default_threads)
-    parser.add_argument("--device", help=f"{DEVICE_NAMES}, or auto to time each step on all")
-    parser.add_argument("--half", action="store_true", help="mixed precision: bfloat16 on CUDA, float16 on OpenCL")
-    parser.add_argument("--tf32", action="store_true", help="on CUDA, let large products round their factors to TF32")
 
 
 def variables(options: argparse.Namespace) -> dict[str, str]:

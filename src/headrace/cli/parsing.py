@@ -16,12 +16,23 @@ class Parser(argparse.ArgumentParser):
         super().__init__(epilog=epilog, formatter_class=argparse.RawDescriptionHelpFormatter, **more)
         self.passes_on = False
         """Whether the words after its first operand, such as a script, are for something else to read."""
+        self.shared: list[argparse.Action] = []
+        """Flags that other commands have too. One may be added to any command, so it takes over no abbreviation."""
+
+    def add_shared(self, *flags: str, **more: Any) -> None:
+        self.shared.append(self.add_argument(*flags, **more))
+
+    def _get_option_tuples(self, option_string: str) -> Any:
+        """What an abbreviation may stand for: the command's own flags, or else the first of the shared ones."""
+        found = super()._get_option_tuples(option_string)
+        return [each for each in found if each[0] not in self.shared] or found[:1]
 
     def split(self, words: list[str]) -> tuple[list[str], list[str]]:
         """A command's name with its own words, and the others. argparse would take `--` out of those."""
         at = 1 if self.passes_on else len(words)
         while at < len(words) and words[at].startswith("-") and not words[at].startswith("-m"):
-            meant = [action for flag, action in self._option_string_actions.items() if flag.startswith(words[at])]
+            found = self._get_option_tuples(words[at]) if words[at] != "-" else []
+            meant = [action for action, flag, *_ in found if flag.startswith(words[at])]
             at += 2 if meant and all(action.nargs != 0 for action in meant) else 1
         end = at + (2 if words[at : at + 1] == ["-m"] else 1)
         return words[:end], words[end:]
