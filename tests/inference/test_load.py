@@ -102,6 +102,14 @@ def test_bad_inputs_are_named_at_the_callers_line(tmp_path, inputs, message):
         headrace.load(saved(tmp_path, pair))(**inputs)
 
 
+def test_an_input_of_the_wrong_shape_is_told_the_declared_one(tmp_path):
+    model = headrace.load(saved(tmp_path, dense))
+    for wrong, shape in (X[0], "4"), (X[:, :2], "3, 2"):
+        with pytest.raises(ProgramError, match=rf"x was fed float32\[{shape}\], but is declared float32\[-1, 4\]$"):
+            model(wrong)
+    np.testing.assert_array_equal(model(X.reshape(3, 2, 2)), model(X))
+
+
 def test_sequences_are_lists_or_rows_with_offsets(tmp_path):
     model, ids = headrace.load(saved(tmp_path, words)), np.array([[1], [2], [5]])
     tensor = fluid.create_lod_tensor(ids, [[2, 0, 1]], fluid.CPUPlace())

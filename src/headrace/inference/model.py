@@ -5,12 +5,12 @@ from numbers import Integral
 from typing import Any
 
 from headrace.compiler.host import MOST_THREADS
-from headrace.errors import user_line
+from headrace.errors import ProgramError, user_line
 from headrace.execution import Sequences
 from headrace.execution.devices import Choice, run_on
 from headrace.inference.engines import Engine, Part, parts_of, runnable
 from headrace.inference.feeds import as_feed
-from headrace.inference.trained import Trained
+from headrace.inference.trained import Port, Trained
 from headrace.runtime.scope import Array
 
 
@@ -30,6 +30,7 @@ class Model:
         self._trained, self._names = trained, [port.name for port in self.inputs]
         declared = trained.program.blocks[0].vars
         self._checked = [(at, port) for at, port in enumerate(self.inputs) if declared[port.name].need_check_feed]
+        self._unchecked = [each for each in enumerate(self.inputs) if each not in self._checked]
         self._runnable = runnable(trained, engine, checked_threads(threads))
 
     def __call__(self, /, *inputs: Any, **named: Any) -> Any:
@@ -68,9 +69,13 @@ class Model:
         feeds = list(map(as_feed, self.inputs, inputs))
         for at, port in self._checked:  # a step would let the last axes be left out, as only Fluid's scripts may
             if not isinstance(fed := feeds[at], Sequences) and fed.ndim < len(port.shape):
-                found, wanted = f"{fed.dtype}{list(fed.shape)}", f"{port.dtype}{list(port.shape)}"
-                raise user_line().error(f"{port.name} was fed {found}, but is declared {wanted}")
-        return run_on(self._device, self._runnable.run, self._trained.scope, feeds)
+                raise user_line().error(_misfit(port, fed))
+        try:
+            return run_on(self._device, self._runnable.run, self._trained.scope, feeds)
+        except ProgramError as error:  # most models' shapes are only hints, so it is an operator that objects
+            if misfits := [text for at, port in self._unchecked if (text := _misfit(port, feeds[at]))]:
+                raise ProgramError("\nhint: ".join([str(error), *misfits])) from None
+            raise
 
     def _in_order(self, first: tuple[Any, ...], named: Mapping[str, Any]) -> tuple[Any, ...]:
         rest = self._names[len(first) :]
@@ -78,6 +83,14 @@ class Model:
             given = [f"{len(first)} by position"] * bool(first) + [f"{list(named)} by name"] * bool(named)
             raise user_line().error(f"the model has the inputs {self._names}, but got {' and '.join(given) or 'none'}")
         return (*first, *(named[name] for name in rest))
+
+
+def _misfit(port: Port, fed: Array | Sequences) -> str:
+    """Empty if it has the declared shape."""
+    rows = fed.rows if isinstance(fed, Sequences) else fed
+    if rows.ndim == len(port.shape) and all(size in (-1, found) for size, found in zip(port.shape, rows.shape)):
+        return ""
+    return f"{port.name} was fed {rows.dtype}{list(rows.shape)}, but is declared {port.dtype}{list(port.shape)}"
 
 
 def checked_threads(threads: int | None) -> int | None:
