@@ -131,7 +131,7 @@ class PassWriter(Emitter):
         ops, found = self._gradient_ops(node, seeds)
         # The user may have edited a top's blob, so the gradient uses a copy that is computed again.
         again = {top.name: f"{top.name}~again" for top in node.tops if keeps_diffs and not _reads_tops(node)}
-        repeats = self._provide(node, [name for op in ops for name in op.input_names()], self._defined - again.keys())
+        repeats = self._provide(node, [name for op in ops for name in op.input_names()], again)
         self._append([renamed(op, again) for op in (*repeats, *ops)])
         for weight in dict.fromkeys(node.weights):
             if weight.name in found:
@@ -225,11 +225,14 @@ class PassWriter(Emitter):
                 needed.update(op.input_names())
         return ops[::-1], needed
 
-    def _provide(self, node: Node, names: Sequence[str], at_hand: set[str]) -> list[OpDesc]:
+    def _provide(self, node: Node, names: Sequence[str], stale: Collection[str]) -> list[OpDesc]:
         """Feed the layer's forward values that are among `names`, or return operators that compute them.
 
-        Most are read only for their shapes.
+        Most are read only for their shapes. The `stale` ones count as undefined.
         """
+        assert node.code is not None
+        used = {*names, *(name for op in node.code.ops for name in (*op.input_names(), *op.output_names()))}
+        at_hand = (used & self._defined).difference(stale)
         repeats, needed = self._repeats(node, names, at_hand)
         needed -= at_hand.union(name for op in repeats for name in op.output_names())
         for version in (each for each in (*node.bottoms, *node.tops) if each.name in needed):
@@ -237,7 +240,7 @@ class PassWriter(Emitter):
                 self._need_blob(version)
             else:
                 self._need_kept(node, version.name, version.is_channels_last)
-        for name in node.code.saved if node.code else ():
+        for name in node.code.saved:
             if name in needed:
                 self._need_kept(node, name)
         return repeats

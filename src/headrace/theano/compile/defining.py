@@ -1,5 +1,6 @@
 """`theano.function`: from a script's inputs, updates and givens to the graph of a Function."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -69,9 +70,8 @@ def function(
 
 def _inputs(given: Sequence[Any], allow_downcast: bool | None) -> list[In]:
     takers = [_input(each, allow_downcast) for each in given]
-    variables = [each.variable for each in takers]
-    for at, each in enumerate(variables):
-        if each in variables[:at]:
+    for each, count in Counter(taker.variable for taker in takers).items():
+        if count > 1:
             raise problem(UnusedInputError, f"{each} is listed twice among the inputs")
     return takers
 

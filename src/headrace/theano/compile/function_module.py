@@ -47,10 +47,12 @@ class Function:
         self._fed = [each for each in inputs if each.update is None]
         fed, roots = [each.variable for each in self._fed], [*results, *updates.values()]
         found = [each for each in ancestors([*roots, *updates], fed) if each.owner is None and not is_inline(each)]
-        stored = [each for each in found if each not in fed]
+        given = set(fed)
+        stored = [each for each in found if each not in given]
         _require_no_missing(stored, roots, fed)
         self._graph = Subgraph([*fed, *stored], roots)
-        updated = [len(fed) + stored.index(x) for x in updates]
+        positions = {each: at for at, each in enumerate(stored, len(fed))}
+        updated = [positions[each] for each in updates]
         self._lowered = lowered = Lowered(self._graph, len(fed), updated, origin, mode.guard)
         self._step, self._scope = Step(lowered.program, lowered.feeds, lowered.fetches), Scope()
         self._scope.tensors = dict(zip(lowered.stored, map(_tensor_of, stored)))

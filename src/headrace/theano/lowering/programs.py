@@ -41,7 +41,7 @@ class Lowered:
         # All at once, so that each new value is made from the old ones.
         sources, results = [self._names[each] for each in graph.outputs], self.fetches + [names[at] for at in updated]
         self._add("outputs", "identity", _same, sources, results, origin)
-        variables = {name: VarDesc(name, persistable=name in self.stored) for name in names}
+        variables = {name: VarDesc(name, persistable=at >= fed) for at, name in enumerate(names)}
         self.program = ProgramDesc([BlockDesc(vars=variables, ops=self._ops)])
 
     def _add(
