@@ -168,6 +168,11 @@ def test_ctrl_c_and_a_closed_pipe(example, trouble, status):
     assert headrace(*with_flags(example, "--json"), trouble=trouble) == (status, "")
 
 
+def test_a_command_works_with_no_standard_output(tmp_path):
+    (tmp_path / "a.py").touch()
+    assert launch(tmp_path, "sh", "-c", '"$@" >&-', "sh", *HEADRACE, "check", "a.py") == (0, "", "")
+
+
 @each(name for name, row in COMMANDS.items() if row.reads)
 def test_a_missing_file_is_named(name, example):
     words = ["absent" if word == COMMANDS[name].reads else word for word in example]

@@ -1,6 +1,7 @@
 """How every command is declared, and how it ends."""
 
 import argparse
+import os
 import re
 import sys
 import warnings
@@ -67,6 +68,7 @@ def ending_plainly(signed: bool = False) -> Iterator[None]:
 @contextmanager
 def _speaking_as(command: str) -> Iterator[None]:
     """There is no line of the user's for an error or a warning to point at."""
+    sys.stdout = sys.stdout or open(os.devnull, "w")  # noqa: SIM115  # a daemon may be started with none
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     token, usual_format = working_for.set(Origin(command)), warnings.formatwarning
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
