@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator
 
+from headrace.errors import blame
 from headrace.ops import make_attribute
 from headrace.ops.control.access import Blocks
 from headrace.program.desc import OpDesc
@@ -42,5 +43,6 @@ def _together(op: OpDesc) -> OpDesc:
     given = {"padding_idx": -1, "is_distributed": False} | {name: each.value for name, each in op.attrs.items()}
     attrs = {name: given[name] for name in ("padding_idx", "is_distributed")}
     attrs["drops_last_axis"] = op.type == "lookup_table"
-    typed = {name: make_attribute(_TOGETHER, name, value) for name, value in attrs.items()}
+    with blame(op.origin, op.type):
+        typed = {name: make_attribute(_TOGETHER, name, value) for name, value in attrs.items()}
     return OpDesc(_TOGETHER, {"W": op.inputs["W"], "Ids": []}, {"Out": []}, typed, op.origin)

@@ -12,7 +12,7 @@ import numpy as np
 
 from headrace.collector import collecting_afterwards
 from headrace.compiler.host import own_threads
-from headrace.errors import ProgramError, user_line
+from headrace.errors import OperandError, ProgramError, user_line
 from headrace.execution.dataflow import RANDOM_STATE, Dataflow, analyse
 from headrace.execution.devices import Choice, own_device, usual_device
 from headrace.execution.finite import interpret_checked
@@ -116,6 +116,8 @@ class Step:
             results = executable.run(sizes, arrays, stored, offsets)
         except CheckFailed:
             _explain_failure(self._flow_in(mode), [*arrays, *stored.arrays, *offsets])
+        except OperandError as error:  # from a host call, which compiled code cannot trace back to its operator
+            raise user_line().error(str(error), error.hint) from None
         if scope.is_frozen:
             scope.is_frozen = not executable.overwritten and all(isinstance(at, int) for at, _ in executable.labels)
             self._frozen = stored

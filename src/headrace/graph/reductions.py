@@ -113,7 +113,8 @@ class Contract(Primitive):
         return "".join(letter for letter in self.left if letter not in self.result)
 
     def infer(self, a: Value, b: Value) -> tuple[Shape, DType]:
-        assert (a.rank, b.rank) == (len(self.left), len(self.right)), f"{self} does not describe {a} and {b}"
+        ranks = len(self.left), len(self.right)
+        require((a.rank, b.rank) == ranks, f"cannot multiply {a} by {b}: they need {ranks[0]} and {ranks[1]} axes")
         require(a.dtype == b.dtype and a.dtype.kind != "b", f"cannot multiply {a} by {b}", "cast one of them")
         sizes = self.sizes(a, b)
         for letter, size in zip(self.right, b.shape):

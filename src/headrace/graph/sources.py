@@ -76,8 +76,11 @@ def constant(values: ArrayLike, dtype: DTypeLike) -> Value:
 
 def _constant(values: Any, dtype: Any) -> Constant:
     given = np.asarray(values)
-    with np.errstate(all="ignore"):
-        array = given.astype(dtype)
+    try:
+        with np.errstate(all="ignore"):
+            array = given.astype(dtype)
+    except OverflowError:  # a Python integer beyond 64 bits
+        raise OperandError(f"{given} does not fit in {np.dtype(dtype)}") from None
     if array.dtype.kind in "iu" and not (abs(array - given) < 1).all():
         raise OperandError(f"{given} does not fit in {array.dtype}")
     return Constant(array.tobytes(), array.shape, array.dtype)

@@ -24,7 +24,7 @@ class Window:
 
     def __post_init__(self) -> None:
         numbers = self.sizes, self.strides, self.dilations
-        valid = all(len(each) == self.rank and min(each) > 0 for each in numbers)
+        valid = all(len(each) == self.rank and min(each, default=0) > 0 for each in numbers)
         require(
             valid,
             "a window's sizes, strides and dilations must be positive, one for each axis; got {}, {} and {}".format(

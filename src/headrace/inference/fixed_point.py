@@ -30,7 +30,10 @@ def _bits(op: OpDesc) -> int:
 
 
 def _gives_codes(op: OpDesc) -> bool:
-    return op.type.startswith(_ROUNDING) and _bits(op) <= 8 and len(op.outputs.get("Out", ())) == 1
+    """One that is malformed is left as it is, for its definition to refuse."""
+    needed = ("Out", "OutScale") if op.type.startswith(_BOTH_WAYS) else ("Out",)
+    has_outputs = all(len(op.outputs.get(slot, ())) == 1 for slot in needed)
+    return op.type.startswith(_ROUNDING) and op.value_of("bit_length", 8) in range(1, 9) and has_outputs
 
 
 def _marked(op: OpDesc, block: BlockDesc, written: set[str], trained: Trained) -> Iterator[OpDesc]:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from headrace.errors import Origin
 from headrace.graph.core import DType
 from headrace.program import pruning
 from headrace.program.desc import NUMPY_TYPES, ProgramDesc
@@ -40,7 +41,9 @@ class Trained:
     """Reads what has been saved to its growing tables since. It may be running meanwhile."""
 
     def __post_init__(self) -> None:
-        pruning.inputs_and_outputs(self.program, self.source)
+        inputs, _ = pruning.inputs_and_outputs(self.program, self.source)
+        if len(set(inputs)) < len(inputs):
+            raise Origin(self.source).error(f"the model lists an input twice: {inputs}")
 
     @property
     def input_names(self) -> list[str]:

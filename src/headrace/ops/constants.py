@@ -46,6 +46,8 @@ def _filled(shape: Shape, code: int, value: float, text: str) -> Value:
     dtype = element_type(code)
     try:
         number = Decimal(text or value)
+        if dtype.kind in "iu" and not -(2**63) <= number < 2**63:  # before `int` spells out all its digits
+            raise OverflowError
         fill = int(number) if dtype.kind in "iu" else float(number)
     except (ArithmeticError, ValueError):
         raise OperandError(f"cannot fill {dtype} with {text or value!r}") from None
@@ -69,6 +71,7 @@ def _filled(shape: Shape, code: int, value: float, text: str) -> Value:
         (Sample(shape=(-1, 3)), "[-1, 3] has a negative size"),
         (Sample(shape=(1,), dtype=VarType.INT64, value=np.inf), "cannot fill int64 with inf"),
         (Sample(shape=(1,), dtype=VarType.INT32, value=2**40), "does not fit in int32"),
+        (Sample(shape=(1,), dtype=VarType.INT64, str_value="1e999999"), "cannot fill int64 with '1e999999'"),
         (Sample(shape=(1,), str_value="many"), "cannot fill float32 with 'many'"),
         (Sample(shape=(1,), dtype=99), "99 is not the number of a dtype"),
     ],

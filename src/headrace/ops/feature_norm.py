@@ -12,6 +12,7 @@ from headrace.ops.batch_norm import Channels, batch_norm
 from headrace.ops.cells import shaped
 from headrace.ops.define import operator
 from headrace.ops.images import channel_axis
+from headrace.ops.requirements import require_unrollable
 from headrace.ops.retracing import gradients_through
 from headrace.ops.samples import Sample, exactly, floats
 from headrace.sizes import ceil_div, product
@@ -184,6 +185,7 @@ def inplace_abn(
     rejects=[
         (Sample(floats(3, 4), floats(4), floats(3)), "U must have the shape [3]"),
         (Sample(floats(3, 4), floats(3), floats(4), power_iters=-1), "must not be negative"),
+        (Sample(floats(3, 4), floats(3), floats(4), power_iters=2**16), "power_iters may be at most 1000"),
     ],
 )
 def spectral_norm(
@@ -191,6 +193,7 @@ def spectral_norm(
 ) -> Value:
     """Divides by an estimate of the largest singular value. As in Fluid, U and V are never updated."""
     g.require(power_iters >= 0, f"power_iters must not be negative, got {power_iters}")
+    require_unrollable("power_iters", power_iters)
     rows = g.move_axis(weight, dim, 0)
     matrix = g.reshape(rows, (rows.shape[0], product(rows.shape[1:])))
     u, v = g.along_axis(shaped(u, "U", matrix.shape[0]), 0, 2), shaped(v, "V", matrix.shape[1])

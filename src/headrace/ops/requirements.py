@@ -2,9 +2,13 @@
 
 from collections.abc import Collection
 
+import numpy as np
+
 from headrace import graph as g
 from headrace.graph import Value
 from headrace.graph.core import DType
+
+_MOST_UNROLLED = 1000
 
 
 def require_floats(x: Value) -> Value:
@@ -19,6 +23,17 @@ def require_alike(x: Value, *others: Value | None) -> None:
 
 def require_choice(noun: str, given: str, choices: Collection[str]) -> None:
     g.require(given in choices, f"{noun} must be one of {', '.join(choices)}, got {given!r}")
+
+
+def share_of(count: int, fraction: float, noun: str) -> int:
+    """Rounded down from a float32, as in Fluid."""
+    g.require(abs(count * fraction) < 2**31, f"{noun} is out of range: {fraction:g}")
+    return int(np.float32(count * fraction))
+
+
+def require_unrollable(noun: str, count: int) -> None:
+    """For a number of repeats, each of which is traced."""
+    g.require(count <= _MOST_UNROLLED, f"{noun} may be at most {_MOST_UNROLLED}, got {count}")
 
 
 def one_number(x: Value, noun: str, dtype: DType | None = None) -> Value:

@@ -36,7 +36,10 @@ def _by_steps(x: Array, flags: Array, weights: Array, hidden: Array, cell: Array
         Sample(floats(3, 2, 4), _FLAGS, floats(4, 4), floats(2, 4)).against(_by_steps),
         Sample(floats(3, 2, 12), _FLAGS, floats(12, 3), floats(2, 3), floats(2, 3)).against(_by_steps),
     ],
-    rejects=[(Sample(floats(3, 1, 4), _FLAGS, floats(4, 4), floats(1, 4)), "one flag for each step and stream")],
+    rejects=[
+        (Sample(floats(3, 1, 4), _FLAGS, floats(4, 4), floats(1, 4)), "one flag for each step and stream"),
+        (Sample(floats(3, 2, 4), _FLAGS, floats(4, 4, 1), floats(2, 4)), "they need 2 and 2 axes"),
+    ],
 )
 def headrace_resetting_rnn(
     x: Value, continues: Value, weights: Value, first_hidden: Value, first_cell: Value | None = None

@@ -13,6 +13,7 @@ from headrace.ops.activations import sigmoid
 from headrace.ops.cells import Lstm, shaped
 from headrace.ops.define import operator
 from headrace.ops.registry import Randomness
+from headrace.ops.requirements import require_unrollable
 from headrace.ops.samples import Sample, floats
 from headrace.sizes import Shape, Size, product, total
 
@@ -79,6 +80,7 @@ _SIZES = {"input_size": 5, "hidden_size": 2, "num_layers": 2}
         (Sample(_X, _STATES, _STATES, floats(100), **_SIZES), "W must have the shape [120]"),
         (Sample(_X, floats(2, 4, 2), _STATES, floats(120), **_SIZES), "must have the shape [2, 3, 2]"),
         (Sample(_X, _STATES, _STATES, floats(120), dropout_prob=1, **_SIZES), "dropout_prob must be"),
+        (Sample(_X, _STATES, _STATES, floats(120), num_layers=2**24), "num_layers may be at most 1000"),
     ],
 )
 def cudnn_lstm(
@@ -99,6 +101,7 @@ def cudnn_lstm(
     """Dropout falls between the layers. The states list the directions of the first layer, then those of the next."""
     g.require(x.rank == 3, f"Input must be [time, batch, width], got {x}")
     g.require(min(hidden_size, num_layers) > 0, "hidden_size and num_layers must be positive")
+    require_unrollable("num_layers", num_layers)
     g.require(0 <= dropout_prob < 1, f"dropout_prob must be at least 0 and below 1, got {dropout_prob:g}")
     directions, batch = 1 + is_bidirec, x.shape[1]
     count, shapes = num_layers * directions, weight_shapes(x.shape[2], hidden_size, num_layers, directions)

@@ -6,6 +6,7 @@ from headrace import graph as g
 from headrace.graph import Value
 from headrace.ops.cells import shaped
 from headrace.ops.define import operator
+from headrace.ops.requirements import require_unrollable
 from headrace.ops.samples import Sample, exactly, floats
 
 _EDGES = exactly([[[1, 2], [1, 3], [2, 5], [1, 4], [5, 6]], [[2, 1], [2, 3], [3, 4], [3, 6], [6, 5]]], "int32")
@@ -33,6 +34,7 @@ def _places_among_siblings(parents: Value) -> Value:
     rejects=[
         (Sample(floats(2, 5, 4), _EDGES, floats(4, 3, 5, 2)), "the node 6 at [0, 4, 1] is outside [0, 6)"),
         (Sample(floats(2, 6, 4), _EDGES, floats(3, 3, 5, 2)), "Filter must have the shape [4, 3, 5, 2]"),
+        (Sample(floats(2, 6, 4), _EDGES, floats(4, 3, 5, 2), max_depth=2**24), "max_depth may be at most 1000"),
     ],
 )
 def tree_conv(x: Value, edges: Value, filters: Value, *, max_depth: int = 2) -> Value:
@@ -42,6 +44,7 @@ def tree_conv(x: Value, edges: Value, filters: Value, *, max_depth: int = 2) -> 
     """
     fits = (x.rank, edges.rank, filters.rank) == (3, 3, 4) and max_depth > 0
     g.require(fits, "needs nodes and edges with 3 axes, filters with 4, and a positive max_depth")
+    require_unrollable("max_depth", max_depth)
     (batch, nodes, width), count = x.shape, edges.shape[1]
     edges = g.checked_index(shaped(edges, "EdgeSet", batch, count, 2), nodes + 1, "node")
     parents, children = (g.reshape(each, (batch, count, 1, 1)) - 1 for each in g.split(edges, [1, 1], 2))

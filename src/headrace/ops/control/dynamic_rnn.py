@@ -100,7 +100,8 @@ class _Recurrence:
         is_access = op.type in ("read_from_array", "write_to_array") and not op.inputs.get("X_W")
         if not is_access or op.inputs.get("I") != [self.counter]:
             return None
-        names = op.inputs.get("X", []) if op.type == "read_from_array" else op.output_names()
+        _expect(len(op.inputs.get("X", ())) == len(op.output_names()) == 1)
+        names = op.inputs["X"] if op.type == "read_from_array" else op.output_names()
         return next((name for name in names if name not in self.own), None)
 
     def _before_rise(self, op: OpDesc, later: list[OpDesc]) -> OpDesc:

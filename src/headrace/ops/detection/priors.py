@@ -1,7 +1,7 @@
 """Prior boxes: the same few boxes round every cell of a feature map, in fractions of the image."""
 
 from collections.abc import Sequence
-from math import sqrt
+from math import inf, sqrt
 
 import numpy as np
 
@@ -47,7 +47,8 @@ def _with_variances(boxes: Value, variances: Floats, clip: bool) -> tuple[Value,
 
 
 def _require_positive(numbers: Sequence[float], name: str) -> None:
-    g.require(min(numbers, default=0) > 0, f"{name} must hold positive numbers, got {list(numbers)}")
+    fits = bool(numbers) and all(0 < number < inf for number in numbers)
+    g.require(fits, f"{name} must hold positive numbers, got {list(numbers)}")
 
 
 def _distinct_ratios(ratios: Floats, flip: bool) -> list[float]:
@@ -79,6 +80,7 @@ def _on_a_map(**attrs: object) -> Sample:
     rejects=[
         (_on_a_map(min_sizes=(), aspect_ratios=()), "min_sizes must hold positive numbers"),
         (_on_a_map(min_sizes=(8,), aspect_ratios=(0,)), "aspect_ratios must hold positive numbers"),
+        (_on_a_map(min_sizes=(8,), aspect_ratios=(inf,)), "aspect_ratios must hold positive numbers"),
         (_on_a_map(min_sizes=(8,), max_sizes=(4,), aspect_ratios=()), "a larger size for each of min_sizes"),
         (_on_a_map(min_sizes=(8,), aspect_ratios=(), variances=(1,)), "variance must hold 4 numbers"),
     ],

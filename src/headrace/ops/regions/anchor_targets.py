@@ -21,6 +21,7 @@ from headrace.ops.regions.batches import (
 )
 from headrace.ops.regions.scenes import ANCHORS, CLASSES, CROWDS, IMAGES, OBJECTS
 from headrace.ops.registry import Randomness
+from headrace.ops.requirements import share_of
 from headrace.ops.samples import Sample, floats, ragged
 from headrace.ops.values import Ragged, evenly_cut
 
@@ -111,6 +112,7 @@ def _sampled(margin: float, size: int, **attrs: float) -> Sample:
         (Sample(ANCHORS, OBJECTS, CROWDS, IMAGES[:1], rpn_straddle_thresh=0), "im_info needs a row for each of 2"),
         (Sample(ANCHORS, ragged([1, 1], floats(2, 4)), CROWDS, IMAGES, rpn_straddle_thresh=0), "is_crowd needs an"),
         (Sample(floats(6, 5), OBJECTS, CROWDS, IMAGES, rpn_straddle_thresh=0), "anchors must have 4 floats"),
+        (_sampled(0, 256, rpn_fg_fraction=np.inf), "rpn_fg_fraction is out of range: inf"),
     ],
 )
 def rpn_target_assign(
@@ -132,7 +134,7 @@ def rpn_target_assign(
     matches = _match(anchors, objects, crowds, info, rpn_straddle_thresh, rpn_positive_overlap, rpn_negative_overlap)
     masks, most = (matches.is_object, matches.is_background), rpn_batch_size_per_im
     if most > 0:
-        most_objects = int(np.float32(rpn_fg_fraction * most)) if rpn_fg_fraction > 0 else most
+        most_objects = share_of(most, rpn_fg_fraction, "rpn_fg_fraction") if rpn_fg_fraction > 0 else most
         table, key = table_rows(matches.nearest.shape), random.fresh(seed) if use_random else None
         masks = sample_objects_and_background(table, *masks, most_objects, most, key)
     return _targets(matches, *masks, g.full(matches.boxes.shape[:1], 1, g.INT64))

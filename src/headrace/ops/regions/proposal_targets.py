@@ -3,8 +3,6 @@
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from headrace import graph as g
 from headrace.graph import Value
 from headrace.ops.attributes import Floats
@@ -23,6 +21,7 @@ from headrace.ops.regions.batches import (
 from headrace.ops.regions.references import cascade_labels
 from headrace.ops.regions.scenes import CLASSES, CROWDS, IMAGES, OBJECTS, REGIONS
 from headrace.ops.registry import Randomness
+from headrace.ops.requirements import share_of
 from headrace.ops.samples import Sample
 from headrace.ops.values import Ragged, outline
 
@@ -117,7 +116,7 @@ def generate_proposal_labels(
         has_area = g.minimum(right - left, bottom - top) + 1 > 0
         masks = masks[0] & has_area, masks[1] & has_area
     else:
-        quotas = int(np.float32(batch_size_per_im * fg_fraction)), batch_size_per_im
+        quotas = share_of(batch_size_per_im, fg_fraction, "fg_fraction"), batch_size_per_im
         masks = sample_objects_and_background(candidates, *masks, *quotas, random.fresh(seed) if use_random else None)
 
     chosen = select(candidates, *masks)
