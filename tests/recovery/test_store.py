@@ -97,6 +97,9 @@ def test_a_damaged_one_is_named_and_the_one_before_is_used(file, harm, capsys):
         ("process-0.json", {"arrays": [["count", "S4", [2]]]}, "count cannot be S4[2]"),
         ("process-0.json", {"arrays": []}, "its arrays have 0 bytes, and not 8"),
         ("process-0.json", {"borrowed": ["other"]}, "no process has saved other"),
+        ("process-0.json", {"notes": {"has_begun_on_ring": False, "tables": 3}}, "tables cannot be 3"),
+        ("process-0.json", {"notes": {"steps": "2"}}, "its notes cannot be used: steps cannot be '2'"),
+        ("process-0.json", {"notes": {"progress": {}}}, "its notes cannot be used: progress has no beginnings"),
     ],
 )
 def test_one_that_makes_no_sense_is_damaged_whatever_its_checksums(file, change, message, capsys):

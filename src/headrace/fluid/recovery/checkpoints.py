@@ -24,11 +24,13 @@ from headrace.fluid.feeding.generators import GeneratorLoader
 from headrace.fluid.framework import Program
 from headrace.fluid.framework.defaults import program_or_default
 from headrace.fluid.recovery.automatic import script_has_own
-from headrace.fluid.recovery.progress import ORDER, Progress, Undo, at_start_of_epoch
+from headrace.fluid.recovery.progress import ORDER, Progress, Undo, at_start_of_epoch, check_notes
 from headrace.fluid.recovery.state import ScopeState, model_of
 from headrace.fluid.recovery.teams import Trainers
 from headrace.fluid.scope import Scope, global_scope
+from headrace.json_types import require_type
 from headrace.notices import announce
+from headrace.sealed import parsing
 
 _Batch = TypeVar("_Batch")
 
@@ -220,6 +222,14 @@ class _ScriptState(ScopeState):
         scopes, data = super().own(), self._progress.part()
         notes = {**scopes.notes, **self._notes(), "progress": data.notes}
         return Part({**scopes.arrays, **data.arrays}, notes)
+
+    def check(self, saved: Saved) -> None:
+        with parsing(saved.folder, "its notes cannot be used"):
+            require_type(saved.notes.get("extra", {}), dict[str, Any], "extra")
+            require_type(saved.notes.get("steps", 0), int, "steps")
+            if (progress := saved.notes.get("progress")) is not None:
+                check_notes(progress)
+        super().check(saved)
 
     def restore(self, saved: Saved) -> None:
         super().restore(replace(saved, arrays={key: each for key, each in saved.arrays.items() if key != ORDER}))

@@ -49,6 +49,15 @@ def assume(states: States) -> None:
         _SET[name](state)
 
 
+def try_out(states: States) -> None:
+    """Raises whatever `assume` would, and changes nothing."""
+    before = present(states)
+    try:
+        assume(states)
+    finally:
+        assume(before)
+
+
 def branch(name: str, state: Any) -> Any:
     """The state of another stream, which follows from that one and has nothing in common with it."""
     before = present([name])

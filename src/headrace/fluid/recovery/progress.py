@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Generator, Mapping
 from dataclasses import asdict
-from typing import Any
+from typing import Any, TypedDict
 
 from headrace.checkpoints.parts import Part
 from headrace.fluid.dataset import InMemoryDataset
@@ -10,6 +10,7 @@ from headrace.fluid.feeding.following import Reader
 from headrace.fluid.recovery import generators
 from headrace.fluid.recovery.generators import States
 from headrace.fluid.recovery.passes import END, Pass, Position, reopen
+from headrace.json_types import require_type
 from headrace.notices import warn
 
 ORDER = "@DATASET_ORDER@"
@@ -18,6 +19,25 @@ _MOST_BEGINNINGS = 1000
 """Each takes up to 7 kB in every checkpoint."""
 
 Undo = Callable[[], None]
+
+
+class _Notes(TypedDict):
+    loop: int
+    epoch: int
+    passes: int
+    has_finished: bool
+    marks: dict[str, States]
+    beginnings: list[tuple[list[int], States]]
+    position: Position | None
+    generators: States
+
+
+def check_notes(notes: Any) -> None:
+    """Raises if a script could not go to the position that they describe."""
+    require_type(notes, _Notes, "progress")
+    began_from = Position(**notes["position"]).began_from if notes["position"] else {}
+    for states in (notes["generators"], began_from, *notes["marks"].values(), *(x for _, x in notes["beginnings"])):
+        generators.try_out(states)
 
 
 class Progress:
@@ -127,7 +147,7 @@ class Progress:
     def _skip_pass(self) -> None:
         self._passes += 1
         if self._goal is not None and self._passes == (notes := self._goal.notes)["passes"]:
-            self._marks["pass"] = notes["marks"]["pass"]
+            self._marks["pass"] = notes["marks"].get("pass", {})
             generators.assume(self._marks["pass"])
             if notes["position"] is None:
                 self._arrive()

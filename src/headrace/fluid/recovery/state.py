@@ -17,8 +17,10 @@ from headrace.fluid.parallel.replicas import other_places, restore_other_places
 from headrace.fluid.remote.sessions import session_in
 from headrace.fluid.scope import Scope
 from headrace.fluid.transpiler.layout import STEP_COUNTER
+from headrace.json_types import require_type
 from headrace.program.desc import NUMPY_TYPES, VarType
 from headrace.runtime.scope import Array, Tensor
+from headrace.sealed import parsing
 
 _PLACE, _LEVEL = "@PLACE@", "@LOD@"
 
@@ -63,6 +65,9 @@ class ScopeState(State):
 
     def check(self, saved: Saved) -> None:
         """The script's other programs too must be those that were saved. What they only put out may have any shape."""
+        with parsing(saved.folder, "its notes cannot be used"):
+            for name, kind in (("has_begun_on_ring", bool), ("tables", list[str])):
+                require_type(saved.notes.get(name), kind, name)
         names = _parameters.intersection(saved.arrays).difference(self.model)
         others = {
             name: tensor.storage.array
