@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from headrace import caffe
 from headrace.errors import ProgramError
+from headrace.program.caffe.weights import read_state, write_state
 
 each_format = pytest.mark.parametrize("suffix", ["", ".h5"])
 
@@ -93,6 +95,16 @@ def test_a_state_of_another_solver_is_refused(tmp_path):
         solver.restore(tmp_path / "run_iter_0.solverstate")
     with pytest.raises(ProgramError, match="is not a solver state"):
         solver.restore(tmp_path / "run_iter_0.caffemodel")
+
+
+@pytest.mark.parametrize("name", ["lost.caffemodel", "x" * 999])
+def test_a_state_whose_caffemodel_is_missing_is_named(tmp_path, name):
+    (solver := caffe.get_solver(snapshotting(tmp_path))).snapshot()
+    state = replace(read_state(path := tmp_path / "run_iter_0.solverstate"), learned_net=name)
+    with path.open("wb") as file:
+        write_state(file, state)
+    with pytest.raises(ProgramError, match=r"run_iter_0.solverstate: its caffemodel .* is missing"):
+        solver.restore(path)
 
 
 def test_ctrl_c_ends_the_iteration_and_takes_a_snapshot(tmp_path, interpreted):

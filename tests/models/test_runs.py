@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from fuzz.folders import resealed, write_files
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from headrace.errors import ProgramError
@@ -151,6 +152,35 @@ def test_damage_is_named(name, tmp_path):
     (path := tmp_path / "run" / name).write_bytes(path.read_bytes()[:-20])
     with pytest.raises(ProgramError, match=f"{name} is damaged"):
         list(Run(tmp_path / "run").predict(["red apple"]))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"settings": []}, r"it\['settings'\] cannot be \[\]"),
+        ({"settings": {"dropout": "none"}}, "--dropout must be of type float"),
+        ({"model": "tower"}, "there is no model 'tower'"),
+    ],
+)
+def test_a_record_that_makes_no_sense_is_named(change, message, tmp_path):
+    write_files(tmp_path, resealed({"run.json": json.dumps(record(SAMPLE) | change).encode()}))
+    with pytest.raises(ProgramError, match=f"run.json is damaged: .*{message}"):
+        Run(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("names", "shape", "message"),
+    [
+        ([], (0, 4), "0 names"),
+        (["a"], (2, 4), r"1 names for float32\[2, 4\]"),
+        (["a"], (1, 3), "3 elements, and not 4"),
+    ],
+)
+def test_an_index_that_makes_no_sense_is_named(names, shape, message, tmp_path):
+    shutil.copytree(SAMPLE, run := tmp_path / "run")
+    Index(names, np.ones(shape, "float32")).write(run, record(run)["epochs_done"], is_users=True)
+    with pytest.raises(ProgramError, match=f"index.npz is damaged: .*{message}"):
+        list(Run(run).predict(["red apple"]))
 
 
 def test_the_nearest_are_exact():

@@ -76,6 +76,17 @@ def test_what_cannot_be_loaded_says_why():
         variable.__setstate__(variable.__getstate__() | {"version": 2})
 
 
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [(lambda data: data[:-30], "it is not a zip file"), (lambda data: data[:70] + bytes(9) + data[79:], "its array W")],
+)
+def test_a_damaged_zip_is_named(damage, message, tmp_path):
+    pkl_utils.dump(theano.shared(np.arange(99.0), "W"), path := tmp_path / "model.zip")
+    path.write_bytes(damage(path.read_bytes()))
+    with pytest.raises(ValueError, match=f"model.zip is damaged: {message}"):
+        pkl_utils.load(path)
+
+
 def test_zips_name_their_arrays():
     pkl_utils.dump([theano.shared([1], "a.b"), theano.shared([2], "a.b"), np.ones(2)], file := io.BytesIO())
     file.seek(0)

@@ -12,7 +12,7 @@ from headrace.caffe.logs import logger
 from headrace.caffe.net import Net
 from headrace.caffe.transfer import write_files
 from headrace.caffe.updates import steps_down
-from headrace.errors import Origin
+from headrace.errors import Origin, abridged
 from headrace.files import as_path, is_url, path_text, write_bytes
 from headrace.program.caffe.prototxt import FilePath, require_allowed
 from headrace.program.caffe.schema import Message, enum_name
@@ -61,11 +61,18 @@ def restore(path: FilePath, net: Net, history: Sequence[Buffer]) -> int:
         raise Origin(path_text(path)).error(f"is from another net or type of solver: {found}")
     if state.learned_net:
         beside = as_path(path).parent / Path(state.learned_net).name
-        if beside.exists() and not os.path.exists(state.learned_net):
+        if _is_file(beside) and not os.path.exists(state.learned_net):
             net.copy_from(beside)
         else:
             require_allowed(state.learned_net, path_text(path))
+            if not _is_file(as_path(state.learned_net)):
+                raise Origin(path_text(path)).error(f"its caffemodel {abridged(state.learned_net)!r} is missing")
             net.copy_from(state.learned_net)
     for buffer, values in zip(history, state.history):
         buffer.put(np.array(values).reshape(buffer.shape))
     return state.iter
+
+
+def _is_file(path: Path) -> bool:
+    """Whatever the name, even one that is too long to be a file's."""
+    return path.is_file() if is_url(path) else os.path.isfile(path)

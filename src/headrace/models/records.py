@@ -8,8 +8,9 @@ from typing import Any, BinaryIO
 from headrace import __version__
 from headrace.errors import Origin
 from headrace.files import write_together
+from headrace.json_types import require_type
 from headrace.models.recipe import Metrics
-from headrace.sealed import manifest_bytes, read_manifest
+from headrace.sealed import manifest_bytes, parsing, read_manifest
 
 RECORD_FILE = "run.json"
 
@@ -50,7 +51,10 @@ def _write(name: str, contents: dict[str, Any], file: BinaryIO) -> None:
 def read_record(folder: Path) -> Record:
     if not (folder / RECORD_FILE).is_file():
         raise Origin(str(folder)).error(f"this is not a run folder: it has no {RECORD_FILE}")
-    return Record(**_read(folder, RECORD_FILE))
+    fields = _read(folder, RECORD_FILE)
+    with parsing(folder / RECORD_FILE, "it does not describe a run"):
+        require_type(fields, Record, "it")
+        return Record(**fields)
 
 
 def read_learned(folder: Path) -> dict[str, Any]:

@@ -13,9 +13,10 @@ from headrace.models.data import parts
 from headrace.models.data.batches import chunks
 from headrace.models.progress import say
 from headrace.models.recipe import Answer, Feed, Metrics, Models, Recipe
-from headrace.models.records import read_learned, read_record
+from headrace.models.records import RECORD_FILE, read_learned, read_record
 from headrace.models.search import Index, Searches
 from headrace.models.settings import checked_settings, flag_of
+from headrace.sealed import parsing
 
 _READING = ("encoding", "columns")
 _ANSWERED_TOGETHER = 1024
@@ -34,7 +35,8 @@ class Run:
         self.model, self.settings, self.metrics = record.model, record.settings, record.metrics
         for name in reading.keys() - _READING:
             raise user_line().error(f"{flag_of(name)} cannot be changed after training")
-        kind = recipe_named(record.model)
+        with parsing(self.folder / RECORD_FILE, "it does not describe a run"):
+            checked_settings(kind := recipe_named(record.model), record.settings)
         self._recipe = kind(**checked_settings(kind, record.settings | reading))
         vars(self._recipe).update(read_learned(self.folder), asked_columns=reading.get("columns", ""))
 
@@ -103,5 +105,7 @@ class Run:
     @cached_property
     def _models(self) -> Models:
         if isinstance(self._recipe, Searches) and self._recipe.index is None:
-            self._recipe.index = Index.read(self.folder, self._record.epochs_done)
+            self._recipe.index = Index.read(
+                self.folder, self._record.epochs_done, self._recipe.vector_width(self._saved)
+            )
         return self._saved

@@ -1,26 +1,32 @@
 """Retrieval: an index of vectors, the nearest of them, a second look at those, and recall."""
 
 import json
-import zipfile
 from abc import abstractmethod
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, TypedDict
 
 import numpy as np
 
 from headrace.errors import Origin, user_line
 from headrace.files import atomic_write
+from headrace.json_types import require_type
 from headrace.models.data.batches import chunks
-from headrace.models.recipe import Answer, Example, Metrics, Models, Recipe
+from headrace.models.recipe import MAIN, Answer, Example, Metrics, Models, Recipe
 from headrace.models.settings import About
 from headrace.runtime.scope import Array
-from headrace.sealed import Damaged
+from headrace.sealed import Damaged, parsing
 
 _FILE, _VERSION = "index.npz", 1
 _SCORES_AT_ONCE = 1 << 25
 _RECALL_AT = (1, 10)
+_REMEDY = "make it again with `headrace index`"
+
+
+class _Notes(TypedDict):
+    epochs: int | None
+    names: list[str]
 
 
 class Index(NamedTuple):
@@ -43,10 +49,14 @@ class Index(NamedTuple):
             np.savez(file, notes=np.frombuffer(notes, np.uint8), vectors=self.vectors)
 
     @staticmethod
-    def read(folder: Path, epochs: int | None) -> "Index | None":
+    def read(folder: Path, epochs: int | None, width: int) -> "Index | None":
         """None unless there is one that the model made after so many epochs."""
         notes, vectors = _stored(folder)
-        return Index(notes["names"], vectors) if notes and notes["epochs"] == epochs else None
+        if not notes or notes["epochs"] != epochs:
+            return None
+        if width not in (-1, vectors.shape[1]):
+            raise Damaged(folder / _FILE, f"{_REMEDY}: its vectors have {vectors.shape[1]} elements, and not {width}")
+        return Index(notes["names"], vectors)
 
     @staticmethod
     def is_users(folder: Path) -> bool:
@@ -57,15 +67,14 @@ class Index(NamedTuple):
 def _stored(folder: Path) -> tuple[dict[str, Any], Array]:
     if not (path := folder / _FILE).is_file():
         return {}, np.empty(0)
-    try:
-        with path.open("rb") as file, np.load(file) as arrays:
-            notes, vectors = json.loads(arrays["notes"].tobytes()), arrays["vectors"]
-        version = notes["version"]
-    except (zipfile.BadZipFile, ValueError, KeyError, TypeError, EOFError) as error:
-        raise Damaged(path, f"{error}. Make it again with `headrace index`") from None
-    if version != _VERSION:
-        raise Origin(str(path)).error(f"this is version {version} of an index, which needs a later headrace")
-    return notes, vectors
+    with path.open("rb") as file, parsing(path, _REMEDY), np.load(file) as arrays:
+        notes, vectors = json.loads(arrays["notes"].tobytes()), arrays["vectors"]
+        if (version := notes["version"]) == _VERSION:
+            require_type(notes, _Notes, "it")
+            if not notes["names"] or (vectors.shape[:-1], vectors.dtype.kind) != ((len(notes["names"]),), "f"):
+                raise ValueError(f"it has {len(notes['names'])} names for {vectors.dtype}{list(vectors.shape)}")
+            return notes, vectors
+    raise Origin(str(path)).error(f"this is version {version} of an index, which needs a later headrace")
 
 
 def _best_first(places: Array, scores: Array) -> tuple[Array, Array]:
@@ -98,6 +107,10 @@ class Searches(Recipe[Example]):
 
     def vectors(self, models: Models, examples: Sequence[Example]) -> Array:
         return np.stack(self.results(models, examples, "vector"))
+
+    def vector_width(self, models: Models) -> int:
+        """Of a vector, or -1 if the model does not declare it."""
+        return next(port.shape[-1] for port in models[MAIN].outputs if port.name == "vector")
 
     def index_of(self, models: Models, documents: Sequence[Example]) -> Index:
         return Index(list(map(self.name_of, documents)), self.vectors(models, documents))

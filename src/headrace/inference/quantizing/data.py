@@ -1,11 +1,8 @@
 """A model's inputs from NumPy's files, in batches."""
 
-import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from tokenize import TokenError
-from zipfile import BadZipFile
 
 import numpy as np
 
@@ -19,8 +16,6 @@ from headrace.runtime.scope import Array
 Feed = Array | Sequences
 
 DEFAULT_BATCH_SIZE = 8
-
-_DAMAGE = (ValueError, EOFError, BadZipFile, zlib.error, TokenError, NotImplementedError, RuntimeError)
 
 
 class DataFiles:
@@ -95,7 +90,7 @@ def _read(path: Path, names: list[str]) -> dict[str, Array]:
             return {name: np.asarray(arrays[name]) for name in names if name in arrays}
     except (OSError, MemoryError) as error:
         raise Origin(str(path)).error(f"cannot read it: {getattr(error, 'strerror', None) or error}") from None
-    except _DAMAGE:
+    except Exception:  # zipfile and NumPy show damage as almost any error
         hint = "write arrays of numbers with numpy.save or numpy.savez; pickled objects are never read"
         raise Origin(str(path)).error("this is not an .npy or .npz file of numbers, or it is damaged", hint) from None
 

@@ -125,7 +125,7 @@ class TwoTower(ReadsTable[Pair], ReadsWords[Pair], Searches[Pair]):
     def rescored(self, models: Models, queries: Array, candidates: Array, cosines: Array) -> Array:
         if self.scoring == "cosine":
             return cosines
-        pairs = (queries.repeat(cosines.shape[1], 0), candidates.reshape(-1, self.embedding))
+        pairs = (queries.repeat(cosines.shape[1], 0), candidates.reshape(-1, queries.shape[1]))
         return np.reshape(models["scorer"](*pairs), cosines.shape)
 
     def evaluate(self, models: Models, examples: Sequence[Pair]) -> Metrics:

@@ -1,12 +1,15 @@
 """Pickles whose arrays lie beside them in a zip file, which `numpy.load` can read too."""
 
+import os
 import pickle
+from contextlib import nullcontext
 from io import BytesIO
 from typing import Any
 from zipfile import ZIP_DEFLATED, ZipFile
 
 import numpy as np
 
+from headrace.sealed import parsing
 from headrace.theano.compile.sharedvalue import SharedVariable
 
 
@@ -40,13 +43,14 @@ class _Writer(pickle.Pickler):
 
 
 class _Reader(pickle.Unpickler):
-    def __init__(self, archive: ZipFile) -> None:
+    def __init__(self, archive: ZipFile, file_name: str) -> None:
         super().__init__(BytesIO(archive.read("pkl")), encoding="latin1")
-        self._archive, self._arrays = archive, dict[str, Any]()
+        self._archive, self._file_name, self._arrays = archive, file_name, dict[str, Any]()
 
     def persistent_load(self, pid: str) -> Any:
         if (name := pid.partition(".")[2]) not in self._arrays:
-            self._arrays[name] = np.load(BytesIO(self._archive.read(name)))
+            with parsing(self._file_name, f"its array {name} cannot be read"):
+                self._arrays[name] = np.load(BytesIO(self._archive.read(name)))
         return self._arrays[name]
 
 
@@ -58,5 +62,7 @@ def dump(obj: Any, file_handler: Any, protocol: int = pickle.DEFAULT_PROTOCOL) -
 
 
 def load(f: Any) -> Any:
-    with ZipFile(f) as archive:
-        return _Reader(archive).load()
+    with open(f, "rb") if isinstance(f, str | os.PathLike) else nullcontext(f) as file:
+        with parsing(name := str(getattr(file, "name", "the file")), "it is not a zip file with a pickle"):
+            reader = _Reader(ZipFile(file), name)
+        return reader.load()
