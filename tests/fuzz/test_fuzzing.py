@@ -9,7 +9,7 @@ import pytest
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the caps need Linux")
 
-QUICK = ["fluid-program", "fluid-operator", "fluid-parameters", "fluid-checkpoint", "table", "*-message"]
+QUICK = ["fluid-program", "fluid-operator", "fluid-parameters", "fluid-checkpoint", "job*", "table", "*-message"]
 
 
 def fuzz(*words):
@@ -17,7 +17,7 @@ def fuzz(*words):
     return done.returncode, done.stdout + done.stderr
 
 
-@pytest.mark.parametrize(("targets", "count"), [(QUICK, 40)])
+@pytest.mark.parametrize(("targets", "count"), [(QUICK, 40), pytest.param(["*"], 60, marks=pytest.mark.slow)])
 def test_damaged_input_is_read_or_refused_clearly(targets, count):
     status, said = fuzz("-m", "fuzz", *targets, "--count", str(count))
     assert status == 0, said
