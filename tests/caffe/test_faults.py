@@ -1,6 +1,7 @@
 """Bad nets, files and calls are named, with the file, line and layer."""
 
 import re
+import tracemalloc
 
 import h5py
 import numpy as np
@@ -139,6 +140,17 @@ def test_an_hdf5_state_with_no_usable_iteration(tmp_path, dataset):
         file["current_step"] = [0]
     with refused("state.h5: is cut off, damaged, or not a solver state"):
         read_state(path)
+
+
+def test_an_empty_file_takes_no_memory(tmp_path):
+    (path := tmp_path / "weights").touch()
+    tracemalloc.start()
+    try:
+        with refused("it is empty"):
+            read_weights(path)
+        assert tracemalloc.get_traced_memory()[1] < 1 << 25
+    finally:
+        tracemalloc.stop()
 
 
 def test_files_in_the_wrong_places(net_of, tmp_path):

@@ -47,9 +47,9 @@ class NetText:
 
 def read_bytes(path: FilePath, kind: str, most: int) -> bytes:
     try:
-        if (size := as_path(path).stat().st_size) <= most:
+        if as_path(path).stat().st_size <= most:
             with as_path(path).open("rb") as file:
-                if len(data := file.read(-1 if size else most + 1)) <= most:  # a pipe has no size
+                if len(data := file.read(-1 if as_path(path).is_file() else most + 1)) <= most:  # a pipe has no size
                     return data
         raise Origin(path_text(path)).error(f"is over {most >> 20} MiB, which is too large for a {kind}")
     except OSError as error:
