@@ -24,7 +24,7 @@ from headrace.graph.core import Array, DType
 from headrace.graph.facts import Facts, UnknownSize, recording
 from headrace.graph.interpreter import interpret
 from headrace.onnx.reading.tensors import LIST_ATTRIBUTES, Maker, Operand, Tensor, constant, filling_with, is_inline
-from headrace.ops import OPERATORS, lower, make_attribute
+from headrace.ops import OPERATORS, lower, make_attributes
 from headrace.ops.lowering import AnyContext, as_declared
 from headrace.program.desc import ELEMENT_TYPES, BlockDesc, OpDesc, ProgramDesc, VarDesc
 from headrace.sizes import Shape, Symbol, total
@@ -120,9 +120,7 @@ class Builder:
     def describe(
         self, op_type: str, inputs: dict[str, list[str]], outputs: dict[str, list[str]], /, **attrs: Any
     ) -> OpDesc:
-        given = {name: make_attribute(op_type, name, value) for name, value in attrs.items()}
-        defaults = OPERATORS[op_type].default_attributes() if op_type in OPERATORS else {}
-        return OpDesc(op_type, inputs, outputs, defaults | given, self.origin)
+        return OpDesc(op_type, inputs, outputs, make_attributes(op_type, attrs), self.origin)
 
     def append(
         self, op_type: str, inputs: dict[str, list[str]], outputs: dict[str, list[str]], /, **attrs: Any

@@ -1,21 +1,6 @@
 """A converter for each type of node. Importing a family's module registers it."""
 
+from headrace.discovery import import_all_in
 from headrace.onnx.reading.converters import CONVERTERS
-from headrace.onnx.reading.nodes import (
-    activations,
-    control,
-    detection,
-    elementwise,
-    indexing,
-    normalization,
-    products,
-    quantization,
-    recurrent,
-    reductions,
-    resizing,
-    sequences,
-    shapes,
-    sources,
-    spectra,
-    windows,
-)
+
+import_all_in(__name__)
