@@ -35,3 +35,9 @@ def test_tasks_are_many_and_even(name, threads):
     for kernel in kernels:
         counts = operations_by_task(kernel, {BATCH: batch})
         assert len(counts) >= threads * 0.9 and utilisation(counts, threads) >= 0.7, (kernel.name, counts)
+
+
+@pytest.mark.parametrize("threads", [2, 5])
+def test_a_wide_wave_runs_each_task_of_each_launch_whatever_the_last_batch_was(threads):
+    function = Function(lambda *xs: [g.tanh(x) for x in xs], *((BATCH, 3 + 7 * n * n) for n in range(24)))
+    function.check((40, 1, 90, 0, 13) * 3, threads=threads)

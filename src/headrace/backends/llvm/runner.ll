@@ -20,10 +20,14 @@
   ptr, ptr,    ; 4 wave, 5 frame: stable while any task is unfinished
   i64,         ; 6 failed
   i64,         ; 7 the core that the caller was last on
-  [16 x i64],  ; 8 mutex
-  [28 x i64],  ; 9 condition
-  [0 x %Line]  ; 10 each queue's ticket: its length in the high half, and its next unclaimed task in the low
+  i64,         ; 8 how many waves it has been given, as stable as the wave
+  [16 x i64],  ; 9 mutex
+  [27 x i64],  ; 10 condition
+  [0 x %Line]  ; 11 each queue's ticket: its length in the high half, and its next unclaimed task in the low
 }
+
+; Where a thread found its last task, so that it passes each launch of a wide wave only once.
+%Cursor = type { i64, i64, ptr, i64 }  ; the pool's count of waves, queue, launch, the queue's tasks before that
 
 ; While a profile is taken, the frame names a log, which gets a row for each task.
 %Log = type {
@@ -184,19 +188,43 @@ call:
   ret i32 %status
 }
 
-define private i32 @run_task(ptr %wave, ptr %frame, i64 %queue, i64 %queues, i64 %number, ptr %scratch) nounwind {
+define private i32 @run_task(ptr %pool, ptr %cursor, i64 %queue, i64 %number, ptr %scratch) nounwind {
 entry:
-  %first = getelementptr i64, ptr %wave, i64 2
+  %wave_place = getelementptr %Pool, ptr %pool, i64 0, i32 4
+  %frame_place = getelementptr %Pool, ptr %pool, i64 0, i32 5
+  %count_place = getelementptr %Pool, ptr %pool, i64 0, i32 8
+  %queues = load i64, ptr %pool
+  %wave = load ptr, ptr %wave_place
+  %frame = load ptr, ptr %frame_place
+  %count = load i64, ptr %count_place
+  %last = load %Cursor, ptr %cursor
+  %last_count = extractvalue %Cursor %last, 0
+  %last_queue = extractvalue %Cursor %last, 1
+  %last_launch = extractvalue %Cursor %last, 2
+  %last_before = extractvalue %Cursor %last, 3
+  %same_wave = icmp eq i64 %last_count, %count
+  %same_queue = icmp eq i64 %last_queue, %queue
+  %resumes = and i1 %same_wave, %same_queue
+  %top = getelementptr i64, ptr %wave, i64 2
+  %first = select i1 %resumes, ptr %last_launch, ptr %top
+  %skipped = select i1 %resumes, i64 %last_before, i64 0
+  %left = sub i64 %number, %skipped
   br label %find
 find:
   %launch = phi ptr [%first, %entry], [%next, %find]
-  %within = phi i64 [%number, %entry], [%beyond, %find]
+  %within = phi i64 [%left, %entry], [%beyond, %find]
   %tasks = call i64 @share_length(ptr %launch, ptr %frame, i64 %queue, i64 %queues)
   %beyond = sub i64 %within, %tasks
   %next = call ptr @next_launch(ptr %launch)
   %later = icmp sge i64 %beyond, 0
   br i1 %later, label %find, label %found
 found:
+  %before = sub i64 %number, %within
+  %with_count = insertvalue %Cursor undef, i64 %count, 0
+  %with_queue = insertvalue %Cursor %with_count, i64 %queue, 1
+  %with_launch = insertvalue %Cursor %with_queue, ptr %launch, 2
+  %here = insertvalue %Cursor %with_launch, i64 %before, 3
+  store %Cursor %here, ptr %cursor
   %start = call i64 @share_start(ptr %launch, ptr %frame, i64 %queue, i64 %queues)
   %task = add i64 %start, %within
   %status = call i32 @call_kernel(ptr %launch, ptr %frame, i64 %task, ptr %scratch)
@@ -243,7 +271,7 @@ entry:
   br label %look
 look:
   %queue = phi i64 [%own, %entry], [%next, %advance]
-  %place = getelementptr %Pool, ptr %pool, i64 0, i32 10, i64 %queue
+  %place = getelementptr %Pool, ptr %pool, i64 0, i32 11, i64 %queue
   %ticket = load atomic i64, ptr %place seq_cst, align 8
   %open = call i1 @has_unclaimed(i64 %ticket)
   br i1 %open, label %done, label %advance
@@ -261,7 +289,8 @@ done:
 ; Run tasks until none is left to claim. Says whether it saw any.
 define private i1 @help(ptr %pool, i64 %own, ptr %scratch) nounwind {
 entry:
-  %queues = load i64, ptr %pool
+  %cursor = alloca %Cursor
+  store %Cursor zeroinitializer, ptr %cursor
   br label %look
 look:
   %helped = phi i1 [false, %entry], [true, %claim], [true, %finish]
@@ -269,17 +298,13 @@ look:
   %open = icmp sge i64 %queue, 0
   br i1 %open, label %claim, label %done
 claim:
-  %place = getelementptr %Pool, ptr %pool, i64 0, i32 10, i64 %queue
+  %place = getelementptr %Pool, ptr %pool, i64 0, i32 11, i64 %queue
   %ticket = atomicrmw add ptr %place, i64 1 acquire
   %won = call i1 @has_unclaimed(i64 %ticket)
   br i1 %won, label %run, label %look
 run:
-  %wave_place = getelementptr %Pool, ptr %pool, i64 0, i32 4
-  %frame_place = getelementptr %Pool, ptr %pool, i64 0, i32 5
-  %wave = load ptr, ptr %wave_place
-  %frame = load ptr, ptr %frame_place
   %number = and i64 %ticket, 4294967295
-  %status = call i32 @run_task(ptr %wave, ptr %frame, i64 %queue, i64 %queues, i64 %number, ptr %scratch)
+  %status = call i32 @run_task(ptr %pool, ptr %cursor, i64 %queue, i64 %number, ptr %scratch)
   %failed = icmp ne i32 %status, 0
   br i1 %failed, label %report, label %finish
 report:
@@ -330,8 +355,8 @@ entry:
   %own = call i64 @word(ptr %start, i64 1)
   %scratch = getelementptr i8, ptr %start, i64 64
   %sleepers = getelementptr %Pool, ptr %pool, i64 0, i32 3
-  %mutex = getelementptr %Pool, ptr %pool, i64 0, i32 8
-  %condition = getelementptr %Pool, ptr %pool, i64 0, i32 9
+  %mutex = getelementptr %Pool, ptr %pool, i64 0, i32 9
+  %condition = getelementptr %Pool, ptr %pool, i64 0, i32 10
   call i64 @flush_denormals()
   br label %work
 work:
@@ -379,6 +404,10 @@ entry:
   store atomic i32 %core, ptr %core_place monotonic, align 4
   store ptr %wave, ptr %wave_place
   store ptr %frame, ptr %frame_place
+  %count_place = getelementptr %Pool, ptr %pool, i64 0, i32 8
+  %earlier = load i64, ptr %count_place
+  %waves = add i64 %earlier, 1
+  store i64 %waves, ptr %count_place
   store atomic i64 0, ptr %failed_place monotonic, align 8
   store atomic i64 0, ptr %finished monotonic, align 8
   %queues = load i64, ptr %pool
@@ -388,7 +417,7 @@ fill:  ; the caller's own queue last, so that no worker turns to it for want of 
   %queue = sub i64 %after, 1
   %length = call i64 @queue_length(ptr %wave, ptr %frame, i64 %queue, i64 %queues)
   %ticket = shl i64 %length, 32
-  %place = getelementptr %Pool, ptr %pool, i64 0, i32 10, i64 %queue
+  %place = getelementptr %Pool, ptr %pool, i64 0, i32 11, i64 %queue
   store atomic i64 %ticket, ptr %place release, align 8
   %more = icmp ne i64 %queue, 0
   br i1 %more, label %fill, label %announce
@@ -398,8 +427,8 @@ announce:
   %all_awake = icmp eq i64 %asleep, 0
   br i1 %all_awake, label %work, label %rouse
 rouse:
-  %mutex = getelementptr %Pool, ptr %pool, i64 0, i32 8
-  %condition = getelementptr %Pool, ptr %pool, i64 0, i32 9
+  %mutex = getelementptr %Pool, ptr %pool, i64 0, i32 9
+  %condition = getelementptr %Pool, ptr %pool, i64 0, i32 10
   call i32 @pthread_mutex_lock(ptr %mutex)
   call i32 @pthread_mutex_unlock(ptr %mutex)
   call i32 @pthread_cond_broadcast(ptr %condition)
@@ -556,8 +585,8 @@ done:
 ; `pool` is zeroed memory: a kilobyte, and a %Line for each thread.
 define void @headrace_open_pool(ptr %pool, i64 %threads) nounwind {
   store i64 %threads, ptr %pool
-  %mutex = getelementptr %Pool, ptr %pool, i64 0, i32 8
-  %condition = getelementptr %Pool, ptr %pool, i64 0, i32 9
+  %mutex = getelementptr %Pool, ptr %pool, i64 0, i32 9
+  %condition = getelementptr %Pool, ptr %pool, i64 0, i32 10
   call i32 @pthread_mutex_init(ptr %mutex, ptr null)
   call i32 @pthread_cond_init(ptr %condition, ptr null)
   ret void
