@@ -68,6 +68,11 @@ def test_an_unpadded_data_gradient_is_winograd_transposed(name, threads):
     function.check((1, 5, 23), backend().target.name, threads)
 
 
+@pytest.mark.parametrize("batch", [1, 2])
+def test_the_data_gradient_of_a_single_channel(batch):
+    unpadded(1, 32, image=(20, 20), taps=(5, 5), batch=batch).check()
+
+
 @pytest.mark.parametrize("name", OTHERS)
 def test_other_algorithms(name):
     OTHERS[name]().check(batches=(1, 5, 23))

@@ -34,7 +34,8 @@ def _slides(group: Group) -> tuple[Slide, ...]:
         for factor in group.reductions[0].term.operands
     )
     moves = [[stride_along(group.targets[0].index, each.symbol) for each in ranges] for ranges in (places, taps)]
-    if len(places) != 2 or moves[0] != moves[1]:
+    has_filters = not group.ranges[-1].collides  # which a single channel has no range for
+    if len(places) != 2 or moves[0] != moves[1] or not has_filters:
         return ()
     return tuple(
         Slide(Range.named(f"{place.symbol}_along", place.extent + tap.extent - 1), place, tap, 1, 1)
