@@ -2,7 +2,6 @@
 
 import numpy as np
 import onnx
-import onnxruntime
 from onnx import numpy_helper, parser
 
 
@@ -30,6 +29,8 @@ def saved(folder, text, opset=17, **weights):
 
 
 def expected(path, feeds):
+    import onnxruntime  # which has no wheels for the newest Python
+
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
