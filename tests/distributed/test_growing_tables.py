@@ -28,6 +28,7 @@ def assert_as_alone(process):
     return report
 
 
+@pytest.mark.slow
 def test_what_three_servers_save_goes_on_training_on_two(jobs):
     servers, [first, _] = jobs.with_servers(script("--steps", 0, 4, "--save", "saved"), 3, 2)
     sizes = [server.reports()[0] for server in servers]

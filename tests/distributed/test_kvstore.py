@@ -81,6 +81,7 @@ def test_an_asynchronous_worker_waits_for_no_other(jobs):
 
 
 @pytest.mark.parametrize("kind", ["dist_sync", "dist_async"])
+@pytest.mark.slow
 def test_unequal_numbers_of_pushes_in_different_orders(jobs, kind):
     servers, workers = start(jobs, doing("unequal", kind, "sync"), "abba", 2, **SLICED)
     assert [worker.reports() for worker in workers] == [[[109] * 8]] * 3 + [[[109] * 8, [121] * 4]]

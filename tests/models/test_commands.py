@@ -82,6 +82,7 @@ def test_a_mistake_is_one_message(words, message, toys, command, tmp_path, monke
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_boxes_are_drawn(toys, command, tmp_path):
     images = toys.data("ssd") / "JPEGImages"
     lines = command("predict", toys.run("ssd").folder, images, "--json", "--draw", tmp_path, "--top", "1").splitlines()
@@ -104,6 +105,7 @@ def test_another_corpus_can_be_indexed(toys, command, tmp_path):
 
 
 @pytest.mark.parametrize("model", ["deepfm", "transformer"])
+@pytest.mark.slow
 def test_a_run_can_be_shown(model, toys, command, tmp_path):
     command("show", toys.run(model).folder, "-o", tmp_path / "page.html")
     assert {"deepfm": "lookup_table", "transformer": "while"}[model] in (tmp_path / "page.html").read_text("utf-8")
@@ -138,6 +140,7 @@ RING, SERVERS = ["--nproc", "2"], ["--servers", "2", "--trainers", "2"]
         ),
     ],
 )
+@pytest.mark.slow
 def test_it_trains_under_launch(model, job, toys, tmp_path):
     words = ["train", model, "--data", toys.data(model), "-o", tmp_path / "run", *flags(toys.settings(model))]
     launch = [sys.executable, "-m", "headrace", "launch", *job, "-m", "headrace", *words]
