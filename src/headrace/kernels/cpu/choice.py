@@ -69,10 +69,11 @@ def with_weights_packed(group: Group, unchanging: Collection[Buffer], target: Ta
         return None
     if suits_winograd(group, target):
         return None if group.sums_over_places else schedule(group, target)
-    if transposed := schedule_transposed_winograd(group, target):
-        return transposed
     group, on_real_buffers = in_words(group, target)
-    group = merge_ranges(_with_plain_maths(group, target).without_slides())
+    group = _with_plain_maths(group, target)
+    if transposed := schedule_transposed_winograd(group, target):
+        return list(map(on_real_buffers, transposed))
+    group = merge_ranges(group.without_slides())
     weights, ranges = group.reductions[0].term.operands[1], (group.ranges[-1], *group.reduced)
     count = points(ranges)
     if not (symbols_in(weights) <= {each.symbol for each in ranges} and isinstance(count, int) and count > 0):
