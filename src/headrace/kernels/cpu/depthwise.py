@@ -78,7 +78,7 @@ class _Rows:
         """A convolution gives its `result` for one place."""
         down, across, group = self.down, self.across, self.group
         y, x, top = down.along.symbol, across.along.symbol, down.place.symbol * down.stride
-        soon = further_on(streams([self.image], self.channel, [down.along], self.target), self.lanes)
+        soon = further_on(streams([self.image], self.channel, [down.along], self.target))
         copy = covering(self.channel, self.lanes, [soon, assign(self._in_ring(y, x), self.image)])
         line = Loop(x, self.start * across.stride, (self.stop - 1) * across.stride + across.span, copy)
         continues = smallest(smallest(down.place.symbol, _ROW - _FIRST_ROW), 1)

@@ -39,14 +39,9 @@ def streams(expressions: Sequence[Expr], along: Range, across: Sequence[Range], 
     ]
 
 
-def further_on(elements: Sequence[Element], lanes: int) -> Prefetch:
-    """For a light loop that goes through these in order, `lanes` at a time. The processor's own prefetcher lags it."""
-    ahead = (
-        Element(each.buffer, each.index + (_STREAM_BYTES + line) // each.dtype.itemsize)
-        for each in elements
-        for line in range(0, lanes * each.dtype.itemsize, LINE_BYTES)
-    )
-    return Prefetch(list(ahead))
+def further_on(elements: Sequence[Element]) -> Prefetch:
+    """For a light loop that goes through these a vector at a time. The processor's own prefetcher lags it."""
+    return Prefetch([Element(each.buffer, each.index + _STREAM_BYTES // each.dtype.itemsize) for each in elements])
 
 
 def in_steps(symbol: Symbol, start: Size, count: Size, leftover: Size, products: Products, each_step: Block) -> Block:

@@ -42,7 +42,7 @@ def _with_totals(group: Group, target: Target, work: Size) -> Kernel:
     piece = Range.named("piece", ceil_div(row.extent, _ROWS_IN_A_SUBTOTAL))
     start = piece.symbol * _ROWS_IN_A_SUBTOTAL
     lanes, count = lanes_for(group, target), fixed(column.extent)
-    soon = further_on(streams(group.expressions, column, [row], target), lanes)
+    soon = further_on(streams(group.expressions, column, [row], target))
 
     def each_row(body: Block) -> Block:
         return [Loop(row.symbol, start, smallest(start + _ROWS_IN_A_SUBTOTAL, row.extent), body)]

@@ -179,8 +179,7 @@ class _Matmul:
         width = min(panels.in_block * tile.columns, typical(column.extent))
         block = self.factors.prefetches(step, steps, self.target) if typical(column.extent) <= MOST_USES else []
         if panels.is_whole and typical(panels.buffer.bytes) > self.target.cache_bytes // 2:
-            strips = ceil_div(ROW_STOP - FIRST_ROW, tile.rows)
-            block = [*block, *panels.prefetches((TILE_ROW - FIRST_ROW) // tile.rows, strips)]
+            block = [*block, *panels.prefetches(*in_block(0, 1, tile))]
         if chunks.count != 1 and not panels.is_whole and typical(points(self.rows)) <= MOST_USES:
             second = chunks.following(panels.factor, column, start, width, self.target)
             block = [*block, *second.share(*in_block(step, steps, tile))]
